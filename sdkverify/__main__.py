@@ -1,0 +1,3 @@
+from sdkverify.cli import main
+
+main()

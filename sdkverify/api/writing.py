@@ -1,0 +1,173 @@
+"""The commands that write."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable
+
+from sdkverify import disk, names, summary
+from sdkverify.api.inputs import Paths, Words, make_rules, read_sdk
+from sdkverify.checks import CHECKS, passes, run_checks
+from sdkverify.disk import StrPath
+from sdkverify.errors import SdkVerifyError
+from sdkverify.packing.name import base_name, is_product, read_version_file, validate_parts
+from sdkverify.parallel import Progress, no_progress
+from sdkverify.results import Archive, Finding, PackResult, TrimResult
+from sdkverify.scan import Store
+from sdkverify.tensile_sets import is_index
+from sdkverify.trimming.plan import TrimPlan, explain_path, judge_trim, plan_trim
+from sdkverify.trimming.writer import write_copy, write_in_place
+
+
+def trim(
+    source: StrPath,
+    *,
+    rules: StrPath,
+    archs: Words | None = None,
+    out: StrPath | None = None,
+    in_place: bool = False,
+    why: str | None = None,
+    progress: Progress = no_progress,
+) -> TrimResult:
+    """Work out what the rules drop, and with `out` or `in_place`, do it.
+
+    A trim that would break what stays is refused, and nothing is written. `why` names a file
+    whose fate is to be explained.
+    """
+    if out is not None and in_place:
+        raise SdkVerifyError("give --out or --in-place, not both")
+    if in_place and os.path.isfile(disk.long_path(source)):
+        raise SdkVerifyError(f"{source} is not a directory, so it cannot be trimmed in place")
+    inside = _inside(source, out) if out is not None else None
+    if inside == "":
+        raise SdkVerifyError(f"--out {out} is the source itself; use --in-place")
+    with contextlib.closing(Store()) as store:
+        sdk = read_sdk(
+            source,
+            make_rules(rules, archs),
+            progress,
+            digests=out is not None,
+            skip=lambda path: path == inside,
+            store=store,
+            retain=lambda path: out is not None or is_index(path),
+        )
+        plan = plan_trim(sdk, store)
+        findings, reason = judge_trim(plan), explain_path(plan, why) if why else None
+        written = None
+        if passes(findings) and out is not None:
+            write_copy(plan, written := os.fspath(out), progress)
+        elif passes(findings) and in_place:
+            write_in_place(plan, written := os.fspath(source))
+    return TrimResult(
+        ok=passes(findings),
+        source=os.fspath(source),
+        examined=sdk.examined,
+        findings=findings,
+        dropped=plan.dropped,
+        dropped_bytes=sum(file.size for file in plan.dropped),
+        kept_bytes=plan.after.own.size,
+        followed=plan.ruled(sdk.selection.followed),
+        largest=summary.largest(plan.after.own.files, 10),
+        written=written,
+        why=reason,
+    )
+
+
+def pack(
+    source: StrPath,
+    *,
+    rules: StrPath | None = None,
+    out: StrPath = "dist",
+    what: str | None = None,
+    archs: Words | None = None,
+    arch_tag: str | None = None,
+    version: str | None = None,
+    version_file: StrPath | None = None,
+    variant: str | None = None,
+    level: int = 6,
+    links: bool | None = None,
+    verify: bool = True,
+    with_: Paths = (),
+    external: Words = (),
+    deep: bool = False,
+    strict: bool = False,
+    progress: Progress = no_progress,
+) -> PackResult:
+    """Trim, verify the tree as it will be written, write the tarball into `out`, read it back.
+
+    `what`, `archs`, `arch_tag`, `variant` and `links` override the rules' [package] table. The
+    last arguments are those of `verify`. If a check fails, nothing is written and the result's
+    `archive` is None. The source is never changed.
+    """
+    if version is not None and version_file is not None:
+        raise SdkVerifyError("give --version or --version-file, not both")
+    if not 1 <= level <= 9:
+        raise SdkVerifyError(f"the level is {level}, not 1 to 9")
+    policy = make_rules(
+        rules, archs, external, what=what, arch_tag=arch_tag, variant=variant, links=links
+    )
+    label = version if version_file is None else read_version_file(version_file)
+    validate_parts(policy.package, label)
+    with contextlib.closing(Store()) as store:
+        sdk = read_sdk(
+            source,
+            policy,
+            progress,
+            ruled=rules is not None,
+            with_=with_,
+            deep=deep,
+            digests=True,
+            skip=_own_output(source, out),
+            store=store,
+        )
+        sdk = dataclasses.replace(sdk, label=label, label_is_hip=version_file is not None)
+        plan = plan_trim(sdk, store)
+        findings, archive = _pack(plan, out, level, verify, strict, progress)
+    return PackResult(
+        ok=archive is not None,
+        source=os.fspath(source),
+        examined=plan.after.examined,
+        findings=findings,
+        archive=archive,
+        dropped_bytes=sum(file.size for file in plan.dropped),
+        kept_bytes=plan.after.own.size,
+    )
+
+
+def _pack(
+    plan: TrimPlan, out: StrPath, level: int, verify: bool, strict: bool, progress: Progress
+) -> tuple[tuple[Finding, ...], Archive | None]:
+    from sdkverify.packing.writer import staged_archive  # its imports would slow every start
+
+    # Unused waivers are judged only once the archive has a size, which one of them may be for.
+    unskippable = ["unsafe-member", "tensile-rewritten"]
+    findings = run_checks(plan.after, list(CHECKS) if verify else unskippable)
+    if not passes(findings, strict):
+        return findings, None
+    with staged_archive(plan, out, base_name(plan.after)) as staged:
+        archive = staged.write(level, progress)
+        if verify:
+            packed = dataclasses.replace(
+                plan.after.own, name=archive.name, download_size=archive.size
+            )
+            findings = run_checks(dataclasses.replace(plan.after, own=packed))
+        if not passes(findings, strict):
+            return findings, None
+        staged.publish(archive)
+    return findings, archive
+
+
+def _inside(source: StrPath, out: StrPath) -> str | None:
+    """Where `out` is within the source's tree, if it is."""
+    if not os.fspath(out):
+        raise SdkVerifyError("the path of --out is empty; is a variable unset?")
+    return disk.relative_to(disk.real_path(source), disk.real_path(out))
+
+
+def _own_output(source: StrPath, out: StrPath) -> Callable[[str], bool]:
+    """What not to pack when `out` is inside the source: that folder, or where it is part of the
+    SDK itself, only the files that `pack` writes."""
+    inside = _inside(source, out)
+    if inside and inside.split("/")[0].lower() not in names.PREFIX_FOLDERS:
+        return lambda path: path == inside
+    return lambda path: names.folder_of(path) == inside and is_product(names.name_of(path))

@@ -1,0 +1,183 @@
+"""Checks of which GPUs the tree serves."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify import names
+from sdkverify.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
+from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
+from sdkverify.coverage import Carrier, code_by_arch
+from sdkverify.model import File
+from sdkverify.needs.kpack import packed_code
+from sdkverify.policy import Rules
+from sdkverify.sdk import Sdk
+from sdkverify.selection import other_archs
+from sdkverify.sizes import format_size
+from sdkverify.tensile_sets import TensileSet, root_of
+
+
+@check("arch-missing")
+def arch_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A library has no device code, or no Tensile data, for an arch in `package.archs`.
+
+    A generic target covers its members for device code, not for Tensile data. It is a warning
+    when only some of a binary's bundles lack the arch, and, with no archs given, when a library
+    has code for an arch but no data.
+
+    Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
+
+    Fix: add the arch to the build's GPU_TARGETS, or take it out of package.archs
+    """
+    wanted = rules.package.archs
+    problems = [
+        *(problem for carrier in sdk.coverage.carriers for problem in _code(carrier, wanted)),
+        *_data(sdk, wanted),
+    ]
+    yield from problems
+    reported = {arch for problem in problems for arch in problem.archs}
+    nowhere = [a for a in wanted if a not in reported and not runs_on(sdk.coverage.archs, a)]
+    if nowhere and not sdk.graph.missing("kpack") and SPIRV not in sdk.coverage.archs:
+        yield Problem(".", f"nothing in the tree has device code for {ARCHS}", archs=nowhere)
+
+
+def _code(carrier: Carrier, wanted: tuple[str, ...]) -> Iterator[Problem]:
+    path, held = carrier.file.path, carrier.archs
+    absent = [arch for arch in wanted if not runs_on(held, arch)]
+    if absent and SPIRV in held:
+        message = f"has only SPIR-V for {ARCHS}, so whether it compiles at run time is unknown"
+        yield Problem(path, message, severity="note", archs=absent)
+    elif absent:
+        where = "its kpacks hold" if carrier.file.marker else "holds"
+        message = f"has no device code for {ARCHS}; {where} only {names.some(sorted(held), 8)}"
+        yield Problem(path, message, archs=absent)
+    units = [unit for unit in carrier.units if SPIRV not in unit]
+    patchy = [a for a in wanted if a not in absent and not all(runs_on(u, a) for u in units)]
+    if patchy:
+        message = f"only some of its bundles have code for {ARCHS}"
+        yield Problem(path, message, severity="warning", archs=patchy)
+
+
+def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
+    by_root: dict[str, list[TensileSet]] = defaultdict(list)
+    for found in sdk.graph.tensile_sets:
+        by_root[found.root].append(found)
+    code = {carrier.file.path: carrier.archs for carrier in sdk.coverage.carriers}
+    for root, sets in by_root.items():
+        held = {found.arch for found in sets}
+        masters = {found.master_path for found in sets}
+        owners = {n.source for n in sdk.graph.by("tensile-master") if n.name in masters} & {
+            file.path for file, _ in sdk.inventory.modules
+        }
+        built = {arch for owner in owners for arch in code.get(owner, ()) if arch.startswith("gfx")}
+        for arch in sorted(wanted or built):
+            if arch in held or (not is_concrete(arch) and members([arch]) & held):
+                continue
+            per_arch = any(found.folder != root for found in sets)
+            message = f"{sets[0].library} has no Tensile data for {arch}"
+            yield Problem(
+                names.join(root, arch if per_arch else "") or ".",
+                message if wanted else f"{message}, though it has device code",
+                "" if wanted else "ship the data, or list the supported archs in package.archs",
+                "error" if wanted else "warning",
+                needed_by=owners,
+                archs=[arch],
+            )
+
+
+def _archs_in(file: File) -> set[str]:
+    if file.kpack:
+        return {arch for sizes in file.kpack.code.values() for arch in sizes}
+    return set(code_by_arch(*file.bundles))
+
+
+@check("arch-mismatch")
+def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A code object is for another arch than its file name, its folder or its entry ID says.
+
+    A quick scan sees the ELF headers of all uncompressed entries, and of compressed ones near the
+    start of their bundle. `--deep` sees them all.
+
+    Users see: hipErrorNoBinaryForGpu or hipErrorInvalidImage on that GPU
+
+    Fix: rebuild it for the arch that it is named for; renaming a file does not port it
+    """
+    faults = defaultdict(list)
+    for file in sdk.files:
+        if not (file.bundles or file.kpack):
+            continue
+        folder, held = names.folder_of(file.path), _archs_in(file)
+        by_folder = arch_in(names.name_of(folder)) if root_of(folder) != folder else None
+        named = (arch_in(file.name) or by_folder) if file.is_code_object or file.kpack else None
+        if named in KNOWN and held and held <= KNOWN and not runs_on(held, named or ""):
+            faults[f"named for {named}, but holds {names.some(sorted(held))} code"].append(
+                file.path
+            )
+            continue
+        for entry in (entry for bundle in file.bundles for entry in bundle.entries):
+            if (claimed := arch_in(entry.id)) and claimed != entry.arch:
+                faults[f"an entry labelled {claimed} holds {entry.arch} code"].append(file.path)
+    for message, paths in faults.items():
+        yield Problem(names.common_path(paths), message, paths=paths)
+
+
+@check("arch-surplus")
+def arch_surplus(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """The tree has Tensile data or kpacks for an arch outside `package.archs` (a warning).
+
+    Users see: a larger download
+
+    Fix: set trim.drop_other_archs, or add the arch to package.archs
+    """
+    surplus = defaultdict(list)
+    for arch, file in other_archs(sdk.inventory, sdk.graph, rules) if rules.package.archs else ():
+        surplus[arch].append(file)
+    for arch, files in surplus.items():
+        size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
+        message = f"{size} of data for {arch}, which is not in package.archs"
+        yield Problem(names.common_path(paths), message, "", "warning", paths, archs=[arch])
+
+
+@check("arch-unknown")
+def arch_unknown(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """The tree has code or data for an arch that this release has not heard of (a note).
+
+    It is still counted and required by name. Its ELF headers and generic targets are not judged.
+
+    Users see: nothing
+
+    Fix: upgrade sdkverify
+    """
+    held = {arch for file in sdk.files for arch in code_by_arch(*file.bundles)}
+    if unknown := held.union(sdk.coverage.archs) - KNOWN - {SPIRV}:
+        message = f"this release of sdkverify does not know {ARCHS}"
+        yield Problem(".", message, severity="note", archs=unknown)
+
+
+@check("kpack-missing")
+def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A binary's device code was moved to kpacks that do not ship, or that do not hold it.
+
+    Users see: hipErrorInvalidImage at the first kernel launch
+
+    Fix: ship the .kpack folder of the same build (globs often skip it), or pass it with --with
+    """
+    absent = defaultdict(list)
+    for need in sdk.graph.by("kpack"):
+        file, packs = sdk.inventory.find(need.source), map(sdk.inventory.find, need.targets)
+        readable = [pack for pack in packs if pack and pack.kpack]
+        if need.kind == "missing":
+            absent[need.name].append(need.source)
+        elif file and file.marker and len(readable) == len(need.targets):
+            code = packed_code(file.marker, readable)
+            lacking = [index for index in file.marker.indexes if index not in code]
+            if lacking or not code:
+                keys = names.some([f"{file.marker.kernel_name}#{i}" for i in lacking or [0]], 3)
+                yield Problem(
+                    names.common_path(need.targets),
+                    f"{CHAIN} looks for {keys}, which no pack holds",
+                    paths=need.targets,
+                    needed_by=[file.path],
+                )
+    for name, sources in absent.items():
+        message = f"{CHAIN} loads its device code from there, and no such pack ships"
+        yield Problem(name, message, needed_by=sources)

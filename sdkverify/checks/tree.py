@@ -1,0 +1,166 @@
+"""Checks of the tree or the archive as a whole."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify import limits, names
+from sdkverify.checks.bundles import is_judged
+from sdkverify.checks.registry import Problem, check
+from sdkverify.policy import Rules
+from sdkverify.sdk import Sdk
+from sdkverify.sizes import format_size
+
+_GITHUB_ASSET_LIMIT = 2 * limits.GIB
+_BAD_NAMES = {
+    "has a name that Windows reserves for a device": re.compile(
+        r"(^|/)(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.[^/]*)?(/|\Z)", re.IGNORECASE
+    ),
+    "has a character that Windows does not allow in names": re.compile(r'[<>:"|?*\x00-\x1f]'),
+    "has a name that ends in a dot or a space, which Windows drops": re.compile(r"[. ](/|\Z)"),
+}
+
+
+@check("nothing-examined")
+def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """There was nothing to judge, which is not a pass.
+
+    The source is empty; or no rules were given and it has no PE file, bundle or Tensile index; or
+    a compression method is required and it has no bundle that the requirement applies to.
+
+    Users see: a release that was never checked
+
+    Fix: point sdkverify at the SDK's prefix or archive
+    """
+    seen = sdk.examined
+    judged = (is_judged(file, bundle) for file in sdk.files for bundle in file.bundles)
+    if not seen.files:
+        yield Problem(".", "there is no file")
+    elif rules.bundles.compression and not any(judged):
+        exempt = f"; {names.count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
+        yield Problem(".", f"no bundle had to be {rules.bundles.compression}{exempt}")
+    elif not sdk.ruled and not (seen.modules or seen.bundles or seen.indexes):
+        yield Problem(".", "no PE file, bundle or Tensile index was read")
+
+
+@check("windows-path")
+def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A tree with PE files has paths that do not unpack on Windows.
+
+    These are symlinks, names that differ only in case, reserved names and forbidden characters.
+    A path longer than `budget.path_length` is a warning. `pack` stores a symlink as its target.
+
+    Users see: tar fails or silently loses files; or a long path cannot be opened
+
+    Fix: rename the files, and replace symlinks with copies
+    """
+    if not sdk.inventory.modules:
+        return
+    faults = defaultdict(list)
+    for file in sdk.files:
+        if file.link:
+            faults["is a symlink, which Windows creates only with a privilege"].append(file.link)
+    paths = [*(file.path for file in sdk.files), *sdk.inventory.empty_folders]
+    for message, pattern in _BAD_NAMES.items():
+        faults[message] += filter(pattern.search, paths)
+    for file in sdk.files:
+        twin = sdk.inventory.find(file.path)
+        if twin and (twin is not file or sdk.inventory.has_folder(file.path)):
+            faults["differs from another name only in case"] += (file.path, twin.path)
+    for message, found in faults.items():
+        if found:
+            yield Problem(names.common_path(found), message, paths=found)
+    if long := [path for path in paths if len(path) > rules.budget.path_length]:
+        message = f"has a path of more than {rules.budget.path_length} characters"
+        fix = "shorten it, or raise budget.path_length"
+        yield Problem(names.common_path(long), message, fix, "warning", long)
+
+
+@check("archive-layout")
+def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """An SDK tarball does not have exactly one leading component, such as `rocm/` or `./`.
+
+    Users see: tar --strip-components=1 exits 0 and unpacks the wrong tree
+
+    Fix: write it with sdkverify pack, or with tar -C PARENT rocm
+    """
+    if fault := sdk.inventory.layout_fault:
+        yield Problem(sdk.inventory.name, fault)
+
+
+@check("unsafe-member")
+def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A member could write outside the tree or is not a file, so it is never opened or written.
+
+    These are paths with `..`, absolute and drive paths, duplicate names, devices and pipes, and
+    links that leave the tree, dangle or loop.
+
+    Users see: an extractor refuses the archive, or overwrites files outside its folder
+
+    Fix: remove the member, or replace the link with a copy
+    """
+    by_reason = defaultdict(list)
+    for hazard in sdk.inventory.hazards:
+        by_reason[hazard.reason].append(hazard.path)
+    for reason, paths in by_reason.items():
+        yield Problem(names.common_path(paths), reason, paths=paths)
+
+
+@check("overlay-conflict")
+def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A `--with` companion holds the same path as the tree or another companion, with other bytes.
+
+    Users see: whichever they unpack last wins, and the other's kernels or functions are lost
+
+    Fix: ship the file in one archive only, or give it a name for each arch
+    """
+    for number, companion in enumerate(sdk.companions):
+        earlier = (sdk.own, *sdk.companions[:number])
+        paths = [
+            twin.path
+            for file in companion.files
+            for twin in (tree.find(file.path) for tree in earlier)
+            if twin and twin.sha256 != file.sha256
+        ]
+        if paths:
+            yield Problem(names.common_path(paths), f"differs in {companion.name}", paths=paths)
+
+
+@check("size-budget")
+def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """A size is over its `[budget]`, or grew by more than `diff --max-growth`.
+
+    With no budget, an archive of 2 GiB or more, GitHub's limit for an asset, is a warning.
+
+    Users see: a failed upload, or a slower download
+
+    Fix: find the cause with sdkverify diff or inspect; then trim, or raise the budget
+    """
+    tree, budget = sdk.own, rules.budget
+    sizes = [(tree.name, "the archive is", tree.download_size, budget.archive)]
+    sizes.append((".", "the unpacked tree is", tree.size, budget.unpacked))
+    for glob, most in budget.files.items():
+        total = sum(file.size for file in tree.files if glob.matches(file.path))
+        sizes.append((glob, "the matching files add up to", total, most))
+    for path, what, size, limit in sizes:
+        if size is not None and limit is not None and size > limit:
+            over = f"{format_size(size - limit)} over the budget of {format_size(limit)}"
+            yield Problem(path, f"{what} {format_size(size)}, {over}")
+    download = tree.download_size or 0
+    if budget.archive is None and download >= _GITHUB_ASSET_LIMIT:
+        message = f"the archive is {format_size(download)}; GitHub takes assets only under 2 GiB"
+        yield Problem(tree.name, message, severity="warning")
+
+
+@check("capability-lost")
+def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    """`diff` found that the new side can do less, or asks for more, than the old (a warning).
+
+    It compares archs, DLLs, exports, the DLLs needed from the user's machine, and HIP's major and
+    minor version. Only `diff` has two trees, so only it reports this.
+
+    Users see: what worked with the last release stops working
+
+    Fix: restore it, or say so in the release notes
+    """
+    return iter(())

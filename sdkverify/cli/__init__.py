@@ -1,0 +1,54 @@
+"""The command line: options, printing and exit codes."""
+
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from sdkverify.cli.commands import cli
+from sdkverify.errors import SdkVerifyError, cause_of
+from sdkverify.report.document import inert, visible
+
+CANNOT_RUN = 2
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code: 0 passed, 1 failed, 2 could not run."""
+    try:
+        code = cli.main(arguments, "sdkverify", standalone_mode=False, windows_expand_args=False)
+        return int(code or 0)
+    except click.ClickException as error:
+        error.show()
+        return CANNOT_RUN
+    except (click.Abort, KeyboardInterrupt):
+        message = "interrupted"
+    except SdkVerifyError as error:
+        message = str(error)
+    except OSError as error:
+        message = ": ".join(filter(None, [error.filename and str(error.filename), cause_of(error)]))
+    except MemoryError:
+        message = "out of memory"
+    except Exception as error:
+        if os.environ.get("SDKVERIFY_DEBUG"):
+            raise
+        message = f"internal error, {error!r}; please report it, run with SDKVERIFY_DEBUG=1"
+    click.echo(inert(f"sdkverify: error: {visible(message)}"), err=True)
+    return CANNOT_RUN
+
+
+def main() -> NoReturn:
+    # A cancelled CI job cleans up as after Ctrl-C.
+    for name in ("SIGTERM", "SIGBREAK"):
+        if number := getattr(signal, name, None):
+            signal.signal(number, signal.default_int_handler)
+    code = run()
+    try:
+        sys.stdout.flush()
+    except OSError:  # already reported; Python would complain again on exit and change the code
+        with contextlib.suppress(OSError):
+            sys.stdout.close()
+    sys.exit(code)

@@ -1,0 +1,93 @@
+"""Where a result goes: stdout or a file, GitHub's files, and progress bars."""
+
+import contextlib
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from sdkverify import disk
+from sdkverify.parallel import Progress, no_progress
+from sdkverify.report import github, render
+from sdkverify.results import ExplainResult, InitResult, PackResult, Result
+
+
+def emit(result: Result, format: str, output: str | None, list_all: bool) -> None:
+    if output is None:
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        colour = colour and os.environ.get("TERM") != "dumb"
+        text = render(result, format, list_all=list_all, encoding=_encoding(), colour=colour)
+    else:
+        text = ""
+        _write(output, render(result, format, list_all=list_all).encode())
+    if format == "text" and os.environ.get("GITHUB_ACTIONS") == "true":
+        # Before the report, so that its last line stays the verdict.
+        text = "".join(f"{line}\n" for line in github.annotations(result.findings)) + text
+    _append_github_files(result)
+    _print(text)
+
+
+def _encoding() -> str:
+    return sys.stdout.encoding or "utf-8"
+
+
+def _print(text: str) -> None:
+    try:
+        click.echo(text.encode(_encoding(), "backslashreplace").decode(_encoding()), nl=False)
+    except OSError as error:
+        # A reader that has seen enough, such as `head`, does not change the verdict.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise OSError(error.errno, error.strerror, "cannot write to stdout") from None
+
+
+def _write(output: str, data: bytes) -> None:
+    with disk.failing_as(f"cannot write {output}"):
+        if os.path.exists(output) and not os.path.isfile(output):  # /dev/stdout, or a folder
+            with open(output, "wb") as file:
+                file.write(data)
+        else:
+            disk.write_atomically(disk.real_path(output), data)
+
+
+def _append_github_files(result: Result) -> None:
+    if isinstance(result, PackResult) and result.archive:
+        _append("GITHUB_OUTPUT", github.outputs(result.archive))
+    if os.environ.get("GITHUB_STEP_SUMMARY") and not isinstance(result, InitResult | ExplainResult):
+        _append("GITHUB_STEP_SUMMARY", render(result, "markdown") + "\n")
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with disk.failing_as(f"cannot write {path} ({variable})"), open(path, "ab") as file:
+            if variable == "GITHUB_OUTPUT" or file.tell() + len(text) <= github.SUMMARY_LIMIT:
+                file.write(text.encode())
+
+
+@contextlib.contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on stderr, only if it is a terminal: Windows PowerShell aborts on redirected stderr."""
+    if not sys.stderr.isatty():
+        yield no_progress
+        return
+    with contextlib.ExitStack() as stack:
+        bar: Any = None
+
+        def show(stage: str, done: int, total: int) -> None:
+            nonlocal bar
+            if not total:
+                click.echo(f"\r{stage} {done // 10**6} MB ", nl=False, err=True)
+                return
+            if bar is None or bar.label != stage:
+                stack.close()
+                bar = stack.enter_context(
+                    click.progressbar(length=total, label=stage, file=sys.stderr)
+                )
+            bar.update(done - bar.pos)
+
+        try:
+            yield show
+        finally:
+            click.echo("" if bar else f"\r{' ' * 24}\r", nl=False, err=True)

@@ -1,0 +1,1 @@
+"""Compares two trees: what was lost, what grew, and why."""

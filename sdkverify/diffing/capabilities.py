@@ -1,0 +1,62 @@
+"""What one side of a diff can do that the other cannot."""
+
+from collections.abc import Iterator
+
+from sdkverify import names
+from sdkverify.archs import runs_on
+from sdkverify.checks import Problem
+from sdkverify.diffing.pairing import Pair
+from sdkverify.sdk import Sdk
+from sdkverify.versions import major_minor
+
+
+def losses(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[Problem]:
+    for library, what, archs in _archs_only_in(old, new):
+        yield _lost(library, f"no longer has {what} for {', '.join(archs)}")._replace(archs=archs)
+    if gone := _dlls_only_in_first(pairs, new):
+        listing = names.some([names.name_of(path) for path in gone])
+        yield _lost(names.common_path(gone), f"no longer ships {listing}")._replace(paths=gone)
+    for before, after in pairs:
+        if before and after and before.module and after.module and after.module.exports_complete:
+            exports = sorted(set(before.module.exports).difference(after.module.exports))
+            if exports:
+                yield _lost(after.path, f"no longer exports {names.some(exports)}")
+    needed_before = set(old.graph.from_machine())
+    for name in new.graph.from_machine():
+        if name not in needed_before:
+            users = [need.source for need in new.graph.needs if need.name.lower() == name]
+            yield _lost(name, "is now needed from the user's machine")._replace(needed_by=users)
+    if old.versions.hip and major_minor(old.versions.hip) != major_minor(new.versions.hip):
+        change = f"{old.versions.hip} to {new.versions.hip or 'none stated'}"
+        yield _lost(".", f"the HIP version changed from {change}")
+
+
+def gains(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[str]:
+    for library, what, archs in _archs_only_in(new, old):
+        yield f"{library}: {what} for {', '.join(archs)}"
+    yield from _dlls_only_in_first([(after, before) for before, after in pairs], old)
+
+
+def _lost(path: str, message: str) -> Problem:
+    return Problem(path, message, severity="warning")
+
+
+def _archs_only_in(first: Sdk, second: Sdk) -> Iterator[tuple[str, str, list[str]]]:
+    for library, row in first.coverage.matrix.items():
+        other = second.coverage.matrix.get(library, {})
+        code = [arch for arch, cell in other.items() if cell.code]
+        data = [arch for arch, cell in other.items() if cell.data]
+        if archs := [a for a, cell in row.items() if cell.code and not runs_on(code, a)]:
+            yield library, "device code", archs
+        if archs := [a for a, cell in row.items() if cell.data and a not in data]:
+            yield library, "Tensile data", archs
+
+
+def _dlls_only_in_first(pairs: list[Pair], second: Sdk) -> list[str]:
+    """DLLs with no readable counterpart. One that only changed folder has one."""
+    return sorted(
+        one.path
+        for one, other in pairs
+        if one and one.module and one.path.lower().endswith((".dll", ".pyd"))
+        if not any(file.module for file in ([other] if other else second.inventory.named(one.name)))
+    )

@@ -1,0 +1,60 @@
+"""Finds each file of the old tree in the new one, also where it moved."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from sdkverify import names
+from sdkverify.model import File, Inventory
+
+Pair = tuple[File | None, File | None]
+
+_MOVES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/"),  # nested and flat LLVM
+        (r"^lib/clang/[\d.]+/", "lib/clang/N/"),
+        (r"(^|/)library/gfx[^/]+/", r"\1library/"),  # per-arch and flat Tensile folders
+        (r"\.dat\.zlib$", ".dat"),
+    )
+]
+_BINARY = re.compile(r".*\.(dll\.a|dll|lib)", re.DOTALL)
+
+
+def _identity(file: File) -> str:
+    """A path without the parts that change from release to release."""
+    path = file.path.lower()
+    for pattern, replacement in _MOVES:
+        path = pattern.sub(replacement, path)
+    if binary := _BINARY.fullmatch(path):
+        kind = "dll" if binary[1] == "dll" else "lib"
+        return f"{names.folder_of(path)}/{names.library_of(path)}.{kind}"
+    return path
+
+
+def _same_bytes_and_name(file: File) -> object:
+    return file.sha256, file.name.lower()
+
+
+def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
+    """Pair by path, then by identity, then by name and content. Unpaired sides are None."""
+    pairs: list[Pair] = []
+    olds, news = list(old.files), list(new.files)
+    keys: list[Callable[[File], object]] = [
+        lambda file: file.path,
+        lambda file: file.path.lower(),
+        _identity,
+        _same_bytes_and_name,
+    ]
+    for key in keys:
+        waiting: dict[object, deque[File]] = defaultdict(deque)
+        for file in olds:
+            waiting[key(file)].append(file)
+        unpaired = []
+        for file in news:
+            if match := waiting.get(key(file)):
+                pairs.append((match.popleft(), file))
+            else:
+                unpaired.append(file)
+        olds, news = [file for files in waiting.values() for file in files], unpaired
+    return [*pairs, *((file, None) for file in olds), *((None, file) for file in news)]

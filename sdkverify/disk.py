@@ -1,0 +1,131 @@
+"""File operations that lose nothing and that work with Windows' long paths and locks."""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from sdkverify.errors import SdkVerifyError, cause_of
+
+StrPath = str | os.PathLike[str]
+
+TEMP_SUFFIX = ".sdkverify-tmp"
+_JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT
+
+
+def long_path(path: StrPath) -> str:
+    """An absolute path. One with a drive gets the prefix that lifts the 260-character limit."""
+    full = os.path.abspath(path)
+    if not os.path.splitdrive(full)[0] or full.startswith(("\\\\?\\", "\\\\.\\")):
+        return full
+    return f"\\\\?\\UNC{full[1:]}" if full.startswith("\\\\") else f"\\\\?\\{full}"
+
+
+def real_path(path: StrPath) -> str:
+    return long_path(os.path.realpath(long_path(path)))
+
+
+def under(root: str, path: str) -> str:
+    """A tree's path on disk. Unlike with os.path.join, no `path` can replace the root."""
+    return root.rstrip(os.sep) + os.sep + path.replace("/", os.sep)
+
+
+def relative_to(root: str, path: str) -> str | None:
+    """`path` as a tree's path, or None if it is outside `root`. Both are real paths."""
+    prefix = under(root, "")
+    if not os.path.normcase(path + os.sep).startswith(os.path.normcase(prefix)):
+        return None
+    return path[len(prefix) :].replace(os.sep, "/")
+
+
+def is_link(status: os.stat_result) -> bool:
+    return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION
+
+
+@contextlib.contextmanager
+def failing_as(what: str) -> Iterator[None]:
+    """Turn an OSError into an error that says what was being done, and to which file."""
+    try:
+        yield
+    except OSError as error:
+        raise SdkVerifyError(f"{what}: {cause_of(error)}") from error
+
+
+def read_small(path: StrPath, limit: int) -> bytes:
+    with failing_as(f"cannot read {path}"), open(long_path(path), "rb") as file:
+        data = file.read(min(limit, os.fstat(file.fileno()).st_size or limit) + 1)
+    if len(data) > limit:
+        raise SdkVerifyError(f"cannot read {path}: it is over the limit of {limit:,} bytes")
+    return data
+
+
+def _insist(action: Callable[[], None], victim: str) -> None:
+    """Windows refuses to remove a read-only file, or one that a virus scanner has open."""
+    for pause in (0, 0.05, 0.2, 0.75):
+        try:
+            return action()
+        except PermissionError:
+            with contextlib.suppress(OSError):
+                if not is_link(status := os.lstat(victim)):
+                    os.chmod(victim, status.st_mode | stat.S_IWRITE)
+            time.sleep(pause)
+    return action()
+
+
+def replace(source: str, target: str) -> None:
+    _insist(lambda: os.replace(source, target), target)
+
+
+def remove(path: str) -> None:
+    """Remove a file, a link or a whole folder, if it is there. Links are never followed."""
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return
+    if stat.S_ISDIR(status.st_mode) and not is_link(status):
+        for name in os.listdir(path):
+            remove(os.path.join(path, name))
+        _insist(lambda: os.rmdir(path), path)
+    else:
+        _insist(lambda: os.unlink(path), path)
+
+
+def temporary_name(beside: str) -> str:
+    return os.path.join(os.path.dirname(beside), f".{os.urandom(6).hex()}{TEMP_SUFFIX}")
+
+
+@contextlib.contextmanager
+def staging(target: str) -> Iterator[str]:
+    """A temporary name beside `target`. What is still there afterwards is removed, and so are
+    the folders made for it if they stayed empty."""
+    made = []
+    folder = os.path.dirname(target)
+    while not os.path.lexists(folder) and folder not in made:
+        made.append(folder)
+        folder = os.path.dirname(folder)
+    temporary = temporary_name(target)
+    try:
+        for folder in reversed(made):
+            os.makedirs(folder, exist_ok=True)
+        yield temporary
+    finally:
+        with contextlib.suppress(OSError):
+            remove(temporary)
+        for folder in made:
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
+
+def write_new(path: str, pieces: Iterable[bytes], mode: int = 0o666, sync: bool = False) -> None:
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.writelines(pieces)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    with staging(path) as temporary:
+        write_new(temporary, [data], sync=True)
+        replace(temporary, path)

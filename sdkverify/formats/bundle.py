@@ -1,0 +1,202 @@
+"""Offload bundles: plain, compressed (CCOB) and raw code objects, alone or many in a row.
+
+A plain bundle is the magic, a u64 count, and per entry a u64 offset, size and ID length and the
+ID. It stores no total: it ends where its last entry does. A CCOB is a header (`_CCOB_HEADERS`)
+and a plain bundle in zlib or zstd. Bundles are always walked by size, never by looking for the
+next magic, which compressed data can contain.
+"""
+
+import hashlib
+import struct
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sdkverify import limits
+from sdkverify.archs import KNOWN, arch_in
+from sdkverify.buffers import Buffer, Cursor, chunks, unzlib, unzstd
+from sdkverify.errors import FormatError
+from sdkverify.formats import elf
+from sdkverify.model import Bundle, Compression, Entry
+
+PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+CCOB_MAGIC = b"CCOB"
+
+# By version, after the magic, u16 version and u16 method: total size (none in v1), size, hash.
+_CCOB_HEADERS = {1: struct.Struct("<0sI8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
+_METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
+_PEEK = 16 << 10  # a quick scan decompresses this far to see ELF headers
+
+
+class _Row(NamedTuple):
+    offset: int
+    size: int
+    id: str
+
+
+def read_bundles(buffer: Buffer, span: range | None = None) -> tuple[Bundle, ...]:
+    """Every bundle in a file, or in one section of it, with zero padding between them."""
+    start, stop = (0, len(buffer)) if span is None else (span.start, span.stop)
+    bundles: list[Bundle] = []
+    entries = 0
+    while (start := _skip_zeros(buffer, start, stop)) < stop:
+        try:
+            bundles.append(_read_one(buffer, start, stop))
+        except FormatError as error:
+            raise FormatError(f"at offset {start:,}: {error}" if start else str(error)) from None
+        start += bundles[-1].size
+        entries += len(bundles[-1].entries)
+        if len(bundles) > limits.BUNDLES_PER_FILE or entries > limits.ENTRIES:
+            raise FormatError("it has more bundles or code objects than the limit for one file")
+    return tuple(bundles)
+
+
+def _skip_zeros(buffer: Buffer, start: int, stop: int) -> int:
+    for piece in chunks(buffer, start, stop, 8192):
+        if rest := piece.lstrip(b"\0"):
+            return start + len(piece) - len(rest)
+        start += len(piece)
+    return stop
+
+
+def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
+    head = buffer[start : min(start + elf.HEADER_SIZE, stop)]
+    if head.startswith(CCOB_MAGIC):
+        return _read_ccob(buffer, start, stop)
+    if head.startswith(PLAIN_MAGIC):
+        rows, size = _read_table(Cursor(chunks(buffer, start, stop, 4096)))
+        _require(size, stop - start)
+        heads = (buffer[start + r.offset : start + r.offset + elf.HEADER_SIZE] for r in rows)
+        entries = tuple(map(_entry, rows, heads))
+        return Bundle(start, "bundle", None, "none", size, size, entries)
+    if (header := elf.read_header(head)) and header.is_device_code:
+        elf.require_whole(header, stop - start)
+        size = header.tables_end if start else stop
+        return Bundle(start, "elf", None, "none", size, size, (Entry("", header.arch, size),))
+    raise FormatError("there are bytes that are not a bundle or a GPU code object")
+
+
+def _require(needed: int, available: int) -> None:
+    if needed > available:
+        raise FormatError(f"it is cut short: {available:,} bytes of a bundle of {needed:,}")
+
+
+def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
+    head = Cursor([buffer[start : min(start + 32, stop)]])
+    version, method = struct.unpack("<4xHH", head.exactly(8))
+    if version not in _CCOB_HEADERS or method not in _METHODS:
+        raise FormatError(f"it is a CCOB of unknown version {version} or method {method}")
+    layout = _CCOB_HEADERS[version]
+    size, claimed, digest = layout.unpack(head.exactly(layout.size))
+    if claimed > limits.BUNDLE_BYTES:
+        raise FormatError(f"it claims {claimed:,} bytes, over the limit for one bundle")
+    bundle = Bundle(start, "ccob", version, _METHODS[method], size, claimed, (), digest.hex())
+    if version == 1:  # no total is stored: it ends where the compressed stream does
+        payload = Cursor(chunks(buffer, start + head.position, stop, _PEEK))
+        for _ in _decompress(payload, bundle):
+            pass
+        size = head.position + payload.position
+    _require(size, stop - start)
+    bundle = replace(bundle, size=size)
+    content = Cursor(_content(buffer, bundle))
+    rows, end = _read_table(content)
+    if end > claimed:
+        raise FormatError(f"its entries end at byte {end:,}, but its header says {claimed:,}")
+    entries = {}
+    for row in sorted(rows):
+        worth_it = row.offset < _PEEK or not arch_in(row.id)
+        seen = worth_it and row.offset >= content.position and row.size >= elf.HEADER_SIZE
+        if seen:
+            content.skip_to(row.offset)
+        entries[row] = _entry(row, content.exactly(elf.HEADER_SIZE) if seen else b"")
+    return replace(bundle, entries=tuple(entries[row] for row in rows))
+
+
+def _content(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
+    """A bundle's uncompressed bytes."""
+    start, stop = bundle.offset, bundle.offset + bundle.size
+    if bundle.ccob_version is None:
+        return chunks(buffer, start, stop)
+    start += 8 + _CCOB_HEADERS[bundle.ccob_version].size
+    return _decompress(Cursor(chunks(buffer, start, stop, 128 << 10)), bundle)
+
+
+def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
+    one_frame = bundle.ccob_version == 1
+    size = 0
+    for piece in unzstd(payload, one_frame) if bundle.compression == "zstd" else unzlib(payload):
+        size += len(piece)
+        if size > bundle.uncompressed_size:
+            raise FormatError(
+                f"it decompresses to more than the {bundle.uncompressed_size:,} bytes in its header"
+            )
+        yield piece
+
+
+def _read_table(content: Cursor) -> tuple[list[_Row], int]:
+    """The device entries of a plain bundle, and where the bundle ends."""
+    if content.exactly(len(PLAIN_MAGIC)) != PLAIN_MAGIC:
+        raise FormatError("its payload is not an offload bundle")
+    (count,) = struct.unpack("<Q", content.exactly(8))
+    if count > limits.BUNDLE_ENTRIES:
+        raise FormatError(f"it claims {count:,} entries; the limit is {limits.BUNDLE_ENTRIES:,}")
+    rows = []
+    for _ in range(count):
+        offset, size, length = struct.unpack("<QQQ", content.exactly(24))
+        if length > limits.BUNDLE_ID_LENGTH:
+            raise FormatError(f"an entry ID is over the limit of {limits.BUNDLE_ID_LENGTH} bytes")
+        rows.append(_Row(offset, size, content.exactly(length).decode("latin-1")))
+    end = max([content.position, *(row.offset + row.size for row in rows)])
+    return [row for row in rows if not row.id.startswith("host-")], end
+
+
+def _entry(row: _Row, head: bytes) -> Entry:
+    """The ELF header decides the arch, unless it or the ID names one that we cannot judge."""
+    arch = arch_in(row.id)
+    header = elf.read_header(head[: row.size])
+    if header and header.is_device_code:
+        elf.require_whole(header, row.size)
+        if not arch or (arch in KNOWN and header.arch in KNOWN):
+            arch = header.arch
+    return Entry(row.id, arch or "unknown", row.size)
+
+
+def read_deeply(buffer: Buffer, bundle: Bundle) -> Bundle:
+    """Decompress all of a bundle, check its size, hash and ELF headers, and count its kernels."""
+    md5 = hashlib.md5(usedforsecurity=False)
+
+    def hashed(pieces: Iterable[bytes]) -> Iterator[bytes]:
+        for piece in pieces:
+            md5.update(piece)
+            yield piece
+
+    pieces = _content(buffer, bundle)
+    content = Cursor(hashed(pieces) if bundle.hash else pieces)
+    rows = [_Row(0, bundle.size, "")] if bundle.container == "elf" else _read_table(content)[0]
+    entries = dict(zip(rows, bundle.entries, strict=True))
+    for row in sorted(entries):
+        if row.offset >= content.position:  # entries may share their bytes
+            content.skip_to(row.offset)
+            entries[row] = _deep_entry(row, content)
+    content.skip_to(bundle.uncompressed_size + 1)
+    if content.position != bundle.uncompressed_size:
+        raise FormatError(
+            f"it decompresses to {content.position:,} bytes, "
+            f"but its header says {bundle.uncompressed_size:,}"
+        )
+    if bundle.hash and md5.digest()[:8].hex() != bundle.hash:
+        raise FormatError("its content does not match the hash in its header")
+    return replace(bundle, entries=tuple(entries[row] for row in rows))
+
+
+def _deep_entry(row: _Row, content: Cursor) -> Entry:
+    countable = row.size <= limits.KERNEL_COUNT_BYTES
+    code = content.exactly(row.size if countable else elf.HEADER_SIZE)
+    entry = _entry(row, code[: elf.HEADER_SIZE])
+    header = elf.read_header(code)
+    if header and header.is_device_code:
+        return replace(entry, kernels=elf.count_kernels(code) if countable else None)
+    if entry.arch.startswith("gfx") and code and not code.startswith(b"BC\xc0\xde"):
+        raise FormatError(f"its {entry.arch} entry is not a GPU code object")
+    return entry

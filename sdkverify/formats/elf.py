@@ -1,0 +1,105 @@
+"""ELF: the header of an AMDGPU code object, and the sections of a host binary.
+
+The section table is read here because lief loads a whole file to list it. lief reads symbols.
+"""
+
+import struct
+import threading
+from typing import NamedTuple
+
+from sdkverify.archs import PROCESSORS
+from sdkverify.buffers import Buffer
+from sdkverify.errors import FormatError
+
+MAGIC = b"\x7fELF"
+HEADER_SIZE = 64
+
+_HEADER = struct.Struct("<16xHH12xQQI2xHHHHH")
+_SECTION = struct.Struct("<II16xQQ24x")
+_AMDGPU, _EXECUTABLE, _SHARED, _INTERPRETER, _NO_BITS = 224, 2, 3, 3, 8
+_one_at_a_time = threading.Lock()
+
+
+class Header(NamedTuple):
+    type: int
+    machine: int
+    segments_at: int
+    sections_at: int
+    flags: int
+    segment_size: int
+    segments: int
+    section_size: int
+    sections: int
+    names_section: int
+
+    @property
+    def is_device_code(self) -> bool:
+        return self.machine == _AMDGPU
+
+    @property
+    def arch(self) -> str:
+        """The processor, or `unknown-0x..` for one that this release has not heard of."""
+        return PROCESSORS.get(self.flags & 0xFF, f"unknown-{self.flags & 0xFF:#04x}")
+
+    @property
+    def tables_end(self) -> int:
+        """Where the last table ends. Linkers put it last, so a shorter file has been cut."""
+        return max(
+            HEADER_SIZE,
+            self.sections_at + self.sections * self.section_size,
+            self.segments_at + self.segments * self.segment_size,
+        )
+
+
+def read_header(head: bytes) -> Header | None:
+    """The header of a 64-bit little-endian ELF file, the only kind that ROCm uses."""
+    if not head.startswith(MAGIC + b"\x02\x01") or len(head) < HEADER_SIZE:
+        return None
+    return Header._make(_HEADER.unpack_from(head))
+
+
+def require_whole(header: Header, size: int) -> None:
+    if header.tables_end > size:
+        raise FormatError(
+            f"it is cut short: {size:,} bytes of an ELF file of {header.tables_end:,}"
+        )
+
+
+def is_program(buffer: Buffer, header: Header) -> bool:
+    """Whether a host ELF file is an executable, position-independent ones included."""
+    offsets = (header.segments_at + i * header.segment_size for i in range(header.segments))
+    types = (int.from_bytes(buffer[at : at + 4], "little") for at in offsets)
+    return header.type == _EXECUTABLE or (header.type == _SHARED and _INTERPRETER in types)
+
+
+def sections(buffer: Buffer, header: Header) -> dict[str, range]:
+    """Where each section with content lies in the file."""
+    require_whole(header, len(buffer))
+    if header.section_size != _SECTION.size or header.names_section >= header.sections:
+        return {}
+    table = buffer[header.sections_at : header.sections_at + header.sections * _SECTION.size]
+    rows = list(_SECTION.iter_unpack(table))
+    names_at = rows[header.names_section][2]
+    found = {}
+    for name_at, kind, offset, size in rows:
+        if kind != _NO_BITS and size:
+            if offset + size > len(buffer):
+                raise FormatError("it is cut short: a section ends past the end of the file")
+            name = buffer[names_at + name_at : names_at + name_at + 32].partition(b"\0")[0]
+            found[name.decode("latin-1")] = range(offset, offset + size)
+    return found
+
+
+def count_kernels(code_object: bytes) -> int:
+    """Count kernel descriptors (`name.kd`), of which each kernel has one."""
+    with _one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
+        import lief
+
+        lief.logging.disable()
+        config = lief.ELF.ParserConfig()
+        config.parse_notes = config.parse_relocations = config.parse_symbol_versions = False
+        binary = lief.ELF.parse(code_object, config)
+        if binary is None:
+            raise FormatError("a code object is not a readable ELF file")
+        names = {symbol.name for symbol in binary.symbols}
+        return sum(isinstance(name, str) and name.endswith(".kd") for name in names)

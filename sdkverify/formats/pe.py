@@ -1,0 +1,127 @@
+"""PE files, through pefile: machine, imports, exports and sections."""
+
+import re
+import struct
+from collections import defaultdict
+from typing import Any
+
+from sdkverify import limits
+from sdkverify.buffers import Buffer
+from sdkverify.errors import FormatError
+from sdkverify.model import Import, LoadedHow, Module
+
+# pefile cuts longer symbol names, so whatever is compared with its results is cut too.
+NAME_LENGTH = 512
+
+_MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
+_EXPORTS, _IMPORTS, _DELAY_IMPORTS = 0, 1, 13
+_LOST_IMPORTS = re.compile(r"Error|Damaged|Excessive|Too many|Invalid|corrupt", re.IGNORECASE)
+
+
+class _Image:
+    """A buffer as pefile wants it. pefile slices whole sections only to measure them, so a large
+    slice is a range of the right length, and memory does not grow with the file."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+
+    def __len__(self) -> int:
+        return len(self._buffer)
+
+    def __getitem__(self, span: slice) -> bytes | range:
+        stretch = range(len(self._buffer))[span]
+        return stretch if len(stretch) > 4 * limits.MIB else self._buffer[span]
+
+    def find(self, needle: bytes, start: int, stop: int) -> int:
+        return self._buffer[: min(stop, limits.MIB)].find(needle, start)
+
+
+def is_pe(buffer: Buffer) -> bool:
+    at = int.from_bytes(buffer[60:64], "little")
+    return buffer[:2] == b"MZ" and buffer[at : at + 4] == b"PE\0\0"
+
+
+def read_pe(buffer: Buffer) -> tuple[Module, dict[str, range]]:
+    """A module, and where each of its sections lies in the file."""
+    import pefile
+
+    # Past its default of 8,192 symbols pefile stops with a mere warning. For imports, the limit
+    # is a module global.
+    pefile.MAX_IMPORT_SYMBOLS = max(pefile.MAX_IMPORT_SYMBOLS, limits.SYMBOLS)
+    try:
+        pe = pefile.PE(
+            data=_Image(buffer),
+            fast_load=True,
+            max_symbol_exports=limits.SYMBOLS,
+            max_repeated_symbol=limits.SYMBOLS,
+        )
+        sections = _sections(pe, len(buffer))
+        return _module(pe), sections
+    except pefile.PEFormatError as error:
+        raise FormatError(f"it is a damaged or cut PE file ({error.value})") from None
+    except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
+        raise FormatError(f"it is a damaged PE file ({error})") from None
+
+
+def _sections(pe: Any, size: int) -> dict[str, range]:
+    if len(pe.sections) != pe.FILE_HEADER.NumberOfSections:
+        raise FormatError("its section table is damaged or cut short")
+    found = {}
+    for section in pe.sections:
+        start, stored = section.PointerToRawData, section.SizeOfRawData
+        if stored and start + stored > size:
+            raise FormatError(f"it is cut short: {size:,} bytes of at least {start + stored:,}")
+        name = section.Name.rstrip(b"\0").decode("latin-1")
+        found[name] = range(start, start + min(section.Misc_VirtualSize or stored, stored))
+    return found
+
+
+def _parse(pe: Any, *directories: int) -> list[str]:
+    """Parse data directories and return the warnings, which are all that pefile says of damage."""
+    before = len(pe.get_warnings())
+    pe.parse_data_directories(directories=list(directories))
+    return list(pe.get_warnings()[before:])
+
+
+def _module(pe: Any) -> Module:
+    for warning in _parse(pe, _IMPORTS, _DELAY_IMPORTS):
+        if _LOST_IMPORTS.search(warning):
+            raise FormatError(f"its import table is damaged ({warning})")
+    exports_complete = not _parse(pe, _EXPORTS)
+    table = getattr(pe, "DIRECTORY_ENTRY_EXPORT", None)
+    symbols = table.symbols if table else []
+    names = {symbol.name.decode("latin-1") for symbol in symbols if symbol.name}
+    machine = pe.FILE_HEADER.Machine
+    return Module(
+        machine=_MACHINES.get(machine, f"{machine:#x}"),
+        imports=(
+            *_imports(getattr(pe, "DIRECTORY_ENTRY_IMPORT", ()), "import"),
+            *_imports(getattr(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", ()), "delay"),
+            *_forwards(symbols),
+        ),
+        exports=tuple(sorted(names)),
+        ordinals=tuple(sorted({symbol.ordinal for symbol in symbols})),
+        exports_complete=exports_complete,
+    )
+
+
+def _imports(descriptors: Any, how: LoadedHow) -> list[Import]:
+    by_dll: dict[str, list[str]] = defaultdict(list)
+    for descriptor in descriptors:
+        if descriptor.dll == b"*invalid*":
+            raise FormatError("its import table is damaged (a DLL's name is not a file name)")
+        by_dll[descriptor.dll.decode("latin-1")] += (
+            f"#{symbol.ordinal}" if symbol.import_by_ordinal else symbol.name.decode("latin-1")
+            for symbol in descriptor.imports
+        )
+    return [Import(dll, how, tuple(symbols)) for dll, symbols in by_dll.items()]
+
+
+def _forwards(exports: Any) -> list[Import]:
+    """An export such as `other.function` makes Windows load other.dll when it is used."""
+    by_dll: dict[str, list[str]] = defaultdict(list)
+    for export in exports:
+        dll, _, symbol = (export.forwarder or b"").decode("latin-1").rpartition(".")
+        if dll:
+            by_dll[dll if "." in dll else f"{dll}.dll"].append(symbol[:NAME_LENGTH])
+    return [Import(dll, "loaded", tuple(symbols)) for dll, symbols in by_dll.items()]

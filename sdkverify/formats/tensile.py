@@ -1,0 +1,130 @@
+"""Tensile's msgpack indexes, plain (.dat) or in zlib (.dat.zlib).
+
+A master or a shard is a map of `solutions` and `library`. A lazy master's `library` is a tree of
+rows whose leaves, {type: "Placeholder", value: NAME}, name the shards. A mapping file maps each
+shard's first solution index to its name. Subtrees stay encoded unless they hold a placeholder, so
+a rewrite leaves every other byte as it was.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec import Raw
+from zlib_ng import zlib_ng
+
+from sdkverify import limits
+from sdkverify.buffers import Buffer, Cursor, chunks, unzlib
+from sdkverify.errors import FormatError
+from sdkverify.model import TensileIndex
+
+Keep = Callable[[str], bool]
+
+_EMPTY = (b"", b"\x90", b"\x80", b"\xc0", b"\xc4\0")
+_decode_map = msgspec.msgpack.Decoder(dict[int | str, Raw]).decode
+_decode_list = msgspec.msgpack.Decoder(list[Raw]).decode
+_decode_text = msgspec.msgpack.Decoder(str).decode
+_encode = msgspec.msgpack.encode
+
+
+class _Index(msgspec.Struct):
+    library: Raw
+    solutions: Raw = Raw()
+    solutions_index: Raw = Raw()  # the indexed form, format_version 2
+
+
+@contextlib.contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise FormatError(f"it is not a readable Tensile index ({error})") from None
+
+
+def _load(buffer: Buffer, zipped: bool) -> bytearray:
+    source = Cursor(chunks(buffer))
+    data = bytearray()
+    for piece in unzlib(source) if zipped else chunks(buffer):
+        data += piece
+        if max(len(data), len(buffer)) > limits.INDEX_BYTES:
+            raise FormatError(f"it is over the limit of {limits.INDEX_BYTES:,} bytes for an index")
+    if zipped and source.position != len(buffer):
+        raise FormatError("it has bytes after its zlib stream, which the loader rejects")
+    return data
+
+
+def _small(tree: bytes | bytearray) -> bytes:
+    if len(tree) > limits.INDEX_TREE_BYTES:
+        raise FormatError(f"its shard table is over the limit of {limits.INDEX_TREE_BYTES:,} bytes")
+    return bytes(tree)
+
+
+def read_index(buffer: Buffer, zipped: bool) -> TensileIndex:
+    """A master or a shard."""
+    shards: dict[str, None] = {}
+
+    def note(shard: str) -> bool:
+        shards[shard] = None
+        return True
+
+    data = _load(buffer, zipped)
+    with _decoding():
+        index = msgspec.msgpack.decode(data, type=_Index)
+        if b"Placeholder" in data:
+            _prune(Raw(_small(bytes(index.library))), note)
+    heads = (bytes(memoryview(raw)[:3]) for raw in (index.solutions, index.solutions_index))
+    return TensileIndex(tuple(shards), any(head not in _EMPTY for head in heads))
+
+
+def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:
+    with _decoding():
+        names = _decode_map(_small(_load(buffer, zipped))).values()
+        return TensileIndex(tuple(dict.fromkeys(map(_decode_text, names))))
+
+
+def rewrite_index(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
+    """A master with only the kept shards, and without the rows that this leaves empty."""
+    with _decoding():
+        top = _decode_map(_load(buffer, zipped))
+        library = _prune(top["library"], keep)
+        if library is top["library"]:
+            return buffer[:]
+        if library is None:
+            library = Raw(_encode({"type": "Hardware", "rows": []}))
+        return _store(_encode({**top, "library": library}), zipped)
+
+
+def rewrite_mapping(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
+    with _decoding():
+        old = _decode_map(_load(buffer, zipped))
+        new = {index: name for index, name in old.items() if keep(_decode_text(name))}
+    return buffer[:] if len(new) == len(old) else _store(_encode(new), zipped)
+
+
+def _store(data: bytes, zipped: bool) -> bytes:
+    return zlib_ng.compress(data, 9) if zipped else data
+
+
+def _prune(node: Raw, keep: Keep, depth: int = 0, is_table: bool = False) -> Raw | None:
+    """`node` itself if nothing below it goes, None if nothing is left of it, else a new node.
+
+    A list or a table (a ProblemMap's `map`) loses its dead items. Any other map is a row or a
+    library, and dies with its child.
+    """
+    data = bytes(node)
+    is_map = 0x80 <= data[0] <= 0x8F or data[0] in (0xDE, 0xDF)
+    is_list = 0x90 <= data[0] <= 0x9F or data[0] in (0xDC, 0xDD)
+    if not (is_map or is_list) or b"Placeholder" not in data:
+        return node
+    if depth > limits.INDEX_DEPTH:
+        raise FormatError(f"it is nested deeper than the limit of {limits.INDEX_DEPTH}")
+    old = _decode_map(node) if is_map else dict[int | str, Raw](enumerate(_decode_list(node)))
+    if "type" in old and msgspec.msgpack.decode(old["type"], type=object) == "Placeholder":
+        return node if keep(_decode_text(old.get("value", Raw()))) else None
+    pruned = {key: _prune(child, keep, depth + 1, key == "map") for key, child in old.items()}
+    if all(pruned[key] is old[key] for key in old):
+        return node
+    alive = {key: child for key, child in pruned.items() if child is not None}
+    if not alive or (is_map and not is_table and len(alive) < len(old)):
+        return None
+    return Raw(_encode(alive if is_map else list(alive.values())))

@@ -1,0 +1,205 @@
+"""The facts that a scan records. A manifest stores `File` as it stands here, so a field that has
+been released keeps its name and meaning, and a new one needs a default."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from sdkverify.names import name_of, parents
+
+Container = Literal["ccob", "bundle", "elf"]
+Compression = Literal["zstd", "zlib", "none"]
+LoadedHow = Literal["import", "delay", "loaded"]
+SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An immutable fact."""
+
+
+class Entry(Record, frozen=True):
+    """One code object. A raw ELF has no ID; kernels are counted only by a deep scan."""
+
+    id: str
+    arch: str
+    size: int
+    kernels: int | None = None
+
+
+class Bundle(Record, frozen=True):
+    """A compressed or plain offload bundle, or a raw code object. Host entries are left out."""
+
+    offset: int
+    container: Container
+    ccob_version: int | None
+    compression: Compression
+    size: int
+    uncompressed_size: int
+    entries: tuple[Entry, ...]
+    hash: str = ""
+
+
+class Import(Record, frozen=True):
+    """A DLL that a module names, and the symbols it takes. An ordinal is written `#12`."""
+
+    name: str
+    how: LoadedHow
+    symbols: tuple[str, ...] = ()
+
+
+class Module(Record, frozen=True):
+    """A PE file. `clues` and `comgr_names` come from its strings (formats/clues.py)."""
+
+    machine: str
+    imports: tuple[Import, ...] = ()
+    exports: tuple[str, ...] = ()
+    ordinals: tuple[int, ...] = ()
+    exports_complete: bool = True
+    clues: tuple[str, ...] = ()
+    comgr_names: tuple[str, ...] = ()
+
+
+class KpackMarker(Record, frozen=True):
+    """Where a binary's device code went, and the bundle indexes that it will ask for."""
+
+    kernel_name: str
+    search_paths: tuple[str, ...]
+    indexes: tuple[int, ...] = ()
+
+
+class Kpack(Record, frozen=True):
+    """A kpack's code sizes by key and arch, or the packs that a .kpm manifest lists."""
+
+    code: dict[str, dict[str, int]] = {}
+    packs: tuple[str, ...] = ()
+
+
+class TensileIndex(Record, frozen=True):
+    """A Tensile master, shard or mapping: the shards that it names, and its own solutions."""
+
+    shards: tuple[str, ...] = ()
+    has_solutions: bool = False
+
+
+class CMakeFile(Record, frozen=True):
+    """What a CMake file needs whenever it runs on Windows.
+
+    Paths are relative to the file's folder, or start with `${_IMPORT_PREFIX}`. That variable is
+    `prefix` of the file whose `config_glob` includes this one.
+    """
+
+    paths: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    config_glob: str = ""
+    prefix: str = ""
+
+
+class File(Record, frozen=True):
+    """One file and all that was learnt from its bytes. `error` says why it could not be read.
+
+    A file reached through a symlink has the link's path in `link` and its own in `origin`.
+    `found` holds those texts of the [[content]] rules that occur in it.
+    """
+
+    path: str
+    size: int
+    sha256: str | None = None
+    executable: bool = False
+    error: str | None = None
+    module: Module | None = None
+    bundles: tuple[Bundle, ...] = ()
+    marker: KpackMarker | None = None
+    kpack: Kpack | None = None
+    import_library: tuple[Import, ...] = ()
+    index: TensileIndex | None = None
+    cmake: CMakeFile | None = None
+    version: str | None = None
+    absolute_paths: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()
+    link: str | None = None
+    origin: str | None = None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+    @property
+    def is_program(self) -> bool:
+        """Whether the file is written with execute permission."""
+        return self.executable or self.path.lower().endswith(".exe")
+
+    @property
+    def is_code_object(self) -> bool:
+        """Whether the file is device code itself, not a host binary that embeds some."""
+        return bool(self.bundles) and self.bundles[0].offset == 0
+
+    @property
+    def is_co(self) -> bool:
+        return self.is_code_object and self.path.lower().endswith(".co")
+
+
+class Hazard(Record, frozen=True):
+    """A member that is never opened or written, and why."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """All that is known of one tree. `layout_fault` is set for a tarball with a wrong root."""
+
+    files: tuple[File, ...]
+    empty_folders: tuple[str, ...] = ()
+    hazards: tuple[Hazard, ...] = ()
+    kind: SourceKind = "directory"
+    name: str = "."
+    download_size: int | None = None
+    layout_fault: str | None = None
+
+    @cached_property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @cached_property
+    def modules(self) -> list[tuple[File, Module]]:
+        return [(file, file.module) for file in self.files if file.module]
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        """Every folder but the root."""
+        found = set(self.empty_folders)
+        for path in (*self.empty_folders, *(file.path for file in self.files)):
+            for folder in parents(path):
+                if folder in found:
+                    break
+                found.add(folder)
+        return frozenset(found)
+
+    @cached_property
+    def _by_path(self) -> dict[str, File]:
+        return {file.path.lower(): file for file in self.files}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[File]]:
+        index = defaultdict(list)
+        for file in self.files:
+            index[file.name.lower()].append(file)
+        return index
+
+    @cached_property
+    def _lower_folders(self) -> frozenset[str]:
+        return frozenset(folder.lower() for folder in self.folders)
+
+    def find(self, path: str) -> File | None:
+        """The file that Windows would open for this path."""
+        return self._by_path.get(path.lower())
+
+    def named(self, name: str) -> list[File]:
+        return self._by_name.get(name.lower(), [])
+
+    def has_folder(self, path: str) -> bool:
+        return not path or path.lower() in self._lower_folders

@@ -1,0 +1,1 @@
+"""Names, writes, reads back and publishes the release tarball."""

@@ -1,0 +1,43 @@
+"""What GitHub Actions reads: annotations and step outputs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sdkverify.report.document import finding_lines, inert, visible
+from sdkverify.results import Archive, Finding
+
+SUMMARY_LIMIT = 1 << 20  # GitHub drops a larger step summary
+
+_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+_SHOWN_PER_LEVEL = 10
+
+
+def _data(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")
+
+
+def annotations(findings: Sequence[Finding]) -> Iterator[str]:
+    """One for each check and severity; GitHub shows ten of a level, so the last takes the rest."""
+    for severity, level in _LEVELS.items():
+        by_check = defaultdict(list)
+        for finding in findings:
+            if finding.severity == severity:
+                by_check[finding.check].append(finding)
+        groups = list(by_check.values())
+        last = [finding for group in groups[_SHOWN_PER_LEVEL - 1 :] for finding in group]
+        for group in filter(None, [*groups[: _SHOWN_PER_LEVEL - 1], last]):
+            title = ", ".join(dict.fromkeys(finding.check for finding in group))
+            lines = [f"{finding.path}: {finding.message}" for finding in group[:20]]
+            lines += finding_lines(group[0], 5)[1:] if len(group) == 1 else []
+            lines += [f"and {len(group) - 20:,} more"] * (len(group) > 20)
+            text = "\n".join(inert(visible(line)) for line in lines)
+            yield f"::{level} title={_property(title)}::{_data(text)}"
+
+
+def outputs(archive: Archive) -> str:
+    values = {key: getattr(archive, key) for key in ("path", "name", "sha256", "size")}
+    return "".join(f"{key}={visible(str(value))}\n" for key, value in values.items())

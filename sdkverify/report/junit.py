@@ -1,0 +1,35 @@
+"""Findings as JUnit XML: a test case for each, and one for the run."""
+
+from xml.etree import ElementTree
+
+from sdkverify.report.document import Report, finding_lines, visible
+from sdkverify.results import Result
+
+
+def render_junit(result: Result, report: Report) -> str:
+    """Errors fail, and so do warnings where they alone made the command fail."""
+    severities = {finding.severity for finding in result.findings}
+    failing = "warning" if not result.ok and "error" not in severities else "error"
+    name = f"sdkverify {report.command}"
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name=name, errors="0")
+    run = ElementTree.SubElement(suite, "testcase", classname=name, name=visible(report.subject))
+    ElementTree.SubElement(run, "system-out").text = report.footer
+    for finding in result.findings:
+        case = ElementTree.SubElement(
+            suite,
+            "testcase",
+            classname=finding.check,
+            name=f"{finding.check} {visible(finding.path)}",
+        )
+        tag = {failing: "failure", "waived": "skipped"}.get(finding.severity, "system-out")
+        attributes = {} if tag == "system-out" else {"message": visible(finding.message)}
+        lines = (f"{finding.severity}: {visible(line)}" for line in finding_lines(finding, 100))
+        ElementTree.SubElement(case, tag, attributes).text = "\n".join(lines)
+    for element in (suites, suite):
+        element.set("tests", str(len(suite)))
+        element.set("failures", str(len(suite.findall("*/failure"))))
+    suite.set("skipped", str(len(suite.findall("*/skipped"))))
+    ElementTree.indent(suites)
+    xml: str = ElementTree.tostring(suites, "us-ascii", xml_declaration=True).decode()
+    return xml.replace("##[", "#&#35;[") + "\n"

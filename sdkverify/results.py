@@ -1,0 +1,284 @@
+"""What the commands return. `--format json` prints these as they stand; sizes are bytes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sdkverify.model import Compression, Container, LoadedHow
+
+Severity = Literal["error", "warning", "note", "waived"]
+NeedKind = Literal["shipped", "system", "machine", "external", "missing", "unknown"]
+Cause = Literal["compression", "content", "files", "none"]
+
+
+class Finding(Struct, frozen=True):
+    """One cause. `path` is the missing DLL, the bad file, or the folder of the files in `paths`.
+    `needed_by` has the files that suffer, and `symptom` what their users will see."""
+
+    check: str
+    severity: Severity
+    path: str
+    paths: tuple[str, ...]
+    needed_by: tuple[str, ...]
+    message: str
+    fix: str
+    symptom: str = ""
+    archs: tuple[str, ...] = ()
+
+
+class Examined(Struct, frozen=True):
+    """How many files, PE modules, bundles and Tensile masters were read."""
+
+    files: int = 0
+    modules: int = 0
+    bundles: int = 0
+    indexes: int = 0
+
+
+class Result(Struct, frozen=True, kw_only=True, tag_field="command"):
+    """What every command returns. `ok` is false exactly when the command exits 1."""
+
+    schema: Literal[1] = 1
+    ok: bool = True
+    source: str = ""
+    examined: Examined = Examined()
+    findings: tuple[Finding, ...] = ()
+
+
+class VerifyResult(Result, frozen=True, kw_only=True, tag="verify"):
+    """`kernels` is counted only by a deep run."""
+
+    kernels: int | None = None
+
+
+class ArchSizes(Struct, frozen=True):
+    """Standalone .co files and their stored size, all uncompressed device code, and the number
+    of bundles by method."""
+
+    co_files: int
+    co_bytes: int
+    code_bytes: int
+    methods: dict[str, int]
+
+
+class EntryRow(Struct, frozen=True):
+    """One code object. A raw ELF has an empty ID. Only a deep run counts kernels."""
+
+    id: str
+    arch: str
+    size: int
+    kernels: int | None
+
+
+class BundleRow(Struct, frozen=True):
+    """One bundle. `verdict` is null unless a compression method was required."""
+
+    path: str
+    offset: int
+    container: Container
+    ccob_version: int | None
+    compression: Compression
+    size: int
+    uncompressed_size: int
+    entries: tuple[EntryRow, ...]
+    verdict: Literal["ok", "wrong", "exempt"] | None
+
+
+class BundlesResult(Result, frozen=True, kw_only=True, tag="bundles"):
+    """`exempt` counts the bundles that upstream builds uncompressed."""
+
+    require: str | None
+    exempt: int
+    archs: dict[str, ArchSizes]
+    bundles: tuple[BundleRow, ...]
+
+
+class NeedRow(Struct, frozen=True):
+    """One DLL that a module needs, and the shipped file that it resolves to."""
+
+    name: str
+    how: LoadedHow
+    resolved: str | None
+    kind: NeedKind
+
+
+class ModuleRow(Struct, frozen=True):
+    """One PE file. `suffix` is the version in its name, such as 0716 or _7."""
+
+    path: str
+    machine: str
+    suffix: str | None
+    needs: tuple[NeedRow, ...]
+
+
+class DllsResult(Result, frozen=True, kw_only=True, tag="dlls"):
+    """Each PE file and where its DLLs resolve."""
+
+    modules: tuple[ModuleRow, ...]
+
+
+class Versions(Struct, frozen=True):
+    """The versions that a tree states."""
+
+    rocm: str | None = None
+    hip: str | None = None
+
+
+class Cell(Struct, frozen=True):
+    """Bytes of device code (uncompressed) and of Tensile data (as stored); 0 if there is none."""
+
+    code: int
+    data: int
+
+
+class SizedPath(Struct, frozen=True):
+    """A file and its size."""
+
+    path: str
+    size: int
+
+
+class Group(Struct, frozen=True):
+    """A folder near the top of the tree, with its largest files."""
+
+    path: str
+    size: int
+    files: int
+    largest: tuple[SizedPath, ...]
+
+
+class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
+    """An SDK at a glance."""
+
+    versions: Versions
+    size: int
+    matrix: dict[str, dict[str, Cell]]
+    groups: tuple[Group, ...]
+    needs_from_machine: tuple[str, ...]
+
+
+class RuledFile(Struct, frozen=True):
+    """A file and the rule that drops it."""
+
+    path: str
+    size: int
+    rule: str
+
+
+class Why(Struct, frozen=True):
+    """The rule that decides one file, every kept file that needs it, and the chain from each."""
+
+    path: str
+    kept: bool
+    rule: str
+    needed_by: tuple[str, ...]
+    chains: tuple[tuple[str, ...], ...]
+
+
+class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
+    """`followed` has the files kept only because kept files need them; `written` is the folder
+    that now holds the result, if any."""
+
+    dropped: tuple[RuledFile, ...]
+    dropped_bytes: int
+    kept_bytes: int
+    followed: tuple[RuledFile, ...]
+    largest: tuple[SizedPath, ...]
+    written: str | None
+    why: Why | None
+
+
+class Archive(Struct, frozen=True):
+    """The tarball that was written."""
+
+    path: str
+    name: str
+    size: int
+    sha256: str
+
+
+class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
+    """`archive` is null when the pack was refused."""
+
+    archive: Archive | None
+    dropped_bytes: int
+    kept_bytes: int
+
+
+class Change(Struct, frozen=True):
+    """A size on both sides; null where a side has none."""
+
+    old: int | None
+    new: int | None
+
+
+class FileChange(Struct, frozen=True):
+    """One file that differs. A size is 0 on the side where the file is absent."""
+
+    path: str
+    old_path: str | None
+    status: Literal["added", "removed", "changed", "renamed"]
+    old_size: int
+    new_size: int
+
+
+class GroupChange(Struct, frozen=True):
+    """A folder near the top of the tree, on both sides."""
+
+    path: str
+    old_size: int
+    new_size: int
+
+
+class Shared(Struct, frozen=True):
+    """The .co files that both sides have: their number, and stored and uncompressed bytes."""
+
+    stems: int
+    old: int
+    new: int
+    old_uncompressed: int
+    new_uncompressed: int
+
+
+class ArchChange(Struct, frozen=True):
+    """One arch's .co bytes, what mostly changed them, and the same in a sentence."""
+
+    old: int
+    new: int
+    cause: Cause
+    shared: Shared
+    explanation: str
+
+
+class DiffResult(Result, frozen=True, kw_only=True, tag="diff"):
+    """Losses are findings. `source` is the new side, and `baseline` the old."""
+
+    baseline: str
+    gained: tuple[str, ...]
+    unpacked: Change
+    download: Change
+    archs: dict[str, ArchChange]
+    groups: tuple[GroupChange, ...]
+    files: tuple[FileChange, ...]
+
+
+class InitResult(Result, frozen=True, kw_only=True, tag="init"):
+    """`rules` is the text of the rules file."""
+
+    rules: str
+
+
+class CheckInfo(Struct, frozen=True):
+    """What a check looks for, what users see without it, and how to fix it."""
+
+    check: str
+    summary: str
+    details: str
+    symptom: str
+    fix: str
+
+
+class ExplainResult(Result, frozen=True, kw_only=True, tag="explain"):
+    """One check, or all of them."""
+
+    checks: tuple[CheckInfo, ...]

@@ -1,0 +1,94 @@
+"""One pass over a source: reads each member's facts, large ones on other threads."""
+
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+
+from sdkverify import limits
+from sdkverify.buffers import Buffer, View, sha256
+from sdkverify.errors import cause_of
+from sdkverify.model import File
+from sdkverify.scan.facts import HEAD, Interest, Reader
+from sdkverify.scan.store import Spool
+from sdkverify.sources import Member
+
+_WORTH_A_THREAD = limits.MIB
+_IN_MEMORY = 4 * limits.MIB
+
+Place = str | Buffer | None
+
+
+class MemberReader:
+    """Starts on each file as it passes. `spool` keeps the members that `retain` names."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        pool: Executor,
+        threads: int,
+        spool: Spool,
+        retain: Callable[[str], bool],
+    ) -> None:
+        self._reader, self._pool, self._threads = reader, pool, threads
+        self._spool, self._retain = spool, retain
+        self._running: deque[Future[File]] = deque()
+
+    def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
+        """The file's facts, or a promise of them, and where its bytes can be read again."""
+        interest = self._reader.interest(path)
+        if (location := member.location) is not None:
+            return self._run(member, lambda: self._from_disk(path, interest, member)), location
+        if self._retain(path):
+            kept = self._spool.append(member.content)
+            return self._run(member, lambda: self._reader.read(path, interest, kept)), kept
+
+        head = b""
+        while len(head) < HEAD and (piece := next(member.content, b"")):
+            head += piece
+        content = itertools.chain([head], member.content)
+        if not self._reader.needs_buffer(interest, head):
+            return File(path, member.size, sha256(content) if self._reader.digests else None), None
+        if member.size <= _IN_MEMORY:
+            data = b"".join(content)
+            return self._run(member, lambda: self._reader.read(path, interest, data)), None
+
+        # A PE file's tables can lie anywhere in it, so a large one goes through a temporary file.
+        spool = Spool()
+        try:
+            view = spool.append(content)
+        except BaseException:
+            spool.close()
+            raise
+        job = self._submit(lambda: self._reader.read(path, interest, view))
+        job.add_done_callback(lambda _: spool.close())
+        return job, None
+
+    def again(self, paths: list[str], member: Member) -> list[File]:
+        """The facts of one member under each of several names."""
+        interests = [(path, self._reader.interest(path)) for path in paths]
+        if member.location is not None:
+            return [self._from_disk(path, interest, member) for path, interest in interests]
+        with contextlib.closing(Spool()) as spool:
+            view = spool.append(member.content)
+            return [self._reader.read(path, interest, view) for path, interest in interests]
+
+    def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
+        return self._submit(read) if self._reader.deep or member.size >= _WORTH_A_THREAD else read()
+
+    def _submit(self, read: Callable[[], File]) -> Future[File]:
+        self._running.append(self._pool.submit(read))
+        job = self._running[-1]
+        if len(self._running) > 2 * self._threads:
+            with contextlib.suppress(Exception):  # raised again when the result is collected
+                self._running.popleft().result()
+        return job
+
+    def _from_disk(self, path: str, interest: Interest, member: Member) -> File:
+        try:
+            with open(member.location or "", "rb") as file:
+                size = file.seek(0, 2)  # a listing's size can be stale on Windows
+                return self._reader.read(path, interest, View(file, size))
+        except OSError as error:
+            return File(path, member.size, error=f"it cannot be read: {cause_of(error)}")

@@ -1,0 +1,137 @@
+"""From members' names to a tree's paths: what is unsafe, where the root is, where links lead."""
+
+import bisect
+import re
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from sdkverify import limits
+from sdkverify.errors import FormatError
+from sdkverify.model import File, Hazard
+from sdkverify.names import PREFIX_FOLDERS, folder_of, parents
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:")
+
+
+def normalise(name: str) -> str:
+    """Windows' archivers write backslashes, and Windows' tar reads them, as separators."""
+    return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
+
+
+def danger_in(name: str, in_archive: bool) -> str | None:
+    """Why a member with this name must not be written."""
+    if re.search("[\ud800-\udfff\0]", name):
+        return "its name is not valid Unicode text"
+    if not in_archive:
+        return "it has a backslash in its name" if "\\" in name else None
+    path = normalise(name)
+    if _ABSOLUTE.match(name.replace("\\", "/")) or _ABSOLUTE.match(path):
+        return "it has an absolute path"
+    return "its path has '..' in it" if ".." in path.split("/") else None
+
+
+def printable(name: str) -> str:
+    return name.encode("utf-8", "backslashreplace").decode()
+
+
+def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[str, str | None]:
+    """The prefix to take off an archive's paths, and what is wrong with a tarball's layout.
+
+    `dotted` says, for the members, whether their names start with `./`, which tar counts as a
+    component.
+    """
+    folders = {folder_of(path) for path in paths}
+    common: list[str] = []
+    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
+        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS or not parts[0]:
+            break
+        common.append(parts[0])
+    tops = {"".join(folder.lower().split("/")[len(common) :][:1]) for folder in folders}
+    root = "".join(f"{part}/" for part in common)
+    depths = {len(common) + dot for dot in dotted}
+    if is_tar and len(tops & PREFIX_FOLDERS) > 1 and depths != {1}:
+        if 0 in depths:
+            return root, "it has no leading directory"
+        return root, f"it has more than one leading component ({'./' * (True in dotted)}{root})"
+    return (f"{common[0]}/" if common and dotted != {True} else ""), None
+
+
+def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) -> list[Hazard]:
+    """Members whose folder is also a file or a link. Writing one could go through the link."""
+    verdicts: dict[str, bool] = {}
+    found = []
+    for path in paths:
+        folder = folder_of(path)
+        if folder not in verdicts:
+            verdicts[folder] = any(parent in files_and_links for parent in parents(path))
+        if verdicts[folder]:
+            found.append(Hazard(path, "a folder above it is a file or a link"))
+    return found
+
+
+class _BrokenLink(Exception):
+    pass
+
+
+class Symlinks:
+    """Replaces each symlink with the file or the files that it stands for."""
+
+    def __init__(self, files: dict[str, File], folders: set[str], links: dict[str, str]) -> None:
+        self._files, self._folders, self._links = files, folders, links
+        self._sorted = sorted([*files, *links]) if links else []
+        self._budget = limits.ENTRIES - len(files)
+
+    def expand(self) -> tuple[list[File], list[Hazard]]:
+        files, hazards = [], []
+        for link in sorted(self._links):
+            try:
+                for path, file in self._behind(link, link, ()):
+                    files.append(replace(file, path=path, link=link, origin=file.path))
+            except _BrokenLink as error:
+                target = printable(self._links[link])
+                hazards.append(Hazard(link, f"it is a link to {target}, which {error}"))
+        return files, hazards
+
+    def _resolve(self, link: str) -> str:
+        parts, rest, hops = list[str](), link.split("/"), 0
+        while rest:
+            part = rest.pop(0)
+            if part == "..":
+                if not parts:
+                    raise _BrokenLink("is outside the tree")
+                parts.pop()
+            elif (target := self._links.get("/".join([*parts, part]))) is not None:
+                target = target.replace("\\", "/")
+                if _ABSOLUTE.match(target):
+                    raise _BrokenLink("is outside the tree")
+                if (hops := hops + 1) > limits.LINK_HOPS:
+                    raise _BrokenLink("leads in a circle")
+                rest = target.split("/") + rest
+            elif part not in ("", "."):
+                parts.append(part)
+        return "/".join(parts)
+
+    def _behind(self, link: str, seen_as: str, via: tuple[str, ...]) -> list[tuple[str, File]]:
+        target = self._resolve(link)
+        if target in self._files:
+            return [(seen_as, self._files[target])]
+        if not target or link in via or len(via) > limits.LINK_HOPS:
+            raise _BrokenLink("leads in a circle")
+        start = bisect.bisect_left(self._sorted, f"{target}/")
+        inside = self._sorted[start : bisect.bisect_left(self._sorted, f"{target}0")]
+        if not inside and target not in self._folders:
+            raise _BrokenLink("does not exist")
+        self._budget -= len(inside)
+        if self._budget < 0:
+            raise FormatError(
+                f"its links stand for more files than the limit of {limits.ENTRIES:,}"
+            )
+        found = []
+        for path in inside:
+            alias = seen_as + path[len(target) :]
+            if path in self._files:
+                found.append((alias, self._files[path]))
+            else:
+                found += self._behind(path, alias, (*via, link))
+        return found

@@ -1,0 +1,63 @@
+"""Where the bytes of a scanned tree are, for the commands that go on to copy them."""
+
+import contextlib
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from sdkverify import disk
+from sdkverify.buffers import Buffer, View, chunks
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File
+
+
+class Spool:
+    """One temporary file that holds archive members. The OS removes it when it is closed."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        self._size = 0
+
+    def append(self, pieces: Iterable[bytes]) -> View:
+        with disk.failing_as("cannot write a temporary file (TMPDIR or TEMP sets their folder)"):
+            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            start = self._size
+            for piece in pieces:
+                with self._lock:
+                    file.seek(self._size)
+                    self._size += file.write(piece)
+            file.flush()
+        return View(file, self._size - start, start, self._lock)
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # after a failed write, closing fails too
+                self._file.close()
+
+
+class Store:
+    """The content of each file: a path on disk, a stretch of the spool, or new bytes."""
+
+    def __init__(self) -> None:
+        self.spool = Spool()
+        self.places: dict[str, str | Buffer] = {}
+
+    def close(self) -> None:
+        self.spool.close()
+
+    def read(self, file: File) -> Iterator[bytes]:
+        """Exactly the bytes that `file.size` promises."""
+        place = self.places[file.path]
+        if not isinstance(place, str):
+            yield from chunks(place)
+            return
+        with disk.failing_as(f"cannot read {file.path}"), open(place, "rb") as stream:
+            yield from chunks(View(stream, file.size))
+            if stream.read(1):
+                raise changed(file.path)
+
+
+def changed(path: str) -> SdkVerifyError:
+    return SdkVerifyError(f"{path} changed after it was checked; nothing was written")

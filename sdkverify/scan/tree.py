@@ -1,0 +1,164 @@
+"""Assembles a source's members into an Inventory."""
+
+import contextlib
+from collections import defaultdict
+from concurrent.futures import Future
+
+from msgspec.structs import replace
+
+from sdkverify import limits
+from sdkverify.errors import FormatError
+from sdkverify.model import File, Hazard, Inventory
+from sdkverify.names import parents
+from sdkverify.parallel import Progress
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.members import MemberReader, Place
+from sdkverify.scan.paths import (
+    Symlinks,
+    blocked_by_a_file,
+    danger_in,
+    find_root,
+    normalise,
+    printable,
+)
+from sdkverify.scan.store import Store
+from sdkverify.sources import Member, Source
+
+
+def _result(file: File | Future[File]) -> File:
+    return file if isinstance(file, File) else file.result()
+
+
+class TreeBuilder:
+    """Until the root is known, paths keep the archive's leading directory. A `File` in `_files`
+    has the path of the member that held its bytes, which for a hard link is not its key."""
+
+    def __init__(self, source: Source, reader: Reader, members: MemberReader) -> None:
+        self._source, self._reader, self._members = source, reader, members
+        self._in_archive = source.kind in ("tar", "zip")
+        self._files: dict[str, File | Future[File]] = {}
+        self._places: dict[str, Place] = {}
+        self._links: dict[str, str] = {}
+        self._folders: set[str] = set()
+        self._hazards: list[Hazard] = []
+        self._dotted: set[bool] = set()
+
+    def build(self, name: str, store: Store | None, progress: Progress) -> Inventory:
+        entries = size = name_lengths = 0
+        with contextlib.closing(self._source.members()) as members:
+            for member in members:
+                entries, size = entries + 1, size + member.size
+                name_lengths += len(member.name) + len(member.target)
+                _enforce_limits(member, entries, size, name_lengths)
+                self._add(member, keep_place=store is not None)
+                progress("Reading", size, 0)
+
+        taken = self._files.keys() | self._links.keys()
+        for hazard in blocked_by_a_file([*taken, *self._folders], taken):
+            self._hazards.append(hazard)
+            self._forget(hazard.path)
+        for path in self._folders & taken:
+            self._hazards.append(Hazard(path, "it is in the archive as a folder and as a file"))
+        root, fault = "", None
+        if self._in_archive:
+            root, fault = find_root(taken, self._dotted, self._source.kind == "tar")
+
+        held_by = {path[len(root) :]: _result(f).path for path, f in self._files.items()}
+        files = {path: self._moved(root + path, path) for path in held_by}
+        folders = {path[len(root) :] for path in self._folders - taken if path.startswith(root)}
+        links = {path[len(root) :]: target for path, target in self._links.items()}
+        linked, broken = Symlinks(files, folders, links).expand()
+        for file in linked:
+            files[file.path], held_by[file.path] = file, held_by[file.origin or ""]
+        if store:
+            places = ((f.path, self._places[root + (f.origin or f.path)]) for f in files.values())
+            store.places.update((path, place) for path, place in places if place is not None)
+        self._read_again(files, held_by, root)
+
+        hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
+        filled = (
+            {parent for path in (*files, *folders) for parent in parents(path)} if folders else ()
+        )
+        return Inventory(
+            files=tuple(files[path] for path in sorted(files)),
+            empty_folders=tuple(sorted(folders.difference(filled))),
+            hazards=tuple(sorted(hazards, key=lambda hazard: (hazard.path, hazard.reason))),
+            kind=self._source.kind,
+            name=name,
+            download_size=self._source.download_size,
+            layout_fault=fault,
+        )
+
+    def _moved(self, key: str, path: str) -> File:
+        return replace(_result(self._files.pop(key)), path=path)
+
+    def _forget(self, path: str) -> None:
+        self._files.pop(path, None)
+        self._links.pop(path, None)
+        self._folders.discard(path)
+
+    def _add(self, member: Member, keep_place: bool) -> None:
+        path = normalise(member.name)
+        if danger := danger_in(member.name, self._in_archive):
+            self._hazards.append(Hazard(printable(member.name), danger))
+            return
+        if member.kind == "folder":
+            self._folders.update(filter(None, [path]))
+            return
+        if member.kind == "special" or not path:
+            reason = "it is a device, a pipe or a socket" if path else "it has no name"
+            self._hazards.append(Hazard(path or ".", reason))
+            return
+        self._dotted.add(member.name.startswith(("./", ".\\")))
+        if path in self._files or path in self._links:  # the last one wins, as with tar
+            self._hazards.append(Hazard(path, "it is in the archive more than once"))
+        target = normalise(member.target)
+        if member.kind == "file":
+            self._links.pop(path, None)
+            self._files[path], place = self._members.start(path, member)
+            if keep_place:
+                self._places[path] = place
+        elif member.kind == "symlink" or target in self._links:
+            self._files.pop(path, None)
+            self._links[path] = member.target if member.kind == "symlink" else self._links[target]
+        elif target in self._files and not danger_in(member.target, True):
+            self._links.pop(path, None)
+            self._files[path] = self._files[target]
+            if keep_place:
+                self._places[path] = self._places[target]
+        else:
+            reason = f"it is a hard link to {printable(member.target)}, which is no earlier member"
+            self._hazards.append(Hazard(path, reason))
+
+    def _read_again(self, files: dict[str, File], held_by: dict[str, str], root: str) -> None:
+        """A link can give bytes a name that asks for other facts than their first name did.
+        Only then is the source read more than once."""
+        wanted = defaultdict(list)
+        for path, member_path in held_by.items():
+            alias = root + path
+            if alias != member_path and (
+                self._reader.interest(alias) != self._reader.interest(member_path)
+            ):
+                wanted[member_path].append(path)
+        if not wanted:
+            return
+        with contextlib.closing(self._source.members()) as members:
+            for member in members:
+                paths = wanted.get(normalise(member.name)) if member.kind == "file" else None
+                if paths:
+                    aliases = [root + path for path in paths]
+                    for path, new in zip(paths, self._members.again(aliases, member), strict=True):
+                        old = files[path]
+                        files[path] = replace(new, path=path, link=old.link, origin=old.origin)
+
+
+def _enforce_limits(member: Member, entries: int, size: int, name_lengths: int) -> None:
+    for what, value, limit in (
+        ("the number of entries", entries, limits.ENTRIES),
+        ("the unpacked size", size, limits.TREE_BYTES),
+        ("the size of a file", abs(member.size), limits.FILE_BYTES),
+        ("the length of a name", max(len(member.name), len(member.target)), limits.NAME_LENGTH),
+        ("the length of all names", name_lengths, limits.ALL_NAMES_LENGTH),
+    ):
+        if value > limit:
+            raise FormatError(f"{what} is over the limit of {limit:,}, at {member.name[:200]}")

@@ -1,0 +1,115 @@
+"""Sorts Tensile's files, by their names, into one set for each folder and arch."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from sdkverify.archs import arch_in
+from sdkverify.model import File, Inventory
+from sdkverify.names import folder_of, join, name_of
+
+Part = Literal["master", "mapping", "index", "code", "other"]
+
+# The libraries that cannot work without Tensile data beside them.
+TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
+
+_ARCH_FOLDER = re.compile(r"gfx[\w+-]+", re.IGNORECASE)
+_NAME = re.compile(
+    r"""
+      (?P<mapping>tensilelitelibrary_.*mapping\.dat(?:\.zlib)?)
+    | (?P<master>tensilelibrary(?:_lazy)?(?:_gfx[^_.]+)?\.(?:dat|dat\.zlib|yaml))
+    | (?P<other>tensilelibrary_lazy_.*)
+    | (?P<index>tensilelibrary_.*)\.(?:dat|dat\.zlib|yaml)
+    | (?P<code>tensilelibrary_.*?)(?:-xnack[+-])?\.(?:co|hsaco)
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+class TensileFile(NamedTuple):
+    """A file in a Tensile folder. `arch` is None for one that all archs share, and `shard` is
+    the name that a master would call it by."""
+
+    file: File
+    library: str
+    root: str
+    part: Part
+    arch: str | None
+    shard: str
+
+
+@dataclass
+class TensileSet:
+    """What one arch of one library loads from one folder."""
+
+    library: str
+    root: str
+    folder: str
+    arch: str
+    master: File | None = None
+    files: list[TensileFile] = field(default_factory=list)
+
+    @property
+    def master_path(self) -> str:
+        if self.master:
+            return self.master.path
+        return join(self.folder, f"TensileLibrary_lazy_{self.arch}.dat")
+
+
+def is_index(path: str) -> bool:
+    """Whether this is a master or a mapping, which a trim may rewrite."""
+    found = _NAME.fullmatch(name_of(path))
+    return found is not None and found.lastgroup in ("master", "mapping")
+
+
+def stem_of(shard: str) -> str:
+    """A shard's name without its arch, in lower case."""
+    return re.sub(r"_gfx[^_]+$", "", shard.lower())
+
+
+def root_of(folder: str) -> str:
+    """The library folder: the folder itself, or the one above a per-arch folder."""
+    return folder_of(folder) if _ARCH_FOLDER.fullmatch(name_of(folder)) else folder
+
+
+def _library_at(root: str) -> str:
+    *_, above, name = ["", "", *root.lower().split("/")]
+    return (above if name == "library" else name) or "tensile"
+
+
+def tensile_files(inventory: Inventory) -> list[TensileFile]:
+    """Every file in a folder that holds Tensile data."""
+    matches = {f.path: found for f in inventory.files if (found := _NAME.fullmatch(f.name))}
+    roots = {root_of(folder_of(path)) for path in matches}
+    found_files = []
+    for file in inventory.files if roots else ():
+        folder = folder_of(file.path)
+        if (root := root_of(folder)) not in roots:
+            continue
+        match = matches.get(file.path)
+        part: Part = match.lastgroup if match else "other"  # type: ignore[assignment]
+        shard = match[part] if match and part in ("index", "code") else ""
+        arch = arch_in(file.name) or (arch_in(name_of(folder)) if folder != root else None)
+        found_files.append(TensileFile(file, _library_at(root), root, part, arch, shard))
+    return found_files
+
+
+def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
+    by_place = defaultdict(list)
+    for entry in files:
+        by_place[folder_of(entry.file.path), entry.arch].append(entry)
+
+    def masters(entries: list[TensileFile]) -> list[File]:
+        """The lazy master first, and .dat.zlib before .dat, as the loaders try them."""
+        found = [entry.file for entry in entries if entry.part == "master"]
+        return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), not f.name.endswith("b")))
+
+    sets = []
+    for (folder, arch), entries in by_place.items():
+        if arch and any(entry.part != "other" for entry in entries):
+            master = next(iter(masters(entries) or masters(by_place.get((folder, None), []))), None)
+            sets.append(
+                TensileSet(entries[0].library, entries[0].root, folder, arch, master, entries)
+            )
+    return sets

@@ -1,0 +1,1 @@
+"""Plans a trim, and writes it."""
