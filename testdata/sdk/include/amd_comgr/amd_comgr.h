@@ -1,0 +1,1 @@
+/* stands in for amd_comgr/amd_comgr.h */

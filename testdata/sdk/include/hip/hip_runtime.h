@@ -1,0 +1,1 @@
+/* stands in for hip/hip_runtime.h */

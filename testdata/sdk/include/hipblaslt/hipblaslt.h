@@ -1,0 +1,1 @@
+/* stands in for hipblaslt/hipblaslt.h */

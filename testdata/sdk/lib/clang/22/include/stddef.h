@@ -1,0 +1,1 @@
+/* stands in for clang's stddef.h */
