@@ -31,6 +31,7 @@ SHARDS = [
 COMGR = "amd_comgr0716.dll"
 HIP_API = ["hipMalloc", "hipFree", "__hipRegisterFatBinary", "__hipUnregisterFatBinary"]
 HIP_API += ["__hipRegisterFunction", "__hipPopCallConfiguration", "hipLaunchKernel"]
+DEVICE = ["-target", "amdgcn-amd-amdhsa", "-nogpulib"]
 WINDOWS = {"x64": "x86_64-pc-windows-msvc", "x86": "i686-pc-windows-msvc"}
 
 HIP_SOURCE = """
@@ -52,10 +53,12 @@ def save(path, content):
 
 def code_object(arch, kernels):
     """clang 22 does not know gfx1170, so that one is gfx1150 code with another processor byte."""
-    source = (f"kernel void gemm{k}(global int *c) {{ c[{k}] *= {k + 3}; }}" for k in range(kernels))
+    source = (
+        f"kernel void gemm{k}(global int *c) {{ c[{k}] *= {k + 3}; }}" for k in range(kernels)
+    )
     save(Path("k.cl"), "\n".join(source))
     cpu = "gfx1150" if arch == "gfx1170" else arch
-    tool("clang-22", "-target", "amdgcn-amd-amdhsa", f"-mcpu={cpu}", "-nogpulib", "-O2", "k.cl", "-o", "k.co")  # fmt: skip
+    tool("clang-22", *DEVICE, f"-mcpu={cpu}", "-O2", "k.cl", "-o", "k.co")
     code = bytearray(Path("k.co").read_bytes())
     if arch == "gfx1170":
         code[48] = 0x5D
@@ -106,9 +109,10 @@ def link(path, exports=(), imports=None, strings=(), implib=None, extra=(), mach
     save(Path("m.def"), "\n".join(["EXPORTS", *exports]))
     for output in filter(None, (path, implib)):
         output.parent.mkdir(parents=True, exist_ok=True)
+    kind = ["/entry:start", "/subsystem:console"] if path.suffix == ".exe" else ["/dll", "/noentry"]
     tool(
         "lld-link-22", "m.o", *(import_library(*item, machine) for item in imports.items()), *extra,
-        *(["/entry:start", "/subsystem:console"] if path.suffix == ".exe" else ["/dll", "/noentry"]),
+        *kind,
         "/def:m.def", "/nodefaultlib", "/opt:noref", "/brepro", "/safeseh:no", "/ignore:4210",
         f"/implib:{implib or 'unused.lib'}", f"/out:{path}",
     )  # fmt: skip
@@ -145,7 +149,10 @@ def tensile(arch):
         save(SDK / "bin/hipblaslt/library" / arch / name, value)
 
     def rows(*libraries, kind="Problem"):
-        return {"type": kind, "rows": [{"predicate": {"type": "TruePred"}, "library": x} for x in libraries]}
+        return {
+            "type": kind,
+            "rows": [{"predicate": {"type": "TruePred"}, "library": x} for x in libraries],
+        }
 
     shards = [f"{stem}_{arch}" for stem in SHARDS]
     for number, shard in enumerate(shards):
@@ -153,13 +160,22 @@ def tensile(arch):
         index = {"solutions": [{"index": number}], "library": {"type": "Single", "index": number}}
         put(f"{shard}.dat", msgspec.msgpack.encode(index))
     operations = {
-        operation: rows(*(rows({"type": "Placeholder", "value": s}) for s in shards if operation in s))
+        operation: rows(
+            *(rows({"type": "Placeholder", "value": s}) for s in shards if operation in s)
+        )
         for operation in (f"Contraction_l_{a}_Bljk_Cijk_Dijk" for a in ("Ailk", "Alik"))
     }
-    problems = {"type": "ProblemMap", "property": {"type": "OperationIdentifier"}, "map": operations}
+    problems = {
+        "type": "ProblemMap",
+        "property": {"type": "OperationIdentifier"},
+        "map": operations,
+    }
     master = {"solutions": [], "library": rows(problems, kind="Hardware")}
     put(f"TensileLibrary_lazy_{arch}.dat", msgspec.msgpack.encode(master))
-    put(f"TensileLiteLibrary_lazy_{arch}_Mapping.dat", msgspec.msgpack.encode(dict(enumerate(shards))))
+    put(
+        f"TensileLiteLibrary_lazy_{arch}_Mapping.dat",
+        msgspec.msgpack.encode(dict(enumerate(shards))),
+    )
     put(f"Kernels.so-000-{arch}.hsaco", code_object(arch, 1))
 
 
@@ -175,7 +191,8 @@ def cmake_package(package, target, dll, config=""):
         include(CMakePackageConfigHelpers)
         set(CMAKE_IMPORT_LIBRARY_SUFFIX .lib)
         add_library({target} SHARED empty.c)
-        set_target_properties({target} PROPERTIES PREFIX "" IMPORT_PREFIX "" RUNTIME_OUTPUT_NAME {dll})
+        set_target_properties({target} PROPERTIES PREFIX "" IMPORT_PREFIX ""
+            RUNTIME_OUTPUT_NAME {dll})
         install(TARGETS {target} EXPORT {package}-targets INCLUDES DESTINATION include)
         set(to DESTINATION lib/cmake/{package} COMPONENT cmake)
         install(EXPORT {package}-targets NAMESPACE {package}:: ${{to}})
@@ -186,7 +203,7 @@ def cmake_package(package, target, dll, config=""):
         """,
     )
     tool(
-        "cmake", "-S", package, "-B", f"{package}/b", "--log-level=ERROR", "-DCMAKE_BUILD_TYPE=Release",
+        "cmake", "-S", package, "-B", f"{package}/b", "-DCMAKE_BUILD_TYPE=Release",
         "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=cc", "-DCMAKE_C_COMPILER_FORCED=1",
     )  # fmt: skip
     tool("cmake", "--install", f"{package}/b", "--component", "cmake", "--prefix", SDK)
@@ -195,13 +212,16 @@ def cmake_package(package, target, dll, config=""):
 def text_files():
     version = {"MAJOR": 7, "MINOR": 16, "PATCH": 0}.items()
     save(SDK / "bin/.hipVersion", "".join(f"HIP_VERSION_{k}={v}\r\n" for k, v in version))
-    save(SDK / "include/hip/hip_version.h", "".join(f"#define HIP_VERSION_{k} {v}\n" for k, v in version))
+    save(
+        SDK / "include/hip/hip_version.h",
+        "".join(f"#define HIP_VERSION_{k} {v}\n" for k, v in version),
+    )
     for header in ("hip/hip_runtime", "amd_comgr/amd_comgr", "hipblaslt/hipblaslt"):
         save(SDK / f"include/{header}.h", f"/* stands in for {header}.h */\n")
     save(SDK / "lib/clang/22/include/stddef.h", "/* stands in for clang's stddef.h */\n")
     save(SDK / "share/doc/hip/LICENSE.md", "Stands in for the licence.\n")
     save(Path("ocml.cl"), "int __ocml_same(int x) { return x; }")
-    tool("clang-22", "-target", "amdgcn-amd-amdhsa", "-nogpulib", "-emit-llvm", "-c", "ocml.cl")
+    tool("clang-22", *DEVICE, "-emit-llvm", "-c", "ocml.cl")
     save(SDK / "amdgcn/bitcode/ocml.bc", Path("ocml.bc").read_bytes())
     hipcc = 'if(WIN32)\n  set_and_check(hip_HIPCC_EXECUTABLE "@PACKAGE_BIN@/hipcc.exe")\nendif()'
     cmake_package("hip", "amdhip64", "amdhip64_7", hipcc)
@@ -225,8 +245,16 @@ def parts():
 
     objects = hip_objects("x86_64-linux-gnu", [plain, bundle(["gfx942"], 1)])
     tool("ld.lld-22", "-shared", "-s", *objects, "-o", PARTS / "libfat.so")
-    tool("clang-22", "-target", "x86_64-linux-gnu", "-c", save(Path("main.c"), "void _start(void) {}"))
-    tool("ld.lld-22", "-pie", "-s", "--dynamic-linker=/lib/ld.so", "main.o", "-o", PARTS / "program")
+    tool(
+        "clang-22",
+        "-target",
+        "x86_64-linux-gnu",
+        "-c",
+        save(Path("main.c"), "void _start(void) {}"),
+    )
+    tool(
+        "ld.lld-22", "-pie", "-s", "--dynamic-linker=/lib/ld.so", "main.o", "-o", PARTS / "program"
+    )
     link(
         PARTS / "varied.dll",
         ["named", "hidden @7 NONAME", "forwarded = other.target"],

@@ -122,7 +122,7 @@ def dll_symbol(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         if lacking := _not_exported(module, needs):
             symbols = names.some(sorted(set().union(*lacking.values())))
             if module.exports_complete:
-                message = f"{CHAIN} imports {symbols}, which this DLL does not export"
+                message = f"{CHAIN} needs {symbols}, which this DLL does not export"
                 yield Problem(path, message, needed_by=lacking)
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"

@@ -7,36 +7,23 @@ from collections.abc import Iterator
 from sdkverify.report.document import Findings, Lines, Report, Table, finding_lines, inert, visible
 from sdkverify.results import Finding
 
-WIDTH = 100
-
+_WIDTH = 100
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "36", "waived": "2", "title": "1"}
 _INDENT = " " * 7
 _NARROWEST = 36  # a column of names is not shortened below this; the table is split instead
+_HALF = "\0"  # goes before each double-width character during layout, so that length is width
 
 
-def _width(text: str) -> int:
-    wide = 0 if text.isascii() else sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide
-
-
-def _fitting(text: str, width: int) -> int:
-    """How many of the first characters fit."""
-    count = min(len(text), width)
-    while _width(text[:count]) > width:
-        count -= 1
-    return count
-
-
-def _wrap(text: str, first: str = "", rest: str = "  ") -> Iterator[str]:
+def _wrap(text: str, first: str, rest: str) -> Iterator[str]:
     """Break at a space, else after a slash, else anywhere, so that nothing is lost."""
     indent = first
-    while _width(indent + text) > WIDTH:
-        head = text[: _fitting(text, WIDTH - len(indent))]
+    while len(indent + text) > _WIDTH:
+        head = text[: _WIDTH - len(indent)].rstrip(_HALF)
         cut = head.rfind(" ") + 1
-        if not cut or _width(rest + text[cut:].partition(" ")[0]) > WIDTH:
+        if not cut or len(rest + text[cut:].partition(" ")[0]) > _WIDTH:
             cut = max(cut, head.rfind("/") + 1) or len(head)
         yield indent + text[:cut].rstrip()
-        text, indent = text[cut:], rest
+        text, indent = inert(text[cut:]), rest
     yield indent + text
 
 
@@ -47,13 +34,12 @@ def _shorten(text: str, width: int) -> str:
         (r"^.*/(?=.)(\.\.\.)?", ".../"),
         (r"Contraction_l_|Cijk_Dijk_", ""),
     ):
-        if _width(text) > width:
+        if len(text) > width:
             text = re.sub(pattern, stand_in, text)
-    if _width(text) <= width:
+    if len(text) <= width:
         return text
-    head = (width - 3) // 3
-    tail = _fitting(text[::-1], width - 3 - head)
-    return f"{text[: _fitting(text, head)]}...{text[len(text) - tail :]}"
+    head = width // 3
+    return f"{text[:head]}...{text[head + 4 - width :]}"
 
 
 class _Writer:
@@ -62,21 +48,21 @@ class _Writer:
 
     def plain(self, text: str) -> str:
         """Escaped before the layout, so that the escapes count towards the width."""
-        encoded = visible(text).encode(self._encoding, "backslashreplace")
-        return encoded.decode(self._encoding).replace("##[", "## [")
+        text = visible(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
+        if not text.isascii():
+            text = "".join(_HALF * (unicodedata.east_asian_width(c) in "WF") + c for c in text)
+        return inert(text)
 
     def paint(self, text: str, style: str) -> str:
         return f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if self._colour else text
 
     def lines(self, text: str, first: str = "", rest: str = "  ") -> list[str]:
-        wrapped = list(_wrap(self.plain(text), first, rest))
-        return [inert(line)[:WIDTH] if line.lstrip().startswith("::") else line for line in wrapped]
+        return list(_wrap(self.plain(text), first, rest))
 
     def finding(self, finding: Finding) -> Iterator[str]:
-        heading, *more = self.lines(
-            f"{finding.severity}  {finding.check}  {finding.path}", "", _INDENT
-        )
-        yield self.paint(finding.severity, finding.severity) + heading[len(finding.severity) :]
+        severity = finding.severity
+        heading, *more = self.lines(f"{severity}  {finding.check}  {finding.path}", "", _INDENT)
+        yield self.paint(severity, severity) + heading[len(severity) :]
         yield from more
         for line in finding_lines(finding, 5):
             yield from self.lines(line, _INDENT, _INDENT)
@@ -86,23 +72,17 @@ class _Writer:
             yield self.paint(table.title, "title")
         rows = [[self.plain(cell) for cell in row] for row in (table.headers, *table.rows)]
         # tabulate gives a header two spare columns, and puts two between columns.
-        widths = [max(_width(c[0]) + 2, *map(_width, c)) + 2 for c in zip(*rows, strict=True)]
+        widths = [max(len(c[0]) + 2, *map(len, c)) + 2 for c in zip(*rows, strict=True)]
         shown = [i for i in range(len(widths)) if any(row[i] for row in rows)]
-        while (over := sum(widths[i] for i in shown) - 2 - WIDTH) > 0:
-            widest = max(shown, key=widths.__getitem__)
-            if widths[widest] <= _NARROWEST:
-                break
-            widths[widest] -= min(over, 4, widths[widest] - _NARROWEST)
+        while sum(widths[i] for i in shown) - 2 > _WIDTH and max(widths) > _NARROWEST:
+            widths[widths.index(max(widths))] -= 1
         parts = [shown[:1]]
         for column in shown[1:]:
-            if sum(widths[i] for i in parts[-1]) + widths[column] - 2 > WIDTH:
+            if sum(widths[i] for i in parts[-1]) + widths[column] - 2 > _WIDTH:
                 parts.append(shown[:1])
             parts[-1].append(column)
         for number, columns in enumerate(parts):
-            cells = [
-                [inert(_shorten(row[i], widths[i] - 2 - row[i].startswith("::"))) for i in columns]
-                for row in rows
-            ]
+            cells = [[_shorten(row[i], widths[i] - 2) for i in columns] for row in rows]
             yield from [""] * bool(number)
             yield from self._draw(cells, [table.align[i] for i in columns])
 
@@ -128,4 +108,4 @@ def render_text(report: Report, encoding: str = "utf-8", colour: bool = False) -
             paragraphs += (list(writer.finding(finding)) for finding in block.findings)
     if report.footer:
         paragraphs.append(writer.lines(report.footer))
-    return "\n\n".join("\n".join(lines) for lines in paragraphs) + "\n"
+    return "\n\n".join("\n".join(lines) for lines in paragraphs).replace(_HALF, "") + "\n"

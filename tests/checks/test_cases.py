@@ -1,0 +1,48 @@
+import pytest
+
+import sdkverify
+from sdkverify.checks import CHECKS
+from tests.checks.cases import FAULTS, LOOK_ALIKES
+from tests.support.tree import rules, summary
+
+TESTED_ELSEWHERE = {
+    *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
+    *("tensile-rewritten", "capability-lost"),  # tests/trimming, tests/diffing
+}
+
+
+def verify_everywhere(case, sdk):
+    """Verify a case as a directory, a tarball and a zip, which must agree."""
+    case.change(sdk)
+    options = {"rules": case.rules and rules(case.rules), "deep": case.deep}
+    first, *others = (
+        sdkverify.verify(s, **options) for s in (sdk.directory(), sdk.tar(), sdk.zip())
+    )
+    for other in others:
+        assert (other.findings, other.examined) == (first.findings, first.examined)
+    return first
+
+
+def name(case):
+    return f"{case.check}: {case.name}"
+
+
+@pytest.mark.parametrize("case", FAULTS, ids=name)
+def test_fault_is_caught(case, sdk):
+    result = verify_everywhere(case, sdk)
+    found = [f for f in result.findings if (f.check, f.path) == (case.check, case.path)]
+    assert [f.severity for f in found] == [case.severity], result.findings
+    assert result.ok == (case.severity != "error")
+    assert {check for check, _ in summary(result)} <= {case.check, "stray-file", *case.also.split()}
+    assert "\0" not in found[0].message
+    assert case.severity == "note" or (found[0].fix and found[0].symptom)
+
+
+@pytest.mark.parametrize("case", LOOK_ALIKES, ids=name)
+def test_look_alike_passes(case, sdk):
+    assert summary(verify_everywhere(case, sdk)) == set()
+
+
+def test_every_check_fires_and_has_a_look_alike():
+    assert {case.check for case in FAULTS} == CHECKS.keys() - TESTED_ELSEWHERE
+    assert {case.check for case in LOOK_ALIKES} == CHECKS.keys() - TESTED_ELSEWHERE

@@ -1,0 +1,81 @@
+"""One function for each parser. Whatever the bytes, it returns or raises our own error."""
+
+import contextlib
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+import sdkverify
+from sdkverify.checks import CHECKS, run_checks
+from sdkverify.errors import FormatError
+from sdkverify.formats import tensile
+from sdkverify.manifest import decode_manifest, encode_manifest
+from sdkverify.model import Inventory
+from sdkverify.policy import Rules
+from sdkverify.report import render
+from sdkverify.rules_file import load_rules
+from sdkverify.scan.facts import Reader
+from sdkverify.sdk import Sdk
+
+
+class _Inline(ThreadPoolExecutor):
+    """Keeps a deep read on the fuzzer's own thread."""
+
+    def map(self, function, items):
+        return map(function, items)
+
+
+def scanned_as(*paths, deep=False):
+    """Scan the bytes under these names, check the result, and store and load its manifest."""
+    reader = Reader(digests=True, deep=_Inline() if deep else None)
+
+    def target(data):
+        files = tuple(reader.read(path, reader.interest(path), data) for path in sorted(paths))
+        run_checks(Sdk(Inventory(files), Rules()))
+        assert decode_manifest(encode_manifest(Inventory(files), "a", 0, "0")).files == files
+
+    return target
+
+
+def on_disk(read):
+    def target(data):
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(sdkverify.SdkVerifyError):
+            with open(path := os.path.join(folder, "input"), "wb") as file:
+                file.write(data)
+            read(path)
+
+    return target
+
+
+def index(data):
+    scanned_as(
+        "TensileLibrary_lazy_gfx1151.dat",
+        "TensileLiteLibrary_lazy_Mapping.dat",
+        "TensileLibrary_a.dat.zlib",
+    )(data)
+    with contextlib.suppress(FormatError):
+        kept = tensile.read_index(data, False).shards[::2]
+        assert (
+            tensile.read_index(tensile.rewrite_index(data, False, kept.__contains__), False).shards
+            == kept
+        )
+
+
+TARGETS = {
+    "bundle": scanned_as("k_gfx1151.co"),
+    "deep": scanned_as("k.co", deep=True),
+    "elf": scanned_as("lib.so"),
+    "pe": scanned_as("bin/amdhip64_7.dll"),
+    "import_library": scanned_as("a.lib"),
+    "tensile": index,
+    "kpack": scanned_as("a.kpack", "a.kpm"),
+    "cmake": scanned_as("lib/cmake/a/a-config.cmake"),
+    "text": scanned_as("a.bat", "a.pc", "bin/.hipVersion"),
+    "archive": on_disk(lambda path: render(sdkverify.verify(path))),
+    "rules": on_disk(lambda path: load_rules(path, CHECKS)),
+    "manifest": on_disk(
+        lambda path: [
+            render(r, "html") for r in (sdkverify.inspect(path), sdkverify.diff(path, path))
+        ]
+    ),
+}
