@@ -1,0 +1,101 @@
+"""The manual's examples run as written."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sdkverify
+from sdkverify.checks import CHECKS, registry
+from sdkverify.rules_file import load_rules
+from tests.support.judges import judge
+from tests.support.tree import ROOT, SDK, Tree, rules, summary
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def assert_prints(cli, command, expected):
+    """`...` stands for any lines. A compressed size may differ between versions of zlib-ng."""
+    code, out, err = cli(*shlex.split(command))
+    assert (code, err) == (int("error" in expected), ""), command
+    out, expected = (re.sub(r"into [\d.]+", "", t.replace("\\", "/")) for t in (out, expected))
+    pattern = "(?s:.*)".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", expected)))
+    assert re.fullmatch(pattern, out), f"{command}\n{out}"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_clone(_plain_environment):
+    shutil.copytree(SDK, "testdata/sdk")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
+def test_console_examples(page, cli):
+    examples = re.split(r"(?m)^\$ sdkverify ", "".join(blocks(page, "console")))[1:]
+    assert examples
+    for example in examples:
+        command, _, expected = example.partition("\n")
+        assert_prints(cli, command, expected)
+
+
+def test_first_screen(cli):
+    command = blocks("README.md", "sh")[0].partition("bin/sdkverify ")[2]
+    assert_prints(cli, command, blocks("README.md", "text")[0])
+
+
+def test_rules_examples():
+    everything, waivers = blocks("docs/rules.md", "toml")
+    assert sdkverify.pack(SDK, rules=rules(everything), strict=True).ok
+    assert len(load_rules(rules(waivers), CHECKS).waive) == 2
+
+
+def test_api_example(capsys):
+    exec(*blocks("docs/api.md", "python"), {})
+    assert "error arch-missing" in capsys.readouterr().out
+
+
+def test_adding_a_check(sdk):
+    try:
+        exec(*blocks("docs/architecture.md", "python"), {})
+        assert summary(sdkverify.verify(sdk.put("a.pdb", "").tar())) == {("debug-symbols", "a.pdb")}
+        assert sdkverify.explain("debug-symbols").checks[0].fix == "drop *.pdb"
+    finally:
+        registry.CHECKS.pop("debug-symbols", None)
+
+
+def test_generated_pages_are_not_stale():
+    for name, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text(encoding="utf-8") == text, "run docs/generate.py"
+
+
+def test_every_check_and_function_is_documented():
+    assert all(c.summary and c.symptom and c.fix for c in sdkverify.explain().checks)
+    assert all(getattr(sdkverify, name).__doc__ for name in sdkverify.__all__)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+@pytest.mark.judge
+def test_workflows_pass_actionlint():
+    Path("release.yml").write_text(*blocks("docs/ci.md", "yaml"))
+    assert judge("actionlint")("release.yml", *ROOT.glob(".github/workflows/*.yml")) == ""
+
+
+@pytest.mark.judge
+def test_cmake_example():
+    cmake, archive = judge("cmake"), sdkverify.pack(SDK, rules="hip-ep").archive
+    project = Tree().put("CMakeLists.txt", *blocks("docs/ci.md", "cmake")).directory()
+    url = Path(archive.path).absolute().as_uri()
+    cmake("-S", project, "-B", "b", f"-DROCM_URL={url}", f"-DROCM_SHA256={archive.sha256}")
+    assert Tree.read("b/_deps/rocm-src") == Tree.unpack(archive.path)
