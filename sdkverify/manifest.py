@@ -38,10 +38,10 @@ def decode_manifest(data: bytes) -> Inventory:
     """Raises ValueError with the cause."""
     text = decode_text(data)
     try:
-        schema = msgspec.json.decode(text, type=_Versioned).schema
+        schema = msgspec.json.decode(text, type=_Versioned, strict=False).schema
         if schema != SCHEMA:
             raise ValueError(f"it has schema {schema}, and this release reads {SCHEMA}; upgrade")
-        manifest = msgspec.json.decode(text, type=Manifest)
+        manifest = msgspec.json.decode(text, type=Manifest, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     files = {file.path: file for file in manifest.files}

@@ -37,7 +37,7 @@ def to_finding(check: str, problem: Problem) -> Finding:
     return Finding(
         check=check,
         severity=problem.severity,
-        path=problem.path,
+        path=str(problem.path),  # it may be a Glob, which JSON cannot encode
         paths=tuple(sorted(set(problem.paths))),
         needed_by=tuple(sorted(set(problem.needed_by))),
         message=problem.message,

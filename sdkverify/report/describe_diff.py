@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sdkverify.names import count, group_of, name_of, some
 from sdkverify.report.document import Block, Lines, Table, Tile, Treemap
-from sdkverify.results import DiffResult, FileChange, GroupChange
+from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange
 from sdkverify.sizes import format_change, format_size
 
 _GROUPS, _FILES, _TILES = 8, 15, 12
@@ -38,11 +38,10 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
     yield Lines(list(_causes(result)) if result.files else ["No file differs."])
     if not result.files:
         return
-    rows = [
-        [*_cells(arch, row.old, row.new), str(row.shared.stems), row.cause]
-        for arch, row in result.archs.items()
-    ]
-    yield Table(".co files by arch", ["arch", *_HEADERS, "shared", "cause"], "lrrrrl", rows, True)
+    headers = ["arch", *_HEADERS, "shared", "stored", "raw", "cause"]
+    rows = [_arch_row(arch, change) for arch, change in result.archs.items()]
+    title = ".co files by arch, and how the shared stems changed as stored and uncompressed"
+    yield Table(title, headers, "lrrrrrrl", rows, True)
     by_group = defaultdict(list)
     for file in result.files:
         by_group[group_of(file.path)].append(file)
@@ -51,11 +50,19 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
         [_group_tile(group, by_group[group.path]) for group in result.groups],
     )
     groups = [(group.path, group.old_size, group.new_size) for group in result.groups]
-    yield Table("Groups", ["folder", *_HEADERS], "lrrr", _folded(groups, _GROUPS, "group"), True)
+    changed = min(sum(old != new for _, old, new in groups), _GROUPS)
+    yield Table("Groups", ["folder", *_HEADERS], "lrrr", _folded(groups, changed, "group"), True)
     files = [(_label(file), file.old_size, file.new_size) for file in result.files]
     yield Table(
         "Files that differ", ["file", *_HEADERS], "lrrr", _folded(files, _FILES, "file"), True
     )
+
+
+def _arch_row(arch: str, change: ArchChange) -> list[str]:
+    shared = change.shared
+    sides = ((shared.old, shared.new), (shared.old_uncompressed, shared.new_uncompressed))
+    drifts = [f"{new / old - 1:+.1%}" if old else "" for old, new in sides]
+    return [*_cells(arch, change.old, change.new), str(shared.stems), *drifts, change.cause]
 
 
 def _label(file: FileChange) -> str:

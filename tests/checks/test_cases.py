@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 import sdkverify
 from sdkverify.checks import CHECKS
+from sdkverify.report import render
 from tests.checks.cases import FAULTS, LOOK_ALIKES
 from tests.support.tree import rules, summary
 
@@ -20,6 +23,7 @@ def verify_everywhere(case, sdk):
     )
     for other in others:
         assert (other.findings, other.examined) == (first.findings, first.examined)
+    assert len(json.loads(render(first, "json"))["findings"]) == len(first.findings)
     return first
 
 
