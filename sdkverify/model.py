@@ -142,10 +142,12 @@ class File(Record, frozen=True):
 
 
 class Hazard(Record, frozen=True):
-    """A member that is never opened or written, and why."""
+    """A member that is never opened or written, and why. Rules can drop only one whose name is
+    a path of the tree."""
 
     path: str
     reason: str
+    in_tree: bool = True
 
 
 @dataclass(frozen=True)

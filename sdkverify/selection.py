@@ -48,7 +48,9 @@ class Selection:
 
 def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     selection = Selection()
-    paths = [file.path for file in inventory.files] + [h.path for h in inventory.hazards]
+    paths = [file.path for file in inventory.files] + [
+        h.path for h in inventory.hazards if h.in_tree
+    ]
     for path in (*paths, *inventory.empty_folders):
         if rule := _dropping_rule(path, rules):
             selection.dropped[path] = rule

@@ -103,7 +103,7 @@ def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
     def masters(entries: list[TensileFile]) -> list[File]:
         """The lazy master first, and .dat.zlib before .dat, as the loaders try them."""
         found = [entry.file for entry in entries if entry.part == "master"]
-        return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), not f.name.endswith("b")))
+        return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), "zlib" not in f.name))
 
     sets = []
     for (folder, arch), entries in by_place.items():

@@ -43,6 +43,8 @@ def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
     Fix: correct the pattern, or remove it
     """
+    if sdk.ruled and rules == Rules():
+        yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
     for key, pattern in _dead_patterns(sdk.untrimmed or sdk, rules, sdk.untrimmed is not None):
         yield Problem(pattern, f"this pattern of {key} matches nothing", severity="warning")
 

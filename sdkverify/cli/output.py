@@ -74,11 +74,13 @@ def progress_bars() -> Iterator[Progress]:
         return
     with contextlib.ExitStack() as stack:
         bar: Any = None
+        counter = ""
 
         def show(stage: str, done: int, total: int) -> None:
-            nonlocal bar
+            nonlocal bar, counter
             if not total:
-                click.echo(f"\r{stage} {done // 10**6} MB ", nl=False, err=True)
+                if counter != (counter := f"\r{stage} {done // 10**6} MB "):
+                    click.echo(counter, nl=False, err=True)
                 return
             if bar is None or bar.label != stage:
                 stack.close()

@@ -100,7 +100,7 @@ class TreeBuilder:
     def _add(self, member: Member, keep_place: bool) -> None:
         path = normalise(member.name)
         if danger := danger_in(member.name, self._in_archive):
-            self._hazards.append(Hazard(printable(member.name), danger))
+            self._hazards.append(Hazard(printable(member.name), danger, in_tree=False))
             return
         if member.kind == "folder":
             self._folders.update(filter(None, [path]))

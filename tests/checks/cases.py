@@ -171,6 +171,7 @@ FAULTS = [
     Case("size-budget", "files", same, "bin/*.dll", 'budget.files = {"bin/*.dll" = "1KiB"}'),
     Case("stray-file", "keep-list", same, "lib/LTO.lib", EP, "warning"),
     Case("rule-unused", "keep pattern", same, "renamed.dll", '[[keep]]\nwithin = "*.dll"\nonly = ["*", "renamed.dll"]', "warning"),
+    Case("rule-unused", "rules file left empty", same, ".", "\n", "warning"),
     Case("rule-unused", "waiver", same, "x.dll", '[[waive]]\ncheck = "dll-missing"\npath = "x.dll"\nreason = "r"', "warning"),
     Case("rule-unused", "stem", same, "*_ZZ_*", '[[keep_tensile]]\nlibrary = "hipblaslt"\nstems = ["*", "*_ZZ_*"]', "warning"),
     Case("nothing-examined", "only headers", removing("bin/*", "lib/*"), "."),

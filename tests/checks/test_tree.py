@@ -70,6 +70,11 @@ def test_unsafe_member_is_a_finding_and_is_never_written(sdk, info, tmp_path):
     assert not list(tmp_path.rglob("*evil*"))
 
 
+def test_rules_do_not_hide_a_member_outside_the_tree(sdk):
+    result = sdkverify.pack(sdk.tar(extra=[member("../evil.exe")]), rules="runtime")
+    assert summary(result) == {("unsafe-member", "../evil.exe")}
+
+
 def test_names_with_dots_and_hard_links_are_safe(sdk):
     link = member("rocm/bin/twin.exe", tarfile.LNKTYPE, "rocm/bin/clang.exe")
     result = sdkverify.verify(sdk.put("share/..a/b..", "").move("b..", "b..c").tar(extra=[link]))
