@@ -13,8 +13,8 @@ from sdkverify.tensile_sets import root_of
 
 
 class Carrier(NamedTuple):
-    """A file that must serve every arch by itself. `units` has, for each of its bundles, the
-    bytes of code by arch."""
+    """A file that must serve every arch by itself, since it is named for none. `units` has, for
+    each of its bundles, the bytes of code by arch."""
 
     file: File
     units: list[dict[str, int]]
@@ -58,7 +58,7 @@ class Coverage:
             if not units:
                 continue
             tensile = self._tensile.get(file.path)
-            if not file.is_code_object or (tensile and not tensile.arch):
+            if (not tensile.arch) if tensile else not (file.is_code_object or arch_in(file.name)):
                 self.carriers.append(Carrier(file, units))
             if not tensile:
                 for unit in units:

@@ -23,7 +23,15 @@ def long_path(path: StrPath) -> str:
 
 
 def real_path(path: StrPath) -> str:
-    return long_path(os.path.realpath(long_path(path)))
+    try:
+        return long_path(os.path.realpath(long_path(path)))
+    except OSError:  # some drives, and Wine with a long path, cannot say where a path leads
+        return long_path(path)
+
+
+def same_file(one: StrPath, other: StrPath) -> bool:
+    paths = [os.path.normcase(real_path(path)) for path in (one, other)]
+    return paths[0] == paths[1] and os.path.isfile(paths[0])
 
 
 def under(root: str, path: str) -> str:

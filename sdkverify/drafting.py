@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sdkverify import globs, names
+from sdkverify.archs import arch_in
 from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.dlls import suffixed_dlls
@@ -15,6 +17,7 @@ from sdkverify.sdk import Sdk
 from sdkverify.versions import dll_suffixes, major_minor
 
 _TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
+_VERSION = re.compile(r"((?<!gfx)(?<!\d)\d{4,5}|(?<=_)\d+)(?=\.\w+$)|(?<=/)\d[\d.]*(?=/)")
 _FOLDERS = re.compile(r"(lib/llvm/)?(amdgcn/bitcode|lib/clang)|include/(hip|amd_comgr)")
 
 
@@ -41,14 +44,21 @@ def _list(key: str, values: Iterable[str]) -> str:
     )
 
 
+def _literal(path: str) -> str:
+    return re.sub(r"[\x00-\x1f]", "?", globs.escape(path))
+
+
 def _pattern(path: str) -> str:
     """A pattern for a file that still matches when the version in its name changes."""
-    pattern = re.sub(r"[\x00-\x1f]", "?", globs.escape(path))
-    return re.sub(r"(\d{4,5}|(?<=_)\d+)(?=\.\w+$)|(?<=/)\d[\d.]*(?=/)", "[0-9]*", pattern)
+    return _VERSION.sub("[0-9]*", _literal(path))
+
+
+def _archs(sdk: Sdk) -> list[str]:
+    return sdk.coverage.concrete_archs or [a for a in sdk.coverage.archs if a.startswith("gfx")]
 
 
 def _package(sdk: Sdk) -> Iterator[str]:
-    if archs := sdk.coverage.concrete_archs:
+    if archs := _archs(sdk):
         yield "[package]"
         yield "# Every library with GPU code must serve each of these."
         yield _list("archs", archs)
@@ -58,8 +68,16 @@ def _require(sdk: Sdk) -> Iterator[str]:
     modules = [file for file, _ in sdk.inventory.modules]
     dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
-    # A pattern without a slash would match in any folder.
-    files = [_pattern(f.path if "/" in f.path else f"./{f.path}") for f in dlls + tools or modules]
+    paths = [
+        file.path if "/" in file.path else f"./{file.path}" for file in dlls + tools or modules
+    ]
+    uses = Counter(map(_pattern, paths))  # files that differ only in a number are each required
+    files = [_pattern(path) if uses[_pattern(path)] == 1 else _literal(path) for path in paths]
+    tensile = {entry.file.path for entry in sdk.graph.tensile_files}
+    for file in sdk.files:
+        if file.is_code_object and file.path not in tensile:
+            folder, arch = names.folder_of(file.path) or ".", arch_in(file.name)
+            files.append(f"{_pattern(f'{folder}/')}*{arch or file.name.rpartition('.')[2]}*")
     filled = {parent for file in sdk.files for parent in names.parents(file.path)}
     files += [f"{folder}/**" for folder in sorted(filled) if _FOLDERS.fullmatch(folder)]
     if files:
@@ -113,7 +131,7 @@ def _cmake(sdk: Sdk) -> Iterator[str]:
 
 
 def _waivers(sdk: Sdk) -> Iterator[str]:
-    rules = Rules(package=Package(archs=Archs(sdk.coverage.concrete_archs)))
+    rules = Rules(package=Package(archs=Archs(_archs(sdk))))
     for finding in run_checks(dataclasses.replace(sdk, rules=rules), ["arch-missing"]):
         if finding.severity in ("error", "warning"):
             yield "[[waive]]"

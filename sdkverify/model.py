@@ -48,6 +48,7 @@ class Import(Record, frozen=True):
     name: str
     how: LoadedHow
     symbols: tuple[str, ...] = ()
+    machine: str = ""  # only in an import library
 
 
 class Module(Record, frozen=True):
@@ -78,17 +79,19 @@ class Kpack(Record, frozen=True):
 
 
 class TensileIndex(Record, frozen=True):
-    """A Tensile master, shard or mapping: the shards that it names, and its own solutions."""
+    """A Tensile master, shard or mapping: the shards that it names, whether it has solutions of
+    its own, and the processors that a master's rows are for."""
 
     shards: tuple[str, ...] = ()
     has_solutions: bool = False
+    processors: tuple[str, ...] = ()
 
 
 class CMakeFile(Record, frozen=True):
     """What a CMake file needs whenever it runs on Windows.
 
-    Paths are relative to the file's folder, or start with `${_IMPORT_PREFIX}`. That variable is
-    `prefix` of the file whose `config_glob` includes this one.
+    Paths are relative to the file's folder, or start with `${_IMPORT_PREFIX}`, which stands for
+    the `prefix` of the file that includes this one, by name or by its `config_glob`.
     """
 
     paths: tuple[str, ...] = ()

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 
+# Digits after gfx are an arch, as in ggml-gfx1151.dll.
 _BINARY = re.compile(
-    r"(?P<base>.+?)(?P<suffix>\d{4,5}|_\d+|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|\.so(?:\.\d+)*|)",
+    r"(?P<base>.+?)(?P<suffix>(?<!gfx)(?<!\d)\d{4,5}|_\d+|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|\.so(?:\.\d+)*|)",
     re.DOTALL,
 )
 

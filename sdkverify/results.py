@@ -198,9 +198,10 @@ class Archive(Struct, frozen=True):
 
 
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
-    """`archive` is null when the pack was refused."""
+    """`archive` is null when the pack was refused. `verified` is false under --no-verify."""
 
     archive: Archive | None
+    verified: bool
     dropped_bytes: int
     kept_bytes: int
 

@@ -14,7 +14,7 @@ from sdkverify.archs import parse_archs
 from sdkverify.encoding import decode_text
 from sdkverify.errors import SdkVerifyError, nearest
 from sdkverify.globs import Glob, Globs
-from sdkverify.policy import Archs, Rules, Size, Table
+from sdkverify.policy import Archs, Dlls, Rules, Size, Table
 from sdkverify.sizes import parse_size
 
 Raw = dict[str, Any]
@@ -66,7 +66,9 @@ def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> R
     if rules.extends is None:
         return raw
     parent = _locate(rules.extends, os.path.dirname(path) or ".")
-    return _merge(_read(parent, check_ids, (*children, disk.real_path(path))), raw)
+    inherited = _read(parent, check_ids, (*children, disk.real_path(path)))
+    inherited.setdefault("dlls", {}).setdefault("search", list(Dlls().search))
+    return _merge(inherited, raw)
 
 
 def _parse(text: str) -> Raw:

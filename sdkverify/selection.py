@@ -106,9 +106,9 @@ def keep_sets(rules: Rules, library: str, arch: str | None) -> list[KeepTensile]
     return [rule for rule in for_library if not rule.archs or arch in rule.archs]
 
 
-def spellings(shard: str) -> tuple[str, str]:
+def spellings(shard: str, arch: str | None) -> tuple[str, str]:
     """A `stems` pattern may be written with or without the arch."""
-    return shard, stem_of(shard)
+    return stem_of(shard), f"{stem_of(shard)}_{arch}"
 
 
 def _cut_tensile(
@@ -128,7 +128,8 @@ def _cut_tensile(
         if rules.trim.drop_other_archs and arch and arch not in members(rules.package.archs):
             return False
         covering = keep_sets(rules, library, arch)
-        return not covering or any(r.stems.matches(s) for r in covering for s in spellings(shard))
+        options = spellings(shard, arch)
+        return not covering or any(rule.stems.matches(s) for rule in covering for s in options)
 
     def cut(entry: TensileFile, arch_of_shared: str | None) -> tuple[str, ...]:
         old = entry.file.index.shards if entry.file.index else ()
@@ -176,11 +177,15 @@ def _follow(
     offered = defaultdict[object, set[str]](set)
     for need in graph.binding:
         offered[key(need)].update(need.targets or need.elsewhere)
+    listed = {name.lower() for name in rules.cmake.packages}
+    configs = {p.config.path for p in graph.packages if p.config and p.name in listed}
     while True:
         left = Graph(selection.apply(inventory), rules)
         # A binary needs every pack that serves a wanted arch, not just one of them.
         unmet = [n for n in left.binding if n.kind == "missing" or n.how == "kpack"]
-        back = {path for need in unmet for path in offered.get(key(need), ())}
+        back = configs | {path for need in unmet for path in offered.get(key(need), ())}
+        if folders := tuple(f"{need.name.lower()}/" for need in unmet if need.how == "cmake"):
+            back.update(path for path in selection.dropped if path.lower().startswith(folders))
         if not (back := (back & selection.dropped.keys()) - never):
             return
         for path in back:

@@ -14,7 +14,7 @@ Part = Literal["master", "mapping", "index", "code", "other"]
 # The libraries that cannot work without Tensile data beside them.
 TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
 
-_ARCH_FOLDER = re.compile(r"gfx[\w+-]+", re.IGNORECASE)
+_ARCH_FOLDER = re.compile(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
 _NAME = re.compile(
     r"""
       (?P<mapping>tensilelitelibrary_.*mapping\.dat(?:\.zlib)?)

@@ -11,7 +11,7 @@ from sdkverify.checks import CHECKS
 from sdkverify.globs import Glob, escape
 from sdkverify.rules_file import load_rules, presets
 from tests.support import build
-from tests.support.tree import ARCHS, ROOT, fresh, rules, summary
+from tests.support.tree import ARCHS, ROOT, Tree, fresh, rules, summary
 
 SAVED_AS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
@@ -170,3 +170,13 @@ def test_drafted_rules_accept_what_the_good_release_already_lacked(sdk):
     drafted = rules(sdkverify.init(sdk.tar()).rules)
     assert summary(sdkverify.verify(sdk.tar(), rules=drafted)) == {("cmake-target", "lib/LTO.lib")}
     assert not sdkverify.verify(sdk.remove("bin/rocblas/*gfx1151*").tar(), rules=drafted).ok
+
+
+def test_drafted_rules_require_each_of_files_that_differ_only_in_a_number(sdk):
+    extra = {f"bin/{name}.dll": build.pe() for name in ("msvcp140_1", "msvcp140_2", "ggml-gfx1151")}
+    extra["bin/k/gemm_gfx1151.co"] = build.ccob(build.plain("gfx1151"))
+    sdk.update(extra | {"bin/ggml-gfx1150.dll": build.pe()})
+    drafted = rules(sdkverify.init(sdk.tar()).rules)
+    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
+    for path in extra:
+        assert not sdkverify.verify(Tree(sdk).remove(path).tar(), rules=drafted).ok

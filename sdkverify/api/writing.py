@@ -4,16 +4,25 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
+from typing import Any
 
 from sdkverify import disk, names, summary
 from sdkverify.api.inputs import Paths, Words, make_rules, read_sdk
 from sdkverify.checks import CHECKS, passes, run_checks
 from sdkverify.disk import StrPath
 from sdkverify.errors import SdkVerifyError
-from sdkverify.packing.name import base_name, is_product, read_version_file, validate_parts
+from sdkverify.packing.name import (
+    ARCHIVE,
+    base_name,
+    is_product,
+    layout_fault,
+    read_version_file,
+    validate_parts,
+)
 from sdkverify.parallel import Progress, no_progress
 from sdkverify.results import Archive, Finding, PackResult, TrimResult
 from sdkverify.scan import Store
+from sdkverify.sdk import Sdk
 from sdkverify.tensile_sets import is_index
 from sdkverify.trimming.plan import TrimPlan, explain_path, judge_trim, plan_trim
 from sdkverify.trimming.writer import write_copy, write_in_place
@@ -122,35 +131,48 @@ def pack(
         )
         sdk = dataclasses.replace(sdk, label=label, label_is_hip=version_file is not None)
         plan = plan_trim(sdk, store)
-        findings, archive = _pack(plan, out, level, verify, strict, progress)
+        findings, archive = _pack(plan, source, out, level, verify, strict, progress)
     return PackResult(
         ok=archive is not None,
         source=os.fspath(source),
         examined=plan.after.examined,
         findings=findings,
         archive=archive,
+        verified=verify,
         dropped_bytes=sum(file.size for file in plan.dropped),
         kept_bytes=plan.after.own.size,
     )
 
 
 def _pack(
-    plan: TrimPlan, out: StrPath, level: int, verify: bool, strict: bool, progress: Progress
+    plan: TrimPlan,
+    source: StrPath,
+    out: StrPath,
+    level: int,
+    verify: bool,
+    strict: bool,
+    progress: Progress,
 ) -> tuple[tuple[Finding, ...], Archive | None]:
     from sdkverify.packing.writer import staged_archive  # its imports would slow every start
 
-    # Unused waivers are judged only once the archive has a size, which one of them may be for.
-    unskippable = ["unsafe-member", "tensile-rewritten"]
-    findings = run_checks(plan.after, list(CHECKS) if verify else unskippable)
+    def as_packed(**changes: Any) -> Sdk:
+        return dataclasses.replace(plan.after, own=dataclasses.replace(plan.after.own, **changes))
+
+    if verify:
+        # Unused waivers are judged only once the archive has a size, which one may be for.
+        findings = run_checks(as_packed(layout_fault=layout_fault(plan.after)), list(CHECKS))
+    else:
+        caused = (finding for finding in judge_trim(plan) if finding.severity == "error")
+        findings = (*caused, *run_checks(plan.after, ["unsafe-member", "tensile-rewritten"]))
     if not passes(findings, strict):
         return findings, None
-    with staged_archive(plan, out, base_name(plan.after)) as staged:
+    base = base_name(plan.after)
+    if disk.same_file(source, os.path.join(out, base + ARCHIVE)):
+        raise SdkVerifyError(f"the archive would replace its own source, {source}; pass --out")
+    with staged_archive(plan, out, base) as staged:
         archive = staged.write(level, progress)
         if verify:
-            packed = dataclasses.replace(
-                plan.after.own, name=archive.name, download_size=archive.size
-            )
-            findings = run_checks(dataclasses.replace(plan.after, own=packed))
+            findings = run_checks(as_packed(name=archive.name, download_size=archive.size))
         if not passes(findings, strict):
             return findings, None
         staged.publish(archive)
@@ -165,9 +187,7 @@ def _inside(source: StrPath, out: StrPath) -> str | None:
 
 
 def _own_output(source: StrPath, out: StrPath) -> Callable[[str], bool]:
-    """What not to pack when `out` is inside the source: that folder, or where it is part of the
-    SDK itself, only the files that `pack` writes."""
-    inside = _inside(source, out)
-    if inside and inside.split("/")[0].lower() not in names.PREFIX_FOLDERS:
-        return lambda path: path == inside
-    return lambda path: names.folder_of(path) == inside and is_product(names.name_of(path))
+    """What not to pack: what an earlier `pack` wrote, and `out` while it is an empty folder."""
+    inside, folder = _inside(source, out), disk.real_path(out)
+    empty = inside if inside and os.path.isdir(folder) and not os.listdir(folder) else None
+    return lambda path: path == empty or is_product(names.name_of(path))

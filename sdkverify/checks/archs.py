@@ -22,7 +22,7 @@ def arch_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
     A generic target covers its members for device code, not for Tensile data. It is a warning
     when only some of a binary's bundles lack the arch, and, with no archs given, when a library
-    has code for an arch but no data.
+    has code for an arch but no data, or data but no code.
 
     Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
 
@@ -69,6 +69,7 @@ def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
             file.path for file, _ in sdk.inventory.modules
         }
         built = {arch for owner in owners for arch in code.get(owner, ()) if arch.startswith("gfx")}
+        yield from _owners_code(owners, code, wanted, held)
         for arch in sorted(wanted or built):
             if arch in held or (not is_concrete(arch) and members([arch]) & held):
                 continue
@@ -84,6 +85,21 @@ def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
             )
 
 
+def _owners_code(
+    owners: set[str], code: dict[str, set[str]], wanted: tuple[str, ...], data: set[str]
+) -> Iterator[Problem]:
+    """What a Tensile library's own code lacks, beyond what `package.archs` already asks of it."""
+    for owner in sorted(owners):
+        if wanted and owner not in code:
+            message = "has no device code of its own; whether it should is unknown"
+            yield Problem(owner, message, severity="note")
+        held = code.get(owner)
+        absent = [arch for arch in data & KNOWN if held and not runs_on(held, arch)]
+        if not wanted and absent and SPIRV not in code[owner]:
+            message = f"has Tensile data for {ARCHS}, but no device code"
+            yield Problem(owner, message, severity="warning", archs=absent)
+
+
 def _archs_in(file: File) -> set[str]:
     if file.kpack:
         return {arch for sizes in file.kpack.code.values() for arch in sizes}
@@ -92,7 +108,7 @@ def _archs_in(file: File) -> set[str]:
 
 @check("arch-mismatch")
 def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """A code object is for another arch than its file name, its folder or its entry ID says.
+    """Code or Tensile data is for another arch than its name, its folder or its entry ID says.
 
     A quick scan sees the ELF headers of all uncompressed entries, and of compressed ones near the
     start of their bundle. `--deep` sees them all.
@@ -116,6 +132,17 @@ def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         for entry in (entry for bundle in file.bundles for entry in bundle.entries):
             if (claimed := arch_in(entry.id)) and claimed != entry.arch:
                 faults[f"an entry labelled {claimed} holds {entry.arch} code"].append(file.path)
+    for found in sdk.graph.tensile_sets:
+        home = arch_in(names.name_of(found.folder)) if found.folder != found.root else None
+        rows = found.master.index.processors if found.master and found.master.index else ()
+        if home and found.arch not in members([home]):
+            faults[f"{found.arch} data in the folder for {home}"] += (
+                e.file.path for e in found.files
+            )
+        elif rows and found.arch not in rows and is_concrete(found.arch) and found.arch in KNOWN:
+            faults[f"named for {found.arch}, but its rows are for {names.some(rows)}"].append(
+                found.master_path
+            )
     for message, paths in faults.items():
         yield Problem(names.common_path(paths), message, paths=paths)
 

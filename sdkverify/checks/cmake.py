@@ -39,7 +39,7 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         if lower not in findable:
             yield Problem(
                 f"lib/cmake/{name}/{lower}-config.cmake",
-                f"find_package({name}) finds no config file",
+                f"find_package({name}) finds no config file, or an empty one",
                 "ship the package, or take it out of cmake.packages",
                 symptom="find_package() fails",
             )
@@ -55,14 +55,16 @@ def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """A `.cmake` file, a `.pc` file or a script relies on a path of the machine that built it.
 
     Comments, search hints and defaults that the user can override do not count. This is a
-    warning, and an error in a package that `cmake.packages` lists.
+    warning, and an error in a file that find_package reads for one of `cmake.packages`.
 
     Users see: a build that fails on every other machine, or picks up another ROCm
 
     Fix: make the path relative to the file, for CMake through ${_IMPORT_PREFIX}
     """
+    read = {package.config.path for package in sdk.graph.packages if package.config}
+    read.update(path for need in sdk.graph.by("cmake") for path in (need.source, *need.targets))
     for file in sdk.files:
         if file.absolute_paths:
-            listed = file.cmake and sdk.graph.is_listed(file.path)
+            listed = file.path in read and sdk.graph.is_listed(file.path)
             message = f"relies on {names.some(file.absolute_paths, 3)}"
             yield Problem(file.path, message, severity="error" if listed else "warning")

@@ -1,5 +1,6 @@
 """Checks of DLLs and import libraries."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -119,14 +120,16 @@ def dll_symbol(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the importer and the DLL from the same build
     """
     for path, module, needs in _shipped(sdk, sdk.graph.by(*DLL_HOWS)):
-        if lacking := _not_exported(module, needs):
-            symbols = names.some(sorted(set().union(*lacking.values())))
+        by_symbols = defaultdict(list)
+        for source, lacking in _not_exported(module, needs).items():
+            by_symbols[names.some(sorted(lacking))].append(source)
+        for symbols, sources in by_symbols.items():
             if module.exports_complete:
                 message = f"{CHAIN} needs {symbols}, which this DLL does not export"
-                yield Problem(path, message, needed_by=lacking)
+                yield Problem(path, message, needed_by=sources)
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"
-                yield Problem(path, message, severity="note", needed_by=lacking)
+                yield Problem(path, message, severity="note", needed_by=sources)
 
 
 @check("dll-machine")
@@ -195,22 +198,23 @@ def _major_only(stem: str, hip: tuple[int, int]) -> list[str]:
 
 def suffixed_dlls(sdk: Sdk, stem: str) -> list[tuple[str, str]]:
     """The DLLs that are a build of `stem`, each with its suffix."""
-    dlls = (file.path for file in sdk.files if file.path.lower().endswith(".dll"))
-    library = names.library_of(stem)
-    return [(p, names.split_suffix(p)[1]) for p in dlls if names.library_of(p) == library]
+    build = re.compile(rf"(?:lib)?{re.escape(names.library_of(stem))}(\d*|_\w+)\.dll", re.I)
+    return [(file.path, found[1]) for file in sdk.files if (found := build.fullmatch(file.name))]
 
 
 @check("import-library")
 def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """An import library names a DLL that does not ship, or functions that the DLL lacks.
+    """An import library does not fit the shipped DLL: in its name, its functions or its machine.
 
-    A DLL that `dll-missing` reports is not reported again here.
+    Functions that the DLL lacks are a warning, since only a program that calls them suffers. A DLL
+    that `dll-missing` or `dll-machine` reports is not reported again here.
 
     Users see: their program links, then exits with 0xC0000135 or 0xC0000139
 
     Fix: ship the import library and the DLL from the same build, or drop the import library
     """
     reported = {need.name.lower() for need in sdk.graph.missing("import", "delay")}
+    reported.update(problem.path for problem in dll_machine(sdk, rules))
     for need in sdk.graph.missing("import-library"):
         if need.name.lower() not in reported:
             message = f"names {need.name}, which does not ship{_similar(sdk, need.name)}"
@@ -219,7 +223,11 @@ def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         for library, symbols in _not_exported(module, needs).items():
             if module.exports_complete:
                 message = f"lists {names.some(sorted(symbols))}, which {path} does not export"
-                yield Problem(library, message)
+                yield Problem(library, message, severity="warning")
+        for file in filter(None, (sdk.inventory.find(need.source) for need in needs)):
+            machines = {wanted.machine for wanted in file.import_library}
+            if module.machine not in machines and path not in reported:
+                yield Problem(file.path, f"is for {min(machines)}, but {path} is {module.machine}")
 
 
 @check("required-export")

@@ -69,7 +69,7 @@ def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str
             if found.master and found.master.index
             if rule in keep_sets(rules, found.library, found.arch)
             for shard in found.master.index.shards
-            for spelling in spellings(shard)
+            for spelling in spellings(shard, found.arch)
         ]
         if shards:
             yield from dead("keep_tensile.stems", rule.stems, shards)

@@ -26,7 +26,7 @@ def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """There was nothing to judge, which is not a pass.
 
     The source is empty; or no rules were given and it has no PE file, bundle or Tensile index; or
-    a compression method is required and it has no bundle that the requirement applies to.
+    a `[bundles]` rule is set and it has no bundle that the rule applies to.
 
     Users see: a release that was never checked
 
@@ -39,6 +39,8 @@ def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     elif rules.bundles.compression and not any(judged):
         exempt = f"; {names.count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
         yield Problem(".", f"no bundle had to be {rules.bundles.compression}{exempt}")
+    elif rules.bundles.max_per_arch is not None and not seen.bundles:
+        yield Problem(".", "there is no bundle to count")
     elif not sdk.ruled and not (seen.modules or seen.bundles or seen.indexes):
         yield Problem(".", "no PE file, bundle or Tensile index was read")
 
@@ -63,10 +65,10 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     paths = [*(file.path for file in sdk.files), *sdk.inventory.empty_folders]
     for message, pattern in _BAD_NAMES.items():
         faults[message] += filter(pattern.search, paths)
-    for file in sdk.files:
-        twin = sdk.inventory.find(file.path)
-        if twin and (twin is not file or sdk.inventory.has_folder(file.path)):
-            faults["differs from another name only in case"] += (file.path, twin.path)
+    spellings: dict[str, str] = {}
+    for path in (*sorted(sdk.inventory.folders), *paths):
+        if (first := spellings.setdefault(path.lower(), path)) != path:
+            faults["differs from another name only in case"] += (first, path)
     for message, found in faults.items():
         if found:
             yield Problem(names.common_path(found), message, paths=found)
@@ -80,12 +82,15 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """An SDK tarball does not have exactly one leading component, such as `rocm/` or `./`.
 
+    It is a warning for a tarball with `bin/` and none of `lib/`, `include/` and `share/`.
+
     Users see: tar --strip-components=1 exits 0 and unpacks the wrong tree
 
     Fix: write it with sdkverify pack, or with tar -C PARENT rocm
     """
     if fault := sdk.inventory.layout_fault:
-        yield Problem(sdk.inventory.name, fault)
+        kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & names.PREFIX_FOLDERS
+        yield Problem(sdk.own.name, fault, severity="error" if len(kinds) > 1 else "warning")
 
 
 @check("unsafe-member")
@@ -157,7 +162,8 @@ def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
     It compares archs, DLLs, exports, the DLLs needed from the user's machine, and HIP's major and
-    minor version. Only `diff` has two trees, so only it reports this.
+    minor version, and reports what still ships but newly fails to load. Only `diff` has two trees,
+    so only it reports this.
 
     Users see: what worked with the last release stops working
 

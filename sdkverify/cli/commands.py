@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import sdkverify
-from sdkverify.cli.output import emit, progress_bars
+from sdkverify.cli.output import emit, progress_bars, refuse_to_overwrite
 from sdkverify.results import Result
 
 Decorator = Callable[[Any], Any]
@@ -31,6 +31,8 @@ def _command(
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
 ) -> None:
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
+        if output is not None:
+            refuse_to_overwrite(output, options)
         with progress_bars() as progress:
             if function is not sdkverify.explain:
                 options["progress"] = progress

@@ -10,9 +10,16 @@ from typing import Any
 import click
 
 from sdkverify import disk
+from sdkverify.errors import SdkVerifyError
 from sdkverify.parallel import Progress, no_progress
 from sdkverify.report import github, render
 from sdkverify.results import ExplainResult, InitResult, PackResult, Result
+
+
+def refuse_to_overwrite(output: str, options: dict[str, Any]) -> None:
+    inputs = [options.get(name) for name in ("source", "old", "new", "rules", "version_file")]
+    if any(path and disk.same_file(path, output) for path in (*inputs, *options.get("with_", ()))):
+        raise SdkVerifyError(f"--output {output} would replace an input")
 
 
 def emit(result: Result, format: str, output: str | None, list_all: bool) -> None:

@@ -4,16 +4,21 @@ from collections.abc import Iterator
 
 from sdkverify import names
 from sdkverify.archs import runs_on
-from sdkverify.checks import Problem
+from sdkverify.checks import Problem, run_checks
 from sdkverify.diffing.pairing import Pair
 from sdkverify.sdk import Sdk
 from sdkverify.versions import major_minor
+
+_BREAKAGE = (
+    *("unreadable-file", "dll-unreachable", "dll-symbol", "dll-machine", "bundle-runtime"),
+    *("tensile-index", "tensile-data", "kpack-missing", "arch-mismatch", "nothing-examined"),
+)
 
 
 def losses(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[Problem]:
     for library, what, archs in _archs_only_in(old, new):
         yield _lost(library, f"no longer has {what} for {', '.join(archs)}")._replace(archs=archs)
-    if gone := _dlls_only_in_first(pairs, new):
+    if gone := _dlls_only_in_first(pairs):
         listing = names.some([names.name_of(path) for path in gone])
         yield _lost(names.common_path(gone), f"no longer ships {listing}")._replace(paths=gone)
     for before, after in pairs:
@@ -29,12 +34,13 @@ def losses(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[Problem]:
     if old.versions.hip and major_minor(old.versions.hip) != major_minor(new.versions.hip):
         change = f"{old.versions.hip} to {new.versions.hip or 'none stated'}"
         yield _lost(".", f"the HIP version changed from {change}")
+    yield from _newly_broken(old, new)
 
 
 def gains(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[str]:
     for library, what, archs in _archs_only_in(new, old):
         yield f"{library}: {what} for {', '.join(archs)}"
-    yield from _dlls_only_in_first([(after, before) for before, after in pairs], old)
+    yield from _dlls_only_in_first([(after, before) for before, after in pairs])
 
 
 def _lost(path: str, message: str) -> Problem:
@@ -52,11 +58,26 @@ def _archs_only_in(first: Sdk, second: Sdk) -> Iterator[tuple[str, str, list[str
             yield library, "Tensile data", archs
 
 
-def _dlls_only_in_first(pairs: list[Pair], second: Sdk) -> list[str]:
+def _dlls_only_in_first(pairs: list[Pair]) -> list[str]:
     """DLLs with no readable counterpart. One that only changed folder has one."""
+    arrived = {other.name.lower() for one, other in pairs if other and other.module and not one}
     return sorted(
         one.path
         for one, other in pairs
         if one and one.module and one.path.lower().endswith((".dll", ".pyd"))
-        if not any(file.module for file in ([other] if other else second.inventory.named(one.name)))
+        if not (other.module if other else one.name.lower() in arrived)
     )
+
+
+def _newly_broken(old: Sdk, new: Sdk) -> Iterator[Problem]:
+    """What still ships but no longer works. Paths move, so only whole checks are compared."""
+    before, after = (
+        [f for f in run_checks(s, _BREAKAGE) if f.severity == "error"] for s in (old, new)
+    )
+    failed_before = {finding.check for finding in before}
+    for finding in after:
+        if finding.check not in failed_before:
+            problem = _lost(finding.path, f"now fails {finding.check}: {finding.message}")
+            yield problem._replace(
+                paths=finding.paths, needed_by=finding.needed_by, fix=finding.fix
+            )

@@ -197,6 +197,6 @@ def _deep_entry(row: _Row, content: Cursor) -> Entry:
     header = elf.read_header(code)
     if header and header.is_device_code:
         return replace(entry, kernels=elf.count_kernels(code) if countable else None)
-    if entry.arch.startswith("gfx") and code and not code.startswith(b"BC\xc0\xde"):
+    if entry.arch.startswith("gfx") and not code.startswith(b"BC\xc0\xde"):
         raise FormatError(f"its {entry.arch} entry is not a GPU code object")
     return entry

@@ -8,13 +8,20 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from sdkverify.formats.script import absolute_paths
+from sdkverify.errors import FormatError
+from sdkverify.formats.script import absolute_paths, build_paths
 from sdkverify.model import CMakeFile
 
 IMPORT_PREFIX = "${_IMPORT_PREFIX}"
 
 _HERE, _UNKNOWN = "\x01", "\x02"  # stand for the file's folder, and for an unknown value
-_FIXED = {"WIN32": "1", "UNIX": "", "APPLE": "", "HIP_PLATFORM": "amd"}
+_FIXED = {
+    "WIN32": "1",
+    "UNIX": "",
+    "APPLE": "",
+    "CMAKE_SYSTEM_NAME": "Windows",
+    "HIP_PLATFORM": "amd",
+}
 _TOKEN = re.compile(
     r"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*"
     r'|\[(=*)\[(?P<bracket>.*?)(?:\]\2\]|\Z)|"(?P<quoted>(?:[^"\\]|\\.)*+)"?'
@@ -22,7 +29,9 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _LOCATION = re.compile(r"IMPORTED_(LOCATION|IMPLIB)|INTERFACE_(SYSTEM_)?INCLUDE_DIRECTORIES$")
+_OPTIONAL = re.compile(r"hint|search|default|fallback|candidate", re.IGNORECASE)
 _BLOCKS = ("foreach", "while", "function", "macro")
+_ENDS = ("endif", *(f"end{block}" for block in _BLOCKS))
 _LONGEST_VALUE = 1 << 14
 
 
@@ -31,13 +40,16 @@ def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
     reader = _Reader()
     for command, arguments in _commands(text):
         reader.run(command, arguments)
+    if len(reader.blocks) > 1:
+        raise FormatError("it is cut short: an if() or another block is never closed")
     facts = CMakeFile(
         tuple(dict.fromkeys(reader.paths)),
         tuple(dict.fromkeys(reader.packages)),
         reader.config_glob,
-        reader.prefix,
+        reader.prefix or _relative(reader.variables["PACKAGE_PREFIX_DIR"]) or "",
     )
-    return facts, tuple(dict.fromkeys(reader.absolute))
+    settled = (path for paths in reader.assigned.values() for path in paths)
+    return facts, tuple(dict.fromkeys([*reader.absolute, *settled]))
 
 
 def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -58,6 +70,8 @@ def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
             arguments.append(value)
         else:
             yield name, arguments
+    if depth:
+        raise FormatError(f"it is cut short: {name[:40]}( is never closed")
 
 
 def _relative(value: str) -> str | None:
@@ -75,14 +89,16 @@ class _Reader:
             "CMAKE_CURRENT_LIST_DIR": _HERE,
             "CMAKE_CURRENT_LIST_FILE": f"{_HERE}/file",
             "_IMPORT_PREFIX": IMPORT_PREFIX,
+            "PACKAGE_PREFIX_DIR": IMPORT_PREFIX,
         }
         # For each open block: whether it runs, and whether an earlier branch did. None is maybe.
         self.blocks: list[tuple[bool | None, bool | None]] = [(True, True)]
         self.paths: list[str] = []
         self.packages: list[str] = []
         self.absolute: list[str] = []
+        self.assigned: dict[str, list[str]] = {}  # the builder's paths that variables end up with
         self.config_glob = self.prefix = ""
-        self.imports_binaries = False
+        self.imports_binaries = self.returned = False
 
     def run(self, command: str, arguments: list[str]) -> None:
         words = [self._expand(argument) for argument in arguments]
@@ -90,9 +106,11 @@ class _Reader:
             self._open(self._truth(words) if command == "if" else None, False)
         elif command in ("else", "elseif") and len(self.blocks) > 1:
             self._open(command == "else" or self._truth(words), self.blocks.pop()[1])
-        elif command.startswith("end") and len(self.blocks) > 1:
+        elif command in _ENDS and len(self.blocks) > 1:
             self.blocks.pop()
-        elif words and self.blocks[-1][0] is not False:
+        elif command == "return":
+            self.returned |= bool(self.blocks[-1][0])
+        elif words and self.blocks[-1][0] is not False and not self.returned:
             self._assign(command, words)
             if self.blocks[-1][0]:
                 self._record(command, words)
@@ -124,7 +142,7 @@ class _Reader:
             case ["TARGET", _]:
                 return False
             case [left, "STREQUAL", right]:
-                value = left if _HERE in left else self._value(left)
+                value = left if _HERE in left or left in _FIXED.values() else self._value(left)
                 return None if _UNKNOWN in value + right else value == right
             case [word]:
                 value = _FIXED.get(word, self.variables.get(word, word)).upper()
@@ -146,6 +164,7 @@ class _Reader:
                 value = _UNKNOWN
             case _:
                 return
+        self.assigned.pop(words[0], None)
         self.variables[words[0]] = value if self.blocks[-1][0] else _UNKNOWN
 
     def _record(self, command: str, words: list[str]) -> None:
@@ -161,10 +180,15 @@ class _Reader:
                     if _LOCATION.match(name):
                         self._need(*value.split(";"))
                     self._note_absolute(value)
-            case "set", [_, *values] if "CACHE" not in values:
-                self._note_absolute(*values)
-            case "find_dependency", [package, *_] if _UNKNOWN not in package:
-                self.packages.append(package)
+            case "set", [name, *values] if "CACHE" not in values and not _OPTIONAL.search(name):
+                self.assigned[name] = build_paths(_masked(" ".join(values)))
+            case (("target_include_directories" | "target_link_libraries" | "execute_process"), _):
+                self._note_absolute(*words)
+            case (("find_dependency" | "find_package"), [package, *options]):
+                if (
+                    command == "find_dependency" or "REQUIRED" in options
+                ) and _UNKNOWN not in package:
+                    self.packages.append(package)
             case (("add_library" | "add_executable"), _) if "IMPORTED" in words:
                 self.imports_binaries |= "INTERFACE" not in words
             case "file", ["GLOB", _, pattern] if self.imports_binaries:
@@ -178,7 +202,12 @@ class _Reader:
 
     def _note_absolute(self, *values: str) -> None:
         for value in values:
-            self.absolute += absolute_paths(re.sub("[\x01\x02]", "${}", value))
+            self.absolute += absolute_paths(_masked(value))
+
+
+def _masked(value: str) -> str:
+    """So that what follows a variable is not taken for the start of a path."""
+    return re.sub("[\x01\x02]", "${}", value)
 
 
 def _not(truth: bool | None) -> bool | None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from sdkverify import limits
 from sdkverify.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats.pe import NAME_LENGTH
+from sdkverify.formats.pe import NAME_LENGTH, machine_name
 from sdkverify.model import Import
 
 MAGIC = b"!<arch>\n"
@@ -19,7 +19,7 @@ _BY_ORDINAL, _NO_PREFIX, _UNDECORATED, _EXPORT_AS = 0, 2, 3, 4
 
 def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
     """The DLLs that linking against this library imports. A static library has none."""
-    by_dll: dict[str, list[str]] = defaultdict(list)
+    by_dll: dict[tuple[str, str], list[str]] = defaultdict(list)
     at, members, last_member = len(MAGIC), 0, 0
     while at < len(buffer):
         head = buffer[at : at + _MEMBER_HEADER + len(_SHORT_IMPORT)]
@@ -33,12 +33,12 @@ def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
         if members == 1 and head.startswith(b"/ "):
             last_member = _last_member(buffer[start : start + min(size, 4 * limits.SYMBOLS)])
         elif head.endswith(_SHORT_IMPORT):
-            dll, symbol = _short_import(buffer[start : start + min(size, 1 << 16)])
-            by_dll[dll].append(symbol)
+            dll, machine, symbol = _short_import(buffer[start : start + min(size, 1 << 16)])
+            by_dll[dll, machine].append(symbol)
         at = start + size + size % 2
     if last_member >= len(buffer):
         raise FormatError("it is cut short: its symbol table names members that are not there")
-    return tuple(Import(dll, "import", tuple(symbols)) for dll, symbols in by_dll.items())
+    return tuple(Import(dll, "import", tuple(found), cpu) for (dll, cpu), found in by_dll.items())
 
 
 def _last_member(symbol_table: bytes) -> int:
@@ -46,11 +46,11 @@ def _last_member(symbol_table: bytes) -> int:
     return max(struct.unpack_from(f">{len(offsets) // 4}I", offsets), default=0)
 
 
-def _short_import(member: bytes) -> tuple[str, str]:
+def _short_import(member: bytes) -> tuple[str, str, str]:
     names = member[20:].decode("latin-1").split("\0")
     if len(names) < 3 or not names[1]:
         raise FormatError("an import entry is damaged")
-    ordinal, flags = struct.unpack_from("<HH", member, 16)
+    machine, ordinal, flags = struct.unpack_from("<6xH8xHH", member)
     symbol, dll, naming = names[0], names[1], flags >> 2 & 7
     if naming == _BY_ORDINAL:
         symbol = f"#{ordinal}"
@@ -59,4 +59,4 @@ def _short_import(member: bytes) -> tuple[str, str]:
     elif naming in (_NO_PREFIX, _UNDECORATED):
         symbol = re.sub(r"^[?@_]", "", symbol)
         symbol = symbol.partition("@")[0] if naming == _UNDECORATED else symbol
-    return dll, symbol[:NAME_LENGTH]
+    return dll, machine_name(machine), symbol[:NAME_LENGTH]

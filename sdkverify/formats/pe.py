@@ -36,6 +36,10 @@ class _Image:
         return self._buffer[: min(stop, limits.MIB)].find(needle, start)
 
 
+def machine_name(number: int) -> str:
+    return _MACHINES.get(number, f"{number:#x}")
+
+
 def is_pe(buffer: Buffer) -> bool:
     at = int.from_bytes(buffer[60:64], "little")
     return buffer[:2] == b"MZ" and buffer[at : at + 4] == b"PE\0\0"
@@ -91,9 +95,8 @@ def _module(pe: Any) -> Module:
     table = getattr(pe, "DIRECTORY_ENTRY_EXPORT", None)
     symbols = table.symbols if table else []
     names = {symbol.name.decode("latin-1") for symbol in symbols if symbol.name}
-    machine = pe.FILE_HEADER.Machine
     return Module(
-        machine=_MACHINES.get(machine, f"{machine:#x}"),
+        machine=machine_name(pe.FILE_HEADER.Machine),
         imports=(
             *_imports(getattr(pe, "DIRECTORY_ENTRY_IMPORT", ()), "import"),
             *_imports(getattr(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", ()), "delay"),

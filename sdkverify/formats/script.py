@@ -2,28 +2,39 @@
 
 import re
 
-_START = r"(?:(?<![\w./\\}%)$:~*\]-])|(?<=-[IL])|(?<=[A-Za-z]{2}:))"
+_START = r"(?:(?<![\w./\\}%)$:~*^\]-])|(?<=-[IL])|(?<=[A-Za-z]{2}:))"
 _REST = r"[^\s\"';,<>|)]*"
 _ABSOLUTE = re.compile(rf"{_START}(?:[A-Za-z]:[/\\](?!/)|/(?=[\w.-]+/[\w.-])){_REST}")
 _EVERY_MACHINE = re.compile(
     r"/(?:usr|s?bin|lib|lib64|etc|dev|proc|sys|var|run|tmp)/|[a-z]:[/\\]+(?:windows\b|$)",
     re.IGNORECASE,
 )
-# Scripts are full of slashes that are not paths, so only build and install roots count there.
 _BUILD_ROOT = re.compile(
     r"[a-z]:(?![/\\]+program)|/(?:opt/rocm|home/|__w/|github/|build|work|therock|mnt/|[a-z]/a/)",
     re.IGNORECASE,
 )
+# What, before a path on its line, makes it a comment, a message, a test or a fallback.
 _NOT_A_NEED = re.compile(
-    r"^(?:#(?!!)|::|\s|@?(?:rem|echo|print|printf|write-\w+|if|elif|else|elsif|for|unless)\b)"
-    r"|:[-=]|\|\||\s(?://|or|unless|if)\s|\.get\(|getenv\(|default",
+    r"^\s*(?:#(?!!)|::|\[|@?(?:rem|echo|printf?|write-\w+|if|elif|else|elsif|for|unless|test)\b)"
+    r"|:[-=]|\|\||&&|[=!]~|\s(?://|or)\s|\.get\(|getenv\(|default\w*\s*=",
     re.IGNORECASE,
+)
+_PROSE = re.compile(
+    r"""(\"{3}|'{3}).*?(?:\1|\Z)|<#.*?(?:#>|\Z)|\n=(?:head|pod).*?(?:\n=cut|\Z)"""
+    r"""|<<[-~]?['"]?(\w{1,40}).*?(?:\n\2|\Z)""",
+    re.DOTALL,
 )
 
 
 def absolute_paths(text: str) -> list[str]:
     """The absolute paths in `text` that a user's machine need not have."""
     return [path for path in _ABSOLUTE.findall(text) if not _EVERY_MACHINE.match(path)]
+
+
+def build_paths(text: str) -> list[str]:
+    """Only those under a folder where SDKs are built or installed. This is for text that is full
+    of slashes which are not paths."""
+    return list(filter(_BUILD_ROOT.match, absolute_paths(text)))
 
 
 def read_pkg_config(text: str) -> tuple[str, ...]:
@@ -33,10 +44,14 @@ def read_pkg_config(text: str) -> tuple[str, ...]:
 
 
 def read_script(text: str) -> tuple[str, ...]:
-    """The builder's paths on lines that always run: not comments, messages, defaults, or
-    indented lines, which are usually conditional."""
-    prose = r'(?s)""".*?(?:"""|\Z)|<#.*?(?:#>|\Z)|\n=(?:head|pod).*?(?:\n=cut|\Z)'
-    lines = (line.partition(" #")[0] for line in re.sub(prose, "", text).split("\n"))
-    code = (line for line in lines if "/" in line or "\\" in line)
-    paths = (path for line in code if not _NOT_A_NEED.search(line) for path in absolute_paths(line))
-    return tuple(dict.fromkeys(filter(_BUILD_ROOT.match, paths)))
+    """The builder's paths on lines that always run. An indented line is taken as conditional
+    once the script has had an `if` or the like."""
+    found, branched = [], False
+    for line in _PROSE.sub("", text).split("\n"):
+        code = line.partition(" #")[0]
+        branched = branched or bool(re.match(r"(?i)\s*@?(if|unless|case|for|def|sub|try)\b", code))
+        conditional = (branched and code[:1].isspace()) or re.search(r"\s(if|unless)\s", code)
+        for path in () if conditional else build_paths(code)[:8]:
+            if not _NOT_A_NEED.search(code.partition(path)[0]):
+                found.append(path)
+    return tuple(dict.fromkeys(found))

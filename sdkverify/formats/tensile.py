@@ -7,6 +7,7 @@ a rewrite leaves every other byte as it was.
 """
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -21,6 +22,7 @@ from sdkverify.model import TensileIndex
 Keep = Callable[[str], bool]
 
 _EMPTY = (b"", b"\x90", b"\x80", b"\xc0", b"\xc4\0")
+_PROCESSOR = re.compile(rb"\xa9Processor\xa5value.(gfx[0-9a-f]+)", re.DOTALL)
 _decode_map = msgspec.msgpack.Decoder(dict[int | str, Raw]).decode
 _decode_list = msgspec.msgpack.Decoder(list[Raw]).decode
 _decode_text = msgspec.msgpack.Decoder(str).decode
@@ -73,7 +75,8 @@ def read_index(buffer: Buffer, zipped: bool) -> TensileIndex:
         if b"Placeholder" in data:
             _prune(Raw(_small(bytes(index.library))), note)
     heads = (bytes(memoryview(raw)[:3]) for raw in (index.solutions, index.solutions_index))
-    return TensileIndex(tuple(shards), any(head not in _EMPTY for head in heads))
+    processors = sorted({name.decode() for name in _PROCESSOR.findall(data)}) if shards else ()
+    return TensileIndex(tuple(shards), any(h not in _EMPTY for h in heads), tuple(processors))
 
 
 def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:

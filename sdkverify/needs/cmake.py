@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sdkverify import names
 from sdkverify.formats.cmake import IMPORT_PREFIX
-from sdkverify.model import File, Inventory
+from sdkverify.model import CMakeFile, File, Inventory
 from sdkverify.needs.need import Need, file_need
 
 _CONFIG = re.compile(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
@@ -33,7 +33,8 @@ def cmake_packages(inventory: Inventory) -> list[CMakePackage]:
     packages = []
     for folder, files in by_folder.items():
         home = names.name_of(folder).lower()
-        configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
+        named = ((_CONFIG.fullmatch(file.name), file) for file in files if file.size)
+        configs = {found[1].lower(): file for found, file in named if found}
         name = home if home in configs or not configs else min(configs)
         if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
             packages.append(CMakePackage(name, folder, configs.get(name), files))
@@ -52,32 +53,47 @@ def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set
 
 
 def cmake_needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
+    """The needs of the files that find_package reads: each config and export file, and those that
+    they include."""
     configs = {package.name: package.config.path for package in packages if package.config}
     for package in packages:
-        prefixes: dict[str, str] = {}
-        for file in package.files:
-            if file.cmake and (glob := file.cmake.config_glob):
-                parts = tuple(f.path for f in package.files if fnmatch.fnmatchcase(f.name, glob))
-                prefixes |= dict.fromkeys(parts, file.cmake.prefix)
-                yield file_need(file.path, "cmake", names.join(package.folder, glob), parts)
-        for file in package.files:
-            yield from _paths(inventory, file, prefixes.get(file.path))
-            for name in file.cmake.packages if file.cmake else ():
-                if config := configs.get(name.lower()):
-                    yield file_need(file.path, "cmake", f"package {name}", (config,))
-                elif _ROCM_PACKAGE.match(name):
-                    yield file_need(file.path, "cmake", f"package {name}", ())
+        exports = [file for file in package.files if file.cmake and file.cmake.config_glob]
+        queue: list[tuple[File, str | None]] = [(f, None) for f in (package.config, *exports) if f]
+        seen = set()
+        for file, prefix in queue:
+            if file.path in seen or not file.cmake:
+                continue
+            seen.add(file.path)
+            if file.cmake.prefix.startswith("."):
+                prefix = names.join(names.folder_of(file.path), file.cmake.prefix)
+            needs = list(_files(inventory, package, file.path, file.cmake, prefix))
+            included = (inventory.find(target) for need in needs for target in need.targets)
+            queue += ((found, prefix) for found in included if found)
+            yield from needs
+            for name in file.cmake.packages:
+                if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):
+                    yield file_need(
+                        file.path, "cmake", f"package {name}", (config,) if config else ()
+                    )
 
 
-def _paths(inventory: Inventory, file: File, prefix: str | None) -> Iterator[Need]:
-    folder = names.folder_of(file.path)
-    for written in file.cmake.paths if file.cmake else ():
-        if IMPORT_PREFIX in written and (not prefix or IMPORT_PREFIX in prefix):
-            continue  # no export file includes this one, so it never runs
-        path = names.join(folder, written.replace(IMPORT_PREFIX, prefix or ""))
-        if path.endswith(".exe") and not inventory.modules:
+def _files(
+    inventory: Inventory, package: CMakePackage, source: str, facts: CMakeFile, prefix: str | None
+) -> Iterator[Need]:
+    folder = names.folder_of(source)
+    if glob := facts.config_glob:
+        parts = tuple(f.path for f in package.files if fnmatch.fnmatchcase(f.name, glob))
+        yield file_need(source, "cmake", names.join(folder, glob), parts)
+    for written in facts.paths:
+        rest = written.removeprefix(IMPORT_PREFIX)
+        if rest != written and prefix is None:
+            continue
+        path = (
+            names.join(folder, written) if rest == written else names.join(prefix or "", f".{rest}")
+        )
+        if path.endswith((".exe", ".bat")) and not inventory.modules:
             continue  # the Windows branch of a file in a tree that is not for Windows
         if found := inventory.find(path):
-            yield file_need(file.path, "cmake", path, (found.path,))
+            yield file_need(source, "cmake", path, (found.path,))
         elif not inventory.has_folder(path):
-            yield file_need(file.path, "cmake", path, ())
+            yield file_need(source, "cmake", path, ())

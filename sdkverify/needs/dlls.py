@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sdkverify import names
-from sdkverify.model import File, Inventory, Module
+from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.needs import windows
 from sdkverify.needs.need import How, Need
 from sdkverify.policy import Dlls
@@ -20,7 +20,7 @@ def dll_needs(inventory: Inventory, rules: Dlls) -> Iterator[Need]:
         if file.module and names.is_runtime(file.path):
             yield from resolver.comgr(file, file.module)
         for wanted in file.import_library:
-            yield resolver.for_library(file, wanted.name)._replace(symbols=wanted.symbols)
+            yield resolver.for_library(file, wanted)
 
 
 def search_folders(rules: Dlls) -> list[str]:
@@ -85,9 +85,15 @@ class _Resolver:
             need = need._replace(kind="unknown", elsewhere=())
         yield need
 
-    def for_library(self, library: File, name: str) -> Need:
+    def for_library(self, library: File, wanted: Import) -> Need:
         """Programs that link a library bring their own search path, so any folder will do."""
-        copies = [copy.path for copy in self._inventory.named(name)]
-        copies.sort(key=lambda path: names.folder_of(path).lower() not in self._search)
-        kind = "shipped" if copies else self._outside(name, library) or "missing"
-        return Need(library.path, "import-library", name, kind, tuple(copies[:1]))
+
+        def misfit(copy: File) -> tuple[bool, bool]:
+            other_machine = copy.module is not None and copy.module.machine != wanted.machine
+            return other_machine, names.folder_of(copy.path).lower() not in self._search
+
+        best = tuple(
+            copy.path for copy in sorted(self._inventory.named(wanted.name), key=misfit)[:1]
+        )
+        kind = "shipped" if best else self._outside(wanted.name, library) or "missing"
+        return Need(library.path, "import-library", wanted.name, kind, best, (), wanted.symbols)

@@ -8,18 +8,21 @@ _SYSTEM = frozenset(
     """
     activeds advapi32 amsi apphelp authz avicap32 avifil32 avrt bcrypt bcryptprimitives
     bluetoothapis cabinet cfgmgr32 clfsw32 clusapi combase comctl32 comdlg32 coremessaging credui
-    crypt32 cryptbase cryptnet cryptsp cryptui d2d1 d3d10 d3d10_1 d3d11 d3d12 d3d9 d3dcompiler_47
-    dbgcore dbgeng dbghelp dbgmodel dciman32 dcomp ddraw devobj dhcpcsvc dhcpcsvc6 dinput8
-    directml dnsapi dpapi dsound dsrole dwmapi dwrite dxcore dxgi dxva2 esent evr faultrep fltlib
-    fontsub fwpuclnt gdi32 gdiplus glu32 hid httpapi icu icuin icuuc iertutil imagehlp imm32
-    iphlpapi kernel32 kernelbase ksuser ktmw32 logoncli lz32 magnification mf mfplat mfreadwrite
-    mmdevapi mpr mprapi msacm32 mscms mscoree msctf msdelta msi msimg32 msvcp_win msvcrt msvfw32
-    mswsock ncrypt netapi32 netutils newdev normaliz nsi ntdll ntdsapi odbc32 odbccp32 ole32 oleacc
-    oleaut32 oledlg opengl32 pdh powrprof profapi propsys psapi qwave rasapi32 rpcrt4 rstrtmgr
-    samcli sechost secur32 sensapi setupapi shcore shell32 shfolder shlwapi slc srvcli sspicli tbs
-    tdh ucrtbase uiautomationcore urlmon user32 userenv usp10 uxtheme version virtdisk webservices
-    websocket wer wevtapi win32u windowscodecs winhttp wininet winmm winscard winsta wintrust
-    winusb wkscli wlanapi wldap32 ws2_32 wsock32 wtsapi32 xinput1_4 xinput9_1_0 xmllite
+    crypt32 cryptbase cryptdll cryptnet cryptsp cryptui cscapi d2d1 d3d10 d3d10_1 d3d10core d3d11
+    d3d11on12 d3d12 d3d9 d3dcompiler_47 dbgcore dbgeng dbghelp dbgmodel dciman32 dcomp ddraw devobj
+    dhcpcsvc dhcpcsvc6 dinput dinput8 directml dnsapi dpapi dsound dsparse dsrole dssenh dwmapi
+    dwrite dxcore dxgi dxilconv dxva2 esent evr faultrep fltlib fontsub fwpuclnt gdi32 gdi32full
+    gdiplus glu32 hid httpapi icu icuin icuuc iertutil imagehlp imm32 iphlpapi kernel32 kernelbase
+    ksuser ktmw32 loadperf logoncli lz32 magnification mapi32 mf mfcore mfplat mfreadwrite mi
+    mmdevapi mpr mprapi msacm32 mscms mscoree msctf msdelta msi msimg32 msvcirt msvcp_win msvcrt
+    msvfw32 mswsock msxml3 msxml6 ncrypt netapi32 netprofm netutils newdev normaliz nsi ntdll
+    ntdsapi ntmarta odbc32 odbccp32 ole32 oleacc oleaut32 oledlg opengl32 pdh powrprof profapi
+    propsys psapi qwave rasapi32 rpcrt4 rsaenh rstrtmgr rtutils samcli schannel sechost secur32
+    sensapi setupapi sfc sfc_os shcore shell32 shfolder shlwapi slc snmpapi srvcli sspicli tbs tdh
+    traffic twinapi.appcore ucrtbase uiautomationcore urlmon user32 userenv usp10 uxtheme version
+    virtdisk wbemcomn wcmapi webservices websocket wer wevtapi win32u windows.storage windowscodecs
+    winhttp wininet winmm winnsi winscard winsta wintrust winusb wkscli wlanapi wldap32 wldp wmi
+    wmiclnt wofutil ws2_32 wscapi wsock32 wtsapi32 xaudio2_8 xaudio2_9 xinput1_4 xinput9_1_0 xmllite
     """.split()  # noqa: SIM905
 )
 _SYSTEM_PATTERN = re.compile(r"(api|ext)-ms-.*|winspool\.drv|bthprops\.cpl|ntoskrnl\.exe")

@@ -53,6 +53,8 @@ def _footer(result: results.Result) -> str:
     ]
     if isinstance(result, results.VerifyResult) and result.kernels is not None:
         examined.append(count(result.kernels, "kernel"))
+    if isinstance(result, results.PackResult) and not result.verified:
+        parts.append("not verified (--no-verify)")
     nothing = "" if isinstance(result, results.InspectResult) else "no findings"
     return "; ".join(filter(None, [", ".join(parts) or nothing, f"examined {', '.join(examined)}"]))
 

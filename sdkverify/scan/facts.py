@@ -32,7 +32,6 @@ HEAD = 64
 Facts = dict[str, Any]  # fields of File
 
 _LFS_POINTER = b"version https://git-lfs"
-_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _MAGICS = (
     *(b"MZ", b"#!", _LFS_POINTER, elf.MAGIC, kpack.MAGIC, import_library.MAGIC),
     *(bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC),
@@ -128,6 +127,8 @@ def _parse(facts: Facts, buffer: Buffer, head: bytes, role: str) -> None:
         _parse_pe(facts, buffer, role)
     elif is_ccob or head.startswith(bundle.PLAIN_MAGIC) or (header and header.is_device_code):
         facts["bundles"] = bundle.read_bundles(buffer)
+        if role == "code" and not any(e.size for b in facts["bundles"] for e in b.entries):
+            raise FormatError("it holds no device code")
     elif role == "code":
         raise FormatError("it is not a bundle or a GPU code object")
     elif header:
@@ -138,15 +139,15 @@ def _parse(facts: Facts, buffer: Buffer, head: bytes, role: str) -> None:
         facts["kpack"] = kpack.read_kpack(buffer)
     elif role == "library" and head.startswith(import_library.MAGIC):
         facts["import_library"] = import_library.read_import_library(buffer)
-    elif role == "library" and not any(head):
-        raise FormatError("it starts with zeros, not with a library's header")
-    elif role == "bitcode" and not head.startswith(_BITCODE):
-        raise FormatError("it is not LLVM bitcode")
+    elif role in ("library", "bitcode") and (not any(head) or head.startswith(b"<")):
+        raise FormatError("it holds zeros or a web page, not what its name says")
     elif role == "kpm":
         facts["kpack"] = kpack.read_kpack_manifest(buffer)
     elif role.startswith(("index", "mapping")):
         read = tensile.read_index if role.startswith("index") else tensile.read_mapping
         facts["index"] = read(buffer, role.endswith("zlib"))
+    elif role == "cmake" and len(buffer) > limits.TEXT_BYTES:
+        return  # no package file is this long, and a part of one does not parse
     elif head.startswith(b"#!") or role in ("cmake", "pkg_config", "script", "version"):
         facts["executable"] = head.startswith(b"#!")
         _parse_text(facts, decode_text(buffer[: limits.TEXT_BYTES]), role)
@@ -174,6 +175,8 @@ def _parse_device_code(
         facts["marker"] = kpack.read_marker(buffer, sections[marker], where)
     elif code in sections:
         facts["bundles"] = bundle.read_bundles(buffer, sections[code])
+        if sections[code] and not facts["bundles"]:
+            raise FormatError(f"its {code} section holds only zeros")
 
 
 def _parse_text(facts: Facts, text: str, role: str) -> None:

@@ -43,16 +43,20 @@ def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[
     """
     folders = {folder_of(path) for path in paths}
     common: list[str] = []
-    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
-        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS or not parts[0]:
+    for parts in zip(*(folder.split("/") for folder in folders - {""}), strict=False):
+        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS:
             break
         common.append(parts[0])
     tops = {"".join(folder.lower().split("/")[len(common) :][:1]) for folder in folders}
+    is_sdk = is_tar and ("bin" in tops or len(tops & PREFIX_FOLDERS) > 1)
     root = "".join(f"{part}/" for part in common)
+    if common and "" in folders:
+        stray = min(path for path in paths if "/" not in path)
+        return "", f"it has {stray} beside its leading directory, {root}" if is_sdk else None
     depths = {len(common) + dot for dot in dotted}
-    if is_tar and len(tops & PREFIX_FOLDERS) > 1 and depths != {1}:
-        if 0 in depths:
-            return root, "it has no leading directory"
+    if is_sdk and 0 in depths:
+        return root, "it has no leading directory"
+    if is_sdk and depths != {1}:
         return root, f"it has more than one leading component ({'./' * (True in dotted)}{root})"
     return (f"{common[0]}/" if common and dotted != {True} else ""), None
 
@@ -79,19 +83,23 @@ class Symlinks:
 
     def __init__(self, files: dict[str, File], folders: set[str], links: dict[str, str]) -> None:
         self._files, self._folders, self._links = files, folders, links
-        self._sorted = sorted([*files, *links]) if links else []
+        self._sorted = sorted({*files, *links, *folders}) if links else []
         self._budget = limits.ENTRIES - len(files)
 
-    def expand(self) -> tuple[list[File], list[Hazard]]:
-        files, hazards = [], []
+    def expand(self) -> tuple[list[File], list[str], list[Hazard]]:
+        """The files and the folders behind the links, and the links that lead nowhere."""
+        files, folders, hazards = [], [], []
         for link in sorted(self._links):
             try:
                 for path, file in self._behind(link, link, ()):
-                    files.append(replace(file, path=path, link=link, origin=file.path))
+                    if file:
+                        files.append(replace(file, path=path, link=link, origin=file.path))
+                    else:
+                        folders.append(path)
             except _BrokenLink as error:
                 target = printable(self._links[link])
                 hazards.append(Hazard(link, f"it is a link to {target}, which {error}"))
-        return files, hazards
+        return files, folders, hazards
 
     def _resolve(self, link: str) -> str:
         parts, rest, hops = list[str](), link.split("/"), 0
@@ -112,7 +120,9 @@ class Symlinks:
                 parts.append(part)
         return "/".join(parts)
 
-    def _behind(self, link: str, seen_as: str, via: tuple[str, ...]) -> list[tuple[str, File]]:
+    def _behind(
+        self, link: str, seen_as: str, via: tuple[str, ...]
+    ) -> list[tuple[str, File | None]]:
         target = self._resolve(link)
         if target in self._files:
             return [(seen_as, self._files[target])]
@@ -127,11 +137,11 @@ class Symlinks:
             raise FormatError(
                 f"its links stand for more files than the limit of {limits.ENTRIES:,}"
             )
-        found = []
+        found: list[tuple[str, File | None]] = [(seen_as, None)]
         for path in inside:
             alias = seen_as + path[len(target) :]
-            if path in self._files:
-                found.append((alias, self._files[path]))
-            else:
+            if path in self._links:
                 found += self._behind(path, alias, (*via, link))
+            else:
+                found.append((alias, self._files.get(path)))
         return found

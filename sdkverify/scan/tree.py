@@ -67,7 +67,8 @@ class TreeBuilder:
         files = {path: self._moved(root + path, path) for path in held_by}
         folders = {path[len(root) :] for path in self._folders - taken if path.startswith(root)}
         links = {path[len(root) :]: target for path, target in self._links.items()}
-        linked, broken = Symlinks(files, folders, links).expand()
+        linked, linked_folders, broken = Symlinks(files, folders, links).expand()
+        folders.update(linked_folders)
         for file in linked:
             files[file.path], held_by[file.path] = file, held_by[file.origin or ""]
         if store:

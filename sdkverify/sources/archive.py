@@ -13,7 +13,7 @@ from sdkverify.buffers import ZlibError
 from sdkverify.errors import FormatError, SdkVerifyError, cause_of
 from sdkverify.sources.member import Member, Source
 from sdkverify.sources.tar import is_tarball, tar_members
-from sdkverify.sources.zip import is_zip, wrapped_tarball, zip_members
+from sdkverify.sources.zip import is_zip, open_zip, wrapped_tarball, zip_members
 
 _DAMAGE = (
     *(FormatError, tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, ZlibError),
@@ -25,7 +25,7 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
     """The archive at `path`, or None if it is not one. `name` is for messages."""
     wrapped = None
     if is_zip(head):
-        with _reading(name), zipfile.ZipFile(path) as archive:
+        with _reading(name), open_zip(path) as archive:
             wrapped = wrapped_tarball(archive)
     elif not is_tarball(head):
         return None
@@ -35,11 +35,15 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
             if not is_zip(head):
                 found = tar_members(stack.enter_context(open(path, "rb")))
             else:
-                outer = stack.enter_context(zipfile.ZipFile(path))
+                outer = stack.enter_context(open_zip(path))
                 inner = stack.enter_context(outer.open(wrapped)) if wrapped else None
                 found = tar_members(inner) if inner else zip_members(outer)
             for member in stack.enter_context(contextlib.closing(found)):
-                yield member._replace(content=_guarded(member.content, name))
+                yield (
+                    member._replace(content=_guarded(member.content, name))
+                    if member.size
+                    else member
+                )
 
     if wrapped:
         return Source("tar", members, wrapped.file_size)

@@ -2,6 +2,7 @@
 
 import re
 import stat
+import struct
 import zipfile
 from collections.abc import Generator, Iterator
 
@@ -17,16 +18,27 @@ def is_zip(head: bytes) -> bool:
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
+def open_zip(path: str) -> zipfile.ZipFile:
+    """zipfile loads the whole directory, so its size is judged first, from the zip64 trailer."""
+    with open(path, "rb") as file:
+        file.seek(max(file.seek(0, 2) - (65 << 10), 0))
+        trailer = re.search(
+            rb"PK\x06\x06.{28}(.{16}).{8}PK\x06\x07.{16}PK\x05\x06", file.read(), re.S
+        )
+    entries, size = struct.unpack("<QQ", trailer[1]) if trailer else (0, 0)
+    if entries > limits.ENTRIES or size > limits.ALL_NAMES_LENGTH + 64 * entries:
+        raise FormatError(f"it has more entries than the limit of {limits.ENTRIES:,}")
+    return zipfile.ZipFile(path)
+
+
 def wrapped_tarball(archive: zipfile.ZipFile) -> zipfile.ZipInfo | None:
-    """The tarball in a CI artifact: a zip of only that, and perhaps its checksum and manifest."""
-    sidecars = ("/", ".sha256", ".manifest.json")
-    files = [info for info in archive.infolist() if not info.filename.endswith(sidecars)]
+    """The tarball in a CI artifact: a zip of that, and perhaps of checksums, logs and reports."""
+    beside = ("/", ".sha256", ".json", ".txt", ".log", ".md", ".xml", ".html")
+    files = [info for info in archive.infolist() if not info.filename.endswith(beside)]
     return files[0] if len(files) == 1 and _TARBALL.search(files[0].filename) else None
 
 
 def zip_members(archive: zipfile.ZipFile) -> Generator[Member, None, None]:
-    if len(archive.infolist()) > limits.ENTRIES:
-        raise FormatError(f"it has more entries than the limit of {limits.ENTRIES:,}")
     for info in archive.infolist():
         name, kind = info.orig_filename, stat.S_IFMT(info.external_attr >> 16)
         if name.endswith(("/", "\\")):

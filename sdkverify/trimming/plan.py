@@ -31,8 +31,9 @@ class TrimPlan:
     store: Store
 
     def ruled(self, rules: dict[str, str]) -> tuple[RuledFile, ...]:
-        files = self.before.own.files
-        return tuple(RuledFile(f.path, f.size, rules[f.path]) for f in files if f.path in rules)
+        tree = self.before.own
+        sizes = {hazard.path: 0 for hazard in tree.hazards} | {f.path: f.size for f in tree.files}
+        return tuple(RuledFile(p, sizes[p], rules[p]) for p in sorted(rules) if p in sizes)
 
     @property
     def dropped(self) -> tuple[RuledFile, ...]:
@@ -66,12 +67,15 @@ def _rewrite(file: File, store: Store) -> File:
         rewrite, read = tensile.rewrite_index, tensile.read_index
     try:
         new = rewrite(old, zipped, set(shards).__contains__)
-        if read(new, zipped) != file.index or file.sha256 not in (None, sha256([old])):
+        if (index := read(new, zipped)).shards != shards or file.sha256 not in (
+            None,
+            sha256([old]),
+        ):
             raise changed(file.path)
     except FormatError as error:
         raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
     store.places[file.path] = new
-    return replace(file, size=len(new), sha256=sha256([new]))
+    return replace(file, size=len(new), sha256=sha256([new]), index=index)
 
 
 def judge_trim(plan: TrimPlan) -> tuple[Finding, ...]:

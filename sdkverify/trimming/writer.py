@@ -27,7 +27,9 @@ def write_copy(plan: TrimPlan, out: disk.StrPath, progress: Progress) -> None:
             raise SdkVerifyError(
                 f"{out} exists and holds something else; remove it or pick another"
             )
-        with disk.staging(target) as temporary:
+        # An empty folder may be a mount point or someone's current one, so it is filled instead.
+        fill = os.path.isdir(target)
+        with disk.staging(disk.under(target, "tree") if fill else target) as temporary:
             for folder in ("", *sorted(tree.folders)):
                 os.makedirs(disk.under(temporary, folder), exist_ok=True)
             done = 0
@@ -36,9 +38,10 @@ def write_copy(plan: TrimPlan, out: disk.StrPath, progress: Progress) -> None:
                 with disk.failing_as(f"cannot write {file.path} in {out}"):
                     disk.write_new(disk.under(temporary, file.path), _checked(plan, file), mode)
                 progress("Copying", done := done + file.size, tree.size)
-            if os.path.isdir(target):
-                os.rmdir(target)
-            disk.replace(temporary, target)
+            if not fill:
+                disk.replace(temporary, target)
+            for name in os.listdir(temporary) if fill else ():
+                disk.replace(disk.under(temporary, name), disk.under(target, name))
 
 
 def _checked(plan: TrimPlan, file: File) -> Iterator[bytes]:
@@ -79,15 +82,13 @@ def write_in_place(plan: TrimPlan, source: disk.StrPath) -> None:
 
 
 def _require_links_intact(tree: Inventory, dropped: dict[str, str]) -> None:
-    """In place, links stay links, so a link and its target cannot go separate ways."""
-    kept_links = {file.link for file in tree.files if file.path not in dropped}
-    for file in tree.files:
-        if (
-            file.link
-            and file.link in kept_links
-            and (file.path in dropped) != (file.origin in dropped)
-        ):
+    """In place, links stay links. So a link and its target cannot go separate ways, and no link
+    can go while another, which may lead through it, stays."""
+    linked = [file for file in tree.files if file.link]
+    kept = {file.link for file in linked if file.path not in dropped}
+    for file in linked if kept else ():
+        if file.link not in kept or (file.path in dropped) != (file.origin in dropped):
             raise SdkVerifyError(
-                f"{file.path} is {file.origin}, through the link {file.link}, and the rules keep "
-                "only one of them; trim with --out, which copies the files behind links"
+                f"{file.path} is {file.origin}, through the link {file.link}, and this trim could "
+                "break a link that stays; use --out, which copies the files behind links"
             )

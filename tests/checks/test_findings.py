@@ -97,3 +97,11 @@ def test_strict_fails_on_warnings_but_not_on_notes(sdk):
 def test_deep_counts_kernels(sdk):
     assert sdkverify.verify(sdk.tar()).kernels is None
     assert sdkverify.verify(sdk.tar(), deep=True).kernels == 5 * (1 + 2 + 3 + 4) + 5 + 5 * (1 + 2)
+
+
+def test_waived_importer_takes_its_symbols_with_it(sdk):
+    for name in "ab":
+        sdk.put(f"bin/{name}.dll", pe([], {"amdhip64_7.dll": [f"{name}_function"]}))
+    file = rules(waiver("dll-symbol", 'path = "a.dll"'))
+    error, _ = sdkverify.verify(sdk.tar(), rules=file).findings
+    assert error.message == "b.dll needs b_function, which this DLL does not export"

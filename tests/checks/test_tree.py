@@ -29,12 +29,23 @@ def test_one_leading_component_is_stripped(sdk, root):
     assert ("stray-file", "bin/LTO.dll") in summary(result)
 
 
-def test_flat_zips_and_tarballs_that_are_no_sdk_have_no_layout(sdk):
+def test_file_beside_the_leading_directory(sdk):
+    (finding,) = sdkverify.verify(sdk.tar(extra=[member("._rocm")])).findings
+    assert (finding.check, "._rocm" in finding.message) == ("archive-layout", True)
+
+
+def test_zips_and_tarballs_that_are_no_sdk_have_no_layout(sdk):
     assert sdkverify.verify(sdk.zip("")).findings == ()
+    assert sdkverify.verify(Tree({"a.dll": build.pe(), "docs/a": b""}).tar("")).findings == ()
+
+
+def test_tarball_of_only_bin_keeps_that_name_and_is_a_warning(sdk):
     only_bin = sdk.remove("lib/*", "include/*", "share/*", "amdgcn/*").tar("")
     result = sdkverify.dlls(only_bin)
     assert all(module.path.startswith("bin/") for module in result.modules)
-    assert sdkverify.verify(only_bin).findings == ()
+    assert [(f.check, f.severity) for f in sdkverify.verify(only_bin).findings] == [
+        ("archive-layout", "warning")
+    ]
 
 
 UNSAFE = {
@@ -102,11 +113,25 @@ def test_pipe_in_a_directory_is_not_opened(sdk):
 
 
 @pytest.mark.parametrize(
-    "path", ["bin/CLANG.exe", "BIN", "include/aux.h", "nul/a", "COM1", "a/b:c", "a?", "a.", "a /b"]
+    "path",
+    [
+        "bin/CLANG.exe",
+        "BIN",
+        "include/Hip/a",
+        "include/aux.h",
+        "nul/a",
+        "COM1",
+        "a/b:c",
+        "a?",
+        "a.",
+        "a /b",
+    ],
 )
 def test_name_that_windows_cannot_hold(sdk, path):
     found = sdkverify.verify(sdk.put(path, sdk["bin/clang.exe"]).tar()).findings
-    assert [(finding.check, path in finding.paths) for finding in found] == [("windows-path", True)]
+    assert [(finding.check, path.startswith(finding.paths)) for finding in found] == [
+        ("windows-path", True)
+    ]
 
 
 def test_a_tree_without_pe_files_may_have_such_names():
@@ -148,5 +173,5 @@ def test_companion_with_other_bytes_conflicts(sdk):
 )
 def test_archive_size(size, budget, severities):
     inventory = Inventory((File("a", 1),), download_size=size)
-    sdk = Sdk(inventory, Rules(budget=Budget(archive=budget and Size(budget))))
+    sdk = Sdk(inventory, Rules(budget=Budget(archive=budget and Size(budget), path_length=99)))
     assert [finding.severity for finding in run_checks(sdk)] == severities

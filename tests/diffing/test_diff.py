@@ -151,3 +151,20 @@ def test_what_release_0_1_stored_still_opens():
     assert sdkverify.inspect(manifest).matrix == sdkverify.inspect(stored / ARCHIVE_NAME).matrix
     text = (stored / "rules.toml").read_text()
     assert sdkverify.verify(stored / ARCHIVE_NAME, rules=rules(text)).ok
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.remove("*gfx1151.co"), "now fails tensile-index"),
+        (lambda t: t.put("bin/clang.exe", ""), "now fails unreadable-file"),
+        (lambda t: t.move("bin/amdhip64_7", "lib/amdhip64_7"), "now fails dll-unreachable"),
+        (lambda t: t.remove("bin/LTO.dll"), "no longer ships LTO.dll"),
+    ],
+)
+def test_what_ships_but_no_longer_works_is_a_loss(sdk, change, message):
+    old = sdk.put("share/LTO.dll", sdk["bin/LTO.dll"]).tar()
+    new = change(sdk).tar()
+    (finding,) = sdkverify.diff(old, new).findings
+    assert (finding.check, finding.message[: len(message)]) == ("capability-lost", message)
+    assert sdkverify.diff(new, new).findings == ()

@@ -28,7 +28,7 @@ def test_every_kind_of_import_and_export():
 def test_import_libraries():
     (varied,) = read_import_library(part("varied.lib"))
     assert (varied.name, set(varied.symbols)) == ("varied.dll", {"named", "#7", "forwarded"})
-    assert read_import_library(part("x86.lib")) == (Import("x86.dll", "import", ("named",)),)
+    assert read_import_library(part("x86.lib")) == (Import("x86.dll", "import", ("named",), "x86"),)
     assert read_import_library(part("static.lib")) == ()
 
 

@@ -198,3 +198,36 @@ def test_out_inside_the_source_is_not_packed(sdk, out):
     first, second = (sdkverify.pack(source, out=source / out).archive for _ in range(2))
     assert first == second
     assert Tree.unpack(second.path) == sdk
+
+
+def test_earlier_output_is_left_out_but_nothing_else_is(sdk):
+    source = sdk.directory()
+    (source / "empty").mkdir()
+    for out in (source / "empty", source / "amdgcn", source / "amdgcn", "elsewhere"):
+        assert Tree.unpack(sdkverify.pack(source, out=out).archive.path) == sdk
+
+
+def test_source_archive_is_never_replaced(sdk, cli):
+    archive = Path(sdkverify.pack(sdk.tar()).archive.path)
+    before = archive.read_bytes()
+    for command in (["pack", archive, "--level", "1"], ["verify", archive, "--output", archive]):
+        code, _, err = cli(*command)
+        assert (code, "would replace" in err, archive.read_bytes()) == (2, True, before)
+
+
+def test_folder_above_the_prefix_is_refused(sdk):
+    sdk.directory("above/rocm")
+    Path("above/README").touch()
+    assert [finding.check for finding in sdkverify.pack("above").findings] == ["archive-layout"]
+
+
+def test_no_verify_says_so_and_still_strands_nothing(sdk, cli):
+    assert "not verified" in cli("pack", sdk.tar(), "--no-verify")[1]
+    stranding = rules('[[drop]]\npaths = ["amdhip64_7.dll"]')
+    assert not sdkverify.pack(sdk.tar(), rules=stranding, verify=False).ok
+
+
+def test_link_to_an_empty_folder_is_packed_as_one(sdk):
+    link = member("rocm/lib/link", tarfile.SYMTYPE, "../share/empty")
+    found = members(sdkverify.pack(sdk.put("share/empty/", "").tar(extra=[link])))
+    assert found["rocm/lib/link"].isdir()

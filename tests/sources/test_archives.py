@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import struct
 import tarfile
 import zipfile
 
@@ -54,7 +55,7 @@ def test_zip_from_powershell_with_backslashes(sdk):
 
 def test_artifact_zip_around_a_tarball(sdk):
     tarball = sdk.tar().read_bytes()
-    inventory = scan(Tree({"a.tar.gz": tarball, "a.tar.gz.sha256": b"0"}).zip(""))
+    inventory = scan(Tree({"a.tar.gz": tarball, "a.tar.gz.sha256": b"0", "log.txt": b""}).zip(""))
     assert (inventory.files, inventory.download_size) == (scan(sdk.tar()).files, len(tarball))
     with pytest.raises(SdkVerifyError, match="cut short"):
         scan(Tree({"a.tar.gz": tarball[:-3]}).zip(""))
@@ -186,3 +187,9 @@ def test_limits_are_above_what_real_sdks_need():
     assert limits.TREE_BYTES > 25 * 10**9
     assert limits.ENTRIES > 500_000
     assert limits.FILE_BYTES > 4 << 30
+
+
+def test_zip_with_too_many_entries_is_refused_from_its_trailer():
+    trailer = struct.pack("<4s28xQQ8x4s16x4s18x", b"PK\6\6", 10**7, 10**9, b"PK\6\7", b"PK\5\6")
+    with pytest.raises(SdkVerifyError, match="more entries than the limit"):
+        sdkverify.verify(saved(b"PK\3\4" + trailer))

@@ -116,8 +116,11 @@ def fat(*bundles):
     return {".hip_fat": b"".join(bundle + bytes(-len(bundle) % 4096) for bundle in bundles)}
 
 
-def master(*shards):
-    rows = [{"predicate": {}, "library": {"type": "Placeholder", "value": s}} for s in shards]
+def master(*shards, processor=None):
+    predicate = {"type": "Processor", "value": processor} if processor else {}
+    rows = [
+        {"predicate": predicate, "library": {"type": "Placeholder", "value": s}} for s in shards
+    ]
     return pack({"solutions": [], "library": {"type": "Problem", "rows": rows}})
 
 

@@ -51,7 +51,9 @@ STRANDED = {
     "master": (MASTER, "tensile-index"),
     "all data": ("bin/hipblaslt/**", "tensile-data"),
     "kpack": (".kpack/**", "kpack-missing"),
-    "listed package": ("lib/amdhip64.lib", "cmake-target"),
+    "listed package's file": ("lib/amdhip64.lib", "cmake-target"),
+    "listed package's folder": ("include/**", "cmake-target"),
+    "listed package": ("lib/cmake/hip/**", "cmake-target"),
 }
 
 
@@ -178,3 +180,10 @@ def test_runtime_preset(sdk, layout):
         "md",
     }
     assert "bin/LTO.dll" not in kept
+
+
+def test_fallback_index_and_code_stay_together_under_a_stem_with_an_arch(sdk):
+    text = '[[keep_tensile]]\nlibrary = "rocblas"\nstems = ["*_SS_*_gfx1151"]'
+    result, kept = trimmed(build.rocblas(sdk, "gfx1151"), text)
+    assert summary(result) == set()
+    assert len([path for path in kept if "fallback" in path]) == 2

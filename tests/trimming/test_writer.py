@@ -107,3 +107,20 @@ def test_open_file_is_removed_or_reported_and_a_rerun_finishes(sdk, cli):
     assert (code, "cannot remove bin/opt.exe" in err) == ((2, True) if locked else (0, False))
     assert cli("trim", folder, "--rules", "hip-ep", "--in-place")[0] == 0
     assert sdkverify.verify(folder, rules="hip-ep", strict=True).ok
+
+
+def test_in_place_does_not_break_a_chain_of_links(sdk):
+    folder = sdk.directory()
+    symlink(folder / "bin/middle.exe", "clang.exe")
+    symlink(folder / "bin/cc.exe", "middle.exe")
+    with pytest.raises(SdkVerifyError, match="could break a link"):
+        sdkverify.trim(folder, rules=rules('[[drop]]\npaths = ["middle.exe"]'), in_place=True)
+    assert (folder / "bin/cc.exe").exists()
+
+
+def test_out_may_be_the_current_folder(sdk, monkeypatch):
+    source = sdk.tar()
+    os.mkdir("here")
+    monkeypatch.chdir("here")
+    sdkverify.trim(source, rules="hip-ep", out=".")
+    assert sorted(os.listdir()) == ["amdgcn", "bin", "include", "lib", "share"]
