@@ -43,12 +43,17 @@ class Bundle(Record, frozen=True):
 
 
 class Import(Record, frozen=True):
-    """A DLL that a module names, and the symbols it takes. An ordinal is written `#12`."""
+    """A DLL that a module names, and the symbols it takes. An ordinal is written `#12`.
+
+    Exports that are forwarded to the DLL have their own names in `exported_as`, one for each
+    symbol. `machine` is set in an import library.
+    """
 
     name: str
     how: LoadedHow
     symbols: tuple[str, ...] = ()
-    machine: str = ""  # only in an import library
+    machine: str = ""
+    exported_as: tuple[str, ...] = ()
 
 
 class Module(Record, frozen=True):

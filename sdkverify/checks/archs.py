@@ -174,7 +174,7 @@ def arch_unknown(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
     Fix: upgrade sdkverify
     """
-    held = {arch for file in sdk.files for arch in code_by_arch(*file.bundles)}
+    held = {e.arch for file in sdk.files for bundle in file.bundles for e in bundle.entries}
     if unknown := held.union(sdk.coverage.archs) - KNOWN - {SPIRV}:
         message = f"this release of sdkverify does not know {ARCHS}"
         yield Problem(".", message, severity="note", archs=unknown)

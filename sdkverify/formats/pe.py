@@ -122,9 +122,13 @@ def _imports(descriptors: Any, how: LoadedHow) -> list[Import]:
 
 def _forwards(exports: Any) -> list[Import]:
     """An export such as `other.function` makes Windows load other.dll when it is used."""
-    by_dll: dict[str, list[str]] = defaultdict(list)
+    by_dll: dict[str, dict[str, str]] = defaultdict(dict)
     for export in exports:
         dll, _, symbol = (export.forwarder or b"").decode("latin-1").rpartition(".")
         if dll:
-            by_dll[dll if "." in dll else f"{dll}.dll"].append(symbol[:NAME_LENGTH])
-    return [Import(dll, "loaded", tuple(symbols)) for dll, symbols in by_dll.items()]
+            name = export.name.decode("latin-1") if export.name else f"#{export.ordinal}"
+            by_dll[dll if "." in dll else f"{dll}.dll"][name] = symbol[:NAME_LENGTH]
+    return [
+        Import(dll, "loaded", tuple(found.values()), exported_as=tuple(found))
+        for dll, found in by_dll.items()
+    ]

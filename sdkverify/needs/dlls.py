@@ -1,5 +1,6 @@
 """What PE files and import libraries need, resolved as on a clean Windows."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify import names
@@ -14,9 +15,17 @@ ANY_COMGR = "amd_comgr*.dll"
 
 def dll_needs(inventory: Inventory, rules: Dlls) -> Iterator[Need]:
     resolver = _Resolver(inventory, rules)
+    imported = defaultdict[str, set[str]](set)
+    for _, module in inventory.modules:
+        for wanted in module.imports:
+            imported[wanted.name.lower()].update(() if wanted.exported_as else wanted.symbols)
     for file in inventory.files:
         for wanted in file.module.imports if file.module else ():
-            yield resolver.resolve(file, wanted.how, wanted.name)._replace(symbols=wanted.symbols)
+            symbols = wanted.symbols
+            if wanted.exported_as:  # real DLLs, such as python3.dll, have unused dead forwards
+                pairs = zip(wanted.exported_as, symbols, strict=False)
+                symbols = tuple(s for name, s in pairs if name in imported[file.name.lower()])
+            yield resolver.resolve(file, wanted.how, wanted.name)._replace(symbols=symbols)
         if file.module and names.is_runtime(file.path):
             yield from resolver.comgr(file, file.module)
         for wanted in file.import_library:

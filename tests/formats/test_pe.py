@@ -18,7 +18,7 @@ def test_every_kind_of_import_and_export():
         Import("KERNEL32.dll", "import", ("GetLastError",)),
         Import("numbered.dll", "import", ("#3",)),
         Import("late.dll", "delay", ("later",)),
-        Import("other.dll", "loaded", ("target",)),
+        Import("other.dll", "loaded", ("target",), exported_as=("forwarded",)),
     }
     assert (module.machine, module.exports) == ("x64", ("forwarded", "named"))
     assert 7 in module.ordinals
