@@ -82,6 +82,10 @@ class Kpack(Record, frozen=True):
     code: dict[str, dict[str, int]] = {}
     packs: tuple[str, ...] = ()
 
+    @property
+    def archs(self) -> set[str]:
+        return {arch for sizes in self.code.values() for arch in sizes}
+
 
 class TensileIndex(Record, frozen=True):
     """A Tensile master, shard or mapping: the shards that it names, whether it has solutions of

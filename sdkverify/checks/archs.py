@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from sdkverify import names
 from sdkverify.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
-from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
+from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.coverage import Carrier, code_by_arch
+from sdkverify.keep_sets import other_archs
 from sdkverify.model import File
-from sdkverify.needs.kpack import packed_code
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
-from sdkverify.selection import other_archs
 from sdkverify.sizes import format_size
 from sdkverify.tensile_sets import TensileSet, root_of
 
@@ -64,10 +63,7 @@ def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
     code = {carrier.file.path: carrier.archs for carrier in sdk.coverage.carriers}
     for root, sets in by_root.items():
         held = {found.arch for found in sets}
-        masters = {found.master_path for found in sets}
-        owners = {n.source for n in sdk.graph.by("tensile-master") if n.name in masters} & {
-            file.path for file, _ in sdk.inventory.modules
-        }
+        owners = {dll.path for dll in sdk.graph.tensile_owners.get(root, ())}
         built = {arch for owner in owners for arch in code.get(owner, ()) if arch.startswith("gfx")}
         yield from _owners_code(owners, code, wanted, held)
         for arch in sorted(wanted or built):
@@ -100,12 +96,6 @@ def _owners_code(
             yield Problem(owner, message, severity="warning", archs=absent)
 
 
-def _archs_in(file: File) -> set[str]:
-    if file.kpack:
-        return {arch for sizes in file.kpack.code.values() for arch in sizes}
-    return set(code_by_arch(*file.bundles))
-
-
 @check("arch-mismatch")
 def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """Code or Tensile data is for another arch than its name, its folder or its entry ID says.
@@ -119,32 +109,34 @@ def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """
     faults = defaultdict(list)
     for file in sdk.files:
-        if not (file.bundles or file.kpack):
-            continue
-        folder, held = names.folder_of(file.path), _archs_in(file)
-        by_folder = arch_in(names.name_of(folder)) if root_of(folder) != folder else None
-        named = (arch_in(file.name) or by_folder) if file.is_code_object or file.kpack else None
-        if named in KNOWN and held and held <= KNOWN and not runs_on(held, named or ""):
-            faults[f"named for {named}, but holds {names.some(sorted(held))} code"].append(
-                file.path
-            )
-            continue
-        for entry in (entry for bundle in file.bundles for entry in bundle.entries):
-            if (claimed := arch_in(entry.id)) and claimed != entry.arch:
-                faults[f"an entry labelled {claimed} holds {entry.arch} code"].append(file.path)
+        for message in _mislabelled_code(file) if file.bundles or file.kpack else ():
+            faults[message].append(file.path)
     for found in sdk.graph.tensile_sets:
-        home = arch_in(names.name_of(found.folder)) if found.folder != found.root else None
-        rows = found.master.index.processors if found.master and found.master.index else ()
+        home, index = _folder_arch(found.folder), found.master and found.master.index
+        rows = index.processors if index else ()
         if home and found.arch not in members([home]):
-            faults[f"{found.arch} data in the folder for {home}"] += (
-                e.file.path for e in found.files
-            )
+            message = f"{found.arch} data in the folder for {home}"
+            faults[message] += (entry.file.path for entry in found.files)
         elif rows and found.arch not in rows and is_concrete(found.arch) and found.arch in KNOWN:
-            faults[f"named for {found.arch}, but its rows are for {names.some(rows)}"].append(
-                found.master_path
-            )
-    for message, paths in faults.items():
-        yield Problem(names.common_path(paths), message, paths=paths)
+            message = f"named for {found.arch}, but its rows are for {names.some(rows)}"
+            faults[message].append(found.master_path)
+    yield from grouped(faults)
+
+
+def _folder_arch(folder: str) -> str | None:
+    return arch_in(names.name_of(folder)) if root_of(folder) != folder else None
+
+
+def _mislabelled_code(file: File) -> Iterator[str]:
+    held = file.kpack.archs if file.kpack else set(code_by_arch(*file.bundles))
+    named = arch_in(file.name) or _folder_arch(names.folder_of(file.path)) or ""
+    judged = (file.is_code_object or file.kpack) and held and KNOWN.issuperset([named, *held])
+    if judged and not runs_on(held, named):
+        yield f"named for {named}, but holds {names.some(sorted(held))} code"
+        return
+    for entry in (entry for bundle in file.bundles for entry in bundle.entries):
+        if (claimed := arch_in(entry.id)) and claimed != entry.arch:
+            yield f"an entry labelled {claimed} holds {entry.arch} code"
 
 
 @check("arch-surplus")
@@ -178,33 +170,3 @@ def arch_unknown(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if unknown := held.union(sdk.coverage.archs) - KNOWN - {SPIRV}:
         message = f"this release of sdkverify does not know {ARCHS}"
         yield Problem(".", message, severity="note", archs=unknown)
-
-
-@check("kpack-missing")
-def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """A binary's device code was moved to kpacks that do not ship, or that do not hold it.
-
-    Users see: hipErrorInvalidImage at the first kernel launch
-
-    Fix: ship the .kpack folder of the same build (globs often skip it), or pass it with --with
-    """
-    absent = defaultdict(list)
-    for need in sdk.graph.by("kpack"):
-        file, packs = sdk.inventory.find(need.source), map(sdk.inventory.find, need.targets)
-        readable = [pack for pack in packs if pack and pack.kpack]
-        if need.kind == "missing":
-            absent[need.name].append(need.source)
-        elif file and file.marker and len(readable) == len(need.targets):
-            code = packed_code(file.marker, readable)
-            lacking = [index for index in file.marker.indexes if index not in code]
-            if lacking or not code:
-                keys = names.some([f"{file.marker.kernel_name}#{i}" for i in lacking or [0]], 3)
-                yield Problem(
-                    names.common_path(need.targets),
-                    f"{CHAIN} looks for {keys}, which no pack holds",
-                    paths=need.targets,
-                    needed_by=[file.path],
-                )
-    for name, sources in absent.items():
-        message = f"{CHAIN} loads its device code from there, and no such pack ships"
-        yield Problem(name, message, needed_by=sources)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify import names
-from sdkverify.checks.registry import Problem, check
+from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.coverage import code_by_arch
 from sdkverify.model import Bundle, File
 from sdkverify.policy import Rules
@@ -22,11 +22,6 @@ def is_judged(file: File, bundle: Bundle) -> bool:
     return bundle.container == "ccob" or (
         file.is_co and not _BUILT_UNCOMPRESSED.fullmatch(file.name)
     )
-
-
-def _grouped(faults: dict[str, list[str]], fix: str = "") -> Iterator[Problem]:
-    for message, paths in faults.items():
-        yield Problem(names.common_path(paths), message, fix, paths=paths)
 
 
 @check("bundle-compression")
@@ -50,10 +45,10 @@ def bundle_compression(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 methods[f"NOT {method.upper()}: {found}"].append(file.path)
             if version and bundle.ccob_version not in (None, version):
                 versions[f"CCOB v{bundle.ccob_version}, not v{version}"].append(file.path)
-    yield from _grouped(
+    yield from grouped(
         methods, "" if method == "zstd" else "rebuild with a bundler that writes zlib"
     )
-    yield from _grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}")
+    yield from grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}")
 
 
 @check("bundle-count")
@@ -97,7 +92,7 @@ def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         return
     if old := needing.get("ccob-v1"):
         fault = {"CCOB v1, whose header the HIP runtime misreads": old}
-        yield from _grouped(fault, "rebundle with LLVM 19 or later")
+        yield from grouped(fault, "rebundle with LLVM 19 or later")
 
     runtimes = [f for f, _ in sdk.inventory.modules if names.library_of(f.path) == "amdhip64"]
     if runtimes and (major_minor(sdk.hip_version) or (6, 2)) < (6, 2):

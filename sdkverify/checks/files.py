@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
-from sdkverify.checks.registry import Problem, check
+from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
 from sdkverify.versions import major_minor, version_files
@@ -38,8 +37,7 @@ def unreadable_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for file in sdk.files:
         if file.error:
             by_cause[file.error].append(file.path)
-    for cause, paths in by_cause.items():
-        yield Problem(names.common_path(paths), cause, paths=paths)
+    yield from grouped(by_cause)
 
 
 @check("file-content")

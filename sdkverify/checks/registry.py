@@ -1,9 +1,10 @@
 """How a function becomes a check."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from sdkverify.names import common_path
 from sdkverify.policy import Rules
 from sdkverify.results import CheckInfo, Severity
 from sdkverify.sdk import Sdk
@@ -24,6 +25,13 @@ class Problem(NamedTuple):
     needed_by: Iterable[str] = ()
     archs: Iterable[str] = ()
     symptom: str = ""
+
+
+def grouped(faults: Mapping[str, list[str]], fix: str = "") -> Iterator[Problem]:
+    """One problem for each message, about all the paths that it is true of."""
+    for message, paths in faults.items():
+        if paths:
+            yield Problem(common_path(paths), message, fix, paths=paths)
 
 
 CheckFunction = Callable[[Sdk, Rules], Iterable[Problem]]

@@ -7,9 +7,9 @@ from sdkverify import names
 from sdkverify.checks.dlls import suffixed_dlls
 from sdkverify.checks.registry import Problem, check
 from sdkverify.globs import Globs
+from sdkverify.keep_sets import keep_sets, spellings
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
-from sdkverify.selection import keep_sets, spellings
 from sdkverify.sizes import format_size
 
 

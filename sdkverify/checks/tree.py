@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sdkverify import limits, names
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.registry import Problem, check
+from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
 from sdkverify.sizes import format_size
@@ -69,9 +69,7 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for path in (*sorted(sdk.inventory.folders), *paths):
         if (first := spellings.setdefault(path.lower(), path)) != path:
             faults["differs from another name only in case"] += (first, path)
-    for message, found in faults.items():
-        if found:
-            yield Problem(names.common_path(found), message, paths=found)
+    yield from grouped(faults)
     if long := [path for path in paths if len(path) > rules.budget.path_length]:
         message = f"has a path of more than {rules.budget.path_length} characters"
         fix = "shorten it, or raise budget.path_length"
@@ -107,8 +105,7 @@ def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     by_reason = defaultdict(list)
     for hazard in sdk.inventory.hazards:
         by_reason[hazard.reason].append(hazard.path)
-    for reason, paths in by_reason.items():
-        yield Problem(names.common_path(paths), reason, paths=paths)
+    yield from grouped(by_reason)
 
 
 @check("overlay-conflict")
@@ -127,8 +124,7 @@ def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
             for twin in (tree.find(file.path) for tree in earlier)
             if twin and twin.sha256 != file.sha256
         ]
-        if paths:
-            yield Problem(names.common_path(paths), f"differs in {companion.name}", paths=paths)
+        yield from grouped({f"differs in {companion.name}": paths})
 
 
 @check("size-budget")

@@ -9,7 +9,7 @@ from sdkverify.needs.cmake import cmake_needs, cmake_packages, listed_folders
 from sdkverify.needs.dlls import dll_needs
 from sdkverify.needs.kpack import kpack_needs
 from sdkverify.needs.need import DLL_HOWS, How, Need
-from sdkverify.needs.tensile import tensile_needs
+from sdkverify.needs.tensile import tensile_needs, tensile_owners
 from sdkverify.policy import Rules
 from sdkverify.tensile_sets import tensile_files, tensile_sets
 
@@ -20,11 +20,12 @@ class Graph:
     def __init__(self, inventory: Inventory, rules: Rules) -> None:
         self.tensile_files = tensile_files(inventory)
         self.tensile_sets = tensile_sets(self.tensile_files)
+        self.tensile_owners = tensile_owners(inventory, self.tensile_sets)
         self.packages = cmake_packages(inventory)
         self._listed = listed_folders(self.packages, rules.cmake.packages)
         self.needs = [
             *dll_needs(inventory, rules.dlls),
-            *tensile_needs(inventory, self.tensile_files, self.tensile_sets),
+            *tensile_needs(inventory, self.tensile_files, self.tensile_sets, self.tensile_owners),
             *kpack_needs(inventory),
             *cmake_needs(inventory, self.packages),
         ]

@@ -1,5 +1,6 @@
 """What a Tensile library and its indexes need."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sdkverify import names
@@ -11,25 +12,38 @@ from sdkverify.tensile_sets import TENSILE_LIBRARIES, TensileFile, TensileSet, s
 _XNACK = ("", "-xnack-", "-xnack+")
 
 
-def data_folder(dll: str) -> str:
-    return names.join(names.folder_of(dll), names.library_of(dll), "library")
+def _data_folders(dll: str) -> list[str]:
+    """Where a Tensile library looks for its data; nowhere, if this is another file."""
+    folder, library = names.folder_of(dll), names.library_of(dll)
+    if library not in TENSILE_LIBRARIES or not dll.lower().endswith(".dll"):
+        return []
+    return [names.join(folder, library, "library"), names.join(folder, "library")]
+
+
+def tensile_owners(inventory: Inventory, sets: list[TensileSet]) -> dict[str, list[File]]:
+    """The DLLs that read each library folder."""
+    readers = defaultdict(list)
+    for dll, _ in inventory.modules:
+        for folder in _data_folders(dll.path):
+            readers[folder.lower()].append(dll)
+    return {found.root: readers[found.root.lower()] for found in sets}
 
 
 def tensile_needs(
-    inventory: Inventory, files: list[TensileFile], sets: list[TensileSet]
+    inventory: Inventory,
+    files: list[TensileFile],
+    sets: list[TensileSet],
+    owners: dict[str, list[File]],
 ) -> Iterator[Need]:
-    owners: dict[str, File] = {}
     for dll, _ in inventory.modules:
-        library = names.library_of(dll.path)
-        if library in TENSILE_LIBRARIES and dll.path.lower().endswith(".dll"):
-            places = (data_folder(dll.path), names.join(names.folder_of(dll.path), "library"))
-            roots = {s.root for s in sets if s.root.lower() in map(str.lower, places)}
-            owners |= dict.fromkeys(roots, dll)
+        if folders := _data_folders(dll.path):
+            roots = {root for root, dlls in owners.items() if dll in dlls}
             data = tuple(entry.file.path for entry in files if entry.root in roots)
-            astray = tuple(sorted({s.root for s in sets if s.library == library} - roots))
-            yield file_need(dll.path, "tensile-data", places[0], data)._replace(elsewhere=astray)
+            astray = {s.root for s in sets if s.library == names.library_of(dll.path)} - roots
+            need = file_need(dll.path, "tensile-data", folders[0], data)
+            yield need._replace(elsewhere=tuple(sorted(astray)))
     for found in sets:
-        yield from _Set(inventory, found).needs(owners.get(found.root))
+        yield from _Set(inventory, found).needs(next(iter(owners[found.root]), None))
 
 
 class _Set:
@@ -95,10 +109,8 @@ class _Set:
             for host in self._inventory.named(dll.name):
                 is_host = host.module and "tensile" in dll.name.lower()
                 clues.update(host.module.clues if host.module and is_host else ())
-        options = [f"TensileLiteLibrary_lazy_{self._set.arch}_Mapping.dat"] * (
-            "arch-mapping" in clues
-        )
-        options += ["TensileLiteLibrary_lazy_Mapping.dat"] * ("shared-mapping" in clues)
+        by_clue = {"arch-mapping": f"{self._set.arch}_Mapping", "shared-mapping": "Mapping"}
+        options = [f"TensileLiteLibrary_lazy_{by_clue[c]}.dat" for c in by_clue if c in clues]
         if not options:
             return
         found = self._present(name + end for name in options for end in (".zlib", ""))[:1]

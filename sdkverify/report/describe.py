@@ -10,6 +10,7 @@ from sdkverify.report.document import Block, Findings, Lines, Report, Table, Til
 from sdkverify.sizes import format_size
 
 _SCREEN = 12
+_METHODS = {"none": "plain"}
 
 
 def describe(result: results.Result, list_all: bool = False) -> Report:
@@ -72,7 +73,10 @@ def _bundles(result: results.BundlesResult, list_all: bool) -> Iterator[Block]:
                 str(sizes.co_files),
                 format_size(sizes.co_bytes),
                 format_size(sizes.code_bytes),
-                ", ".join(f"{number} {method}" for method, number in sorted(sizes.methods.items())),
+                ", ".join(
+                    f"{number} {_METHODS.get(method, method)}"
+                    for method, number in sorted(sizes.methods.items())
+                ),
                 mark if arch in wrong else "",
             ]
             for arch, sizes in result.archs.items()

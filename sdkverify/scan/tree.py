@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify import limits
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Inventory
-from sdkverify.names import parents
+from sdkverify.names import folder_of, parents
 from sdkverify.parallel import Progress
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.members import MemberReader, Place
@@ -43,22 +43,25 @@ class TreeBuilder:
         self._hazards: list[Hazard] = []
         self._dotted: set[bool] = set()
 
-    def build(self, name: str, store: Store | None, progress: Progress) -> Inventory:
+    def _read(self, keep_places: bool, progress: Progress) -> None:
         entries = size = name_lengths = 0
         with contextlib.closing(self._source.members()) as members:
             for member in members:
                 entries, size = entries + 1, size + member.size
                 name_lengths += len(member.name) + len(member.target)
                 _enforce_limits(member, entries, size, name_lengths)
-                self._add(member, keep_place=store is not None)
+                self._add(member, keep_places)
                 progress("Reading", size, 0)
-
         taken = self._files.keys() | self._links.keys()
         for hazard in blocked_by_a_file([*taken, *self._folders], taken):
             self._hazards.append(hazard)
             self._forget(hazard.path)
         for path in self._folders & taken:
             self._hazards.append(Hazard(path, "it is in the archive as a folder and as a file"))
+
+    def build(self, name: str, store: Store | None, progress: Progress) -> Inventory:
+        self._read(store is not None, progress)
+        taken = self._files.keys() | self._links.keys()
         root, fault = "", None
         if self._in_archive:
             root, fault = find_root(taken, self._dotted, self._source.kind == "tar")
@@ -77,12 +80,11 @@ class TreeBuilder:
         self._read_again(files, held_by, root)
 
         hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
-        filled = (
-            {parent for path in (*files, *folders) for parent in parents(path)} if folders else ()
-        )
+        filled = {folder for path in {*map(folder_of, files)} for folder in (path, *parents(path))}
+        filled.update(parent for folder in folders for parent in parents(folder))
         return Inventory(
             files=tuple(files[path] for path in sorted(files)),
-            empty_folders=tuple(sorted(folders.difference(filled))),
+            empty_folders=tuple(sorted(folders - filled)),
             hazards=tuple(sorted(hazards, key=lambda hazard: (hazard.path, hazard.reason))),
             kind=self._source.kind,
             name=name,
