@@ -32,7 +32,7 @@ _LOCATION = re.compile(r"IMPORTED_(LOCATION|IMPLIB)|INTERFACE_(SYSTEM_)?INCLUDE_
 _OPTIONAL = re.compile(r"hint|search|default|fallback|candidate", re.IGNORECASE)
 _BLOCKS = ("foreach", "while", "function", "macro")
 _ENDS = ("endif", *(f"end{block}" for block in _BLOCKS))
-_LONGEST_VALUE = 1 << 14
+_LONGEST_VARIABLE = 512  # longer than any path; it stops a value that doubles on every line
 
 
 def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
@@ -126,8 +126,7 @@ class _Reader:
         if word.count("${") > 64:
             return _UNKNOWN
         word = re.sub(r"\$ENV\{[^{}]*\}", _UNKNOWN, word)
-        word = re.sub(r"\$\{([^${}]*)\}", lambda found: self._value(found[1]), word)
-        return word if len(word) < _LONGEST_VALUE else _UNKNOWN
+        return re.sub(r"\$\{([^${}]*)\}", lambda found: self._value(found[1]), word)
 
     def _truth(self, words: list[str]) -> bool | None:
         if "(" in words or len(words) > 64:
@@ -165,7 +164,8 @@ class _Reader:
             case _:
                 return
         self.assigned.pop(words[0], None)
-        self.variables[words[0]] = value if self.blocks[-1][0] else _UNKNOWN
+        known = self.blocks[-1][0] and len(value) <= _LONGEST_VARIABLE
+        self.variables[words[0]] = value if known else _UNKNOWN
 
     def _record(self, command: str, words: list[str]) -> None:
         match command, words:

@@ -16,9 +16,10 @@ _BUILD_ROOT = re.compile(
 # What, before a path on its line, makes it a comment, a message, a test or a fallback.
 _NOT_A_NEED = re.compile(
     r"^\s*(?:#(?!!)|::|\[|@?(?:rem|echo|printf?|write-\w+|if|elif|else|elsif|for|unless|test)\b)"
-    r"|:[-=]|\|\||&&|[=!]~|\s(?://|or)\s|\.get\(|getenv\(|default\w*\s*=",
+    r"|:[-=]|\|\||&&|[=!]~|\s(?://|or)\s|\.get\(|getenv\(|default\w{0,40} *=",
     re.IGNORECASE,
 )
+_LONGEST_LINE = 1000
 _PROSE = re.compile(
     r"""(\"{3}|'{3}).*?(?:\1|\Z)|<#.*?(?:#>|\Z)|\n=(?:head|pod).*?(?:\n=cut|\Z)"""
     r"""|<<[-~]?['"]?(\w{1,40}).*?(?:\n\2|\Z)""",
@@ -48,7 +49,7 @@ def read_script(text: str) -> tuple[str, ...]:
     once the script has had an `if` or the like."""
     found, branched = [], False
     for line in _PROSE.sub("", text).split("\n"):
-        code = line.partition(" #")[0]
+        code = line[:_LONGEST_LINE].partition(" #")[0]
         branched = branched or bool(re.match(r"(?i)\s*@?(if|unless|case|for|def|sub|try)\b", code))
         conditional = (branched and code[:1].isspace()) or re.search(r"\s(if|unless)\s", code)
         for path in () if conditional else build_paths(code)[:8]:

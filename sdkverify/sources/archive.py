@@ -39,11 +39,7 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
                 inner = stack.enter_context(outer.open(wrapped)) if wrapped else None
                 found = tar_members(inner) if inner else zip_members(outer)
             for member in stack.enter_context(contextlib.closing(found)):
-                yield (
-                    member._replace(content=_guarded(member.content, name))
-                    if member.size
-                    else member
-                )
+                yield member._replace(content=_guarded(member.content, name))
 
     if wrapped:
         return Source("tar", members, wrapped.file_size)
