@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sdkverify import globs, names
@@ -11,6 +10,7 @@ from sdkverify.archs import arch_in
 from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.dlls import suffixed_dlls
+from sdkverify.model import File
 from sdkverify.needs.cmake import listed_folders
 from sdkverify.policy import Archs, Package, Rules
 from sdkverify.sdk import Sdk
@@ -53,6 +53,14 @@ def _pattern(path: str) -> str:
     return _VERSION.sub("[0-9]*", _literal(path))
 
 
+def _only(file: File, others: list[File]) -> str:
+    """A pattern that no other file can satisfy in this one's place."""
+    path = file.path if "/" in file.path else f"./{file.path}"
+    pattern = globs.Glob(_pattern(path))
+    is_shared = any(pattern.matches(other.path) for other in others if other is not file)
+    return _literal(path) if is_shared else str(pattern)
+
+
 def _archs(sdk: Sdk) -> list[str]:
     return sdk.coverage.concrete_archs or [a for a in sdk.coverage.archs if a.startswith("gfx")]
 
@@ -68,11 +76,7 @@ def _require(sdk: Sdk) -> Iterator[str]:
     modules = [file for file, _ in sdk.inventory.modules]
     dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
-    paths = [
-        file.path if "/" in file.path else f"./{file.path}" for file in dlls + tools or modules
-    ]
-    uses = Counter(map(_pattern, paths))  # files that differ only in a number are each required
-    files = [_pattern(path) if uses[_pattern(path)] == 1 else _literal(path) for path in paths]
+    files = [_only(file, modules) for file in dlls + tools or modules]
     tensile = {entry.file.path for entry in sdk.graph.tensile_files}
     for file in sdk.files:
         if file.is_code_object and file.path not in tensile:
@@ -86,7 +90,7 @@ def _require(sdk: Sdk) -> Iterator[str]:
         yield _list("files", files)
     for file, module in sdk.inventory.modules:
         if names.library_of(file.path) == "hiprtc" and "hiprtcCompileProgram" in module.exports:
-            yield f'exports = {{ {_text(_pattern(file.path))} = ["hiprtcCompileProgram"] }}'
+            yield f'exports = {{ {_text(_only(file, modules))} = ["hiprtcCompileProgram"] }}'
             break
 
 

@@ -100,13 +100,15 @@ class CMakeFile(Record, frozen=True):
     """What a CMake file needs whenever it runs on Windows.
 
     Paths are relative to the file's folder, or start with `${_IMPORT_PREFIX}`, which stands for
-    the `prefix` of the file that includes this one, by name or by its `config_glob`.
+    the `prefix` of the file that includes this one, by name or by its `config_glob`. `optional` has
+    the files that it may include, and can do without.
     """
 
     paths: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     config_glob: str = ""
     prefix: str = ""
+    optional: tuple[str, ...] = ()
 
 
 class File(Record, frozen=True):

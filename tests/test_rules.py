@@ -175,7 +175,7 @@ def test_drafted_rules_accept_what_the_good_release_already_lacked(sdk):
 def test_drafted_rules_require_each_of_files_that_differ_only_in_a_number(sdk):
     extra = {f"bin/{name}.dll": build.pe() for name in ("msvcp140_1", "msvcp140_2", "ggml-gfx1151")}
     extra["bin/k/gemm_gfx1151.co"] = build.ccob(build.plain("gfx1151"))
-    sdk.update(extra | {"bin/ggml-gfx1150.dll": build.pe()})
+    sdk.update(extra | {f"bin/{n}.dll": build.pe() for n in ("ggml-gfx1150", "hiprtc0716_x")})
     drafted = rules(sdkverify.init(sdk.tar()).rules)
     assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
     for path in extra:

@@ -15,7 +15,6 @@ from sdkverify.packing.name import (
     ARCHIVE,
     base_name,
     is_product,
-    layout_fault,
     read_version_file,
     validate_parts,
 )
@@ -160,7 +159,9 @@ def _pack(
 
     if verify:
         # Unused waivers are judged only once the archive has a size, which one may be for.
-        findings = run_checks(as_packed(layout_fault=layout_fault(plan.after)), list(CHECKS))
+        prefix = names.nested_prefix(file.path for file in plan.before.own.files)
+        fault = prefix and f"the SDK is in {prefix}/, which would be a second leading directory"
+        findings = run_checks(as_packed(layout_fault=fault), list(CHECKS))
     else:
         caused = (finding for finding in judge_trim(plan) if finding.severity == "error")
         findings = (*caused, *run_checks(plan.after, ["unsafe-member", "tensile-rewritten"]))
@@ -190,4 +191,12 @@ def _own_output(source: StrPath, out: StrPath) -> Callable[[str], bool]:
     """What not to pack: what an earlier `pack` wrote, and `out` while it is an empty folder."""
     inside, folder = _inside(source, out), disk.real_path(out)
     empty = inside if inside and os.path.isdir(folder) and not os.listdir(folder) else None
-    return lambda path: path == empty or is_product(names.name_of(path))
+
+    def skip(path: str) -> bool:
+        in_sdk = path.partition("/")[0].lower() in names.PREFIX_FOLDERS
+        earlier = is_product(names.name_of(path)) and (
+            names.folder_of(path) == inside or not in_sdk
+        )
+        return earlier or path == empty
+
+    return skip

@@ -39,7 +39,7 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         if lower not in findable:
             yield Problem(
                 f"lib/cmake/{name}/{lower}-config.cmake",
-                f"find_package({name}) finds no config file, or an empty one",
+                f"find_package({name}) finds no config file",
                 "ship the package, or take it out of cmake.packages",
                 symptom="find_package() fails",
             )

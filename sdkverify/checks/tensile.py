@@ -68,7 +68,8 @@ def _useless_indexes(sdk: Sdk) -> Iterator[Problem]:
     for found in sdk.graph.tensile_sets:
         master, own = found.master, names.join(found.root, found.arch)
         if master and master.index and not (master.index.shards or master.index.has_solutions):
-            yield Problem(master.path, "names no shard and has no solution", symptom=no_gemm)
+            fix = f"build {found.arch}'s kernels, or let [[keep_tensile]] keep one of its shards"
+            yield Problem(master.path, "names no shard and has no solution", fix, symptom=no_gemm)
         elif master and not master.index and not master.error:
             message = "is YAML, which is not read, so what it needs is unknown"
             yield Problem(master.path, message, severity="note")

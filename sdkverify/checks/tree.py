@@ -84,7 +84,7 @@ def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
     Users see: tar --strip-components=1 exits 0 and unpacks the wrong tree
 
-    Fix: write it with sdkverify pack, or with tar -C PARENT rocm
+    Fix: pack the prefix itself, the folder that holds bin/; with tar, use -C PARENT rocm
     """
     if fault := sdk.inventory.layout_fault:
         kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & names.PREFIX_FOLDERS

@@ -6,6 +6,7 @@ from sdkverify import names
 from sdkverify.archs import runs_on
 from sdkverify.checks import Problem, run_checks
 from sdkverify.diffing.pairing import Pair
+from sdkverify.results import Finding
 from sdkverify.sdk import Sdk
 from sdkverify.versions import major_minor
 
@@ -70,13 +71,19 @@ def _dlls_only_in_first(pairs: list[Pair]) -> list[str]:
 
 
 def _newly_broken(old: Sdk, new: Sdk) -> Iterator[Problem]:
-    """What still ships but no longer works. Paths move, so only whole checks are compared."""
-    before, after = (
-        [f for f in run_checks(s, _BREAKAGE) if f.severity == "error"] for s in (old, new)
-    )
-    failed_before = {finding.check for finding in before}
-    for finding in after:
-        if finding.check not in failed_before:
+    """What still ships but no longer works. Folders move, so only file names are compared."""
+
+    def subjects(finding: Finding) -> set[tuple[str, str]]:
+        return {(finding.check, names.name_of(path)) for path in finding.paths or [finding.path]}
+
+    known = {
+        subject
+        for finding in run_checks(old, _BREAKAGE)
+        if finding.severity == "error"
+        for subject in subjects(finding)
+    }
+    for finding in run_checks(new, _BREAKAGE):
+        if finding.severity == "error" and not subjects(finding) <= known:
             problem = _lost(finding.path, f"now fails {finding.check}: {finding.message}")
             yield problem._replace(
                 paths=finding.paths, needed_by=finding.needed_by, fix=finding.fix

@@ -47,6 +47,7 @@ def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
         tuple(dict.fromkeys(reader.packages)),
         reader.config_glob,
         reader.prefix or _relative(reader.variables["PACKAGE_PREFIX_DIR"]) or "",
+        tuple(dict.fromkeys(reader.optional)),
     )
     settled = (path for paths in reader.assigned.values() for path in paths)
     return facts, tuple(dict.fromkeys([*reader.absolute, *settled]))
@@ -94,11 +95,12 @@ class _Reader:
         # For each open block: whether it runs, and whether an earlier branch did. None is maybe.
         self.blocks: list[tuple[bool | None, bool | None]] = [(True, True)]
         self.paths: list[str] = []
+        self.optional: list[str] = []
         self.packages: list[str] = []
         self.absolute: list[str] = []
         self.assigned: dict[str, list[str]] = {}  # the builder's paths that variables end up with
         self.config_glob = self.prefix = ""
-        self.imports_binaries = self.returned = False
+        self.imports_binaries = self.has_targets = self.returned = False
 
     def run(self, command: str, arguments: list[str]) -> None:
         words = [self._expand(argument) for argument in arguments]
@@ -112,6 +114,10 @@ class _Reader:
             self.returned |= bool(self.blocks[-1][0])
         elif words and self.blocks[-1][0] is not False and not self.returned:
             self._assign(command, words)
+            if command == "include" and (path := _relative(words[0])):
+                self.has_targets = True
+                self.optional += [path] * (not self.blocks[-1][0] or "OPTIONAL" in words)
+            self.has_targets |= command == "add_library"
             if self.blocks[-1][0]:
                 self._record(command, words)
 
@@ -138,8 +144,8 @@ class _Reader:
         match words:
             case ["NOT", *rest]:
                 return _not(self._truth(rest))
-            case ["TARGET", _]:
-                return False
+            case ["TARGET", _]:  # until one can exist, this is a guard against a second run
+                return None if self.has_targets else False
             case [left, "STREQUAL", right]:
                 value = left if _HERE in left or left in _FIXED.values() else self._value(left)
                 return None if _UNKNOWN in value + right else value == right

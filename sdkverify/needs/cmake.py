@@ -28,13 +28,12 @@ class CMakePackage(NamedTuple):
 def cmake_packages(inventory: Inventory) -> list[CMakePackage]:
     by_folder = defaultdict(list)
     for file in inventory.files:
-        if file.cmake:
+        if file.name.endswith(".cmake"):
             by_folder[names.folder_of(file.path)].append(file)
     packages = []
     for folder, files in by_folder.items():
         home = names.name_of(folder).lower()
-        named = ((_CONFIG.fullmatch(file.name), file) for file in files if file.size)
-        configs = {found[1].lower(): file for found, file in named if found}
+        configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
         name = home if home in configs or not configs else min(configs)
         if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
             packages.append(CMakePackage(name, folder, configs.get(name), files))
@@ -67,8 +66,9 @@ def cmake_needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[
             if file.cmake.prefix.startswith("."):
                 prefix = names.join(names.folder_of(file.path), file.cmake.prefix)
             needs = list(_files(inventory, package, file.path, file.cmake, prefix))
-            included = (inventory.find(target) for need in needs for target in need.targets)
-            queue += ((found, prefix) for found in included if found)
+            included = [target for need in needs for target in need.targets]
+            included += (names.join(names.folder_of(file.path), p) for p in file.cmake.optional)
+            queue += ((found, prefix) for found in map(inventory.find, included) if found)
             yield from needs
             for name in file.cmake.packages:
                 if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):

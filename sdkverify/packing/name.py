@@ -9,7 +9,6 @@ from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.formats.version import read_version
 from sdkverify.names import PREFIX_FOLDERS
 from sdkverify.policy import Package
-from sdkverify.scan.paths import find_root
 from sdkverify.sdk import Sdk
 
 ARCHIVE, CHECKSUM, MANIFEST = ".tar.gz", ".tar.gz.sha256", ".manifest.json"
@@ -29,14 +28,6 @@ def read_version_file(path: disk.StrPath) -> str:
 
 def root_folder(package: Package) -> str:
     return package.root or package.what
-
-
-def layout_fault(sdk: Sdk) -> str | None:
-    """Packing the folder above a prefix would give the archive a second leading directory."""
-    root = root_folder(sdk.rules.package)
-    paths = [f"{root}/{file.path}" for file in sdk.own.files if "/" in file.path]
-    fault = find_root(paths, {False}, is_tar=True)[1]
-    return fault and f"once packed, {fault}; pack the prefix itself, not a folder above it"
 
 
 def validate_parts(package: Package, version: str | None) -> None:

@@ -53,6 +53,7 @@ _ROLES = re.compile(
     | (?P<bitcode>.*\.bc)
     | (?P<kpack>.*\.kpack)
     | (?P<kpm>.*\.kpm)
+    | (?P<cmake_package>.*(config|targets|exports)(-[\w-]+)?\.cmake)
     | (?P<cmake>.*\.cmake)
     | (?P<pkg_config>.*\.pc)
     | (?P<script>.*\.(bat|cmd|ps1|sh|pl))
@@ -146,9 +147,9 @@ def _parse(facts: Facts, buffer: Buffer, head: bytes, role: str) -> None:
     elif role.startswith(("index", "mapping")):
         read = tensile.read_index if role.startswith("index") else tensile.read_mapping
         facts["index"] = read(buffer, role.endswith("zlib"))
-    elif role == "cmake" and len(buffer) > limits.TEXT_BYTES:
-        return  # no package file is this long, and a part of one does not parse
-    elif head.startswith(b"#!") or role in ("cmake", "pkg_config", "script", "version"):
+    elif role.startswith("cmake"):
+        _parse_cmake(facts, buffer, role)
+    elif head.startswith(b"#!") or role in ("pkg_config", "script", "version"):
         facts["executable"] = head.startswith(b"#!")
         _parse_text(facts, decode_text(buffer[: limits.TEXT_BYTES]), role)
 
@@ -179,10 +180,17 @@ def _parse_device_code(
             raise FormatError(f"its {code} section holds only zeros")
 
 
+def _parse_cmake(facts: Facts, buffer: Buffer, role: str) -> None:
+    try:
+        if len(buffer) <= limits.TEXT_BYTES:
+            facts["cmake"], facts["absolute_paths"] = cmake.read_cmake(decode_text(buffer[:]))
+    except FormatError:
+        if role == "cmake_package":  # any other may be a snippet or a template
+            raise
+
+
 def _parse_text(facts: Facts, text: str, role: str) -> None:
-    if role == "cmake":
-        facts["cmake"], facts["absolute_paths"] = cmake.read_cmake(text)
-    elif role == "pkg_config":
+    if role == "pkg_config":
         facts["absolute_paths"] = script.read_pkg_config(text)
     elif role != "version":
         facts["absolute_paths"] = script.read_script(text)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify import limits
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard
-from sdkverify.names import PREFIX_FOLDERS, folder_of, parents
+from sdkverify.names import PREFIX_FOLDERS, folder_of, nested_prefix, parents
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 
@@ -43,16 +43,16 @@ def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[
     """
     folders = {folder_of(path) for path in paths}
     common: list[str] = []
-    for parts in zip(*(folder.split("/") for folder in folders - {""}), strict=False):
-        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS:
+    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
+        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS or not parts[0]:
             break
         common.append(parts[0])
+    if is_tar and not common and dotted != {True} and (prefix := nested_prefix(paths)):
+        stray = min(path for path in paths if not path.startswith(f"{prefix}/"))
+        return "", f"it has {stray} beside its leading directory, {prefix}/"
     tops = {"".join(folder.lower().split("/")[len(common) :][:1]) for folder in folders}
     is_sdk = is_tar and ("bin" in tops or len(tops & PREFIX_FOLDERS) > 1)
     root = "".join(f"{part}/" for part in common)
-    if common and "" in folders:
-        stray = min(path for path in paths if "/" not in path)
-        return "", f"it has {stray} beside its leading directory, {root}" if is_sdk else None
     depths = {len(common) + dot for dot in dotted}
     if is_sdk and 0 in depths:
         return root, "it has no leading directory"

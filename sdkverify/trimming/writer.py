@@ -62,6 +62,9 @@ def write_in_place(plan: TrimPlan, source: disk.StrPath) -> None:
     root, before, after = disk.real_path(source), plan.before.own, plan.after.own
     dropped = plan.before.selection.dropped
     _require_links_intact(before, dropped)
+    if prefix := names.nested_prefix(file.path for file in before.files):
+        # Rules written for bin/ match nothing here, so a keep-list would delete the whole SDK.
+        raise SdkVerifyError(f"{source} is the folder above an SDK; trim its {prefix} instead")
     gone = (
         before.folders - after.folders - {p for h in after.hazards for p in names.parents(h.path)}
     )

@@ -175,3 +175,15 @@ def test_archive_size(size, budget, severities):
     inventory = Inventory((File("a", 1),), download_size=size)
     sdk = Sdk(inventory, Rules(budget=Budget(archive=budget and Size(budget), path_length=99)))
     assert [finding.severity for finding in run_checks(sdk)] == severities
+
+
+def test_two_leading_directories_but_not_a_dot_root_with_a_subfolder(sdk):
+    tree = (
+        Tree({f"rocm/{path}": data for path, data in sdk.items()})
+        .put("docs/a", "")
+        .put("README", "")
+    )
+    assert [finding.check for finding in sdkverify.verify(tree.tar("")).findings] == [
+        "archive-layout"
+    ]
+    assert sdkverify.verify(tree.tar("./")).findings == ()

@@ -163,7 +163,7 @@ def test_what_release_0_1_stored_still_opens():
     ],
 )
 def test_what_ships_but_no_longer_works_is_a_loss(sdk, change, message):
-    old = sdk.put("share/LTO.dll", sdk["bin/LTO.dll"]).tar()
+    old = sdk.put("share/LTO.dll", sdk["bin/LTO.dll"]).remove("*HH*Ailk*gfx1150.co").tar()
     new = change(sdk).tar()
     (finding,) = sdkverify.diff(old, new).findings
     assert (finding.check, finding.message[: len(message)]) == ("capability-lost", message)

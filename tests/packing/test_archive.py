@@ -201,7 +201,7 @@ def test_out_inside_the_source_is_not_packed(sdk, out):
 
 
 def test_earlier_output_is_left_out_but_nothing_else_is(sdk):
-    source = sdk.directory()
+    source = sdk.put("share/app-dist-windows-x.manifest.json", "{}").directory()
     (source / "empty").mkdir()
     for out in (source / "empty", source / "amdgcn", source / "amdgcn", "elsewhere"):
         assert Tree.unpack(sdkverify.pack(source, out=out).archive.path) == sdk
@@ -217,7 +217,7 @@ def test_source_archive_is_never_replaced(sdk, cli):
 
 def test_folder_above_the_prefix_is_refused(sdk):
     sdk.directory("above/rocm")
-    Path("above/README").touch()
+    Tree({"README": b"", "logs/a.log": b""}).directory("above")
     assert [finding.check for finding in sdkverify.pack("above").findings] == ["archive-layout"]
 
 

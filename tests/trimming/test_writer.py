@@ -124,3 +124,10 @@ def test_out_may_be_the_current_folder(sdk, monkeypatch):
     monkeypatch.chdir("here")
     sdkverify.trim(source, rules="hip-ep", out=".")
     assert sorted(os.listdir()) == ["amdgcn", "bin", "include", "lib", "share"]
+
+
+def test_in_place_on_the_folder_above_the_prefix_deletes_nothing(sdk):
+    sdk.directory("above/rocm")
+    with pytest.raises(SdkVerifyError, match="trim its rocm instead"):
+        sdkverify.trim("above", rules="runtime", in_place=True)
+    assert Tree.read("above/rocm") == sdk
