@@ -129,5 +129,7 @@ def _prune(node: Raw, keep: Keep, depth: int = 0, is_table: bool = False) -> Raw
         return node
     alive = {key: child for key, child in pruned.items() if child is not None}
     if not alive or (is_map and not is_table and len(alive) < len(old)):
+        if any(b"Placeholder" in bytes(child) for child in alive.values()):
+            raise FormatError("one of its nodes holds both kept and dropped shards")
         return None
     return Raw(_encode(alive if is_map else list(alive.values())))

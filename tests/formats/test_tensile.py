@@ -34,6 +34,12 @@ def test_rewrite_with_everything_kept_changes_nothing(sdk):
     assert rewrite_index(zipped, True, lambda name: True) == zipped
 
 
+def test_node_of_an_unknown_shape_is_not_cut():
+    leaves = {name: {"type": "Placeholder", "value": name} for name in "ab"}
+    with pytest.raises(FormatError, match="both kept and dropped"):
+        rewrite_index(pack({"library": leaves}), False, lambda name: name == "a")
+
+
 def test_mapping_with_either_kind_of_key():
     old = zlib.compress(pack({0: "a", "10": "b", 20: "a"}))
     assert read_mapping(old, True).shards == ("a", "b")
