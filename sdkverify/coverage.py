@@ -58,7 +58,8 @@ class Coverage:
             if not units:
                 continue
             tensile = self._tensile.get(file.path)
-            if (not tensile.arch) if tensile else not (file.is_code_object or arch_in(file.name)):
+            exempt = tensile.arch if tensile else file.is_code_object or arch_in(file.name)
+            if not exempt:
                 self.carriers.append(Carrier(file, units))
             if not tensile:
                 for unit in units:

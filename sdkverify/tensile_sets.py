@@ -73,6 +73,11 @@ def root_of(folder: str) -> str:
     return folder_of(folder) if _ARCH_FOLDER.fullmatch(name_of(folder)) else folder
 
 
+def folder_arch(folder: str) -> str | None:
+    """The arch that a per-arch folder is named for."""
+    return arch_in(name_of(folder)) if root_of(folder) != folder else None
+
+
 def _library_at(root: str) -> str:
     *_, above, name = ["", "", *root.lower().split("/")]
     return (above if name == "library" else name) or "tensile"
@@ -90,7 +95,7 @@ def tensile_files(inventory: Inventory) -> list[TensileFile]:
         match = matches.get(file.path)
         part: Part = match.lastgroup if match else "other"  # type: ignore[assignment]
         shard = match[part] if match and part in ("index", "code") else ""
-        arch = arch_in(file.name) or (arch_in(name_of(folder)) if folder != root else None)
+        arch = arch_in(file.name) or folder_arch(folder)
         found_files.append(TensileFile(file, _library_at(root), root, part, arch, shard))
     return found_files
 

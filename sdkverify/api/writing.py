@@ -158,9 +158,9 @@ def _pack(
         return dataclasses.replace(plan.after, own=dataclasses.replace(plan.after.own, **changes))
 
     if verify:
-        # Unused waivers are judged only once the archive has a size, which one may be for.
         prefix = names.nested_prefix(file.path for file in plan.before.own.files)
         fault = prefix and f"the SDK is in {prefix}/, which would be a second leading directory"
+        # Unused waivers are judged only once the archive has a size, which one may be for.
         findings = run_checks(as_packed(layout_fault=fault), list(CHECKS))
     else:
         caused = (finding for finding in judge_trim(plan) if finding.severity == "error")

@@ -12,7 +12,7 @@ from sdkverify.model import File
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
 from sdkverify.sizes import format_size
-from sdkverify.tensile_sets import TensileSet, root_of
+from sdkverify.tensile_sets import TensileSet, folder_arch
 
 
 @check("arch-missing")
@@ -86,14 +86,15 @@ def _owners_code(
 ) -> Iterator[Problem]:
     """What a Tensile library's own code lacks, beyond what `package.archs` already asks of it."""
     for owner in sorted(owners):
-        if wanted and owner not in code:
+        held = code.get(owner)
+        if wanted and not held:
             message = "has no device code of its own; whether it should is unknown"
             yield Problem(owner, message, severity="note")
-        held = code.get(owner)
-        absent = [arch for arch in data & KNOWN if held and not runs_on(held, arch)]
-        if not wanted and absent and SPIRV not in code[owner]:
-            message = f"has Tensile data for {ARCHS}, but no device code"
-            yield Problem(owner, message, severity="warning", archs=absent)
+        elif not wanted and held and SPIRV not in held:
+            absent = [arch for arch in data & KNOWN if not runs_on(held, arch)]
+            if absent:
+                message = f"has Tensile data for {ARCHS}, but no device code"
+                yield Problem(owner, message, severity="warning", archs=absent)
 
 
 @check("arch-mismatch")
@@ -112,7 +113,7 @@ def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         for message in _mislabelled_code(file) if file.bundles or file.kpack else ():
             faults[message].append(file.path)
     for found in sdk.graph.tensile_sets:
-        home, index = _folder_arch(found.folder), found.master and found.master.index
+        home, index = folder_arch(found.folder), found.master and found.master.index
         rows = index.processors if index else ()
         if home and found.arch not in members([home]):
             message = f"{found.arch} data in the folder for {home}"
@@ -123,13 +124,9 @@ def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     yield from grouped(faults)
 
 
-def _folder_arch(folder: str) -> str | None:
-    return arch_in(names.name_of(folder)) if root_of(folder) != folder else None
-
-
 def _mislabelled_code(file: File) -> Iterator[str]:
     held = file.kpack.archs if file.kpack else set(code_by_arch(*file.bundles))
-    named = arch_in(file.name) or _folder_arch(names.folder_of(file.path)) or ""
+    named = arch_in(file.name) or folder_arch(names.folder_of(file.path)) or ""
     judged = (file.is_code_object or file.kpack) and held and KNOWN.issuperset([named, *held])
     if judged and not runs_on(held, named):
         yield f"named for {named}, but holds {names.some(sorted(held))} code"

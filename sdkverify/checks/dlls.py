@@ -214,7 +214,7 @@ def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the import library and the DLL from the same build, or drop the import library
     """
     reported = {need.name.lower() for need in sdk.graph.missing("import", "delay")}
-    reported.update(problem.path for problem in dll_machine(sdk, rules))
+    wrong_machine = {problem.path for problem in dll_machine(sdk, rules)}
     for need in sdk.graph.missing("import-library"):
         if need.name.lower() not in reported:
             message = f"names {need.name}, which does not ship{_similar(sdk, need.name)}"
@@ -226,7 +226,7 @@ def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 yield Problem(library, message, severity="warning")
         for file in filter(None, (sdk.inventory.find(need.source) for need in needs)):
             machines = {wanted.machine for wanted in file.import_library}
-            if module.machine not in machines and path not in reported:
+            if module.machine not in machines and path not in wrong_machine:
                 yield Problem(file.path, f"is for {min(machines)}, but {path} is {module.machine}")
 
 

@@ -51,6 +51,8 @@ def read_script(text: str) -> tuple[str, ...]:
     for line in _PROSE.sub("", text).split("\n"):
         code = line[:_LONGEST_LINE].partition(" #")[0]
         branched = branched or bool(re.match(r"(?i)\s*@?(if|unless|case|for|def|sub|try)\b", code))
+        if "/" not in code and "\\" not in code:
+            continue
         conditional = (branched and code[:1].isspace()) or re.search(r"\s(if|unless)\s", code)
         for path in () if conditional else build_paths(code)[:8]:
             if not _NOT_A_NEED.search(code.partition(path)[0]):

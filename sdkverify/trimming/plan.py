@@ -67,13 +67,11 @@ def _rewrite(file: File, store: Store) -> File:
         rewrite, read = tensile.rewrite_index, tensile.read_index
     try:
         new = rewrite(old, zipped, set(shards).__contains__)
-        if (index := read(new, zipped)).shards != shards or file.sha256 not in (
-            None,
-            sha256([old]),
-        ):
-            raise changed(file.path)
+        index = read(new, zipped)
     except FormatError as error:
         raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
+    if index.shards != shards or file.sha256 not in (None, sha256([old])):
+        raise changed(file.path)
     store.places[file.path] = new
     return replace(file, size=len(new), sha256=sha256([new]), index=index)
 
