@@ -1,7 +1,8 @@
 """Seeded properties. SDKVERIFY_EXAMPLES sets the number of examples."""
 
-import contextlib
+import random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -76,8 +77,24 @@ def test_a_damaged_archive_is_refused_or_holds_the_same_files(data, kind):
     tree = Tree.read(PARTS)
     good = getattr(tree, kind)()
     (bad := fresh(f".{kind}")).write_bytes(data.draw(damaged(good.read_bytes())))
-    with contextlib.suppress(sdkverify.SdkVerifyError):
-        assert sdkverify.diff(good, bad).files == ()
+    try:
+        files = sdkverify.diff(good, bad).files
+    except sdkverify.SdkVerifyError as error:
+        assert str(error).startswith(str(bad))  # noqa: PT017 - either outcome is right
+    else:
+        assert files == ()
+        assert bad.stat().st_size == good.stat().st_size
+
+
+@given(st.data(), st.sampled_from(["tar", "zip"]))
+def test_a_changed_byte_of_a_stored_file_is_always_refused(data, kind):
+    noise = random.Random(0).randbytes(5000)  # deflate leaves it as it is
+    archive = getattr(Tree({"bin/noise": noise}), kind)()
+    content = bytearray(archive.read_bytes())
+    content[data.draw(st.integers(400, 4000))] ^= data.draw(st.integers(1, 255))
+    archive.write_bytes(content)
+    with pytest.raises(sdkverify.SdkVerifyError, match="cannot read this archive"):
+        sdkverify.verify(archive)
 
 
 @given(

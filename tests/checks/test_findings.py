@@ -1,8 +1,11 @@
 """What a finding says, and how waivers and --strict change it."""
 
+import pytest
+
 import sdkverify
+from tests.support import build
 from tests.support.build import hipblaslt, pe, runtime, zlib_twin
-from tests.support.tree import SHARD, rules, summary
+from tests.support.tree import SHARD, Tree, rules, summary
 
 
 def waiver(check, extra=""):
@@ -105,3 +108,21 @@ def test_waived_importer_takes_its_symbols_with_it(sdk):
     file = rules(waiver("dll-symbol", 'path = "a.dll"'))
     error, _ = sdkverify.verify(sdk.tar(), rules=file).findings
     assert error.message == "b.dll needs b_function, which this DLL does not export"
+
+
+def test_dll_search_order():
+    """The importer's own folder, then the search folders in the order given."""
+    tree = Tree({"tools/a.exe": build.pe([], {"b.dll": ["f"]})})
+    tree.update({f"{folder}/b.dll": build.pe(["f"]) for folder in ("bin", "lib", "tools")})
+    for winner in ("tools/b.dll", "lib/b.dll", "bin/b.dll"):
+        result = sdkverify.dlls(tree.tar(), rules=rules('dlls.search = ["lib", "bin"]'))
+        (exe,) = (module for module in result.modules if module.path == "tools/a.exe")
+        assert [need.resolved for need in exe.needs] == [winner]
+        tree.remove(winner)
+
+
+@pytest.mark.parametrize(("last", "severity"), [("z", "error"), ("z\x01", "note")])
+def test_a_symbol_is_judged_only_against_a_whole_export_table(last, severity):
+    tree = Tree({"a.exe": build.pe([], {"b.dll": ["g"]}), "b.dll": build.pe(["f", last])})
+    found = sdkverify.verify(tree.zip()).findings
+    assert [(finding.check, finding.severity) for finding in found] == [("dll-symbol", severity)]

@@ -42,6 +42,15 @@ def test_content_and_files_as_causes(sdk):
     assert causes == dict.fromkeys(ARCHS, "none") | {"gfx1151": "content", "gfx1150": "files"}
 
 
+@pytest.mark.parametrize(("noisy", "cause"), [(11_000, "content"), (16_000, "compression")])
+def test_a_stored_size_that_moves_by_over_a_quarter_alone_is_compression(sdk, noisy, cause):
+    def with_noise(size):
+        filler = random.Random(0).randbytes(size).ljust(20_000, b"\0")
+        return sdk.put(f"{SHARD}.co", ccob(plain(gfx1151=code("gfx1151") + filler))).tar()
+
+    assert sdkverify.diff(with_noise(10_000), with_noise(noisy)).archs["gfx1151"].cause == cause
+
+
 def test_what_moved_is_paired_and_is_no_loss(sdk):
     old, library = sdk.tar(), sdk["lib/amd_comgr.lib"]
     build.zipped_indexes(build.flat_tensile(build.nested(sdk))).put(

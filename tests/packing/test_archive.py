@@ -150,6 +150,17 @@ def test_twins_are_stored_once(sdk):
         assert not any(i.islnk() for i in members(sdkverify.pack(sdk.tar(), **options)).values())
 
 
+def test_twins_of_another_mode_are_not_linked(sdk):
+    """A hard link shares its mode, so the program would lose or lend its execute bit."""
+    program = sdk["bin/clang.exe"] + BIG
+    found = members(sdkverify.pack(sdk.put("bin/a.dll", program).put("bin/a.exe", program).tar()))
+    modes = [
+        (found[f"rocm/bin/a.{end}"].mode, found[f"rocm/bin/a.{end}"].isreg())
+        for end in ("dll", "exe")
+    ]
+    assert modes == [(0o644, True), (0o755, True)]
+
+
 def test_hard_link_survives_the_drop_of_its_target(sdk):
     link = member("./bin/clang-linker-wrapper.exe", tarfile.LNKTYPE, "./bin/opt.exe")
     result = sdkverify.pack(sdk.tar("./", [link]), rules="hip-ep")

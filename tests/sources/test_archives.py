@@ -183,10 +183,12 @@ def test_sparse_member():
     assert scan(path, digests=True).files == scan(expected, digests=True).files
 
 
-def test_limits_are_above_what_real_sdks_need():
-    assert limits.TREE_BYTES > 25 * 10**9
-    assert limits.ENTRIES > 500_000
-    assert limits.FILE_BYTES > 4 << 30
+@pytest.mark.parametrize(("size", "cause"), [(8 << 30, "end of data"), ((8 << 30) + 1, "limit")])
+def test_a_file_may_be_as_large_as_the_manual_says_and_no_larger(size, cause):
+    info = member("rocm/big")
+    info.size = size
+    with pytest.raises(SdkVerifyError, match=cause):
+        sdkverify.verify(saved(info.tobuf(tarfile.GNU_FORMAT) + bytes(2048)))
 
 
 def test_zip_with_too_many_entries_is_refused_from_its_trailer():
