@@ -16,7 +16,7 @@ from pathlib import Path
 
 import zstandard
 
-from sdkverify.archs import PROCESSORS, arch_in
+from sdkverify.rocm.archs import PROCESSORS, arch_in
 from sdkverify.scan import scan
 
 WHEELS = {

@@ -4,8 +4,15 @@ Each command is one function here. It returns the typed result that `--format js
 `sdkverify.results`), and raises `SdkVerifyError` where the command exits 2.
 """
 
-from sdkverify.api.reading import bundles, diff, dlls, explain, init, inspect, verify
-from sdkverify.api.writing import pack, trim
+from sdkverify.commands.bundles import bundles
+from sdkverify.commands.diff import diff
+from sdkverify.commands.dlls import dlls
+from sdkverify.commands.explain import explain
+from sdkverify.commands.init import init
+from sdkverify.commands.inspect import inspect
+from sdkverify.commands.pack import pack
+from sdkverify.commands.trim import trim
+from sdkverify.commands.verify import verify
 from sdkverify.errors import SdkVerifyError
 
 __version__ = "0.1.0"

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sdkverify.names import name_of, parents
+from sdkverify.base.names import name_of, parents
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]

@@ -10,7 +10,7 @@ import pytest
 
 import sdkverify
 from sdkverify.checks import CHECKS, registry
-from sdkverify.rules_file import load_rules
+from sdkverify.policy.file import load_rules
 from tests.support.judges import judge
 from tests.support.tree import ROOT, SDK, Tree, rules, summary
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
+from sdkverify.base.names import name_of
 from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Problem
 from sdkverify.checks.waivers import apply_waivers
-from sdkverify.names import name_of
 from sdkverify.results import Finding
 from sdkverify.sdk import Sdk
 

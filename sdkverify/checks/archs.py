@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
-from sdkverify.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
+from sdkverify.base import names
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import some
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
-from sdkverify.coverage import Carrier, code_by_arch
-from sdkverify.keep_sets import other_archs
 from sdkverify.model import File
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
+from sdkverify.rocm.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
+from sdkverify.rocm.tensile import folder_arch
 from sdkverify.sdk import Sdk
-from sdkverify.sizes import format_size
-from sdkverify.tensile_sets import TensileSet, folder_arch
+from sdkverify.sdk.coverage import Carrier, code_by_arch
+from sdkverify.sdk.keep_sets import other_archs
+from sdkverify.sdk.tensile_sets import TensileSet
 
 
 @check("arch-missing")
@@ -47,7 +49,7 @@ def _code(carrier: Carrier, wanted: tuple[str, ...]) -> Iterator[Problem]:
         yield Problem(path, message, severity="note", archs=absent)
     elif absent:
         where = "its kpacks hold" if carrier.file.marker else "holds"
-        message = f"has no device code for {ARCHS}; {where} only {names.some(sorted(held), 8)}"
+        message = f"has no device code for {ARCHS}; {where} only {some(sorted(held), 8)}"
         yield Problem(path, message, archs=absent)
     units = [unit for unit in carrier.units if SPIRV not in unit]
     patchy = [a for a in wanted if a not in absent and not all(runs_on(u, a) for u in units)]
@@ -119,7 +121,7 @@ def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
             message = f"{found.arch} data in the folder for {home}"
             faults[message] += (entry.file.path for entry in found.files)
         elif rows and found.arch not in rows and is_concrete(found.arch) and found.arch in KNOWN:
-            message = f"named for {found.arch}, but its rows are for {names.some(rows)}"
+            message = f"named for {found.arch}, but its rows are for {some(rows)}"
             faults[message].append(found.master_path)
     yield from grouped(faults)
 
@@ -129,7 +131,7 @@ def _mislabelled_code(file: File) -> Iterator[str]:
     named = arch_in(file.name) or folder_arch(names.folder_of(file.path)) or ""
     judged = (file.is_code_object or file.kpack) and held and KNOWN.issuperset([named, *held])
     if judged and not runs_on(held, named):
-        yield f"named for {named}, but holds {names.some(sorted(held))} code"
+        yield f"named for {named}, but holds {some(sorted(held))} code"
         return
     for entry in (entry for bundle in file.bundles for entry in bundle.entries):
         if (claimed := arch_in(entry.id)) and claimed != entry.arch:

@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
+from sdkverify.base import names
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.coverage import code_by_arch
 from sdkverify.model import Bundle, File
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
+from sdkverify.rocm.dlls import is_comgr, library_of
 from sdkverify.sdk import Sdk
-from sdkverify.versions import major_minor
+from sdkverify.sdk.coverage import code_by_arch
+from sdkverify.sdk.versions import major_minor
 
 _BUILT_UNCOMPRESSED = re.compile(r"(extop|rr_custom_kernels)_.*\.co", re.IGNORECASE)
 _UNCOMPRESSED = {"bundle": "an uncompressed bundle", "elf": "a raw ELF code object"}
@@ -94,7 +95,7 @@ def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         fault = {"CCOB v1, whose header the HIP runtime misreads": old}
         yield from grouped(fault, "rebundle with LLVM 19 or later")
 
-    runtimes = [f for f, _ in sdk.inventory.modules if names.library_of(f.path) == "amdhip64"]
+    runtimes = [f for f, _ in sdk.inventory.modules if library_of(f.path) == "amdhip64"]
     if runtimes and (major_minor(sdk.hip_version) or (6, 2)) < (6, 2):
         message = f"HIP {sdk.hip_version} reads no compressed bundles"
         fix = "build without --offload-compress, or ship HIP 6.2 or later"
@@ -111,7 +112,7 @@ def _comgrs(sdk: Sdk, runtimes: list[File]) -> list[File]:
     """The comgr of each runtime; if that is not known, all that ship."""
     sources = {runtime.path for runtime in runtimes}
     used = {target for need in sdk.graph.needs if need.source in sources for target in need.targets}
-    shipped = [file for file, _ in sdk.inventory.modules if names.is_comgr(file.path)]
+    shipped = [file for file, _ in sdk.inventory.modules if is_comgr(file.path)]
     linked_in = [file for file in runtimes if file.module and "ccob" in file.module.clues]
     return linked_in or [file for file in shipped if file.path in used] or shipped
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
+from sdkverify.base import names
+from sdkverify.base.text import some
 from sdkverify.checks.registry import Problem, check
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
 
 
@@ -66,5 +67,5 @@ def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for file in sdk.files:
         if file.absolute_paths:
             listed = file.path in read and sdk.graph.is_listed(file.path)
-            message = f"relies on {names.some(file.absolute_paths, 3)}"
+            message = f"relies on {some(file.absolute_paths, 3)}"
             yield Problem(file.path, message, severity="error" if listed else "warning")

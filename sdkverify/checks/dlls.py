@@ -4,16 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from sdkverify import names
+from sdkverify.base import names
+from sdkverify.base.text import some
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
 from sdkverify.model import Module
-from sdkverify.needs import DLL_HOWS, Need
-from sdkverify.needs.dlls import ANY_COMGR, search_folders
-from sdkverify.needs.windows import is_debug_crt
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
+from sdkverify.rocm.dlls import is_comgr, library_of
+from sdkverify.rocm.windows import is_debug_crt
 from sdkverify.sdk import Sdk
-from sdkverify.versions import dll_suffixes, major_minor
+from sdkverify.sdk.families.dlls import ANY_COMGR, search_folders
+from sdkverify.sdk.graph import DLL_HOWS, Need
+from sdkverify.sdk.versions import dll_suffixes, major_minor
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
 
@@ -54,10 +56,10 @@ def _not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
 
 
 def _similar(sdk: Sdk, name: str) -> str:
-    library = names.library_of(name.replace("*", ""))
+    library = library_of(name.replace("*", ""))
     modules = (file for file, _ in sdk.inventory.modules if file.name.lower().endswith(".dll"))
-    twins = [file.path for file in modules if names.library_of(file.path) == library]
-    return f"; the tree has {names.some(twins)} instead" if twins else ""
+    twins = [file.path for file in modules if library_of(file.path) == library]
+    return f"; the tree has {some(twins)} instead" if twins else ""
 
 
 @check("dll-missing")
@@ -78,7 +80,7 @@ def dll_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         fix = symptom = ""
         if name.lower().startswith("libomp140"):
             fix = "only Visual Studio has it; ship an OpenMP runtime, or build without OpenMP"
-        if names.is_comgr(name) and needs[0].how == "loaded":
+        if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
         message = f"{CHAIN} {_verb(needs)}{_similar(sdk, name)}"
         yield Problem(name, message, fix, needed_by=sources, symptom=symptom)
@@ -122,7 +124,7 @@ def dll_symbol(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for path, module, needs in _shipped(sdk, sdk.graph.by(*DLL_HOWS)):
         by_symbols = defaultdict(list)
         for source, lacking in _not_exported(module, needs).items():
-            by_symbols[names.some(sorted(lacking))].append(source)
+            by_symbols[some(sorted(lacking))].append(source)
         for symbols, sources in by_symbols.items():
             if module.exports_complete:
                 message = f"{CHAIN} needs {symbols}, which this DLL does not export"
@@ -193,12 +195,12 @@ def dll_suffix(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
 def _major_only(stem: str, hip: tuple[int, int]) -> list[str]:
     """The runtime itself carries only the major version."""
-    return [f"_{hip[0]}"] if names.library_of(stem) == "amdhip64" else []
+    return [f"_{hip[0]}"] if library_of(stem) == "amdhip64" else []
 
 
 def suffixed_dlls(sdk: Sdk, stem: str) -> list[tuple[str, str]]:
     """The DLLs that are a build of `stem`, each with its suffix."""
-    build = re.compile(rf"(?:lib)?{re.escape(names.library_of(stem))}(\d*|_\w+)\.dll", re.I)
+    build = re.compile(rf"(?:lib)?{re.escape(library_of(stem))}(\d*|_\w+)\.dll", re.I)
     return [(file.path, found[1]) for file in sdk.files if (found := build.fullmatch(file.name))]
 
 
@@ -222,7 +224,7 @@ def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for path, module, needs in _shipped(sdk, sdk.graph.by("import-library")):
         for library, symbols in _not_exported(module, needs).items():
             if module.exports_complete:
-                message = f"lists {names.some(sorted(symbols))}, which {path} does not export"
+                message = f"lists {some(sorted(symbols))}, which {path} does not export"
                 yield Problem(library, message, severity="warning")
         for file in filter(None, (sdk.inventory.find(need.source) for need in needs)):
             machines = {wanted.machine for wanted in file.import_library}
@@ -241,10 +243,10 @@ def required_export(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for glob, symbols in rules.require.exports.items():
         files = [file for file in sdk.files if glob.matches(file.path)]
         if not any(file.module or file.error for file in files):
-            yield Problem(glob, f"no DLL matches, so nothing exports {names.some(symbols)}")
+            yield Problem(glob, f"no DLL matches, so nothing exports {some(symbols)}")
         for file in files:
             exports = set(file.module.exports) if file.module else None
             if exports is not None and (
                 lost := [s for s in symbols if s[:NAME_LENGTH] not in exports]
             ):
-                yield Problem(file.path, f"does not export {names.some(lost)}")
+                yield Problem(file.path, f"does not export {some(lost)}")

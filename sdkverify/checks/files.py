@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
-from sdkverify.versions import major_minor, version_files
+from sdkverify.sdk.versions import major_minor, version_files
 
 
 @check("required-file")

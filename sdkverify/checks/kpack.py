@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
+from sdkverify.base import names
+from sdkverify.base.text import some
 from sdkverify.checks.registry import CHAIN, Problem, check
-from sdkverify.needs.kpack import packed_code
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.families.kpack import packed_code
 
 
 @check("kpack-missing")
@@ -28,7 +29,7 @@ def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
             code = packed_code(file.marker, readable)
             lacking = [index for index in file.marker.indexes if index not in code]
             if lacking or not code:
-                keys = names.some([f"{file.marker.kernel_name}#{i}" for i in lacking or [0]], 3)
+                keys = some([f"{file.marker.kernel_name}#{i}" for i in lacking or [0]], 3)
                 yield Problem(
                     names.common_path(need.targets),
                     f"{CHAIN} looks for {keys}, which no pack holds",

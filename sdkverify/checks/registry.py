@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from sdkverify.names import common_path
-from sdkverify.policy import Rules
+from sdkverify.base.names import common_path
+from sdkverify.policy.rules import Rules
 from sdkverify.results import CheckInfo, Severity
 from sdkverify.sdk import Sdk
 

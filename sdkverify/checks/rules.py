@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from sdkverify import names
+from sdkverify.base import names
+from sdkverify.base.globs import Globs
+from sdkverify.base.sizes import format_size
 from sdkverify.checks.dlls import suffixed_dlls
 from sdkverify.checks.registry import Problem, check
-from sdkverify.globs import Globs
-from sdkverify.keep_sets import keep_sets, spellings
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
-from sdkverify.sizes import format_size
+from sdkverify.sdk.keep_sets import keep_sets, spellings
 
 
 @check("stray-file")

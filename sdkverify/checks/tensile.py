@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import names
+from sdkverify.base import names
+from sdkverify.base.text import some
 from sdkverify.checks.registry import CHAIN, Problem, check
-from sdkverify.needs import How
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.graph import How
 
 # For each kind of missing file: what to say of the file that needs it, and what users see.
 _MISSING: dict[How, tuple[str, str]] = {
@@ -92,7 +93,7 @@ def tensile_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the library folder beside the DLL, under bin/ and not lib/
     """
     for need in sdk.graph.missing("tensile-data"):
-        astray = f"; it is in {names.some(need.elsewhere)} instead" if need.elsewhere else ""
+        astray = f"; it is in {some(need.elsewhere)} instead" if need.elsewhere else ""
         message = f"{CHAIN} reads its Tensile data from there, and there is none{astray}"
         yield Problem(need.name, message, needed_by=[need.source])
 

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify import limits, names
+from sdkverify.base import limits, names
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import count
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
+from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.sdk import Sdk
-from sdkverify.sizes import format_size
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
 _BAD_NAMES = {
@@ -37,7 +39,7 @@ def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if not seen.files:
         yield Problem(".", "there is no file")
     elif rules.bundles.compression and not any(judged):
-        exempt = f"; {names.count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
+        exempt = f"; {count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
         yield Problem(".", f"no bundle had to be {rules.bundles.compression}{exempt}")
     elif rules.bundles.max_per_arch is not None and not seen.bundles:
         yield Problem(".", "there is no bundle to count")
@@ -87,7 +89,7 @@ def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: pack the prefix itself, the folder that holds bin/; with tar, use -C PARENT rocm
     """
     if fault := sdk.inventory.layout_fault:
-        kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & names.PREFIX_FOLDERS
+        kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & PREFIX_FOLDERS
         yield Problem(sdk.own.name, fault, severity="error" if len(kinds) > 1 else "warning")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from sdkverify.policy import Waive
+from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding
 
 

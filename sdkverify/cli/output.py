@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from sdkverify import disk
+from sdkverify.base import disk
+from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.errors import SdkVerifyError
-from sdkverify.parallel import Progress, no_progress
 from sdkverify.report import github, render
 from sdkverify.results import ExplainResult, InitResult, PackResult, Result
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from sdkverify import names
-from sdkverify.archs import runs_on
+from sdkverify.base import names
+from sdkverify.base.text import some
 from sdkverify.checks import Problem, run_checks
 from sdkverify.diffing.pairing import Pair
 from sdkverify.results import Finding
+from sdkverify.rocm.archs import runs_on
 from sdkverify.sdk import Sdk
-from sdkverify.versions import major_minor
+from sdkverify.sdk.versions import major_minor
 
 _BREAKAGE = (
     *("unreadable-file", "dll-unreachable", "dll-symbol", "dll-machine", "bundle-runtime"),
@@ -20,13 +21,13 @@ def losses(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[Problem]:
     for library, what, archs in _archs_only_in(old, new):
         yield _lost(library, f"no longer has {what} for {', '.join(archs)}")._replace(archs=archs)
     if gone := _dlls_only_in_first(pairs):
-        listing = names.some([names.name_of(path) for path in gone])
+        listing = some([names.name_of(path) for path in gone])
         yield _lost(names.common_path(gone), f"no longer ships {listing}")._replace(paths=gone)
     for before, after in pairs:
         if before and after and before.module and after.module and after.module.exports_complete:
             exports = sorted(set(before.module.exports).difference(after.module.exports))
             if exports:
-                yield _lost(after.path, f"no longer exports {names.some(exports)}")
+                yield _lost(after.path, f"no longer exports {some(exports)}")
     needed_before = set(old.graph.from_machine())
     for name in new.graph.from_machine():
         if name not in needed_before:

@@ -5,14 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from sdkverify import names
+from sdkverify.base.sizes import format_change, format_size, parse_size
+from sdkverify.base.text import count
 from sdkverify.checks import Problem
-from sdkverify.coverage import code_by_arch, shares
 from sdkverify.diffing.pairing import Pair
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.results import ArchChange, Cause, Change, FileChange, GroupChange, Shared
-from sdkverify.sizes import format_change, format_size, parse_size
+from sdkverify.rocm.layout import group_of
+from sdkverify.sdk.coverage import code_by_arch, shares
 
 
 def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
@@ -34,7 +35,7 @@ def group_changes(pairs: list[Pair]) -> tuple[GroupChange, ...]:
     """A file that moved counts under its new group on both sides."""
     sizes = defaultdict[str, list[int]](lambda: [0, 0])
     for pair in pairs:
-        group = names.group_of(next(file.path for file in reversed(pair) if file))
+        group = group_of(next(file.path for file in reversed(pair) if file))
         for side, file in enumerate(pair):
             sizes[group][side] += file.size if file else 0
     groups = (GroupChange(path, old, new) for path, (old, new) in sizes.items())
@@ -74,7 +75,7 @@ class _Tally:
         cause: Cause = max(self.effects, key=lambda each: abs(self.effects[each]))
         if not self.effects[cause]:
             cause = "compression" if self.methods else "none"
-        stems = names.count(shared.stems, "shared stem")
+        stems = count(shared.stems, "shared stem")
         stems += f", {format_size(shared.old)} to {format_size(shared.new)}"
         drift = shared.new_uncompressed / max(shared.old_uncompressed, 1) - 1
         how = ", ".join(sorted(self.methods)) or "same method"

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from sdkverify import names
+from sdkverify.base import names
 from sdkverify.model import File, Inventory
+from sdkverify.rocm.dlls import library_of
 
 Pair = tuple[File | None, File | None]
 
@@ -28,7 +29,7 @@ def _identity(file: File) -> str:
         path = pattern.sub(replacement, path)
     if binary := _BINARY.fullmatch(path):
         kind = "dll" if binary[1] == "dll" else "lib"
-        return f"{names.folder_of(path)}/{names.library_of(path)}.{kind}"
+        return f"{names.folder_of(path)}/{library_of(path)}.{kind}"
     return path
 
 

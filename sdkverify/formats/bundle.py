@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify import limits
-from sdkverify.archs import KNOWN, arch_in
-from sdkverify.buffers import Buffer, Cursor, chunks, unzlib, unzstd
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.compression import unzlib, unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
 from sdkverify.model import Bundle, Compression, Entry
+from sdkverify.rocm.archs import KNOWN, arch_in
 
 PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 CCOB_MAGIC = b"CCOB"

@@ -6,7 +6,7 @@ Windows comgr. Their absence therefore proves little, and checks report it as un
 
 import re
 
-from sdkverify.buffers import Buffer, find_all, find_matches
+from sdkverify.base.buffers import Buffer, find_all, find_matches
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.

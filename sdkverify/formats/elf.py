@@ -7,9 +7,9 @@ import struct
 import threading
 from typing import NamedTuple
 
-from sdkverify.archs import PROCESSORS
-from sdkverify.buffers import Buffer
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
+from sdkverify.rocm.archs import PROCESSORS
 
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64

@@ -4,8 +4,8 @@ import re
 import struct
 from collections import defaultdict
 
-from sdkverify import limits
-from sdkverify.buffers import Buffer
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats.pe import NAME_LENGTH, machine_name
 from sdkverify.model import Import

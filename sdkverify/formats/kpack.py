@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import msgspec
 
-from sdkverify import limits
-from sdkverify.archs import arch_in
-from sdkverify.buffers import Buffer
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.model import Kpack, KpackMarker
+from sdkverify.rocm.archs import arch_in
 
 MAGIC = b"KPAK"
 

@@ -5,8 +5,8 @@ import struct
 from collections import defaultdict
 from typing import Any
 
-from sdkverify import limits
-from sdkverify.buffers import Buffer
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.model import Import, LoadedHow, Module
 

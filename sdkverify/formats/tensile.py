@@ -14,8 +14,9 @@ import msgspec
 from msgspec import Raw
 from zlib_ng import zlib_ng
 
-from sdkverify import limits
-from sdkverify.buffers import Buffer, Cursor, chunks, unzlib
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.compression import unzlib
 from sdkverify.errors import FormatError
 from sdkverify.model import TensileIndex
 

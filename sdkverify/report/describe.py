@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify import results
-from sdkverify.names import count, name_of
+from sdkverify.base.names import name_of
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import count
 from sdkverify.report.describe_diff import diff_blocks
 from sdkverify.report.document import Block, Findings, Lines, Report, Table, Tile, Treemap
-from sdkverify.sizes import format_size
 
 _SCREEN = 12
 _METHODS = {"none": "plain"}

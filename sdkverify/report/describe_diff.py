@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify.names import count, group_of, name_of, some
+from sdkverify.base.names import name_of
+from sdkverify.base.sizes import format_change, format_size
+from sdkverify.base.text import count, some
 from sdkverify.report.document import Block, Lines, Table, Tile, Treemap
 from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange
-from sdkverify.sizes import format_change, format_size
+from sdkverify.rocm.layout import group_of
 
 _GROUPS, _FILES, _TILES = 8, 15, 12
 _HEADERS = ["old", "new", "change"]

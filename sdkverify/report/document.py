@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sdkverify.names import some
+from sdkverify.base.text import some
 from sdkverify.results import Finding
 
 

@@ -3,17 +3,17 @@
 import os
 from collections.abc import Callable
 
-from sdkverify import disk
+from sdkverify.base import disk
+from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.manifest import read_manifest
 from sdkverify.model import Inventory
-from sdkverify.parallel import Progress, cores, no_progress, thread_pool
-from sdkverify.policy import Content
+from sdkverify.policy.rules import Content
 from sdkverify.scan.facts import Reader
+from sdkverify.scan.manifest import read_manifest
 from sdkverify.scan.members import MemberReader
+from sdkverify.scan.sources import is_manifest, open_source
 from sdkverify.scan.store import Spool, Store, changed
 from sdkverify.scan.tree import TreeBuilder
-from sdkverify.sources import is_manifest, open_source
 
 __all__ = ["Store", "changed", "scan", "scan_or_load"]
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify import limits, names
-from sdkverify.buffers import Buffer, chunks, find_all, sha256
-from sdkverify.encoding import decode_text
+from sdkverify.base import limits, names
+from sdkverify.base.buffers import Buffer, chunks, find_all, sha256
+from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
 from sdkverify.formats import (
     bundle,
@@ -25,7 +25,7 @@ from sdkverify.formats import (
     version,
 )
 from sdkverify.model import File
-from sdkverify.policy import Content
+from sdkverify.policy.rules import Content
 
 HEAD = 64
 

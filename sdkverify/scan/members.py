@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
-from sdkverify import limits
-from sdkverify.buffers import Buffer, View, sha256
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer, View, sha256
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.facts import HEAD, Interest, Reader
+from sdkverify.scan.sources import Member
 from sdkverify.scan.store import Spool
-from sdkverify.sources import Member
 
 _WORTH_A_THREAD = limits.MIB
 _IN_MEMORY = 4 * limits.MIB

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from sdkverify import limits
+from sdkverify.base import limits
+from sdkverify.base.names import folder_of, parents
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard
-from sdkverify.names import PREFIX_FOLDERS, folder_of, nested_prefix, parents
+from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 

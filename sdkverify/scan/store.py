@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from sdkverify import disk
-from sdkverify.buffers import Buffer, View, chunks
+from sdkverify.base import disk
+from sdkverify.base.buffers import Buffer, View, chunks
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 

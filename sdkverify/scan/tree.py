@@ -6,11 +6,11 @@ from concurrent.futures import Future
 
 from msgspec.structs import replace
 
-from sdkverify import limits
+from sdkverify.base import limits
+from sdkverify.base.names import folder_of, parents
+from sdkverify.base.parallel import Progress
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Inventory
-from sdkverify.names import folder_of, parents
-from sdkverify.parallel import Progress
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.members import MemberReader, Place
 from sdkverify.scan.paths import (
@@ -21,8 +21,8 @@ from sdkverify.scan.paths import (
     normalise,
     printable,
 )
+from sdkverify.scan.sources import Member, Source
 from sdkverify.scan.store import Store
-from sdkverify.sources import Member, Source
 
 
 def _result(file: File | Future[File]) -> File:

@@ -10,7 +10,7 @@ import pytest
 import sdkverify
 from sdkverify.checks import run_checks
 from sdkverify.model import File, Inventory
-from sdkverify.policy import Budget, Rules, Size
+from sdkverify.policy.rules import Budget, Rules, Size
 from sdkverify.sdk import Sdk
 from tests.support import build
 from tests.support.tree import ARCHS, MASTER, Tree, member, rules, summary, symlink

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sdkverify
-from sdkverify import disk
+from sdkverify.base import disk
 from tests.support import build
 from tests.support.tree import ARCHIVE_NAME, ARCHS, PARTS, ROOT, SDK, Tree
 
@@ -51,7 +51,7 @@ def test_cannot_run_exits_2(cli, line):
 
 def test_a_bug_is_no_traceback(cli, monkeypatch):
     monkeypatch.delenv("SDKVERIFY_DEBUG")
-    monkeypatch.setattr("sdkverify.api.reading.run_checks", None)
+    monkeypatch.setattr("sdkverify.commands.verify.run_checks", None)
     code, _, err = cli("verify", SDK)
     assert (code, err.count("\n")) == (2, 1)
 

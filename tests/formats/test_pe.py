@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from sdkverify.buffers import CHUNK
+from sdkverify.base.buffers import CHUNK
 from sdkverify.errors import FormatError
 from sdkverify.formats import clues
 from sdkverify.formats.import_library import read_import_library

@@ -4,7 +4,7 @@ import zlib
 import msgspec
 import pytest
 
-from sdkverify import limits
+from sdkverify.base import limits
 from sdkverify.errors import FormatError
 from sdkverify.formats.tensile import read_index, read_mapping, rewrite_index, rewrite_mapping
 from tests.support.build import master, pack, shard_index

@@ -9,12 +9,12 @@ import sdkverify
 from sdkverify.checks import CHECKS, run_checks
 from sdkverify.errors import FormatError
 from sdkverify.formats import tensile
-from sdkverify.manifest import decode_manifest, encode_manifest
 from sdkverify.model import Inventory
-from sdkverify.policy import Rules
+from sdkverify.policy.file import load_rules
+from sdkverify.policy.rules import Rules
 from sdkverify.report import render
-from sdkverify.rules_file import load_rules
 from sdkverify.scan.facts import Reader
+from sdkverify.scan.manifest import decode_manifest, encode_manifest
 from sdkverify.sdk import Sdk
 
 

@@ -7,7 +7,7 @@ import zlib
 import msgspec
 import zstandard
 
-from sdkverify.archs import PROCESSORS
+from sdkverify.rocm.archs import PROCESSORS
 from tests.support.tree import part
 
 pack = msgspec.msgpack.encode

@@ -9,7 +9,7 @@ import msgspec
 import sdkverify
 from sdkverify import results
 from sdkverify.cli.commands import cli
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.report import json_schema, render
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from sdkverify.disk import long_path
+from sdkverify.base.disk import long_path
 
 ROOT = Path(__file__).resolve().parents[2]
 SDK, PARTS = ROOT / "testdata/sdk", ROOT / "testdata/parts"

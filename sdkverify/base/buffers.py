@@ -1,0 +1,125 @@
+"""Bytes that need not fit in memory.
+
+Files are read through `View` and never mapped: a mapped file cannot be renamed or deleted on
+Windows, kills the process if it shrinks on Linux, and counts towards memory once touched.
+"""
+
+import hashlib
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO, Protocol
+
+from sdkverify.errors import FormatError
+
+CHUNK = 1 << 20
+
+
+class Buffer(Protocol):
+    """What a parser reads: bytes, or a View."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, span: slice, /) -> bytes: ...
+
+
+class View:
+    """A stretch of an open file that slices like bytes, from any thread."""
+
+    def __init__(
+        self, file: IO[bytes], size: int, start: int = 0, lock: "threading.Lock | None" = None
+    ) -> None:
+        self._file, self._size, self._start = file, size, start
+        self._lock = lock or threading.Lock()
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, span: slice, /) -> bytes:
+        start, stop, _ = span.indices(self._size)
+        if stop <= start:
+            return b""
+        with self._lock:
+            self._file.seek(self._start + start)
+            data = self._file.read(stop - start)
+        if len(data) != stop - start:
+            raise OSError("it shrank while it was being read")
+        return data
+
+
+def chunks(
+    buffer: Buffer, start: int = 0, stop: int | None = None, size: int = CHUNK
+) -> Iterator[bytes]:
+    stop = len(buffer) if stop is None else stop
+    for offset in range(start, stop, size):
+        yield buffer[offset : min(offset + size, stop)]
+
+
+def sha256(pieces: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
+    """Those needles that occur in the buffer."""
+    wanted, found = set(needles), set[bytes]()
+    overlap = max(map(len, wanted), default=0)
+    for offset in range(0, len(buffer) if wanted else 0, CHUNK):
+        window = buffer[offset : offset + CHUNK + overlap]
+        found.update(needle for needle in wanted - found if needle in window)
+    return found
+
+
+def find_matches(buffer: Buffer, pattern: re.Pattern[bytes], reach: int = 256) -> set[bytes]:
+    """Every match of a pattern that looks at most `reach` bytes either way."""
+    found: set[bytes] = set()
+    for offset in range(0, len(buffer), CHUNK):
+        start = max(offset - reach, 0)
+        window = buffer[start : offset + CHUNK + reach]
+        found.update(match[0] for match in pattern.finditer(window, offset - start))
+    return found
+
+
+class Cursor:
+    """Reads forwards through a stream of chunks."""
+
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces = iter(pieces)
+        self._piece, self._used = b"", 0
+        self.position = 0
+
+    def _fill(self) -> bool:
+        while self._used == len(self._piece):
+            piece = next(self._pieces, None)
+            if piece is None:
+                return False
+            self._piece, self._used = piece, 0
+        return True
+
+    def take(self, size: int) -> Iterator[bytes]:
+        """The next `size` bytes in pieces, or as many as there are."""
+        while size > 0 and self._fill():
+            piece = self._piece[self._used : self._used + size]
+            self._used += len(piece)
+            self.position += len(piece)
+            size -= len(piece)
+            yield piece
+
+    def read(self, size: int) -> bytes:
+        return b"".join(self.take(size))
+
+    def exactly(self, size: int) -> bytes:
+        data = self.read(size)
+        if len(data) != size:
+            raise FormatError("it is cut short")
+        return data
+
+    def skip_to(self, position: int) -> None:
+        while position > self.position and self._fill():
+            step = min(position - self.position, len(self._piece) - self._used)
+            self._used += step
+            self.position += step
+
+    def at_end(self) -> bool:
+        return not self._fill()

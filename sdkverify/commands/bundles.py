@@ -1,0 +1,102 @@
+"""The `bundles` command."""
+
+import os
+from collections import Counter, defaultdict
+from typing import Literal
+
+from msgspec.structs import replace
+
+from sdkverify.base.disk import StrPath
+from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.checks import passes, run_checks
+from sdkverify.checks.bundles import is_judged
+from sdkverify.commands.inputs import ALWAYS, Words, make_rules, read_sdk
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Bundle, File
+from sdkverify.policy.rules import Bundles
+from sdkverify.results import (
+    ArchSizes,
+    BundleRow,
+    BundlesResult,
+    EntryRow,
+)
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.coverage import code_by_arch, shares
+
+_BUNDLE_CHECKS = (
+    *("bundle-compression", "bundle-count", "arch-missing", "arch-mismatch", "arch-unknown"),
+    *("nothing-examined", *ALWAYS),
+)
+
+
+def bundles(
+    source: StrPath = ".",
+    *,
+    require: Literal["zstd", "zlib"] | None = None,
+    archs: Words | None = None,
+    max_per_arch: int | None = None,
+    deep: bool = False,
+    progress: Progress = no_progress,
+) -> BundlesResult:
+    """List every offload bundle, and sum them up by arch.
+
+    Fails if one is not compressed as `require` says, if one of `archs` is not served, or if a
+    library has more than `max_per_arch` .co files for an arch.
+    """
+    if require not in (None, "zstd", "zlib"):
+        raise SdkVerifyError(f"require is '{require}', not 'zstd' or 'zlib'")
+    policy = replace(make_rules(None, archs), bundles=Bundles(require, max_per_arch))
+    sdk = read_sdk(source, policy, progress, deep=deep)
+    findings, rows = run_checks(sdk, _BUNDLE_CHECKS), bundle_rows(sdk)
+    return BundlesResult(
+        ok=passes(findings),
+        source=os.fspath(source),
+        examined=sdk.examined,
+        findings=findings,
+        require=require,
+        exempt=sum(row.verdict == "exempt" for row in rows),
+        archs=arch_sizes(sdk),
+        bundles=rows,
+    )
+
+
+def arch_sizes(sdk: Sdk) -> dict[str, ArchSizes]:
+    co_files, co_bytes, code_bytes = Counter[str](), Counter[str](), Counter[str]()
+    methods: dict[str, Counter[str]] = defaultdict(Counter)
+    for file in sdk.files:
+        for bundle in file.bundles:
+            for arch, size in code_by_arch(bundle).items():
+                code_bytes[arch] += size
+                methods[arch][bundle.compression] += 1
+        for arch, size in shares(file, file.size).items() if file.is_co else ():
+            co_files[arch] += 1
+            co_bytes[arch] += size
+    return {
+        arch: ArchSizes(co_files[arch], co_bytes[arch], code_bytes[arch], dict(methods[arch]))
+        for arch in sorted(methods)
+    }
+
+
+def bundle_rows(sdk: Sdk) -> tuple[BundleRow, ...]:
+    required = sdk.rules.bundles.compression
+
+    def verdict(file: File, bundle: Bundle) -> Literal["ok", "wrong", "exempt"]:
+        if not is_judged(file, bundle):
+            return "exempt"
+        return "ok" if bundle.compression == required else "wrong"
+
+    return tuple(
+        BundleRow(
+            file.path,
+            bundle.offset,
+            bundle.container,
+            bundle.ccob_version,
+            bundle.compression,
+            bundle.size,
+            bundle.uncompressed_size,
+            tuple(EntryRow(e.id, e.arch, e.size, e.kernels) for e in bundle.entries),
+            verdict(file, bundle) if required else None,
+        )
+        for file in sdk.files
+        for bundle in file.bundles
+    )

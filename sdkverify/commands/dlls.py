@@ -1,0 +1,56 @@
+"""The `dlls` command."""
+
+import os
+from collections import defaultdict
+from typing import cast
+
+from sdkverify.base.disk import StrPath
+from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.checks import CHECKS, passes, run_checks
+from sdkverify.commands.inputs import ALWAYS, Paths, Words, make_rules, read_sdk
+from sdkverify.model import LoadedHow
+from sdkverify.results import (
+    DllsResult,
+    ModuleRow,
+    NeedRow,
+)
+from sdkverify.rocm.dlls import split_suffix
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.graph import DLL_HOWS
+
+
+def dlls(
+    source: StrPath = ".",
+    *,
+    rules: StrPath | None = None,
+    with_: Paths = (),
+    external: Words = (),
+    progress: Progress = no_progress,
+) -> DllsResult:
+    """List each PE file with the DLLs that it needs, resolved as on a clean Windows.
+
+    The arguments are those of `verify`.
+    """
+    sdk = read_sdk(source, make_rules(rules, external=external), progress, with_=with_)
+    own = [name for name in CHECKS if name.startswith("dll-")]
+    findings = run_checks(sdk, [*own, "required-export", "overlay-conflict", *ALWAYS])
+    return DllsResult(
+        ok=passes(findings),
+        source=os.fspath(source),
+        examined=sdk.examined,
+        findings=findings,
+        modules=module_rows(sdk),
+    )
+
+
+def module_rows(sdk: Sdk) -> tuple[ModuleRow, ...]:
+    needs = defaultdict(list)
+    for need in sdk.graph.by(*DLL_HOWS):
+        resolved = need.targets[0] if need.targets else None
+        needs[need.source].append(
+            NeedRow(need.name, cast(LoadedHow, need.how), resolved, need.kind)
+        )
+    return tuple(
+        ModuleRow(f.path, module.machine, split_suffix(f.path)[1] or None, tuple(needs[f.path]))
+        for f, module in sdk.inventory.modules
+    )

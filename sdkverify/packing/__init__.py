@@ -1,1 +1,0 @@
-"""Names, writes, reads back and publishes the release tarball."""

@@ -1,0 +1,1 @@
+"""The rules: their types, their file and the presets."""

@@ -1,0 +1,140 @@
+"""Reads a rules file or a preset into `Rules`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import msgspec
+
+from sdkverify.base import disk, limits
+from sdkverify.base.globs import Glob, Globs
+from sdkverify.base.sizes import parse_size
+from sdkverify.base.text import decode_text
+from sdkverify.errors import SdkVerifyError, nearest
+from sdkverify.policy.rules import Archs, Dlls, Rules, Size, Table
+from sdkverify.rocm.archs import parse_archs
+
+Raw = dict[str, Any]
+
+_BACKSLASH = (
+    'in a "double-quoted" TOML string a backslash starts an escape, so write a Windows path '
+    "with / or in 'single quotes'"
+)
+
+
+def presets() -> dict[str, Path]:
+    """The presets by name. They are inside an installed package, and beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    folder = package / "rules" if (package / "rules").is_dir() else package.parent / "rules"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_rules(name: disk.StrPath, check_ids: Collection[str]) -> Rules:
+    """Read and validate a rules file or a preset, with all that it extends."""
+    raw = _read(_locate(os.fspath(name), ""), check_ids, ())
+    return msgspec.convert(raw, Rules, dec_hook=_convert)
+
+
+def _locate(name: str, folder: str) -> str:
+    if preset := presets().get(name):
+        return str(preset)
+    path = os.path.join(folder, name.replace("\\", "/") if folder else name)
+    if not os.path.exists(disk.long_path(path)):
+        raise SdkVerifyError(
+            f"{path}: no such rules file, and not a preset ({', '.join(presets())})"
+        )
+    return path
+
+
+def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> Raw:
+    if disk.real_path(path) in children:
+        raise SdkVerifyError(f"{path}: it extends itself")
+    try:
+        raw = _parse(decode_text(disk.read_small(path, limits.TEXT_BYTES)))
+        _reject_unknown_keys(raw, Rules, "")
+        _reject_escapes(raw, "")
+        rules = msgspec.convert(raw, Rules, dec_hook=_convert)
+        for waiver in rules.waive:
+            if waiver.check not in check_ids:
+                guess = nearest(waiver.check, check_ids)
+                raise ValueError(f"unknown check '{waiver.check}'; did you mean '{guess}'?")
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise SdkVerifyError(f"{path}: {str(error).replace('`$.', '`')}") from None
+    if rules.extends is None:
+        return raw
+    parent = _locate(rules.extends, os.path.dirname(path) or ".")
+    inherited = _read(parent, check_ids, (*children, disk.real_path(path)))
+    inherited.setdefault("dlls", {}).setdefault("search", list(Dlls().search))
+    return _merge(inherited, raw)
+
+
+def _parse(text: str) -> Raw:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1] if number else text
+        hint = ""
+        if re.search(r'"[^"\n]*\\', line):
+            hint = f"; {_BACKSLASH}"
+        elif re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
+            hint = "; the line has curly quotes or a no-break space, which TOML does not take"
+        raise ValueError(f"not valid TOML: {error}{hint}") from None
+
+
+def _reject_unknown_keys(raw: object, table: type[Table], where: str) -> None:
+    if not isinstance(raw, dict):
+        return
+    types = {field.name: field.type for field in msgspec.structs.fields(table)}
+    for key, value in raw.items():
+        if key not in types:
+            guess = nearest(key, types)
+            raise ValueError(f"unknown key '{where}{key}'; did you mean '{where}{guess}'?")
+        inner = get_args(types[key])[0] if get_origin(types[key]) is tuple else types[key]
+        if isinstance(inner, type) and issubclass(inner, Table):
+            for item in value if isinstance(value, list) else [value]:
+                _reject_unknown_keys(item, inner, f"{where}{key}.")
+
+
+def _reject_escapes(value: object, where: str) -> None:
+    """ "bin\\tools" is valid TOML, with a tab in it, and would silently match nothing."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _reject_escapes(key, where)
+            _reject_escapes(item, f"{where}.{key}".lstrip("."))
+    elif isinstance(value, list):
+        for item in value:
+            _reject_escapes(item, where)
+    elif isinstance(value, str):
+        prose = where in ("waive.reason", "content.contains", "content.lacks", "package.archs")
+        if re.search(r"[\b\f]" if prose else r"[\x00-\x1f]", value):
+            raise ValueError(f"{where}: {value!r} holds a control character; {_BACKSLASH}")
+
+
+def _convert(kind: type, value: object) -> object:
+    if kind is Size:
+        return Size(parse_size(value))
+    if kind is Glob and isinstance(value, str):
+        return Glob(value)
+    words = [value] if isinstance(value, str) else value
+    if kind is Glob or not isinstance(words, list) or not all(isinstance(w, str) for w in words):
+        raise ValueError("expected a string" if kind is Glob else "expected strings")
+    return Archs(parse_archs(words)) if kind is Archs else Globs(map(Glob, words))
+
+
+def _merge(parent: Raw, child: Raw) -> Raw:
+    """Lists and [[tables]] add to the parent's; scalars and archs replace."""
+    merged = dict(parent)
+    for key, value in child.items():
+        old = parent.get(key)
+        if isinstance(old, dict):
+            merged[key] = _merge(old, value)
+        elif old and key != "archs" and (isinstance(old, list) or key == "external"):
+            old, value = ([x] if isinstance(x, str) else x for x in (old, value))
+            merged[key] = old + [item for item in value if item not in old]
+        else:
+            merged[key] = value
+    return merged

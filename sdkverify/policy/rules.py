@@ -1,0 +1,121 @@
+"""The rules, as types. Each class is a table of the rules file; docs/rules.md explains them."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from sdkverify.base.globs import Glob, Globs
+
+
+class Size(int):
+    """Bytes."""
+
+
+class Archs(tuple[str, ...]):
+    """Sorted arch names, families expanded."""
+
+    __slots__ = ()
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the rules file."""
+
+
+class Package(Table, frozen=True):
+    what: str = "rocm"
+    archs: Archs = Archs()
+    variant: str = ""
+    root: str = ""
+    arch_tag: str = ""
+    links: bool = True
+
+
+class Keep(Table, frozen=True):
+    within: Globs
+    only: Globs
+    optional: bool = False
+
+
+class Drop(Table, frozen=True):
+    paths: Globs
+    optional: bool = False
+
+
+class KeepTensile(Table, frozen=True):
+    library: str
+    stems: Globs
+    archs: Archs = Archs()
+
+
+class Trim(Table, frozen=True):
+    follow_dependencies: bool = False
+    drop_other_archs: bool = False
+
+
+class Require(Table, frozen=True):
+    files: tuple[Globs, ...] = ()
+    exports: dict[Glob, tuple[str, ...]] = {}
+
+
+class Content(Table, frozen=True):
+    path: Glob
+    sha256: str | None = None
+    contains: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    lacks: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", self.sha256):
+            raise ValueError("sha256 must be 64 hexadecimal digits")
+        if not (self.sha256 or self.contains or self.lacks):
+            raise ValueError("give sha256, contains or lacks")
+
+
+class Bundles(Table, frozen=True):
+    compression: Literal["zstd", "zlib"] | None = None
+    max_per_arch: Annotated[int, Meta(ge=0)] | None = None
+    ccob_version: Literal[1, 2, 3] | None = None
+
+
+class Dlls(Table, frozen=True):
+    suffixed: tuple[str, ...] = ()
+    external: Globs = Globs()
+    search: tuple[str, ...] = ("bin",)
+
+
+class CMake(Table, frozen=True):
+    packages: tuple[str, ...] = ()
+
+
+class Budget(Table, frozen=True):
+    archive: Size | None = None
+    unpacked: Size | None = None
+    path_length: Annotated[int, Meta(gt=0)] = 180
+    files: dict[Glob, Size] = {}
+
+
+class Waive(Table, frozen=True):
+    check: str
+    reason: str
+    path: Glob | None = None
+    archs: Archs = Archs()
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise ValueError("a waiver needs a reason")
+
+
+class Rules(Table, frozen=True):
+    extends: str | None = None
+    package: Package = Package()
+    keep: tuple[Keep, ...] = ()
+    drop: tuple[Drop, ...] = ()
+    keep_tensile: tuple[KeepTensile, ...] = ()
+    trim: Trim = Trim()
+    require: Require = Require()
+    content: tuple[Content, ...] = ()
+    bundles: Bundles = Bundles()
+    dlls: Dlls = Dlls()
+    cmake: CMake = CMake()
+    budget: Budget = Budget()
+    waive: tuple[Waive, ...] = ()

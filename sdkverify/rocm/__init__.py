@@ -1,0 +1,1 @@
+"""What we know of ROCm and of Windows, as tables and small functions."""

@@ -1,0 +1,54 @@
+"""What the names of Tensile's files and folders say."""
+
+import re
+from typing import Literal
+
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.rocm.archs import arch_in
+
+Part = Literal["master", "mapping", "index", "code", "other"]
+
+
+# The libraries that cannot work without Tensile data beside them.
+TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
+
+
+_ARCH_FOLDER = re.compile(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
+
+
+NAME = re.compile(
+    r"""
+      (?P<mapping>tensilelitelibrary_.*mapping\.dat(?:\.zlib)?)
+    | (?P<master>tensilelibrary(?:_lazy)?(?:_gfx[^_.]+)?\.(?:dat|dat\.zlib|yaml))
+    | (?P<other>tensilelibrary_lazy_.*)
+    | (?P<index>tensilelibrary_.*)\.(?:dat|dat\.zlib|yaml)
+    | (?P<code>tensilelibrary_.*?)(?:-xnack[+-])?\.(?:co|hsaco)
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+def is_index(path: str) -> bool:
+    """Whether this is a master or a mapping, which a trim may rewrite."""
+    found = NAME.fullmatch(name_of(path))
+    return found is not None and found.lastgroup in ("master", "mapping")
+
+
+def stem_of(shard: str) -> str:
+    """A shard's name without its arch, in lower case."""
+    return re.sub(r"_gfx[^_]+$", "", shard.lower())
+
+
+def root_of(folder: str) -> str:
+    """The library folder: the folder itself, or the one above a per-arch folder."""
+    return folder_of(folder) if _ARCH_FOLDER.fullmatch(name_of(folder)) else folder
+
+
+def folder_arch(folder: str) -> str | None:
+    """The arch that a per-arch folder is named for."""
+    return arch_in(name_of(folder)) if root_of(folder) != folder else None
+
+
+def library_at(root: str) -> str:
+    *_, above, name = ["", "", *root.lower().split("/")]
+    return (above if name == "library" else name) or "tensile"

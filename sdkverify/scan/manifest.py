@@ -1,0 +1,66 @@
+"""The manifest: an archive's inventory, saved beside it as JSON."""
+
+import msgspec
+
+from sdkverify.base import disk, limits
+from sdkverify.base.text import decode_text
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
+
+SCHEMA = 1
+
+
+class _Versioned(msgspec.Struct):
+    schema: int
+
+
+class _Archive(msgspec.Struct):
+    name: str
+    size: int
+    sha256: str
+
+
+class Manifest(_Versioned):
+    """What `pack` stores beside an archive."""
+
+    archive: _Archive
+    files: tuple[File, ...]
+    empty_folders: tuple[str, ...] = ()
+
+
+def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
+    archive = _Archive(name, size, sha256)
+    manifest = Manifest(SCHEMA, archive, inventory.files, inventory.empty_folders)
+    return msgspec.json.encode(manifest) + b"\n"
+
+
+def decode_manifest(data: bytes) -> Inventory:
+    """Raises ValueError with the cause."""
+    text = decode_text(data)
+    try:
+        schema = msgspec.json.decode(text, type=_Versioned, strict=False).schema
+        if schema != SCHEMA:
+            raise ValueError(f"it has schema {schema}, and this release reads {SCHEMA}; upgrade")
+        manifest = msgspec.json.decode(text, type=Manifest, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    files = {file.path: file for file in manifest.files}
+    if len(files) != len(manifest.files):
+        raise ValueError("it lists a path twice")
+    for file in manifest.files:
+        if not file.path or file.size < 0 or not file.sha256:
+            raise ValueError(f"the entry '{file.path}' lacks a path, a size or a digest")
+    return Inventory(
+        files=tuple(files[path] for path in sorted(files)),
+        empty_folders=manifest.empty_folders,
+        kind="manifest",
+        name=manifest.archive.name,
+        download_size=manifest.archive.size,
+    )
+
+
+def read_manifest(path: disk.StrPath) -> Inventory:
+    try:
+        return decode_manifest(disk.read_small(path, limits.MANIFEST_BYTES))
+    except ValueError as error:
+        raise SdkVerifyError(f"{path}: not a readable sdkverify manifest: {error}") from None

@@ -1,0 +1,70 @@
+"""Containers: a directory, one file, a tarball or a zip, each as a stream of members."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Generator
+
+from sdkverify.base import disk
+from sdkverify.base.text import decode_text
+from sdkverify.errors import SdkVerifyError
+from sdkverify.scan.sources.directory import directory_members
+from sdkverify.scan.sources.member import Member, Source
+
+__all__ = ["Member", "Source", "is_manifest", "open_source"]
+
+_ARCHIVE_NAME = re.compile(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
+_OTHER_FORMATS = {b"BZh": "bzip2", b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"MSCF": "a cabinet"}
+
+
+def _head(path: disk.StrPath) -> bytes | None:
+    """A file's first bytes; None for a directory."""
+    with disk.failing_as(f"cannot read {path}"):
+        if not os.fspath(path):
+            raise SdkVerifyError("the path of a source is empty; is a variable unset?")
+        mode = os.stat(disk.long_path(path)).st_mode
+        if stat.S_ISDIR(mode):
+            return None
+        if not stat.S_ISREG(mode):
+            raise SdkVerifyError(f"{path} is a device or a pipe, not a file or a directory")
+        with open(disk.long_path(path), "rb") as file:
+            return file.read(1024)
+
+
+def is_manifest(path: disk.StrPath) -> bool:
+    head, name = _head(path), os.fspath(path).lower()
+    if head is None or _ARCHIVE_NAME.search(name):
+        return False
+    return name.endswith(".json") or decode_text(head).lstrip().startswith("{")
+
+
+def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: False) -> Source:
+    """Find out what `path` is. `skip` leaves paths out of a directory."""
+    head, real, name = _head(path), disk.real_path(path), os.fspath(path)
+    if head is None:
+        return Source("directory", lambda: directory_members(real, skip))
+
+    from sdkverify.scan.sources.archive import open_archive  # its imports would slow every start
+
+    if archive := open_archive(real, name, head):
+        return archive
+    if is_manifest(path):
+        raise SdkVerifyError(f"{name} is JSON, not an SDK; only diff and inspect take a manifest")
+    if _ARCHIVE_NAME.search(name) or head.startswith(tuple(_OTHER_FORMATS)):
+        raise SdkVerifyError(
+            f"{name} is not a tar (plain, gz, zst, xz) or zip archive: {_describe(head)}"
+        )
+
+    def members() -> Generator[Member, None, None]:
+        yield Member(os.path.basename(name), "file", os.path.getsize(real), location=real)
+
+    return Source("file", members)
+
+
+def _describe(head: bytes) -> str:
+    for magic, kind in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            return f"it is {kind}"
+    if head.lstrip().startswith(b"<"):
+        return "it is an HTML or XML page, probably from a failed download"
+    return f"it starts with {head[:24]!r}" if head else "it is empty"

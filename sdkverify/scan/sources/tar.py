@@ -1,0 +1,121 @@
+"""Tarballs, read in one pass.
+
+tarfile takes a damaged or missing header for the end of the archive, and never reads the
+compressed stream's trailer. So it only parses headers here: this module decompresses, requires
+the two closing blocks, and reads the stream to its end.
+"""
+
+import contextlib
+import lzma
+import tarfile
+from collections.abc import Generator, Iterator
+from typing import IO, cast
+
+from zlib_ng import gzip_ng
+
+from sdkverify.base import limits
+from sdkverify.base.buffers import CHUNK, Cursor
+from sdkverify.base.compression import unzstd
+from sdkverify.base.parallel import read_ahead
+from sdkverify.errors import FormatError
+from sdkverify.scan.sources.member import Member
+
+_GZIP, _ZSTD, _XZ = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\0"
+_BLOCK = tarfile.BLOCKSIZE
+
+
+def _is_zstd(head: bytes) -> bool:
+    return head.startswith(_ZSTD) or head[1:4] == b"\x2a\x4d\x18"  # pzstd starts with a skip
+
+
+def _is_header(block: bytes) -> bool:
+    try:
+        tarfile.TarInfo.frombuf(block[:_BLOCK], "utf-8", "replace")
+    except tarfile.HeaderError:
+        return False
+    return True
+
+
+def is_tarball(head: bytes) -> bool:
+    return head.startswith((_GZIP, _XZ)) or _is_zstd(head) or _is_header(head)
+
+
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK), b"")
+
+
+def _decompressed(file: IO[bytes]) -> Iterator[bytes]:
+    head = file.read(8)
+    file.seek(0)
+    if head.startswith(_GZIP):
+        with gzip_ng.open(file) as stream:  # type: ignore[no-untyped-call]
+            yield from _pieces(stream)
+    elif head.startswith(_XZ):
+        with lzma.open(file) as stream:
+            yield from _pieces(cast(IO[bytes], stream))
+    elif _is_zstd(head):
+        blocks = Cursor(unzstd(Cursor(_pieces(file))))
+        yield from iter(lambda: blocks.read(CHUNK), b"")
+    else:
+        yield from _pieces(file)
+
+
+class _Headers:
+    """The file that tarfile reads from. It remembers the last read, and seeks only forwards."""
+
+    def __init__(self, stream: Cursor) -> None:
+        self._stream = stream
+        self.last = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= limits.TAR_HEADER_BYTES:
+            raise FormatError(f"a header is over the limit of {limits.TAR_HEADER_BYTES:,} bytes")
+        self.last = self._stream.read(size)
+        return self.last
+
+    def tell(self) -> int:
+        return self._stream.position
+
+    def seek(self, position: int) -> None:
+        if position < self._stream.position:
+            raise FormatError("a header points backwards")
+        self._stream.skip_to(position)
+
+
+def tar_members(file: IO[bytes]) -> Generator[Member, None, None]:
+    with contextlib.closing(read_ahead(_decompressed(file))) as pieces:
+        stream = Cursor(pieces)
+        headers = _Headers(stream)
+        try:
+            archive = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8")
+        except tarfile.ReadError as error:
+            raise FormatError(f"it does not hold a readable tar archive ({error})") from None
+        while (info := archive.next()) is not None:
+            archive.members.clear()  # type: ignore[attr-defined]
+            yield _member(archive, info, stream)
+        if headers.last != bytes(_BLOCK) and len(headers.last) == _BLOCK:
+            raise FormatError(f"the tar header at byte {stream.position - _BLOCK:,} is damaged")
+        if headers.last + stream.read(_BLOCK) != bytes(2 * _BLOCK):
+            raise FormatError("it is cut short: tar's closing blocks are missing")
+        if any(piece.strip(b"\0") for piece in stream.take(limits.GIB)) or not stream.at_end():
+            raise FormatError("it has data after tar's closing blocks")
+
+
+def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Member:
+    if info.isdir():
+        return Member(info.name, "folder")
+    if info.issym() or info.islnk():
+        return Member(info.name, "symlink" if info.issym() else "hardlink", target=info.linkname)
+    if not info.isreg():
+        return Member(info.name, "special")
+    return Member(info.name, "file", info.size, content=_content(archive, info, stream))
+
+
+def _content(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Iterator[bytes]:
+    sparse = archive.extractfile(info) if info.issparse() else None
+    size = 0
+    for piece in _pieces(sparse) if sparse else stream.take(info.size):
+        size += len(piece)
+        yield piece
+    if size != info.size:
+        raise FormatError(f"it is cut short inside {info.name}")

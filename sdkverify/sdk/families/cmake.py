@@ -1,0 +1,99 @@
+"""CMake packages, and what their files need."""
+
+import fnmatch
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sdkverify.base import names
+from sdkverify.formats.cmake import IMPORT_PREFIX
+from sdkverify.model import CMakeFile, File, Inventory
+from sdkverify.sdk.need import Need, file_need
+
+_CONFIG = re.compile(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
+# A dependency on one of ROCm's own packages must ship; any other may come from the machine.
+_ROCM_PACKAGE = re.compile(r"hip|roc(?!ks)|amd|hsa|miopen|origami|tensile", re.IGNORECASE)
+
+
+class CMakePackage(NamedTuple):
+    """A folder of CMake files. Without a `config`, find_package cannot find it."""
+
+    name: str
+    folder: str
+    config: File | None
+    files: list[File]
+
+
+def cmake_packages(inventory: Inventory) -> list[CMakePackage]:
+    by_folder = defaultdict(list)
+    for file in inventory.files:
+        if file.name.endswith(".cmake"):
+            by_folder[names.folder_of(file.path)].append(file)
+    packages = []
+    for folder, files in by_folder.items():
+        home = names.name_of(folder).lower()
+        configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
+        name = home if home in configs or not configs else min(configs)
+        if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
+            packages.append(CMakePackage(name, folder, configs.get(name), files))
+    return packages
+
+
+def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set[str]:
+    """The folders of the listed packages, and of those that they cannot be found without."""
+    wanted, folders = [name.lower() for name in listed], set[str]()
+    for name in wanted:
+        for package in packages:
+            if package.name == name and package.folder not in folders:
+                folders.add(package.folder)
+                wanted += (d.lower() for f in package.files if f.cmake for d in f.cmake.packages)
+    return folders
+
+
+def cmake_needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
+    """The needs of the files that find_package reads: each config and export file, and those that
+    they include."""
+    configs = {package.name: package.config.path for package in packages if package.config}
+    for package in packages:
+        exports = [file for file in package.files if file.cmake and file.cmake.config_glob]
+        queue: list[tuple[File, str | None]] = [(f, None) for f in (package.config, *exports) if f]
+        seen = set()
+        for file, prefix in queue:
+            if file.path in seen or not file.cmake:
+                continue
+            seen.add(file.path)
+            if file.cmake.prefix.startswith("."):
+                prefix = names.join(names.folder_of(file.path), file.cmake.prefix)
+            needs = list(_files(inventory, package, file.path, file.cmake, prefix))
+            included = [target for need in needs for target in need.targets]
+            included += (names.join(names.folder_of(file.path), p) for p in file.cmake.optional)
+            queue += ((found, prefix) for found in map(inventory.find, included) if found)
+            yield from needs
+            for name in file.cmake.packages:
+                if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):
+                    yield file_need(
+                        file.path, "cmake", f"package {name}", (config,) if config else ()
+                    )
+
+
+def _files(
+    inventory: Inventory, package: CMakePackage, source: str, facts: CMakeFile, prefix: str | None
+) -> Iterator[Need]:
+    folder = names.folder_of(source)
+    if glob := facts.config_glob:
+        parts = tuple(f.path for f in package.files if fnmatch.fnmatchcase(f.name, glob))
+        yield file_need(source, "cmake", names.join(folder, glob), parts)
+    for written in facts.paths:
+        rest = written.removeprefix(IMPORT_PREFIX)
+        if rest != written and prefix is None:
+            continue
+        path = (
+            names.join(folder, written) if rest == written else names.join(prefix or "", f".{rest}")
+        )
+        if path.endswith((".exe", ".bat")) and not inventory.modules:
+            continue  # the Windows branch of a file in a tree that is not for Windows
+        if found := inventory.find(path):
+            yield file_need(source, "cmake", path, (found.path,))
+        elif not inventory.has_folder(path):
+            yield file_need(source, "cmake", path, ())

@@ -1,0 +1,106 @@
+"""What [[keep_tensile]] and `drop_other_archs` take out of Tensile's data.
+
+Files are judged by their own names, not by what a master lists, so that an interrupted trim can
+go on after the master has been rewritten.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
+from sdkverify.policy.rules import KeepTensile, Rules
+from sdkverify.rocm.archs import SPIRV, arch_in, members
+from sdkverify.rocm.dlls import library_of
+from sdkverify.rocm.tensile import stem_of
+from sdkverify.sdk.graph import Graph
+from sdkverify.sdk.tensile_sets import TensileFile, TensileSet
+
+_OTHER_ARCHS = "trim.drop_other_archs"
+
+
+def other_archs(inventory: Inventory, graph: Graph, rules: Rules) -> Iterator[tuple[str, File]]:
+    """The Tensile files and kpacks that serve no arch of `package.archs`, each with its arch."""
+    wanted = members(rules.package.archs)
+    for entry in graph.tensile_files:
+        if entry.arch and not members([entry.arch]) & wanted:
+            yield entry.arch, entry.file
+    for file in inventory.files:
+        held = file.kpack.archs if file.kpack else set()
+        if held and SPIRV not in held and not members(held) & wanted:
+            yield min(held), file
+
+
+def keep_sets(rules: Rules, library: str, arch: str | None) -> list[KeepTensile]:
+    """The [[keep_tensile]] rules that cover an arch of a library."""
+    for_library = [r for r in rules.keep_tensile if library_of(r.library) == library]
+    return [rule for rule in for_library if not rule.archs or arch in rule.archs]
+
+
+def spellings(shard: str, arch: str | None) -> tuple[str, str]:
+    """A `stems` pattern may be written with or without the arch."""
+    return stem_of(shard), f"{stem_of(shard)}_{arch}"
+
+
+def _can_be_cut(found: TensileSet) -> bool:
+    """Only a readable lazy master can be rewritten, so only its shards may go."""
+    return bool(found.master and found.master.index and not found.master.index.has_solutions)
+
+
+class TensileCut:
+    """`dropped` maps files to their rules. `cuts` maps each master or mapping that must be
+    rewritten to the shards that it may still name."""
+
+    def __init__(self, inventory: Inventory, graph: Graph, rules: Rules) -> None:
+        self._rules = rules
+        self.dropped: dict[str, str] = {}
+        self.cuts: dict[str, tuple[str, ...]] = {}
+        if rules.trim.drop_other_archs:
+            if not rules.package.archs:
+                raise SdkVerifyError(f"{_OTHER_ARCHS} needs package.archs or --archs")
+            self.dropped = {f.path: _OTHER_ARCHS for _, f in other_archs(inventory, graph, rules)}
+        elif not rules.keep_tensile:
+            return
+        files, sets = defaultdict(list), defaultdict(list)
+        for entry in graph.tensile_files:
+            if entry.file.path not in self.dropped:
+                files[names.folder_of(entry.file.path)].append(entry)
+        for found in graph.tensile_sets:
+            if found.master_path not in self.dropped:
+                sets[found.folder].append(found)
+        for folder, entries in files.items():
+            self._cut_folder(entries, sets[folder])
+
+    def _cut_folder(self, entries: list[TensileFile], sets: list[TensileSet]) -> None:
+        whole = {found.arch for found in sets if not _can_be_cut(found)}
+        entries = [entry for entry in entries if entry.arch not in whole]
+        still_named = set[str]()
+        for entry in entries:
+            if entry.part in ("master", "mapping"):
+                shards = self._cut_index(entry)
+                still_named.update(map(stem_of, shards if entry.part == "master" else ()))
+        for entry in (entry for entry in entries if entry.shard):
+            rule = f"keep_tensile {entry.library}"
+            if entry.arch:
+                if not self._stays(entry.library, entry.arch, entry.shard):
+                    self.dropped[entry.file.path] = rule
+            elif not whole and stem_of(entry.shard) not in still_named:  # shared between archs
+                if any(keep_sets(self._rules, entry.library, found.arch) for found in sets):
+                    self.dropped[entry.file.path] = rule
+                elif self._rules.trim.drop_other_archs:
+                    self.dropped[entry.file.path] = _OTHER_ARCHS
+
+    def _cut_index(self, entry: TensileFile) -> tuple[str, ...]:
+        old = entry.file.index.shards if entry.file.index else ()
+        new = tuple(s for s in old if self._stays(entry.library, arch_in(s) or entry.arch, s))
+        if new != old:
+            self.cuts[entry.file.path] = new
+        return new
+
+    def _stays(self, library: str, arch: str | None, shard: str) -> bool:
+        rules = self._rules
+        if rules.trim.drop_other_archs and arch and arch not in members(rules.package.archs):
+            return False
+        covering, options = keep_sets(rules, library, arch), spellings(shard, arch)
+        return not covering or any(rule.stems.matches(s) for rule in covering for s in options)

@@ -1,0 +1,107 @@
+"""Which files the rules drop, and by which rule. Nothing here touches a file."""
+
+import dataclasses
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from sdkverify.base.disk import TEMP_SUFFIX
+from sdkverify.model import File, Inventory
+from sdkverify.policy.rules import Rules
+from sdkverify.sdk.graph import DLL_HOWS, Graph, Need
+from sdkverify.sdk.keep_sets import TensileCut
+
+_ANY_NAME = "\x7f"  # a file name that only a wildcard matches
+
+
+@dataclass
+class Selection:
+    """`dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has
+    the files that a rule would drop but a kept file needs. `cuts` is TensileCut's."""
+
+    dropped: dict[str, str] = field(default_factory=dict)
+    followed: dict[str, str] = field(default_factory=dict)
+    cuts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def apply(self, inventory: Inventory) -> Inventory:
+        """The tree that is left. Rewritten indexes keep their old size and digest."""
+
+        def cut(file: File) -> File:
+            if file.index and file.path in self.cuts:
+                return replace(file, index=replace(file.index, shards=self.cuts[file.path]))
+            return file
+
+        return dataclasses.replace(
+            inventory,
+            files=tuple(cut(file) for file in inventory.files if file.path not in self.dropped),
+            empty_folders=tuple(f for f in inventory.empty_folders if f not in self.dropped),
+            hazards=tuple(h for h in inventory.hazards if h.path not in self.dropped),
+        )
+
+
+def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
+    selection = Selection()
+    files = (file.path for file in inventory.files)
+    hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
+    for path in (*files, *hazards, *inventory.empty_folders):
+        if rule := _dropping_rule(path, rules):
+            selection.dropped[path] = rule
+    for folder in inventory.empty_folders:  # `docs/**` means an empty docs/ too
+        if rule := _dropping_rule(f"{folder}/{_ANY_NAME}", rules):
+            selection.dropped.setdefault(folder, rule)
+
+    tensile = TensileCut(inventory, graph, rules)
+    selection.dropped |= tensile.dropped
+    selection.cuts = tensile.cuts
+    if rules.trim.follow_dependencies:
+        _follow(inventory, graph, rules, selection, never=set(tensile.dropped))
+    return selection
+
+
+def _dropping_rule(path: str, rules: Rules) -> str | None:
+    if f"{TEMP_SUFFIX}/" in f"{path}/":
+        return "left by an interrupted run"
+    for drop in rules.drop:
+        for glob in drop.paths:
+            if glob.matches(path):
+                return f"drop {glob}"
+    covering = [keep for keep in rules.keep if keep.within.matches(path)]
+    if covering and not any(keep.only.matches(path) for keep in covering):
+        return f"keep {', '.join(covering[0].within)}"
+    return None
+
+
+def keeping_rule(path: str, rules: Rules) -> str | None:
+    """The [[keep]] pattern that lists a file."""
+    for keep in rules.keep:
+        for glob in keep.only if keep.within.matches(path) else ():
+            if glob.matches(path):
+                return f"keep {', '.join(keep.within)}: {glob}"
+    return None
+
+
+def _follow(
+    inventory: Inventory, graph: Graph, rules: Rules, selection: Selection, never: set[str]
+) -> None:
+    """Take back files until no kept file misses anything that the whole tree gave it."""
+
+    def key(need: Need) -> tuple[str, str, str]:
+        return need.source if need.how in DLL_HOWS else "", need.how, need.name
+
+    offered = defaultdict[object, set[str]](set)
+    for need in graph.binding:
+        offered[key(need)].update(need.targets or need.elsewhere)
+    listed = {name.lower() for name in rules.cmake.packages}
+    configs = {p.config.path for p in graph.packages if p.config and p.name in listed}
+    while True:
+        left = Graph(selection.apply(inventory), rules)
+        # A binary needs every pack that serves a wanted arch, not just one of them.
+        unmet = [n for n in left.binding if n.kind == "missing" or n.how == "kpack"]
+        back = configs | {path for need in unmet for path in offered.get(key(need), ())}
+        if folders := tuple(f"{need.name.lower()}/" for need in unmet if need.how == "cmake"):
+            back.update(path for path in selection.dropped if path.lower().startswith(folders))
+        if not (back := (back & selection.dropped.keys()) - never):
+            return
+        for path in back:
+            selection.followed[path] = selection.dropped.pop(path)

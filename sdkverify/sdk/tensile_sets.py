@@ -1,0 +1,77 @@
+"""Sorts Tensile's files, by their names, into one set for each folder and arch."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sdkverify.base.names import folder_of, join
+from sdkverify.model import File, Inventory
+from sdkverify.rocm.archs import arch_in
+from sdkverify.rocm.tensile import NAME, Part, folder_arch, library_at, root_of
+
+
+class TensileFile(NamedTuple):
+    """A file in a Tensile folder. `arch` is None for one that all archs share, and `shard` is
+    the name that a master would call it by."""
+
+    file: File
+    library: str
+    root: str
+    part: Part
+    arch: str | None
+    shard: str
+
+
+@dataclass
+class TensileSet:
+    """What one arch of one library loads from one folder."""
+
+    library: str
+    root: str
+    folder: str
+    arch: str
+    master: File | None = None
+    files: list[TensileFile] = field(default_factory=list)
+
+    @property
+    def master_path(self) -> str:
+        if self.master:
+            return self.master.path
+        return join(self.folder, f"TensileLibrary_lazy_{self.arch}.dat")
+
+
+def tensile_files(inventory: Inventory) -> list[TensileFile]:
+    """Every file in a folder that holds Tensile data."""
+    matches = {f.path: found for f in inventory.files if (found := NAME.fullmatch(f.name))}
+    roots = {root_of(folder_of(path)) for path in matches}
+    found_files = []
+    for file in inventory.files if roots else ():
+        folder = folder_of(file.path)
+        if (root := root_of(folder)) not in roots:
+            continue
+        match = matches.get(file.path)
+        part: Part = match.lastgroup if match else "other"  # type: ignore[assignment]
+        shard = match[part] if match and part in ("index", "code") else ""
+        arch = arch_in(file.name) or folder_arch(folder)
+        found_files.append(TensileFile(file, library_at(root), root, part, arch, shard))
+    return found_files
+
+
+def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
+    by_place = defaultdict(list)
+    for entry in files:
+        by_place[folder_of(entry.file.path), entry.arch].append(entry)
+
+    def masters(entries: list[TensileFile]) -> list[File]:
+        """The lazy master first, and .dat.zlib before .dat, as the loaders try them."""
+        found = [entry.file for entry in entries if entry.part == "master"]
+        return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), "zlib" not in f.name))
+
+    sets = []
+    for (folder, arch), entries in by_place.items():
+        if arch and any(entry.part != "other" for entry in entries):
+            master = next(iter(masters(entries) or masters(by_place.get((folder, None), []))), None)
+            sets.append(
+                TensileSet(entries[0].library, entries[0].root, folder, arch, master, entries)
+            )
+    return sets

@@ -1,1 +1,0 @@
-"""Plans a trim, and writes it."""

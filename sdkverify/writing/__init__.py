@@ -1,0 +1,1 @@
+"""The plan of what to write, its rewrites, and where it goes."""

@@ -1,0 +1,182 @@
+"""Rules files, globs and arch lists."""
+
+import codecs
+
+import pytest
+
+import sdkverify
+from sdkverify import SdkVerifyError
+from sdkverify.base.globs import Glob, escape
+from sdkverify.checks import CHECKS
+from sdkverify.policy.file import load_rules, presets
+from sdkverify.rocm.archs import arch_in, arch_tag, parse_archs
+from tests.support import build
+from tests.support.tree import ARCHS, ROOT, Tree, fresh, rules, summary
+
+SAVED_AS = {
+    "BOM": lambda text: text.encode("utf-8-sig"),
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "PowerShell's >": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 BE": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "UTF-16 without BOM": lambda text: text.encode("utf-16-le"),
+    "ANSI": lambda text: text.encode("cp1252"),
+}
+
+
+def load(text):
+    return load_rules(rules(text), CHECKS)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matching", "others"),
+    [
+        ("bin/*.dll", ["bin/a.dll", "BIN/A.DLL", "bin/.dll"], ["bin/x/a.dll", "x/bin/a.dll"]),
+        ("*.pdb", ["a.pdb", "x/.y/a.pdb"], ["a.pdb/x"]),
+        ("lib/**", ["lib/a", "lib/.x/y"], ["lib", "libx/a"]),
+        ("lib/**.h", ["lib/a.h", "lib/x/y/a.h"], ["a.h"]),
+        ("**/a", ["a", "x/y/a"], ["xa"]),
+        ("{**/a,b/**}", ["a", "b/c/d"], ["c/b/d"]),
+        ("bin\\hiprtc[0-9]?.dll", ["bin/hiprtc07.dll"], ["bin/hiprtc-7.dll"]),
+        ("clang{,++}.exe", ["clang.exe", "x/clang++.exe"], ["clang+.exe"]),
+        ("./a", ["a"], ["x/a"]),
+        ("share/doc/", ["share/doc/a/b"], ["share/docs/a"]),
+        (escape("a[1]*{x}"), ["a[1]*{x}"], ["a1{x}"]),
+    ],
+)
+def test_globs(pattern, matching, others):
+    assert list(filter(Glob(pattern).matches, matching + others)) == matching
+
+
+def test_arch_lists():
+    assert parse_archs("GFX115X-all;gfx1170") == parse_archs(["gfx1170 gfx115x"]) == tuple(ARCHS)
+    assert parse_archs("gfx94X-dcgpu, gfx90a:xnack-,gfx1400") == ("gfx1400", "gfx90a", "gfx942")
+    with pytest.raises(ValueError, match="did you mean 'gfx1151'"):
+        parse_archs("gxf1151")
+
+
+@pytest.mark.parametrize(
+    ("text", "arch"),
+    [
+        ("hipv4-amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", "gfx90a"),
+        ("hip-amdgcn-amd-amdhsa-unknown-gfx10-3-generic", "gfx10-3-generic"),
+        ("hipv4-spirv64-amd-amdhsa--amdgcnspirv", "amdgcnspirv"),
+        ("X_fallback_gfx906-xnack-.hsaco", "gfx906"),
+        ("gfx1250v0", "gfx1250"),
+        ("blas_gfx115X.kpack", None),
+    ],
+)
+def test_arch_in_a_name(text, arch):
+    assert arch_in(text) == arch
+
+
+def test_arch_tag_shortens_only_whole_families_of_two_or_more():
+    assert (
+        arch_tag(parse_archs("gfx1170 gfx115x gfx942 gfx120x")) == "gfx115x-gfx1170-gfx120x-gfx942"
+    )
+    assert arch_tag(["gfx1151", "gfx1150"]) == "gfx1150-gfx1151"
+
+
+def test_extends_adds_to_lists_and_replaces_scalars_and_archs():
+    parent = rules('extends = "hip-ep"\ndlls.external = "a.dll"')
+    child = load(
+        f"""extends = '.\\{parent.name}'
+        package = {{ archs = ["gfx942"], variant = "x" }}
+        dlls.external = ["b.dll"]
+        cmake.packages = ["hiprtc"]
+        require.exports = {{ "bin/hiprtc[0-9]*.dll" = ["f"] }}
+        [[drop]]
+        paths = ["doc/**"]"""
+    )
+    assert (child.package.archs, child.package.variant) == (("gfx942",), "x")
+    assert child.dlls.external == ("a.dll", "b.dll")
+    assert child.cmake.packages == ("hip", "hipblaslt", "hiprtc")
+    assert list(child.require.exports.values()) == [("hiprtcCompileProgram", "f")]
+    assert (len(child.drop), len(child.keep), child.bundles.max_per_arch) == (2, 3, 20)
+
+
+@pytest.mark.parametrize("name", presets())
+def test_any_preset_can_be_extended(name):
+    assert load(f'extends = "{name}"').require == load_rules(name, CHECKS).require
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[bundle]", "unknown key 'bundle'; did you mean 'bundles'"),
+        ('[[keep]]\nwithin = "a"\nonyl = []', "unknown key 'keep.onyl'; did you mean 'keep.only'"),
+        ('[[waive]]\ncheck = "dll-mising"\nreason = "r"', "did you mean 'dll-missing'"),
+        ('[[waive]]\ncheck = "dll-missing"', "reason"),
+        ('[[waive]]\ncheck = "dll-missing"\nreason = " "', "needs a reason"),
+        ('budget.archive = "2 parsecs"', "not a size.*budget.archive"),
+        ("budget.archive = -1", "not a size"),
+        ('bundles.compression = "lz4"', "bundles.compression"),
+        ('package.archs = ["gfx11-all"]', "not an arch or a family"),
+        ('[[content]]\npath = "a"\nsha256 = "abc"', "64 hexadecimal"),
+        ('[keep]\nwithin = "a"\nonly = []', "Expected `array`"),
+        ('require.files = [""]', "cannot be empty"),
+        ('require.files = ["bin\\clang.exe"]', "line 1.*backslash.*single quotes"),
+        ('require.files = ["lib\\bitcode\\new"]', "require.files.*backslash.*single quotes"),
+        ("[package", "not valid TOML"),
+    ],
+)
+def test_bad_rules_name_the_file_and_the_cause(text, cause):
+    with pytest.raises(SdkVerifyError, match=rf"t\d+\.toml: .*{cause}"):
+        load(text)
+
+
+def test_missing_and_circular_parents():
+    with pytest.raises(SdkVerifyError, match=r"hip-pe: no such rules file.*hip-ep, runtime"):
+        load('extends = "hip-pe"')
+    path = fresh(".toml")
+    path.write_text(f'extends = "{path.name}"')
+    with pytest.raises(SdkVerifyError, match="extends itself"):
+        load_rules(path, CHECKS)
+
+
+@pytest.mark.parametrize("encode", SAVED_AS.values(), ids=SAVED_AS)
+def test_files_as_people_save_them(sdk, encode, tmp_path):
+    folder = tmp_path / "Büro 日本 (x86)"
+    tree = sdk.directory(folder / "rocm sdk")
+
+    def resaved(name, text):
+        (folder / name).write_bytes(encode(text))
+        return folder / name
+
+    text = (ROOT / "rules/hip-ep.toml").read_text() + '[[drop]]\npaths = ["é*"]\noptional = true'
+    assert load_rules(resaved("r.toml", text), CHECKS) == load(text)
+    version = resaved("VERSION", "#HIP_VERSION_MAJOR\n7\n#HIP_VERSION_MINOR\n16\n#PATCH\n3\n")
+    packed = sdkverify.pack(tree, rules=folder / "r.toml", version_file=version, out=folder)
+    assert packed.archive.name == "rocm-dist-windows-gfx115x-gfx1170-7.16.3-trimmed.tar.gz"
+    (manifest,) = folder.glob("*.json")
+    difference = sdkverify.diff(resaved("m.json", manifest.read_text()), packed.archive.path)
+    assert (difference.files, difference.findings) == ((), ())
+
+
+def test_drafted_rules_survive_a_version_bump_and_catch_losses(sdk):
+    drafted = rules(sdkverify.init(sdk.directory()).rules)
+    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
+    build.renumbered(sdk, "16", "17").move("clang/22", "clang/23")
+    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
+    sdk.remove("*gfx1153*", "*builtins*")
+    assert summary(sdkverify.verify(sdk.tar(), rules=drafted)) == {
+        ("arch-missing", "bin/hipblaslt/library/gfx1153"),
+        ("required-file", "bin/hiprtc-builtins[0-9]*.dll"),
+    }
+
+
+def test_drafted_rules_accept_what_the_good_release_already_lacked(sdk):
+    build.rocblas(sdk, "gfx1151", "gfx942").remove("lib/LTO.lib")
+    sdk.put('bin/é [x] {"y}.dll'.replace('"', "'"), build.pe([], {"torch_cpu.dll": ["f"]}))
+    drafted = rules(sdkverify.init(sdk.tar()).rules)
+    assert summary(sdkverify.verify(sdk.tar(), rules=drafted)) == {("cmake-target", "lib/LTO.lib")}
+    assert not sdkverify.verify(sdk.remove("bin/rocblas/*gfx1151*").tar(), rules=drafted).ok
+
+
+def test_drafted_rules_require_each_of_files_that_differ_only_in_a_number(sdk):
+    extra = {f"bin/{name}.dll": build.pe() for name in ("msvcp140_1", "msvcp140_2", "ggml-gfx1151")}
+    extra["bin/k/gemm_gfx1151.co"] = build.ccob(build.plain("gfx1151"))
+    sdk.update(extra | {f"bin/{n}.dll": build.pe() for n in ("ggml-gfx1150", "hiprtc0716_x")})
+    drafted = rules(sdkverify.init(sdk.tar()).rules)
+    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
+    for path in extra:
+        assert not sdkverify.verify(Tree(sdk).remove(path).tar(), rules=drafted).ok
