@@ -9,6 +9,10 @@ from sdkverify.model import Compression, Container, LoadedHow
 Severity = Literal["error", "warning", "note", "waived"]
 NeedKind = Literal["shipped", "system", "machine", "external", "missing", "unknown"]
 Cause = Literal["compression", "content", "files", "none"]
+Probe = Literal["load", "unbundle", "kpack", "compile"]
+# What made a tree smaller: the keep and drop rules, other archs' files, other GEMM types, other
+# archs' entries inside bundles, and zstd.
+Step = Literal["rules", "archs", "gemm", "entries", "compression"]
 
 
 class Finding(Struct, frozen=True):
@@ -45,10 +49,21 @@ class Result(Struct, frozen=True, kw_only=True, tag_field="command"):
     findings: tuple[Finding, ...] = ()
 
 
+class Run(Struct, frozen=True):
+    """One question that --run put to a shipped DLL. `arch` is null for the `load` probe."""
+
+    probe: Probe
+    path: str
+    arch: str | None
+    status: Literal["passed", "failed", "skipped"]
+    detail: str
+
+
 class VerifyResult(Result, frozen=True, kw_only=True, tag="verify"):
     """`kernels` is counted only by a deep run."""
 
     kernels: int | None = None
+    runs: tuple[Run, ...] = ()
 
 
 class ArchSizes(Struct, frozen=True):
@@ -175,6 +190,23 @@ class Why(Struct, frozen=True):
     chains: tuple[tuple[str, ...], ...]
 
 
+class Added(Struct, frozen=True):
+    """A file taken from an SDK. `source` is its path there."""
+
+    path: str
+    source: str
+    size: int
+    needed_by: tuple[str, ...]
+
+
+class Rewritten(Struct, frozen=True):
+    """A file whose bytes were changed."""
+
+    path: str
+    old_size: int
+    new_size: int
+
+
 class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     """`followed` has the files kept only because kept files need them; `written` is the folder
     that now holds the result, if any."""
@@ -186,10 +218,25 @@ class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     largest: tuple[SizedPath, ...]
     written: str | None
     why: Why | None
+    rewritten: tuple[Rewritten, ...] = ()
+    saved: dict[Step, int] = {}
+
+
+class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
+    """`archs` are those whose data was taken, and empty for all. `written` is the folder that now
+    holds the result, if any."""
+
+    added: tuple[Added, ...]
+    added_bytes: int
+    archs: tuple[str, ...]
+    rewritten: tuple[Rewritten, ...]
+    saved: dict[Step, int]
+    written: str | None
+    why: Why | None
 
 
 class Archive(Struct, frozen=True):
-    """The tarball that was written."""
+    """An archive that was written."""
 
     path: str
     name: str
@@ -198,12 +245,19 @@ class Archive(Struct, frozen=True):
 
 
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
-    """`archive` is null when the pack was refused. `verified` is false under --no-verify."""
+    """`archive` is the first of `archives`, and null when the pack was refused. `verified` is
+    false under --no-verify. The sizes of a split are sums over its archives."""
 
     archive: Archive | None
     verified: bool
     dropped_bytes: int
     kept_bytes: int
+    archives: tuple[Archive, ...] = ()
+    added: tuple[Added, ...] = ()
+    added_bytes: int = 0
+    rewritten: tuple[Rewritten, ...] = ()
+    saved: dict[Step, int] = {}
+    runs: tuple[Run, ...] = ()
 
 
 class Change(Struct, frozen=True):

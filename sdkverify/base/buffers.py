@@ -7,7 +7,7 @@ Windows, kills the process if it shrinks on Linux, and counts towards memory onc
 import hashlib
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Protocol
 
 from sdkverify.errors import FormatError
@@ -59,6 +59,13 @@ def sha256(pieces: Iterable[bytes]) -> str:
     for piece in pieces:
         digest.update(piece)
     return digest.hexdigest()
+
+
+def tapped(pieces: Iterable[bytes], tap: Callable[[bytes], object]) -> Iterator[bytes]:
+    """The same pieces, each shown to `tap` first: a digest's `update`, say."""
+    for piece in pieces:
+        tap(piece)
+        yield piece
 
 
 def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:

@@ -1,26 +1,14 @@
-"""Text files as editors and PowerShell save them."""
+"""Text: from files, and for messages."""
 
-import codecs
+import io
+import json
 from collections.abc import Sequence
-
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def decode_text(data: bytes) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, dropping BOMs and making line ends `\\n`."""
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), None)
-    if not encoding and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", "replace")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    """UTF-8, UTF-16 or UTF-32, with any line ends. A byte that is none of these becomes U+FFFD."""
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
+    return text.strip("\ufeff\x1a")
 
 
 def some(words: Sequence[str], most: int = 5) -> str:

@@ -8,13 +8,13 @@ next magic, which compressed data can contain.
 
 import hashlib
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
 from sdkverify.base.compression import unzlib, unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
@@ -166,14 +166,8 @@ def _entry(row: _Row, head: bytes) -> Entry:
 def read_deeply(buffer: Buffer, bundle: Bundle) -> Bundle:
     """Decompress all of a bundle, check its size, hash and ELF headers, and count its kernels."""
     md5 = hashlib.md5(usedforsecurity=False)
-
-    def hashed(pieces: Iterable[bytes]) -> Iterator[bytes]:
-        for piece in pieces:
-            md5.update(piece)
-            yield piece
-
     pieces = _content(buffer, bundle)
-    content = Cursor(hashed(pieces) if bundle.hash else pieces)
+    content = Cursor(tapped(pieces, md5.update) if bundle.hash else pieces)
     rows = [_Row(0, bundle.size, "")] if bundle.container == "elf" else _read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):

@@ -4,6 +4,8 @@ import os
 import re
 import tomllib
 from collections.abc import Collection
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -25,11 +27,13 @@ _BACKSLASH = (
 )
 
 
-def presets() -> dict[str, Path]:
+def presets() -> dict[str, Traversable]:
     """The presets by name. They are inside an installed package, and beside it in a checkout."""
-    package = Path(__file__).parent.parent
-    folder = package / "rules" if (package / "rules").is_dir() else package.parent / "rules"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    folder = resources.files("sdkverify") / "rules"
+    if not folder.is_dir():
+        folder = Path(__file__).parents[2] / "rules"
+    files = sorted(folder.iterdir(), key=lambda file: file.name)
+    return {f.name.removesuffix(".toml"): f for f in files if f.name.endswith(".toml")}
 
 
 def load_rules(name: disk.StrPath, check_ids: Collection[str]) -> Rules:
@@ -39,8 +43,8 @@ def load_rules(name: disk.StrPath, check_ids: Collection[str]) -> Rules:
 
 
 def _locate(name: str, folder: str) -> str:
-    if preset := presets().get(name):
-        return str(preset)
+    if name in presets():
+        return name
     path = os.path.join(folder, name.replace("\\", "/") if folder else name)
     if not os.path.exists(disk.long_path(path)):
         raise SdkVerifyError(
@@ -53,7 +57,9 @@ def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> R
     if disk.real_path(path) in children:
         raise SdkVerifyError(f"{path}: it extends itself")
     try:
-        raw = _parse(decode_text(disk.read_small(path, limits.TEXT_BYTES)))
+        preset = presets().get(path)
+        data = preset.read_bytes() if preset else disk.read_small(path, limits.TEXT_BYTES)
+        raw = _parse(decode_text(data))
         _reject_unknown_keys(raw, Rules, "")
         _reject_escapes(raw, "")
         rules = msgspec.convert(raw, Rules, dec_hook=_convert)
@@ -73,7 +79,7 @@ def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> R
 
 def _parse(text: str) -> Raw:
     try:
-        return tomllib.loads(text)
+        raw = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1] if number else text
@@ -83,6 +89,14 @@ def _parse(text: str) -> Raw:
         elif re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
             hint = "; the line has curly quotes or a no-break space, which TOML does not take"
         raise ValueError(f"not valid TOML: {error}{hint}") from None
+    if "\ufffd" in repr(raw):
+        # Each stray byte becomes its line's number, and the parser says which are in values.
+        lines = (
+            line.replace("\ufffd", f"\ufffd{n};") for n, line in enumerate(text.split("\n"), 1)
+        )
+        first = re.findall(r"\ufffd(\d+);", repr(tomllib.loads("\n".join(lines))))[0]
+        raise ValueError(f"line {first} has a byte that is not UTF-8; save the file as UTF-8")
+    return raw
 
 
 def _reject_unknown_keys(raw: object, table: type[Table], where: str) -> None:

@@ -17,21 +17,21 @@ def _gfx(names: str) -> tuple[str, ...]:
 
 # The low byte of a code object's e_flags (LLVM's EF_AMDGPU_MACH).
 PROCESSORS = {
-    int(byte, 16): f"gfx{name}"
-    for byte, name in re.findall(
-        r"(\w+)=(\S+)",
-        """
-        20=600 21=601 3a=602 22=700 23=701 24=702 25=703 26=704 3b=705
-        28=801 29=802 2a=803 3c=805 2b=810
-        2c=900 2d=902 2e=904 2f=906 30=908 31=909 3f=90a 32=90c 40=940 4b=941 4c=942 4f=950
-        33=1010 34=1011 35=1012 42=1013 36=1030 37=1031 38=1032 39=1033 3e=1034 3d=1035 45=1036
-        41=1100 46=1101 47=1102 44=1103 43=1150 4a=1151 55=1152 58=1153 57=1154
-        5d=1170 5e=1171 5c=1172 48=1200 4e=1201 49=1250 5a=1251 50=1310
-        51=9-generic 5f=9-4-generic 52=10-1-generic 53=10-3-generic 54=11-generic
-        62=11-7-generic 59=12-generic 5b=12-5-generic 63=13-generic
-        """,
-    )
-}
+    0x20: "gfx600", 0x21: "gfx601", 0x3A: "gfx602", 0x22: "gfx700", 0x23: "gfx701",
+    0x24: "gfx702", 0x25: "gfx703", 0x26: "gfx704", 0x3B: "gfx705", 0x28: "gfx801",
+    0x29: "gfx802", 0x2A: "gfx803", 0x3C: "gfx805", 0x2B: "gfx810", 0x2C: "gfx900",
+    0x2D: "gfx902", 0x2E: "gfx904", 0x2F: "gfx906", 0x30: "gfx908", 0x31: "gfx909",
+    0x3F: "gfx90a", 0x32: "gfx90c", 0x40: "gfx940", 0x4B: "gfx941", 0x4C: "gfx942",
+    0x4F: "gfx950", 0x33: "gfx1010", 0x34: "gfx1011", 0x35: "gfx1012", 0x42: "gfx1013",
+    0x36: "gfx1030", 0x37: "gfx1031", 0x38: "gfx1032", 0x39: "gfx1033", 0x3E: "gfx1034",
+    0x3D: "gfx1035", 0x45: "gfx1036", 0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102",
+    0x44: "gfx1103", 0x43: "gfx1150", 0x4A: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153",
+    0x57: "gfx1154", 0x5D: "gfx1170", 0x5E: "gfx1171", 0x5C: "gfx1172", 0x48: "gfx1200",
+    0x4E: "gfx1201", 0x49: "gfx1250", 0x5A: "gfx1251", 0x50: "gfx1310",
+    0x51: "gfx9-generic", 0x5F: "gfx9-4-generic", 0x52: "gfx10-1-generic",
+    0x53: "gfx10-3-generic", 0x54: "gfx11-generic", 0x62: "gfx11-7-generic",
+    0x59: "gfx12-generic", 0x5B: "gfx12-5-generic", 0x63: "gfx13-generic",
+}  # fmt: skip
 KNOWN = frozenset(PROCESSORS.values())
 
 GENERICS = {
@@ -112,6 +112,19 @@ def runs_on(code: Collection[str], arch: str) -> bool:
     """Whether device code built for these archs serves `arch`."""
     served = members(code)
     return arch in served or served.issuperset(GENERICS.get(arch, (arch,)))
+
+
+def serves_any(code: Iterable[str], wanted: Iterable[str]) -> bool:
+    """Whether code or data for these archs is of use to any wanted one. SPIR-V is to all, and so
+    may be an arch that has no name."""
+    held = members(code)
+    is_for_all = any(not arch.startswith("gfx") for arch in held)
+    return is_for_all or not held.isdisjoint(members(wanted))
+
+
+def family_of(arch: str) -> str:
+    """The family that an arch is released with, such as gfx115x, or else the arch itself."""
+    return next((name for name, family in _WHOLE_FAMILIES.items() if arch in family), arch)
 
 
 def arch_tag(archs: Iterable[str]) -> str:

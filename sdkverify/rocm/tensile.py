@@ -1,7 +1,7 @@
 """What the names of Tensile's files and folders say."""
 
 import re
-from typing import Literal
+from typing import Literal, cast
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.rocm.archs import arch_in
@@ -16,7 +16,7 @@ TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
 _ARCH_FOLDER = re.compile(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
 
 
-NAME = re.compile(
+_NAME = re.compile(
     r"""
       (?P<mapping>tensilelitelibrary_.*mapping\.dat(?:\.zlib)?)
     | (?P<master>tensilelibrary(?:_lazy)?(?:_gfx[^_.]+)?\.(?:dat|dat\.zlib|yaml))
@@ -28,10 +28,27 @@ NAME = re.compile(
 )
 
 
+def classify(name: str) -> tuple[Part, str] | None:
+    """What one of Tensile's files is, and its shard as a master would call it."""
+    found = _NAME.fullmatch(name)
+    if not found:
+        return None
+    part = cast(Part, found.lastgroup)
+    return part, found[part] if part in ("index", "code") else ""
+
+
+def part_of(name: str) -> Part | None:
+    found = classify(name)
+    return found[0] if found else None
+
+
 def is_index(path: str) -> bool:
     """Whether this is a master or a mapping, which a trim may rewrite."""
-    found = NAME.fullmatch(name_of(path))
-    return found is not None and found.lastgroup in ("master", "mapping")
+    return part_of(name_of(path)) in ("master", "mapping")
+
+
+def is_zipped(name: str) -> bool:
+    return name.lower().endswith(".zlib")
 
 
 def stem_of(shard: str) -> str:

@@ -13,23 +13,28 @@ from sdkverify.model import File
 
 
 class Spool:
-    """One temporary file that holds archive members. The OS removes it when it is closed."""
+    """One temporary file that holds archive members and rewritten files. The OS removes it when it
+    is closed."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
+        self._appending = threading.Lock()
         self._size = 0
 
     def append(self, pieces: Iterable[bytes]) -> View:
-        with disk.failing_as("cannot write a temporary file (TMPDIR or TEMP sets their folder)"):
+        """Threads take turns, so `pieces` should be quick to produce."""
+        failure = "cannot write a temporary file (TMPDIR or TEMP sets their folder)"
+        with self._appending, disk.failing_as(failure):
             file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             start = self._size
             for piece in pieces:
                 with self._lock:
                     file.seek(self._size)
                     self._size += file.write(piece)
-            file.flush()
-        return View(file, self._size - start, start, self._lock)
+            with self._lock:
+                file.flush()
+            return View(file, self._size - start, start, self._lock)
 
     def close(self) -> None:
         if self._file:
@@ -38,7 +43,7 @@ class Spool:
 
 
 class Store:
-    """The content of each file: a path on disk, a stretch of the spool, or new bytes."""
+    """The content of each file: a path on disk, or a stretch of the spool."""
 
     def __init__(self) -> None:
         self.spool = Spool()
@@ -47,16 +52,21 @@ class Store:
     def close(self) -> None:
         self.spool.close()
 
-    def read(self, file: File) -> Iterator[bytes]:
+    @contextlib.contextmanager
+    def open(self, file: File) -> Iterator[Buffer]:
         """Exactly the bytes that `file.size` promises."""
         place = self.places[file.path]
         if not isinstance(place, str):
-            yield from chunks(place)
+            yield place
             return
         with disk.failing_as(f"cannot read {file.path}"), open(place, "rb") as stream:
-            yield from chunks(View(stream, file.size))
-            if stream.read(1):
+            yield View(stream, file.size)
+            if stream.seek(0, 2) != file.size:
                 raise changed(file.path)
+
+    def read(self, file: File) -> Iterator[bytes]:
+        with self.open(file) as buffer:
+            yield from chunks(buffer)
 
 
 def changed(path: str) -> SdkVerifyError:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sdkverify.base.names import folder_of, join
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.tensile import NAME, Part, folder_arch, library_at, root_of
+from sdkverify.rocm.tensile import Part, classify, folder_arch, library_at, root_of
 
 
 class TensileFile(NamedTuple):
@@ -42,16 +42,14 @@ class TensileSet:
 
 def tensile_files(inventory: Inventory) -> list[TensileFile]:
     """Every file in a folder that holds Tensile data."""
-    matches = {f.path: found for f in inventory.files if (found := NAME.fullmatch(f.name))}
+    matches = {f.path: found for f in inventory.files if (found := classify(f.name))}
     roots = {root_of(folder_of(path)) for path in matches}
     found_files = []
     for file in inventory.files if roots else ():
         folder = folder_of(file.path)
         if (root := root_of(folder)) not in roots:
             continue
-        match = matches.get(file.path)
-        part: Part = match.lastgroup if match else "other"  # type: ignore[assignment]
-        shard = match[part] if match and part in ("index", "code") else ""
+        part, shard = matches.get(file.path, ("other", ""))
         arch = arch_in(file.name) or folder_arch(folder)
         found_files.append(TensileFile(file, library_at(root), root, part, arch, shard))
     return found_files

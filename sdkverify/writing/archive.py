@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from sdkverify.base import disk
-from sdkverify.base.buffers import sha256
+from sdkverify.base.buffers import sha256, tapped
 from sdkverify.base.parallel import Progress, cores
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
@@ -33,15 +33,9 @@ class StagedArchive:
         tree, package = self._plan.after.own, self._plan.after.rules.package
         root, digest = root_folder(package), hashlib.sha256()
         twins = find_twins(tree, root) if package.links else {}
-
-        def digested(pieces: Iterable[bytes]) -> Iterator[bytes]:
-            for piece in pieces:
-                digest.update(piece)
-                yield piece
-
         tar = tar_stream(tree, self._plan.store, root, twins, timestamp(), progress)
         with contextlib.closing(gzip_stream(tar, level, min(cores(), _MOST_THREADS))) as stream:
-            disk.write_new(self._temporary, digested(stream), sync=True)
+            disk.write_new(self._temporary, tapped(stream, digest.update), sync=True)
         _read_back(self._temporary, tree, root, progress)
         name = self._base + ARCHIVE
         size = os.path.getsize(self._temporary)

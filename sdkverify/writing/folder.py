@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 
 from sdkverify.base import disk, names
+from sdkverify.base.buffers import tapped
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
@@ -47,9 +48,7 @@ def write_copy(plan: TrimPlan, out: disk.StrPath, progress: Progress) -> None:
 
 def _checked(plan: TrimPlan, file: File) -> Iterator[bytes]:
     digest = hashlib.sha256()
-    for piece in plan.store.read(file):
-        digest.update(piece)
-        yield piece
+    yield from tapped(plan.store.read(file), digest.update)
     if digest.hexdigest() != file.sha256:
         raise changed(file.path)
 

@@ -19,7 +19,7 @@ SAVED_AS = {
     "PowerShell's >": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 BE": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "UTF-16 without BOM": lambda text: text.encode("utf-16-le"),
-    "ANSI": lambda text: text.encode("cp1252"),
+    "a Latin-1 byte in a comment": lambda text: text.encode().replace(b"# ", b"# \xe9"),
 }
 
 
@@ -180,3 +180,9 @@ def test_drafted_rules_require_each_of_files_that_differ_only_in_a_number(sdk):
     assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
     for path in extra:
         assert not sdkverify.verify(Tree(sdk).remove(path).tar(), rules=drafted).ok
+
+
+def test_a_stray_byte_in_a_value_names_its_line():
+    (file := fresh(".toml")).write_bytes("# é\n[[drop]]\npaths = ['#é.txt']".encode("cp1252"))
+    with pytest.raises(SdkVerifyError, match="line 3 has a byte that is not UTF-8"):
+        load_rules(file, CHECKS)

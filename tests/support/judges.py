@@ -7,13 +7,17 @@ import subprocess
 import pytest
 
 
+def unavailable(reason):
+    if os.environ.get("SDKVERIFY_REQUIRE_JUDGES"):
+        pytest.fail(reason)
+    pytest.skip(f"{reason}; .ci/run provides it")
+
+
 def judge(name):
     """A function that runs the tool and returns what it printed."""
     program = shutil.which(name)
     if not program:
-        if os.environ.get("SDKVERIFY_REQUIRE_JUDGES"):
-            pytest.fail(f"{name} is not installed")
-        pytest.skip(f"{name} is not installed; .ci/run installs it")
+        unavailable(f"{name} is not installed")
 
     def run(*arguments, **options):
         command = [program, *map(str, arguments)]

@@ -1,0 +1,55 @@
+"""The data type of a Tensile shard, from the `Type_<in><out>` in its name."""
+
+import re
+from collections.abc import Iterable
+
+from sdkverify.errors import nearest
+
+# Longest first: F8 and B8 are both 8-bit floats, while a lone B is bf16.
+_LETTERS = {
+    "4xi8": "i8",
+    "i8": "i8",
+    "f8": "f8",
+    "b8": "f8",
+    "h": "f16",
+    "b": "bf16",
+    "s": "f32",
+    "d": "f64",
+    "c": "c32",
+    "z": "c64",
+}
+TYPES = ("f16", "bf16", "f32", "f64", "f8", "i8", "c32", "c64")
+_ALIASES = {
+    "f16": ("fp16", "half", "float16"),
+    "bf16": ("bfloat16", "bfp16"),
+    "f32": ("fp32", "float", "single", "float32"),
+    "f64": ("fp64", "double", "float64"),
+    "f8": ("fp8", "bf8", "float8"),
+    "i8": ("int8",),
+    "c32": ("complex64",),
+    "c64": ("complex128",),
+}
+_SPELLINGS = {word: name for name in TYPES for word in (name, *_ALIASES[name])}
+# A digit after the letter makes another type, such as B6.
+_INPUT = re.compile(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
+
+
+def input_type(shard: str) -> str | None:
+    """One of TYPES, or None for a name that does not say or a type that we do not know."""
+    found = _INPUT.search(shard)
+    return _LETTERS[found[1].lower()] if found else None
+
+
+def parse_types(lists: str | Iterable[str]) -> tuple[str, ...]:
+    """A user's list of types. Raises ValueError on a word that is none."""
+    text = lists if isinstance(lists, str) else " ".join(lists)
+    words = re.findall(r"[^;,\s]+", text.lower())
+    for word in words:
+        if word not in _SPELLINGS:
+            guess = nearest(word, _SPELLINGS)
+            raise ValueError(
+                f"'{word}' is not a GEMM type ({', '.join(TYPES)}); did you mean '{guess}'?"
+            )
+    if not words:
+        raise ValueError("the list of GEMM types is empty; is a variable unset?")
+    return tuple(name for name in TYPES if name in map(_SPELLINGS.get, words))
