@@ -1,19 +1,26 @@
 """The facts that a scan records. A manifest stores `File` as it stands here, so a field that has
 been released keeps its name and meaning, and a new one needs a default."""
 
+import dataclasses
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
-from sdkverify.base.names import name_of, parents
+from sdkverify.base.names import folder_of, name_of, parents
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
 SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
+# What the strings in a DLL give away; see formats/clues.py.
+Clue = Literal[
+    "zstd", "no-zstd", "zlib", "no-zlib", "ccob", "ccob-v3",
+    "shared-mapping", "arch-mapping", "transform", "extop",
+]  # fmt: skip
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -21,12 +28,15 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Entry(Record, frozen=True):
-    """One code object. A raw ELF has no ID; kernels are counted only by a deep scan."""
+    """One code object. A raw ELF has no ID. `code_version` is 0 where the ELF header was not
+    seen, and only a deep scan reads the kernels."""
 
     id: str
     arch: str
     size: int
     kernels: int | None = None
+    code_version: int = 0
+    kernel_names: tuple[str, ...] = ()
 
 
 class Bundle(Record, frozen=True):
@@ -57,15 +67,24 @@ class Import(Record, frozen=True):
 
 
 class Module(Record, frozen=True):
-    """A PE file. `clues` and `comgr_names` come from its strings (formats/clues.py)."""
+    """A PE file. `clues` and `comgr_names` come from its strings.
+
+    `version` is from the version resource of a HIP or VC++ runtime. `signed` says that there is a
+    signature; whether it is `intact` is worked out only where the rules ask.
+    """
 
     machine: str
     imports: tuple[Import, ...] = ()
     exports: tuple[str, ...] = ()
     ordinals: tuple[int, ...] = ()
     exports_complete: bool = True
-    clues: tuple[str, ...] = ()
+    clues: tuple[Clue, ...] = ()
     comgr_names: tuple[str, ...] = ()
+    linker: tuple[int, int] = (0, 0)
+    version: str | None = None
+    signed: bool = False
+    intact: bool = False
+    debug_bytes: int = 0
 
 
 class KpackMarker(Record, frozen=True):
@@ -89,11 +108,13 @@ class Kpack(Record, frozen=True):
 
 class TensileIndex(Record, frozen=True):
     """A Tensile master, shard or mapping: the shards that it names, whether it has solutions of
-    its own, and the processors that a master's rows are for."""
+    its own, and the processors that a master's rows are for. A deep scan adds the kernels that
+    its solutions name."""
 
     shards: tuple[str, ...] = ()
     has_solutions: bool = False
     processors: tuple[str, ...] = ()
+    kernel_names: tuple[str, ...] = ()
 
 
 class CMakeFile(Record, frozen=True):
@@ -112,8 +133,10 @@ class CMakeFile(Record, frozen=True):
 
 
 class File(Record, frozen=True):
-    """One file and all that was learnt from its bytes. `error` says why it could not be read.
+    """One file and all that was learnt from its bytes.
 
+    `error` says how it is damaged, `doubt` why it may be, and `unread` what of it was not examined.
+    `wrapped` device code lies inside a zstd stream, and its offsets count from there.
     A file reached through a symlink has the link's path in `link` and its own in `origin`.
     `found` holds those texts of the [[content]] rules that occur in it.
     """
@@ -135,15 +158,30 @@ class File(Record, frozen=True):
     found: tuple[str, ...] = ()
     link: str | None = None
     origin: str | None = None
+    doubt: str | None = None
+    unread: str | None = None
+    wrapped: bool = False
+    is_host_elf: bool = False
+    is_archive: bool = False
+    includes: tuple[str, ...] = ()
+    adds_dll_folders: bool = False
 
     @property
     def name(self) -> str:
         return name_of(self.path)
 
     @property
+    def folder(self) -> str:
+        return folder_of(self.path)
+
+    @property
+    def is_exe(self) -> bool:
+        return self.path.lower().endswith(".exe")
+
+    @property
     def is_program(self) -> bool:
         """Whether the file is written with execute permission."""
-        return self.executable or self.path.lower().endswith(".exe")
+        return self.executable or self.is_exe
 
     @property
     def is_code_object(self) -> bool:
@@ -164,6 +202,13 @@ class Hazard(Record, frozen=True):
     in_tree: bool = True
 
 
+class Mismatch(Record, frozen=True):
+    """A file or an archive that is not what its published checksum says."""
+
+    path: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Inventory:
     """All that is known of one tree. `layout_fault` is set for a tarball with a wrong root."""
@@ -175,6 +220,22 @@ class Inventory:
     name: str = "."
     download_size: int | None = None
     layout_fault: str | None = None
+    mismatches: tuple[Mismatch, ...] = ()
+
+    def with_files(self, files: Iterable[File]) -> "Inventory":
+        return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
+
+    def over(self, others: Sequence["Inventory"]) -> "Inventory":
+        """This tree together with others. Where they share a path, the earliest file counts."""
+        if not others:
+            return self
+        added = {f.path.lower(): f for other in reversed(others) for f in other.files}
+        files = [*self.files, *(file for file in added.values() if not self.find(file.path))]
+        return dataclasses.replace(
+            self.with_files(files),
+            hazards=sum((other.hazards for other in others), self.hazards),
+            mismatches=sum((other.mismatches for other in others), self.mismatches),
+        )
 
     @cached_property
     def size(self) -> int:
@@ -216,6 +277,15 @@ class Inventory:
 
     def named(self, name: str) -> list[File]:
         return self._by_name.get(name.lower(), [])
+
+    def below(self, folder: str) -> list[File]:
+        """The files in a folder, at any depth."""
+        prefix = f"{folder.lower()}/".lstrip("/")
+        return [file for path, file in self._by_path.items() if path.startswith(prefix)]
+
+    def module(self, path: str) -> Module | None:
+        file = self.find(path)
+        return file.module if file else None
 
     def has_folder(self, path: str) -> bool:
         return not path or path.lower() in self._lower_folders

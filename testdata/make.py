@@ -1,11 +1,13 @@
-"""Remake testdata/sdk and testdata/parts with the real LLVM tools and CMake.
+"""Remake the folders of testdata/ with the real LLVM tools and CMake.
 
     python testdata/make.py
 
-Needs cmake, msgspec, LLVM 22 (clang, lld, llvm, clang-tools) and clang-offload-bundler-19.
+Needs sdkverify's dependencies, cmake, LLVM 22 (clang, lld, llvm, clang-tools) and
+clang-offload-bundler-19.
 
 sdk/ is an untrimmed Windows prefix of HIP 7.16 in the flat layout. Its DLLs load, but their
 functions are empty, and its Tensile indexes have the real shape and no real solutions.
+app/ is an application built against it, with none of its ROCm parts.
 parts/ has tool output that the SDK does not, for the parsers' tests.
 """
 
@@ -19,9 +21,10 @@ import zlib
 from pathlib import Path
 
 import msgspec
+import zstandard
 
 HERE = Path(__file__).resolve().parent
-SDK, PARTS = HERE / "sdk", HERE / "parts"
+SDK, APP, PARTS = HERE / "sdk", HERE / "app", HERE / "parts"
 ARCHS = ["gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1170"]
 SHARDS = [
     f"TensileLibrary_{t}_{t}_HA_Bias_SAV_UA_Type_{t}_HPA_Contraction_l_{a}_Bljk_Cijk_Dijk"
@@ -65,16 +68,26 @@ def code_object(arch, kernels):
     return bytes(code)
 
 
-def bundle(archs, kernels, compress=True, llvm=22):
-    """Bundler 22 leaves the processor out of gfx1170's ID. That is kept: users will meet it."""
+def bundle(archs, kernels, compress=True, llvm=22, mend=True):
+    """Bundler 22 leaves the processor out of gfx1170's ID, and the runtime then finds no code. To
+    `mend` that, it is bundled under a stand-in's name, renamed, and compressed here."""
+    mend = mend and "gfx1170" in archs
     inputs = [save(Path(f"{i}.in"), code_object(arch, kernels)) for i, arch in enumerate(archs)]
     targets = ["host-x86_64-unknown-linux-gnu", *(f"hipv4-amdgcn-amd-amdhsa--{a}" for a in archs)]
+    listed = ",".join(targets).replace("gfx1170", "gfx1013" if mend else "gfx1170")
     tool(
         f"clang-offload-bundler-{llvm}", "--type=o", "--bundle-align=4096", "--output=b.out",
-        f"--targets={','.join(targets)}", *(f"--input={name}" for name in [os.devnull, *inputs]),
-        *(["--compress"] if compress else []),
+        f"--targets={listed}", *(f"--input={name}" for name in [os.devnull, *inputs]),
+        *(["--compress"] if compress and not mend else []),
     )  # fmt: skip
-    return Path("b.out").read_bytes()
+    data = Path("b.out").read_bytes()
+    if mend:
+        data = data[:4096].replace(b"gfx1013", b"gfx1170") + data[4096:]
+    if mend and compress:
+        frame = zstandard.compress(data)
+        header = struct.pack("<4sHHQQ", b"CCOB", 3, 1, 32 + len(frame), len(data))
+        data = header + hashlib.md5(data).digest()[:8] + frame
+    return data
 
 
 def hip_objects(triple, bundles):
@@ -231,7 +244,16 @@ def text_files():
     cmake_package("llvm", "LTO", "LTO")
 
 
+def application():
+    """A program whose backend has its own kernels, uncompressed, and calls hipBLASLt."""
+    imports = {"amdhip64_7.dll": HIP_API, "hipblaslt.dll": ["hipblasLtMatmul"]}
+    objects = list(hip_objects(WINDOWS["x64"], [bundle(ARCHS, 3, compress=False)]))
+    link(APP / "backend.dll", ["infer"], imports, extra=objects)
+    link(APP / "app.exe", imports={"backend.dll": ["infer"]})
+
+
 def parts():
+    save(PARTS / "no-processor.co", bundle(["gfx1170"], 1, mend=False))
     archs = ["gfx90a:xnack-", "gfx11-generic", "gfx1201"]
     plain = save(PARTS / "plain.co", bundle(archs, 2, compress=False)).read_bytes()
     save(PARTS / "v3.co", bundle(archs, 2))
@@ -267,7 +289,7 @@ def parts():
 
 
 if __name__ == "__main__":
-    for folder in (SDK, PARTS):
+    for folder in (SDK, APP, PARTS):
         shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
@@ -275,7 +297,8 @@ if __name__ == "__main__":
         for name in ARCHS:
             tensile(name)
         text_files()
+        application()
         parts()
         os.chdir(HERE)
-    for file in (*SDK.rglob("*"), *PARTS.rglob("*")):
+    for file in (*SDK.rglob("*"), *APP.rglob("*"), *PARTS.rglob("*")):
         file.chmod(0o755 if file.is_dir() else 0o644)

@@ -72,7 +72,9 @@ def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
     """Those needles that occur in the buffer."""
     wanted, found = set(needles), set[bytes]()
     overlap = max(map(len, wanted), default=0)
-    for offset in range(0, len(buffer) if wanted else 0, CHUNK):
+    for offset in range(0, len(buffer), CHUNK):
+        if found == wanted:
+            break
         window = buffer[offset : offset + CHUNK + overlap]
         found.update(needle for needle in wanted - found if needle in window)
     return found

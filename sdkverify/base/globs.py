@@ -2,8 +2,13 @@
 
 import functools
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 _PARTIAL_GLOBSTAR = re.compile(r"(?<=[^/{,*])\*\*+|\*\*+(?=[^/},*])")
+_WILD = re.compile(r"[*?\[\]{}]")
+_PLAIN_NAME = re.compile(r"\*|[\w+-][\w.+ -]*", re.ASCII)
+_Shelves = defaultdict[str, list[tuple[int, "Glob"]]]
 
 
 @functools.cache
@@ -35,7 +40,8 @@ class Glob(str):
     def __new__(cls, pattern: str) -> "Glob":
         if not pattern:
             raise ValueError("a pattern cannot be empty")
-        _compile(pattern)
+        if not _PLAIN_NAME.fullmatch(pattern):  # which cannot be wrong, and may never be needed
+            _compile(pattern)
         return super().__new__(cls, pattern)
 
     def matches(self, path: str) -> bool:
@@ -45,10 +51,59 @@ class Glob(str):
 class Globs(tuple[Glob, ...]):
     """Patterns of which any may match."""
 
-    __slots__ = ()
+    @functools.cached_property
+    def _index(self) -> "_Index":
+        return _Index(self)
+
+    def matching(self, path: str) -> Iterator[Glob]:
+        """Those that match, in order."""
+        return (glob for glob in self._index.candidates(path) if glob.matches(path))
 
     def matches(self, path: str) -> bool:
-        return any(glob.matches(path) for glob in self)
+        return any(self.matching(path))
+
+    def matched_by(self, paths: Iterable[str]) -> set[Glob]:
+        """Those that match any of the paths."""
+        found, wanted = set[Glob](), set(self)
+        for path in paths:
+            if found == wanted:
+                break
+            untried = (glob for glob in self._index.candidates(path) if glob not in found)
+            found.update([glob for glob in untried if glob.matches(path)])
+        return found
+
+
+class _Index:
+    """Patterns by the plain text that a file's name must start or end with, so that a list of
+    hundreds costs little more than one."""
+
+    def __init__(self, globs: Iterable[Glob]) -> None:
+        self._starts, self._ends = _Shelves(list), _Shelves(list)
+        for position, glob in enumerate(globs):
+            start, end = _plain_ends(glob)
+            if len(start) > len(end):
+                self._starts[start].append((position, glob))
+            else:
+                self._ends[end].append((position, glob))
+        self._start_sizes = {len(start) for start in self._starts}
+        self._end_sizes = {len(end) for end in self._ends}
+
+    def candidates(self, path: str) -> list[Glob]:
+        name = path.rpartition("/")[2].casefold()
+        found: list[tuple[int, Glob]] = []
+        for size in self._start_sizes:
+            found += self._starts.get(name[:size], ())
+        for size in self._end_sizes:
+            found += self._ends.get(name[max(len(name) - size, 0) :], ())
+        return [glob for _, glob in sorted(set(found))]
+
+
+def _plain_ends(pattern: str) -> tuple[str, str]:
+    """What the name of any file that matches starts and ends with."""
+    last = pattern.replace("\\", "/").rpartition("/")[2].casefold()
+    end = _WILD.split(last)[-1]
+    is_one_name = not re.search(r"\*\*|[{}\]]", last)  # else it may span or follow a slash
+    return _WILD.split(last)[0] if is_one_name else "", end
 
 
 def escape(text: str) -> str:

@@ -27,3 +27,16 @@ def join(folder: str, *parts: str) -> str:
 def common_path(paths: Iterable[str]) -> str:
     """The one path, or the folder that holds them all."""
     return "/".join(posixpath.commonprefix([path.split("/") for path in paths])) or "."
+
+
+def relative(path: str, folder: str) -> str:
+    """`path` as seen from `folder`."""
+    ours, theirs = (list(filter(None, each.split("/"))) for each in (path, folder))
+    while ours and theirs and ours[0].lower() == theirs[0].lower():
+        del ours[0], theirs[0]
+    return "/".join([".."] * len(theirs) + ours)
+
+
+def is_outside(path: str) -> bool:
+    """Whether a joined path has left the tree."""
+    return path == ".." or path.startswith(("../", "/")) or path[1:2] == ":"

@@ -1,61 +1,138 @@
-"""Runs the checks. Every module in this folder is imported, so a check needs no listing."""
+"""Runs the checks. Importing a module registers its checks."""
 
-import importlib
-import os
-from collections.abc import Collection, Iterable
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from sdkverify.base.names import name_of
-from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Problem
+from sdkverify.checks import (
+    archs,
+    bundles,
+    cmake,
+    data,
+    dlls,
+    examined,
+    files,
+    kpack,
+    libraries,
+    plans,
+    processes,
+    rules,
+    runtime,
+    served,
+    tensile,
+    tree,
+)
+from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Check, Problem
 from sdkverify.checks.waivers import apply_waivers
 from sdkverify.results import Finding
 from sdkverify.sdk import Sdk
 
-__all__ = ["CHECKS", "Problem", "passes", "run_checks", "to_finding", "waive"]
+__all__ = ["CHECKS", "Problem", "cmake", "passes", "run_checks", "to_finding", "waive"]
 
-for _file in sorted(os.listdir(__path__[0])):
-    if _file.endswith(".py") and _file[0].isalpha():
-        importlib.import_module(f"{__name__}.{_file.removesuffix('.py')}")
+OF_READING = (files.unreadable_file, tree.unsafe_member, examined.nothing_examined)
+OF_BUNDLES = (
+    *(bundles.bundle_compression, bundles.bundle_count, bundles.bundle_entry, kpack.kpack_missing),
+    *(served.arch_missing, archs.arch_mismatch, archs.arch_unknown, *OF_READING),
+)
+OF_DLLS = (
+    *(
+        dlls.dll_missing,
+        dlls.dll_unreachable,
+        dlls.dll_symbol,
+        dlls.dll_machine,
+        dlls.dll_debug_crt,
+    ),
+    *(processes.dll_shadowed, processes.runtime_mixed, processes.vc_runtime, dlls.dll_unsigned),
+    *(runtime.dll_suffix, libraries.required_export, tree.overlay_conflict, *OF_READING),
+)
+# What still ships, but would not work.
+OF_BREAKAGE = (
+    *(files.unreadable_file, dlls.dll_unreachable, dlls.dll_symbol, dlls.dll_machine),
+    *(processes.runtime_mixed, runtime.bundle_runtime, bundles.bundle_entry, archs.arch_mismatch),
+    *(tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data),
+    *(data.toolchain_incomplete, examined.nothing_examined),
+)
+# What a plan is told of itself, and not of the tree.
+_OF_THE_PLAN = (rules.rule_unused, plans.tensile_rewritten, plans.shrink_skipped)
+NEVER_SKIPPED = (tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped)
 
 _ORDER = ("error", "warning", "note", "waived")
 
+Found = tuple[Check, Problem]
 
-def run_checks(sdk: Sdk, only: Collection[str] | None = None) -> tuple[Finding, ...]:
-    """Run all checks or `only` some, and apply the waivers. Worst findings come first."""
-    findings = [
-        to_finding(name, problem)
-        for name in (CHECKS if only is None else only)
-        for problem in CHECKS[name].run(sdk, sdk.rules)
-    ]
+
+def _problems(sdk: Sdk, only: Iterable[Check] | None) -> list[Found]:
+    checks = CHECKS.values() if only is None else only
+    return [(check, problem) for check in checks for problem in check.run(sdk, sdk.rules)]
+
+
+def run_checks(sdk: Sdk, only: Collection[Check] | None = None) -> tuple[Finding, ...]:
+    """Run all checks or `only` some, and apply the waivers. Only a run of all can tell that a
+    waiver is unused."""
+    findings = itertools.starmap(to_finding, _problems(sdk, only))
     return waive(findings, sdk, report_unused=only is None)
 
 
-def to_finding(check: str, problem: Problem) -> Finding:
-    info = CHECKS[check].info
+def judge_trim(before: Sdk, after: Sdk) -> tuple[Finding, ...]:
+    """What a trim itself causes. Errors that the tree already had become notes."""
+    known = {atom for found in _problems(before, None) for atom in _atoms(*found)}
+    problems = _problems(after, None)
+    findings, old = [], []
+    for check, problem in problems:
+        if check in _OF_THE_PLAN or not known.issuperset(_atoms(check, problem)):
+            findings.append(to_finding(check, problem))
+        else:
+            old.append(to_finding(check, problem))
+    for finding in apply_waivers(old, after.rules.waive)[0]:
+        if finding.severity == "error":
+            message = f"already so before the trim: {finding.message}"
+            findings.append(replace(finding, severity="note", message=message))
+    unused = apply_waivers(itertools.starmap(to_finding, problems), after.rules.waive)[1]
+    findings += (to_finding(rules.rule_unused, p) for p in rules.unused_waivers(after, unused))
+    return waive(findings, after, report_unused=False)
+
+
+def _atoms(check: Check, problem: Problem) -> Iterator[tuple[str, ...]]:
+    """A problem taken apart, so that a group which only shrank is not taken for a new one."""
+    cause = problem.cause or re.sub(r"[\d.,]+ [kMG]?B|;.*", "", problem.message)
+    return itertools.product(
+        [f"{check.info.check} {problem.severity} {cause}"],
+        list(problem.paths) or [problem.path],
+        list(problem.needed_by) or [""],
+        list(problem.archs) or [""],
+    )
+
+
+def to_finding(check: Check, problem: Problem) -> Finding:
     is_note = problem.severity == "note"
     return Finding(
-        check=check,
+        check=check.info.check,
         severity=problem.severity,
         path=str(problem.path),  # it may be a Glob, which JSON cannot encode
         paths=tuple(sorted(set(problem.paths))),
         needed_by=tuple(sorted(set(problem.needed_by))),
         message=problem.message,
-        fix=problem.fix or ("" if is_note else info.fix),
-        symptom=problem.symptom or ("" if is_note else info.symptom),
+        fix=problem.fix or ("" if is_note else check.info.fix),
+        symptom=problem.symptom or ("" if is_note else check.info.symptom),
         archs=tuple(sorted(set(problem.archs))),
     )
 
 
 def waive(findings: Iterable[Finding], sdk: Sdk, report_unused: bool) -> tuple[Finding, ...]:
     judged, unused = apply_waivers(findings, sdk.rules.waive)
-    for waiver in unused if report_unused else ():
-        if waiver.check != "capability-lost":  # that one is diff's to use
-            message = f"the waiver for {waiver.check} matches no finding"
-            problem = Problem(waiver.path or ".", message, "remove the waiver", "warning")
-            judged.append(to_finding("rule-unused", problem))
-    judged = [_filled_in(finding, sdk) for finding in judged]
-    return tuple(sorted(judged, key=lambda f: (_ORDER.index(f.severity), f.check, f.path)))
+    if report_unused:
+        problems = rules.unused_waivers(sdk, unused)
+        judged += (to_finding(rules.rule_unused, problem) for problem in problems)
+    return in_order(_filled_in(finding, sdk) for finding in judged)
+
+
+def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Worst first, and each once."""
+    unique = dict.fromkeys(findings)
+    return tuple(sorted(unique, key=lambda f: (_ORDER.index(f.severity), f.check, f.path)))
 
 
 def _filled_in(finding: Finding, sdk: Sdk) -> Finding:

@@ -10,8 +10,8 @@ from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
 
 
-@check("cmake-target")
-def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "cmake-target",
     """A CMake package needs a file, a folder or another ROCm package that does not ship.
 
     This is an error for the packages in `cmake.packages` and those that they depend on, and one
@@ -20,21 +20,23 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: find_package() fails: "references the file ... but this file does not exist"
 
     Fix: ship the files, or drop the package's folder
-    """
+    """,
+)
+def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     missing = defaultdict(list)
     for need in sdk.graph.missing("cmake"):
         missing[names.folder_of(need.source)].append(need)
-    for package in sdk.graph.packages:
+    for package in sdk.graph.cmake.packages:
         if needs := missing.get(package.folder):
             paths = [need.name for need in needs]
             yield Problem(
                 paths[0] if len(set(paths)) == 1 else package.folder,
                 f"find_package({package.name}) needs what does not ship",
-                severity="error" if sdk.graph.is_listed(needs[0].source) else "warning",
+                severity="error" if sdk.graph.cmake.is_listed(needs[0].source) else "warning",
                 paths=paths,
                 needed_by=[need.source for need in needs],
             )
-    findable = {package.name for package in sdk.graph.packages if package.config}
+    findable = {package.name for package in sdk.graph.cmake.packages if package.config}
     listed = {name.lower(): name for name in rules.cmake.packages}
     for lower, name in listed.items():
         if lower not in findable:
@@ -44,16 +46,16 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 "ship the package, or take it out of cmake.packages",
                 symptom="find_package() fails",
             )
-    for package in sdk.graph.packages:
+    for package in sdk.graph.cmake.packages:
         exports = any(file.cmake and file.cmake.config_glob for file in package.files)
         if exports and package.name not in findable and package.name not in listed:
             message = f"exports targets, but find_package({package.name}) finds no config file"
             yield Problem(package.folder, message, "", "warning", symptom="find_package() fails")
 
 
-@check("absolute-path")
-def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """A `.cmake` file, a `.pc` file or a script relies on a path of the machine that built it.
+@check(
+    "absolute-path",
+    """A `.cmake` file, a `.pc` file, a script or a pip launcher relies on the builder's paths.
 
     Comments, search hints and defaults that the user can override do not count. This is a
     warning, and an error in a file that find_package reads for one of `cmake.packages`.
@@ -61,11 +63,16 @@ def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: a build that fails on every other machine, or picks up another ROCm
 
     Fix: make the path relative to the file, for CMake through ${_IMPORT_PREFIX}
-    """
-    read = {package.config.path for package in sdk.graph.packages if package.config}
+    """,
+)
+def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    read = {package.config.path for package in sdk.graph.cmake.packages if package.config}
     read.update(path for need in sdk.graph.by("cmake") for path in (need.source, *need.targets))
     for file in sdk.files:
         if file.absolute_paths:
-            listed = file.path in read and sdk.graph.is_listed(file.path)
+            listed = file.path in read and sdk.graph.cmake.is_listed(file.path)
             message = f"relies on {some(file.absolute_paths, 3)}"
-            yield Problem(file.path, message, severity="error" if listed else "warning")
+            fix = "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
+            yield Problem(
+                file.path, message, fix if file.module else "", "error" if listed else "warning"
+            )

@@ -3,51 +3,67 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.base.globs import Globs
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.policy.rules import Rules
+from sdkverify.rocm.dlls import is_rocm_dll
+from sdkverify.rocm.layout import is_licence
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.versions import major_minor, version_files
 
 
-@check("required-file")
-def required_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "required-file",
     """No file matches a pattern in `require.files`.
 
     Users see: a compiler, header or library that is not there when their build asks for it
 
     Fix: ship it, or correct require.files if upstream renamed it
-    """
+    """,
+)
+def required_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    required = Globs(glob for options in rules.require.files for glob in options)
+    met = required.matched_by(file.path for file in sdk.files)
     for options in filter(None, rules.require.files):
-        if not any(options.matches(file.path) for file in sdk.files):
+        if met.isdisjoint(options):
             others = f", nor does {' or '.join(options[1:])}" if options[1:] else ""
             yield Problem(options[0], f"is required, and does not ship{others}")
 
 
-@check("unreadable-file")
-def unreadable_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "unreadable-file",
     """A file is empty, cut short, a Git LFS pointer, or not what its name says.
 
-    With `--deep`, so is a bundle that does not decompress to the size and hash in its header.
+    So is one with zeros where a table or text should be, as an interrupted copy leaves it. `--deep`
+    and `pack` read every byte, and add a bundle that does not decompress to the size and hash in
+    its header, and a PE file with a wrong checksum. That is a warning for an unsigned file, which
+    a tool may have edited.
 
     Users see: a load error or a crash when the file is first used
 
     Fix: copy or build the file again; for an LFS pointer, run git lfs pull
-    """
-    by_cause = defaultdict(list)
+    """,
+)
+def unreadable_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    errors, doubts = defaultdict(list), defaultdict(list)
     for file in sdk.files:
         if file.error:
-            by_cause[file.error].append(file.path)
-    yield from grouped(by_cause)
+            errors[file.error].append(file.path)
+        elif file.doubt:
+            doubts[file.doubt].append(file.path)
+    yield from grouped(errors)
+    yield from grouped(doubts, severity="warning")
 
 
-@check("file-content")
-def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "file-content",
     """A file is absent, or differs from its `[[content]]` rule: the digest, or a text in it.
 
     Users see: whatever the pin was made to prevent, such as a patch that was not applied
 
     Fix: ship the expected file, or update the [[content]] rule
-    """
+    """,
+)
+def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for rule in rules.content:
         files = [file for file in sdk.files if rule.path.matches(file.path)]
         if not files:
@@ -61,31 +77,33 @@ def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 yield Problem(file.path, "; ".join(faults))
 
 
-@check("version-mismatch")
-def version_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """The files that state the HIP version, or the ROCm version, disagree in major or minor.
+@check(
+    "checksum-mismatch",
+    """A wheel's `RECORD`, or the `.sha256` or manifest beside an archive, disagrees with it.
 
-    ROCm's and HIP's versions may differ from each other. A `--version` or `--version-file` that
-    the tree contradicts is a warning.
+    Users see: an installer or a checksum test rejects the download
 
-    Users see: clang and the headers assume different releases; bug reports name the wrong one
+    Fix: write the checksums last, after every change to the files
+    """,
+)
+def checksum_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    faults = defaultdict(list)
+    for mismatch in sdk.inventory.mismatches:
+        faults[mismatch.reason].append(mismatch.path)
+    yield from grouped(faults)
 
-    Fix: install into an empty prefix, so that no file of another release is left
-    """
-    for (product, _), files in version_files(sdk.inventory).items():
-        first = files[0]
-        for file in files[1:]:
-            if major_minor(file.version) != major_minor(first.version):
-                title = "ROCm" if product == "rocm" else "HIP"
-                message = f"says {title} {file.version}, but {first.path} says {first.version}"
-                yield Problem(file.path, message, paths=[file.path, first.path])
-    own = [sdk.versions.hip] if sdk.label_is_hip else [sdk.versions.rocm, sdk.versions.hip]
-    stated = list(filter(None, own))
-    if major_minor(sdk.label) and stated and major_minor(sdk.label) not in map(major_minor, stated):
-        yield Problem(
-            ".",
-            f"the archive will be named {sdk.label}, but the tree says {stated[0]}",
-            "pass the right version, or none to take the tree's",
-            "warning",
-            symptom="an archive that holds another release than its name says",
-        )
+
+@check(
+    "license-missing",
+    """ROCm's DLLs ship, and the tree has no licence or notice file at all (a note).
+
+    Users see: nothing, but those licences ask that their text goes with the binaries
+
+    Fix: copy them from the SDK's share/doc, as sdkverify deploy does
+    """,
+)
+def license_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    paths = [file.path for file, _ in sdk.inventory.modules if is_rocm_dll(file.path)]
+    if paths and sdk.inventory.kind != "file" and not any(is_licence(f.path) for f in sdk.files):
+        fault = {"ROCm's DLLs ship with no licence or notice file": paths}
+        yield from grouped(fault, "copy them from the SDK, as sdkverify deploy does", "note")

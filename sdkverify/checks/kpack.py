@@ -6,36 +6,64 @@ from collections.abc import Iterator
 from sdkverify.base import names
 from sdkverify.base.text import some
 from sdkverify.checks.registry import CHAIN, Problem, check
+from sdkverify.model import File, KpackMarker
 from sdkverify.policy.rules import Rules
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.coverage import has_kernels
 from sdkverify.sdk.families.kpack import packed_code
+from sdkverify.sdk.need import Need
+
+_LOADS = "loads its device code from there, and"
 
 
-@check("kpack-missing")
-def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "kpack-missing",
     """A binary's device code was moved to kpacks that do not ship, or that do not hold it.
+
+    The runtime puts the GPU's name or its generic target for `@GFXARCH@`, never a family's. It is a
+    warning for a DLL that registers no kernel, such as rocFFT, whose packs hold only variables.
 
     Users see: hipErrorInvalidImage at the first kernel launch
 
     Fix: ship the .kpack folder of the same build (globs often skip it), or pass it with --with
-    """
-    absent = defaultdict(list)
+    """,
+)
+def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    sources = defaultdict(list)
     for need in sdk.graph.by("kpack"):
-        file, packs = sdk.inventory.find(need.source), map(sdk.inventory.find, need.targets)
-        readable = [pack for pack in packs if pack and pack.kpack]
-        if need.kind == "missing":
-            absent[need.name].append(need.source)
-        elif file and file.marker and len(readable) == len(need.targets):
-            code = packed_code(file.marker, readable)
-            lacking = [index for index in file.marker.indexes if index not in code]
-            if lacking or not code:
-                keys = some([f"{file.marker.kernel_name}#{i}" for i in lacking or [0]], 3)
-                yield Problem(
-                    names.common_path(need.targets),
-                    f"{CHAIN} looks for {keys}, which no pack holds",
-                    paths=need.targets,
-                    needed_by=[file.path],
-                )
-    for name, sources in absent.items():
-        message = f"{CHAIN} loads its device code from there, and no such pack ships"
-        yield Problem(name, message, needed_by=sources)
+        file = sdk.inventory.find(need.source)
+        if file and file.marker and (problem := _fault(sdk, need, file, file.marker)):
+            sources[problem if has_kernels(file) else _softened(problem)].append(file.path)
+    yield from (problem._replace(needed_by=users) for problem, users in sources.items())
+
+
+def _fault(sdk: Sdk, need: Need, file: File, marker: KpackMarker) -> Problem | None:
+    if need.kind == "missing" and names.is_outside(need.name):
+        return Problem(need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(file))
+    if need.kind == "missing" and need.elsewhere:
+        message = f"{CHAIN} {_LOADS} the runtime never spells it {some(need.elsewhere, 3)}"
+        return Problem(need.name, message, "name each pack for one arch or generic target")
+    if need.kind == "missing":
+        return Problem(need.name, f"{CHAIN} {_LOADS} no such pack ships")
+    packs = list(filter(None, map(sdk.inventory.find, need.targets)))
+    code = packed_code(marker, packs)
+    lacking = [index for index in marker.indexes if index not in code]
+    if all(pack.kpack for pack in packs) and (lacking or not code):
+        keys = some([f"{marker.kernel_name}#{index}" for index in lacking or [0]], 3)
+        message = f"{CHAIN} looks for {keys}, which no pack holds"
+        return Problem(names.common_path(need.targets), message, paths=need.targets)
+    return None
+
+
+def _outside_fix(file: File) -> str:
+    if file.module and file.module.signed:
+        return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
+    return "put the DLL in bin/ with .kpack/ beside that, or let sdkverify deploy repoint it"
+
+
+def _softened(problem: Problem) -> Problem:
+    return problem._replace(
+        message=f"{problem.message}; it has no kernel there, only variables",
+        severity="warning",
+        symptom="features that need those variables fail, such as rocFFT's callbacks",
+    )

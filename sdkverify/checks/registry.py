@@ -15,7 +15,11 @@ ARCHS = "\0archs"
 
 
 class Problem(NamedTuple):
-    """What a check yields: the fields of a Finding. `fix` and `symptom` default to the check's."""
+    """What a check yields: the fields of a Finding. `fix` and `symptom` default to the check's.
+
+    `cause` tells it from another problem of the same check and files, where the words of the
+    message would also change with the rest of the tree.
+    """
 
     path: str
     message: str
@@ -25,13 +29,16 @@ class Problem(NamedTuple):
     needed_by: Iterable[str] = ()
     archs: Iterable[str] = ()
     symptom: str = ""
+    cause: str = ""
 
 
-def grouped(faults: Mapping[str, list[str]], fix: str = "") -> Iterator[Problem]:
+def grouped(
+    faults: Mapping[str, list[str]], fix: str = "", severity: Severity = "error"
+) -> Iterator[Problem]:
     """One problem for each message, about all the paths that it is true of."""
     for message, paths in faults.items():
         if paths:
-            yield Problem(common_path(paths), message, fix, paths=paths)
+            yield Problem(common_path(paths), message, fix, severity, paths)
 
 
 CheckFunction = Callable[[Sdk, Rules], Iterable[Problem]]
@@ -45,17 +52,17 @@ class Check(NamedTuple):
 CHECKS: dict[str, Check] = {}
 
 
-def check(name: str) -> Callable[[CheckFunction], CheckFunction]:
-    """Register a check. Its docstring is its documentation: a summary, any further paragraphs,
-    one that starts with "Users see:" and one that starts with "Fix:"."""
+def check(name: str, text: str = "") -> Callable[[CheckFunction], Check]:
+    """Register a check. `text` is its documentation: a summary, any further paragraphs, one that
+    starts with "Users see:" and one that starts with "Fix:". The function's docstring stands in
+    for it, but is gone under `python -OO`."""
 
-    def register(function: CheckFunction) -> CheckFunction:
-        text = inspect.cleandoc(function.__doc__ or "")
-        text, _, fix = text.partition("Fix:")
-        text, _, symptom = text.partition("Users see:")
-        summary, _, details = text.partition("\n\n")
+    def register(function: CheckFunction) -> Check:
+        rest, _, fix = inspect.cleandoc(text or function.__doc__ or "").partition("Fix:")
+        rest, _, symptom = rest.partition("Users see:")
+        summary, _, details = rest.partition("\n\n")
         parts = (" ".join(part.split()) for part in (summary, details, symptom, fix))
         CHECKS[name] = Check(function, CheckInfo(name, *parts))
-        return function
+        return CHECKS[name]
 
     return register

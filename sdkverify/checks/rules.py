@@ -6,21 +6,25 @@ from collections.abc import Iterator, Sequence
 from sdkverify.base import names
 from sdkverify.base.globs import Globs
 from sdkverify.base.sizes import format_size
-from sdkverify.checks.dlls import suffixed_dlls
 from sdkverify.checks.registry import Problem, check
-from sdkverify.policy.rules import Rules
+from sdkverify.checks.runtime import suffixed_dlls
+from sdkverify.policy.rules import Rules, Waive
+from sdkverify.rocm.dlls import COMGR
+from sdkverify.rocm.gemm import input_type
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.keep_sets import keep_sets, spellings
 
 
-@check("stray-file")
-def stray_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "stray-file",
     """The tree has files that the rules would drop (one warning for each rule).
 
     Users see: a larger download
 
     Fix: run sdkverify trim or pack with these rules
-    """
+    """,
+)
+def stray_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     by_rule = defaultdict(list)
     for file in sdk.own.files:
         if rule := sdk.selection.dropped.get(file.path):
@@ -32,8 +36,8 @@ def stray_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         )
 
 
-@check("rule-unused")
-def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "rule-unused",
     """A pattern or a waiver matches nothing, often because upstream renamed a file (a warning).
 
     `verify` does not judge `[[drop]]`, which a trimmed tree has already met. A pattern with
@@ -42,7 +46,9 @@ def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: a file that should have stayed is gone, or one that should have gone ships
 
     Fix: correct the pattern, or remove it
-    """
+    """,
+)
+def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if sdk.ruled and rules == Rules():
         yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
     for key, pattern in _dead_patterns(sdk.untrimmed or sdk, rules, sdk.untrimmed is not None):
@@ -51,21 +57,23 @@ def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
 def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str, str]]:
     def dead(key: str, globs: Globs, words: Sequence[str]) -> Iterator[tuple[str, str]]:
-        return ((key, glob) for glob in globs if not any(map(glob.matches, words)))
+        used = globs.matched_by(words)
+        return ((key, glob) for glob in globs if glob not in used)
 
     paths = [*(file.path for file in sdk.files), *(h.path for h in sdk.inventory.hazards)]
     for keep in rules.keep:
         if not keep.optional and (trimming or keep.only):
             covered = list(filter(keep.within.matches, paths))
             yield from dead("keep.within", keep.within, covered)
-            yield from dead("keep.only", keep.only, covered) if covered else ()
+            if covered:
+                yield from dead("keep.only", keep.only, covered)
     for drop in rules.drop:
         if trimming and not drop.optional:
             yield from dead("drop.paths", drop.paths, [*paths, *sdk.inventory.empty_folders])
     for rule in rules.keep_tensile:
         shards = [
             spelling
-            for found in sdk.graph.tensile_sets
+            for found in sdk.graph.tensile.sets
             if found.master and found.master.index
             if rule in keep_sets(rules, found.library, found.arch)
             for shard in found.master.index.shards
@@ -75,8 +83,23 @@ def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str
             yield from dead("keep_tensile.stems", rule.stems, shards)
         else:
             yield "keep_tensile.library and archs", rule.library
+    held = {input_type(entry.shard) for entry in sdk.graph.tensile.files if entry.shard}
+    asked = [*rules.trim.gemm, *(kind for rule in rules.keep_tensile for kind in rule.types)]
+    yield from (("--gemm or keep_tensile.types", kind) for kind in asked if kind not in held)
+    yield from dead("dlls.signed", rules.dlls.signed, paths)
     wanted = [need.name for need in sdk.graph.needs]
-    externals = Globs(g for g in rules.dlls.external if "amd_comgr" not in g.lower())
+    externals = Globs(g for g in rules.dlls.external if COMGR not in g.lower())
     yield from dead("dlls.external", externals, wanted)
     yield from dead("budget.files", Globs(rules.budget.files), paths)
     yield from (("dlls.suffixed", s) for s in rules.dlls.suffixed if not suffixed_dlls(sdk, s))
+
+
+def unused_waivers(sdk: Sdk, waivers: Sequence[Waive]) -> Iterator[Problem]:
+    """Not those for a check that this run could not have fired."""
+    elsewhere = {"capability-lost", "split-identical"}
+    if sdk.runs is None:
+        elsewhere.add("run-failed")
+    for waiver in waivers:
+        if waiver.check not in elsewhere:
+            message = f"the waiver for {waiver.check} matches no finding"
+            yield Problem(waiver.path or ".", message, "remove the waiver", "warning")

@@ -4,11 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import count, some
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.policy.rules import Rules
+from sdkverify.rocm.archs import arch_in
+from sdkverify.rocm.dlls import library_of
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.graph import How
+from sdkverify.sdk.need import How
+from sdkverify.sdk.tensile_sets import TensileSet
+
+_NO_GEMM = "no GEMM on that GPU"
 
 # For each kind of missing file: what to say of the file that needs it, and what users see.
 _MISSING: dict[How, tuple[str, str]] = {
@@ -32,8 +37,8 @@ _MISSING: dict[How, tuple[str, str]] = {
 }
 
 
-@check("tensile-index")
-def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "tensile-index",
     """Tensile's files do not add up: a master, or a shard or code file that it names, is absent.
 
     A shard without solutions needs no code. `Kernels.so-000-<arch>.hsaco` must ship. A mapping
@@ -43,7 +48,9 @@ def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: a crash, with no message, when the library first reaches that shard
 
     Fix: ship the files; to ship fewer shards use [[keep_tensile]], which rewrites the master
-    """
+    """,
+)
+def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if sdk.inventory.kind == "file":
         return  # one file cannot bring its neighbours
     for how, (message, symptom) in _MISSING.items():
@@ -64,55 +71,91 @@ def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
 
 def _useless_indexes(sdk: Sdk) -> Iterator[Problem]:
-    no_gemm = "no GEMM on that GPU"
-    folders = {found.folder.lower() for found in sdk.graph.tensile_sets}
-    for found in sdk.graph.tensile_sets:
-        master, own = found.master, names.join(found.root, found.arch)
+    for found in sdk.graph.tensile.sets:
+        master = found.master
         if master and master.index and not (master.index.shards or master.index.has_solutions):
             fix = f"build {found.arch}'s kernels, or let [[keep_tensile]] keep one of its shards"
-            yield Problem(master.path, "names no shard and has no solution", fix, symptom=no_gemm)
+            yield Problem(master.path, "names no shard and has no solution", fix, symptom=_NO_GEMM)
         elif master and not master.index and not master.error:
             message = "is YAML, which is not read, so what it needs is unknown"
             yield Problem(master.path, message, severity="note")
-        hidden = own.lower() not in folders and sdk.inventory.has_folder(own)
-        if hidden and found.folder == found.root and found.library == "hipblaslt":
-            message = "has no Tensile data, and hipBLASLt reads it instead of the flat files"
-            yield Problem(own, message, "remove the folder", symptom=no_gemm)
+    yield from (_hiding(found) for found in _hidden(sdk) if found.library == "hipblaslt")
     for path in {path for need in sdk.graph.by("tensile-mapping") for path in need.targets}:
         mapping = sdk.inventory.find(path)
         if mapping and mapping.index and not mapping.index.shards:
             yield Problem(path, "is an empty mapping", symptom=_MISSING["tensile-mapping"][1])
 
 
-@check("tensile-data")
-def tensile_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """hipBLASLt, hipSPARSELt or rocBLAS ships without its `<name>/library` folder beside it.
+@check(
+    "tensile-data",
+    """hipBLASLt, hipSPARSELt or rocBLAS finds no Tensile data in the first folder that it tries.
+
+    rocBLAS tries `library`, `../rocblas/library` and `rocblas/library`, and in that a folder named
+    for the arch. Recent hipBLASLt tries `../lib/hipblaslt/library` first, so data only there, or
+    hidden by it, is a warning. A hipBLASLt that is only a placeholder needs no data.
 
     Users see: "Cannot read TensileLibrary", then an abort or no GEMM on any GPU
 
-    Fix: ship the library folder beside the DLL, under bin/ and not lib/
-    """
-    for need in sdk.graph.missing("tensile-data"):
-        astray = f"; it is in {some(need.elsewhere)} instead" if need.elsewhere else ""
-        message = f"{CHAIN} reads its Tensile data from there, and there is none{astray}"
-        yield Problem(need.name, message, needed_by=[need.source])
+    Fix: ship the data in <library>/library beside the DLL, and remove any folder that hides it
+    """,
+)
+def tensile_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    for need in sdk.graph.by("tensile-data"):
+        is_unused = sdk.coverage.is_placeholder(library_of(need.source), rules.package.archs)
+        if need.lack and not is_unused:
+            message = f"{CHAIN} {need.lack.message}"
+            yield Problem(need.name, message, severity=need.lack.severity, needed_by=[need.source])
+    yield from (_hiding(found) for found in _hidden(sdk) if found.library == "rocblas")
 
 
-@check("tensile-rewritten")
-def tensile_rewritten(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """A trim rewrote a master or a mapping to name only the shards that stay (a note).
+def _hidden(sdk: Sdk) -> Iterator[TensileSet]:
+    """The flat sets for whose arch there is a folder without data."""
+    folders = {found.folder.lower() for found in sdk.graph.tensile.sets}
+    for found in sdk.graph.tensile.sets:
+        own = names.join(found.root, found.arch)
+        is_flat = found.folder == found.root
+        if is_flat and own.lower() not in folders and sdk.inventory.has_folder(own):
+            yield found
 
-    The result is consistent, but an index rewritten this way has not been run on a GPU.
 
-    Users see: no solution for the problem types whose shards went
+def _hiding(found: TensileSet) -> Problem:
+    message = f"has no Tensile data, and {found.library} reads it instead of the flat files"
+    return Problem(
+        names.join(found.root, found.arch), message, "remove the folder", symptom=_NO_GEMM
+    )
 
-    Fix: run your GEMM tests on the trimmed SDK before you publish it
-    """
-    if sdk.rewritten:
-        yield Problem(
-            names.common_path(sdk.rewritten),
-            "rewritten to name only the kept shards; a rewritten index has not been run on a GPU",
-            "run your GEMM tests on the trimmed SDK before you publish it",
-            "note",
-            paths=sdk.rewritten,
+
+@check(
+    "tensile-kernel",
+    """Under `--deep`: a shard's index names a kernel that its code lacks.
+
+    Users see: hipErrorNotFound when a GEMM picks that solution
+
+    Fix: ship each shard's index and code from the same build
+    """,
+)
+def tensile_kernel(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    helpers = defaultdict[str, list[str]](list)
+    for need in sdk.graph.by("tensile-kernels"):
+        helpers[names.folder_of(need.name)].extend(need.targets)
+    for need in sdk.graph.by("tensile-code"):
+        index = sdk.inventory.find(need.beside)
+        if not (need.targets and index and index.index and index.index.kernel_names):
+            continue
+        arch = arch_in(names.name_of(need.targets[0]))
+        shared = [p for p in helpers[index.folder] if arch_in(names.name_of(p)) == arch]
+        files = list(filter(None, map(sdk.inventory.find, (*need.targets, *shared))))
+        entries = [entry for file in files for bundle in file.bundles for entry in bundle.entries]
+        absent = sorted(
+            set(index.index.kernel_names).difference(*(e.kernel_names for e in entries))
         )
+        if not absent or any(file.error for file in files):
+            continue
+        if any(entry.kernels is None for entry in entries):
+            message = "is too large to read its kernels, so whether it has them all is unknown"
+            yield Problem(need.targets[0], message, severity="note")
+        else:
+            message = (
+                f"lacks {count(len(absent), 'kernel')} that {index.name} names: {some(absent, 2)}"
+            )
+            yield Problem(need.targets[0], message, needed_by=[index.path])

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 
 from sdkverify.base import limits, names
 from sdkverify.base.sizes import format_size
-from sdkverify.base.text import count
-from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.layout import PREFIX_FOLDERS
@@ -23,32 +21,8 @@ _BAD_NAMES = {
 }
 
 
-@check("nothing-examined")
-def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    """There was nothing to judge, which is not a pass.
-
-    The source is empty; or no rules were given and it has no PE file, bundle or Tensile index; or
-    a `[bundles]` rule is set and it has no bundle that the rule applies to.
-
-    Users see: a release that was never checked
-
-    Fix: point sdkverify at the SDK's prefix or archive
-    """
-    seen = sdk.examined
-    judged = (is_judged(file, bundle) for file in sdk.files for bundle in file.bundles)
-    if not seen.files:
-        yield Problem(".", "there is no file")
-    elif rules.bundles.compression and not any(judged):
-        exempt = f"; {count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
-        yield Problem(".", f"no bundle had to be {rules.bundles.compression}{exempt}")
-    elif rules.bundles.max_per_arch is not None and not seen.bundles:
-        yield Problem(".", "there is no bundle to count")
-    elif not sdk.ruled and not (seen.modules or seen.bundles or seen.indexes):
-        yield Problem(".", "no PE file, bundle or Tensile index was read")
-
-
-@check("windows-path")
-def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "windows-path",
     """A tree with PE files has paths that do not unpack on Windows.
 
     These are symlinks, names that differ only in case, reserved names and forbidden characters.
@@ -57,7 +31,9 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: tar fails or silently loses files; or a long path cannot be opened
 
     Fix: rename the files, and replace symlinks with copies
-    """
+    """,
+)
+def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if not sdk.inventory.modules:
         return
     faults = defaultdict(list)
@@ -78,8 +54,8 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         yield Problem(names.common_path(long), message, fix, "warning", long)
 
 
-@check("archive-layout")
-def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "archive-layout",
     """An SDK tarball does not have exactly one leading component, such as `rocm/` or `./`.
 
     It is a warning for a tarball with `bin/` and none of `lib/`, `include/` and `share/`.
@@ -87,14 +63,16 @@ def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: tar --strip-components=1 exits 0 and unpacks the wrong tree
 
     Fix: pack the prefix itself, the folder that holds bin/; with tar, use -C PARENT rocm
-    """
+    """,
+)
+def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if fault := sdk.inventory.layout_fault:
         kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & PREFIX_FOLDERS
         yield Problem(sdk.own.name, fault, severity="error" if len(kinds) > 1 else "warning")
 
 
-@check("unsafe-member")
-def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "unsafe-member",
     """A member could write outside the tree or is not a file, so it is never opened or written.
 
     These are paths with `..`, absolute and drive paths, duplicate names, devices and pipes, and
@@ -103,21 +81,25 @@ def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: an extractor refuses the archive, or overwrites files outside its folder
 
     Fix: remove the member, or replace the link with a copy
-    """
+    """,
+)
+def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     by_reason = defaultdict(list)
     for hazard in sdk.inventory.hazards:
         by_reason[hazard.reason].append(hazard.path)
     yield from grouped(by_reason)
 
 
-@check("overlay-conflict")
-def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "overlay-conflict",
     """A `--with` companion holds the same path as the tree or another companion, with other bytes.
 
     Users see: whichever they unpack last wins, and the other's kernels or functions are lost
 
     Fix: ship the file in one archive only, or give it a name for each arch
-    """
+    """,
+)
+def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for number, companion in enumerate(sdk.companions):
         earlier = (sdk.own, *sdk.companions[:number])
         paths = [
@@ -129,8 +111,8 @@ def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         yield from grouped({f"differs in {companion.name}": paths})
 
 
-@check("size-budget")
-def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "size-budget",
     """A size is over its `[budget]`, or grew by more than `diff --max-growth`.
 
     With no budget, an archive of 2 GiB or more, GitHub's limit for an asset, is a warning.
@@ -138,9 +120,14 @@ def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: a failed upload, or a slower download
 
     Fix: find the cause with sdkverify diff or inspect; then trim, or raise the budget
-    """
+    """,
+)
+def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     tree, budget = sdk.own, rules.budget
-    sizes = [(tree.name, "the archive is", tree.download_size, budget.archive)]
+    name, download = tree.name, tree.download_size
+    if sdk.archive:
+        name, download = sdk.archive.name, sdk.archive.size
+    sizes = [(name, "the archive is", download, budget.archive)]
     sizes.append((".", "the unpacked tree is", tree.size, budget.unpacked))
     for glob, most in budget.files.items():
         total = sum(file.size for file in tree.files if glob.matches(file.path))
@@ -149,14 +136,13 @@ def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         if size is not None and limit is not None and size > limit:
             over = f"{format_size(size - limit)} over the budget of {format_size(limit)}"
             yield Problem(path, f"{what} {format_size(size)}, {over}")
-    download = tree.download_size or 0
-    if budget.archive is None and download >= _GITHUB_ASSET_LIMIT:
+    if budget.archive is None and download and download >= _GITHUB_ASSET_LIMIT:
         message = f"the archive is {format_size(download)}; GitHub takes assets only under 2 GiB"
-        yield Problem(tree.name, message, severity="warning")
+        yield Problem(name, message, severity="warning")
 
 
-@check("capability-lost")
-def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+@check(
+    "capability-lost",
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
     It compares archs, DLLs, exports, the DLLs needed from the user's machine, and HIP's major and
@@ -166,5 +152,7 @@ def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Users see: what worked with the last release stops working
 
     Fix: restore it, or say so in the release notes
-    """
+    """,
+)
+def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     return iter(())

@@ -41,9 +41,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    # A cancelled CI job cleans up as after Ctrl-C.
-    for name in ("SIGTERM", "SIGBREAK"):
-        if number := getattr(signal, name, None):
+    # A cancelled CI job or a closed terminal cleans up as after Ctrl-C. nohup's choice stands.
+    for name in ("SIGTERM", "SIGBREAK", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     code = run()
     try:

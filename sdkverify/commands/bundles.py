@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, run_checks
+from sdkverify.checks import OF_BUNDLES, passes, run_checks
 from sdkverify.checks.bundles import is_judged
-from sdkverify.commands.inputs import ALWAYS, Words, make_rules, read_sdk
+from sdkverify.commands.inputs import Words, make_rules, read_sdk, reader_for
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Bundle, File
 from sdkverify.policy.rules import Bundles
@@ -20,13 +20,9 @@ from sdkverify.results import (
     BundlesResult,
     EntryRow,
 )
+from sdkverify.scan import Depth
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.coverage import code_by_arch, shares
-
-_BUNDLE_CHECKS = (
-    *("bundle-compression", "bundle-count", "arch-missing", "arch-mismatch", "arch-unknown"),
-    *("nothing-examined", *ALWAYS),
-)
 
 
 def bundles(
@@ -46,8 +42,11 @@ def bundles(
     if require not in (None, "zstd", "zlib"):
         raise SdkVerifyError(f"require is '{require}', not 'zstd' or 'zlib'")
     policy = replace(make_rules(None, archs), bundles=Bundles(require, max_per_arch))
-    sdk = read_sdk(source, policy, progress, deep=deep)
-    findings, rows = run_checks(sdk, _BUNDLE_CHECKS), bundle_rows(sdk)
+    sdk = read_sdk(
+        source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
+    )
+    sdk.subject = "bundles"
+    findings, rows = run_checks(sdk, OF_BUNDLES), bundle_rows(sdk)
     return BundlesResult(
         ok=passes(findings),
         source=os.fspath(source),

@@ -5,6 +5,7 @@ import os
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import passes, to_finding, waive
+from sdkverify.checks.tree import capability_lost, size_budget
 from sdkverify.policy.rules import Rules
 from sdkverify.results import (
     Change,
@@ -38,9 +39,9 @@ def diff(
         "unpacked": Change(before.own.size, after.own.size),
         "download": Change(before.own.download_size, after.own.download_size),
     }
-    found = [to_finding("capability-lost", p) for p in capabilities.losses(before, after, pairs)]
+    found = [to_finding(capability_lost, p) for p in capabilities.losses(before, after, pairs)]
     if max_growth is not None:
-        found += (to_finding("size-budget", p) for p in growth.over_growth(sizes, max_growth))
+        found += (to_finding(size_budget, p) for p in growth.over_growth(sizes, max_growth))
     findings = waive(found, after, report_unused=False)
     return DiffResult(
         ok=passes(findings, strict),

@@ -6,8 +6,8 @@ from typing import cast
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import CHECKS, passes, run_checks
-from sdkverify.commands.inputs import ALWAYS, Paths, Words, make_rules, read_sdk
+from sdkverify.checks import OF_DLLS, passes, run_checks
+from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk
 from sdkverify.model import LoadedHow
 from sdkverify.results import (
     DllsResult,
@@ -16,7 +16,7 @@ from sdkverify.results import (
 )
 from sdkverify.rocm.dlls import split_suffix
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.graph import DLL_HOWS
+from sdkverify.sdk.need import DLL_HOWS
 
 
 def dlls(
@@ -32,8 +32,8 @@ def dlls(
     The arguments are those of `verify`.
     """
     sdk = read_sdk(source, make_rules(rules, external=external), progress, with_=with_)
-    own = [name for name in CHECKS if name.startswith("dll-")]
-    findings = run_checks(sdk, [*own, "required-export", "overlay-conflict", *ALWAYS])
+    sdk.subject = "dlls"
+    findings = run_checks(sdk, OF_DLLS)
     return DllsResult(
         ok=passes(findings),
         source=os.fspath(source),

@@ -8,17 +8,19 @@ from collections.abc import Iterable, Iterator
 from sdkverify.base import globs, names
 from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.dlls import suffixed_dlls
+from sdkverify.checks.dlls import dll_missing
+from sdkverify.checks.runtime import suffixed_dlls
+from sdkverify.checks.served import arch_missing
 from sdkverify.model import File
 from sdkverify.policy.rules import Archs, Package, Rules
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.dlls import library_of
+from sdkverify.rocm.dlls import COMGR, HIPRTC, SUFFIX, library_of, major_minor, suffixes_for
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.families.cmake import listed_folders
-from sdkverify.sdk.versions import dll_suffixes, major_minor
 
 _TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
-_VERSION = re.compile(r"((?<!gfx)(?<!\d)\d{4,5}|(?<=_)\d+)(?=\.\w+$)|(?<=/)\d[\d.]*(?=/)")
+_SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
+_NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
 _FOLDERS = re.compile(r"(lib/llvm/)?(amdgcn/bitcode|lib/clang)|include/(hip|amd_comgr)")
 
 
@@ -38,11 +40,9 @@ def _text(value: str) -> str:
 def _list(key: str, values: Iterable[str]) -> str:
     items = [_text(value) for value in dict.fromkeys(values)]
     line = f"{key} = [{', '.join(items)}]"
-    return (
-        line
-        if len(line) <= 100
-        else "\n    ".join([f"{key} = [", *(f"{i}," for i in items)]) + "\n]"
-    )
+    if len(line) <= 100:
+        return line
+    return "\n    ".join([f"{key} = [", *(f"{item}," for item in items)]) + "\n]"
 
 
 def _literal(path: str) -> str:
@@ -51,7 +51,8 @@ def _literal(path: str) -> str:
 
 def _pattern(path: str) -> str:
     """A pattern for a file that still matches when the version in its name changes."""
-    return _VERSION.sub("[0-9]*", _literal(path))
+    pattern = _SUFFIX.sub(lambda found: re.sub(r"\d+", "[0-9]*", found[0]), _literal(path))
+    return _NUMBERED_FOLDER.sub("[0-9]*", pattern)
 
 
 def _only(file: File, others: list[File]) -> str:
@@ -78,10 +79,10 @@ def _require(sdk: Sdk) -> Iterator[str]:
     dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
     files = [_only(file, modules) for file in dlls + tools or modules]
-    tensile = {entry.file.path for entry in sdk.graph.tensile_files}
+    tensile = {entry.file.path for entry in sdk.graph.tensile.files}
     for file in sdk.files:
         if file.is_code_object and file.path not in tensile:
-            folder, arch = names.folder_of(file.path) or ".", arch_in(file.name)
+            folder, arch = file.folder or ".", arch_in(file.name)
             files.append(f"{_pattern(f'{folder}/')}*{arch or file.name.rpartition('.')[2]}*")
     filled = {parent for file in sdk.files for parent in names.parents(file.path)}
     files += [f"{folder}/**" for folder in sorted(filled) if _FOLDERS.fullmatch(folder)]
@@ -90,7 +91,7 @@ def _require(sdk: Sdk) -> Iterator[str]:
         yield "# Each pattern must match a file. Version numbers are left open."
         yield _list("files", files)
     for file, module in sdk.inventory.modules:
-        if library_of(file.path) == "hiprtc" and "hiprtcCompileProgram" in module.exports:
+        if library_of(file.path) == HIPRTC and "hiprtcCompileProgram" in module.exports:
             yield f'exports = {{ {_text(_only(file, modules))} = ["hiprtcCompileProgram"] }}'
             break
 
@@ -107,11 +108,11 @@ def _dlls(sdk: Sdk) -> Iterator[str]:
     hip = major_minor(sdk.hip_version)
     suffixed = [
         stem
-        for stem in ("amd_comgr", "hiprtc")
+        for stem in (COMGR, HIPRTC)
         if hip and (found := suffixed_dlls(sdk, stem))
-        if all(suffix in dll_suffixes(hip) for _, suffix in found)
+        if all(suffix in suffixes_for(stem, hip) for _, suffix in found)
     ]
-    absent = [f.path for f in run_checks(sdk, ["dll-missing"]) if f.severity == "error"]
+    absent = [f.path for f in run_checks(sdk, [dll_missing]) if f.severity == "error"]
     if suffixed or absent:
         yield "[dlls]"
     if suffixed:
@@ -124,8 +125,8 @@ def _dlls(sdk: Sdk) -> Iterator[str]:
 
 def _cmake(sdk: Sdk) -> Iterator[str]:
     unsound = {names.folder_of(need.source) for need in sdk.graph.missing("cmake")}
-    unsound |= {names.folder_of(file.path) for file in sdk.files if file.absolute_paths}
-    packages = sdk.graph.packages
+    unsound |= {file.folder for file in sdk.files if file.absolute_paths}
+    packages = sdk.graph.cmake.packages
     sound = [
         p.name for p in packages if p.config and not listed_folders(packages, (p.name,)) & unsound
     ]
@@ -137,10 +138,10 @@ def _cmake(sdk: Sdk) -> Iterator[str]:
 
 def _waivers(sdk: Sdk) -> Iterator[str]:
     rules = Rules(package=Package(archs=Archs(_archs(sdk))))
-    for finding in run_checks(dataclasses.replace(sdk, rules=rules), ["arch-missing"]):
+    for finding in run_checks(dataclasses.replace(sdk, rules=rules), [arch_missing]):
         if finding.severity in ("error", "warning"):
             yield "[[waive]]"
-            yield 'check = "arch-missing"'
+            yield f'check = "{finding.check}"'
             yield f"path = {_text(_pattern(finding.path))}"
             yield _list("archs", finding.archs)
             yield 'reason = "the known-good release lacked it too"'

@@ -4,7 +4,8 @@ import os
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import run_checks
+from sdkverify.checks import passes, run_checks
+from sdkverify.checks.examined import nothing_examined
 from sdkverify.commands.inputs import read_sdk
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import Rules
@@ -18,6 +19,7 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
     from sdkverify.commands.drafting import draft_rules
 
     sdk = read_sdk(source, Rules(), progress, ruled=False)
-    if empty := run_checks(sdk, ["nothing-examined"]):
-        raise SdkVerifyError(f"{source}: cannot draft rules: {empty[0].message}")
+    findings = run_checks(sdk, [nothing_examined])
+    if not passes(findings):
+        raise SdkVerifyError(f"{source}: cannot draft rules: {findings[0].message}")
     return InitResult(source=os.fspath(source), examined=sdk.examined, rules=draft_rules(sdk))

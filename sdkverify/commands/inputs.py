@@ -1,5 +1,6 @@
 """From a command's arguments to rules and a scanned tree."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -13,7 +14,7 @@ from sdkverify.checks import CHECKS
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import Archs, Rules
 from sdkverify.rocm.archs import parse_archs
-from sdkverify.scan import Store, scan
+from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.sdk import Sdk
 
 Words = str | Iterable[str]
@@ -44,32 +45,36 @@ def make_rules(
     return replace(loaded, package=replace(loaded.package, **given), dlls=dlls)
 
 
+def listed(paths: Paths) -> list[disk.StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def reader_for(rules: Rules, depth: Depth = Depth.QUICK, digests: bool = False) -> Reader:
+    return Reader(digests, rules.content, depth, rules.dlls.signed)
+
+
 def read_sdk(
     source: disk.StrPath,
     rules: Rules,
     progress: Progress,
+    reader: Reader | None = None,
     *,
     ruled: bool = True,
     with_: Paths = (),
-    deep: bool = False,
-    digests: bool = False,
     skip: Callable[[str], bool] = lambda path: False,
     store: Store | None = None,
     retain: Callable[[str], bool] = lambda path: True,
+    store_companions: bool = False,
 ) -> Sdk:
-    """Scan a source and its companions. The last three arguments are those of `scan`."""
-    others = [with_] if isinstance(with_, str | os.PathLike) else list(with_)
-    options: dict[str, Any] = {
-        "digests": digests or bool(others),
-        "deep": deep,
-        "content": rules.content,
-        "progress": progress,
-    }
-    own = scan(source, skip=skip, store=store, retain=retain, **options)
-    return Sdk(own, rules, ruled, [scan(other, **options) for other in others])
-
-
-ALWAYS = ("unreadable-file", "unsafe-member")
+    """Scan a source and its companions. `skip`, `store` and `retain` are those of `scan`."""
+    others, reader = listed(with_), reader or reader_for(rules)
+    if others:  # where they share a path, the digests say whether that matters
+        reader = dataclasses.replace(reader, digests=True, skim=None)
+    # The last to be scanned is the one that the store remembers.
+    shared = store if store_companions else None
+    companions = [scan(other, reader, store=shared, progress=progress) for other in others[::-1]]
+    own = scan(source, reader, skip=skip, store=store, retain=retain, progress=progress)
+    return Sdk(own, rules, ruled, companions[::-1])
 
 
 def inside_of(source: disk.StrPath, out: disk.StrPath) -> str | None:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import run_checks
-from sdkverify.commands.inputs import ALWAYS
+from sdkverify.checks import OF_READING, run_checks
 from sdkverify.commands.summary import largest
 from sdkverify.policy.rules import Rules
 from sdkverify.results import (
@@ -26,7 +25,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
     return InspectResult(
         source=os.fspath(source),
         examined=sdk.examined,
-        findings=tuple(replace(f, severity="note") for f in run_checks(sdk, ALWAYS)),
+        findings=tuple(replace(f, severity="note") for f in run_checks(sdk, OF_READING)),
         versions=sdk.versions,
         size=sdk.inventory.size,
         matrix=sdk.coverage.matrix,

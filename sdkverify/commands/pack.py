@@ -9,15 +9,15 @@ from typing import Any
 from sdkverify.base import disk, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import CHECKS, passes, run_checks
-from sdkverify.commands.inputs import Paths, Words, inside_of, make_rules, read_sdk
+from sdkverify.checks import CHECKS, NEVER_SKIPPED, judge_trim, passes, run_checks
+from sdkverify.commands.inputs import Paths, Words, inside_of, make_rules, read_sdk, reader_for
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import Archive, Finding, PackResult
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
-from sdkverify.scan import Store
+from sdkverify.scan import Depth, Store
 from sdkverify.sdk import Sdk
 from sdkverify.writing.name import ARCHIVE, base_name, is_product, read_version_file, validate_parts
-from sdkverify.writing.plan import TrimPlan, judge_trim, plan_trim
+from sdkverify.writing.plan import TrimPlan, plan_trim
 
 
 def pack(
@@ -60,10 +60,9 @@ def pack(
             source,
             policy,
             progress,
+            reader_for(policy, Depth.DEEP if deep else Depth.WHOLE, digests=True),
             ruled=rules is not None,
             with_=with_,
-            deep=deep,
-            digests=True,
             skip=_own_output(source, out),
             store=store,
         )
@@ -100,10 +99,14 @@ def _pack(
         prefix = nested_prefix(file.path for file in plan.before.own.files)
         fault = prefix and f"the SDK is in {prefix}/, which would be a second leading directory"
         # Unused waivers are judged only once the archive has a size, which one may be for.
-        findings = run_checks(as_packed(layout_fault=fault), list(CHECKS))
+        findings = run_checks(as_packed(layout_fault=fault), CHECKS.values())
     else:
-        caused = (finding for finding in judge_trim(plan) if finding.severity == "error")
-        findings = (*caused, *run_checks(plan.after, ["unsafe-member", "tensile-rewritten"]))
+        caused = (
+            finding
+            for finding in judge_trim(plan.before, plan.after)
+            if finding.severity == "error"
+        )
+        findings = (*caused, *run_checks(plan.after, NEVER_SKIPPED))
     if not passes(findings, strict):
         return findings, None
     base = base_name(plan.after)

@@ -6,15 +6,15 @@ import os
 from sdkverify.base import disk
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes
-from sdkverify.commands.inputs import Words, inside_of, make_rules, read_sdk
+from sdkverify.checks import judge_trim, passes
+from sdkverify.commands.inputs import Words, inside_of, make_rules, read_sdk, reader_for
 from sdkverify.commands.summary import largest
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import TrimResult
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Store
 from sdkverify.writing.folder import write_copy, write_in_place
-from sdkverify.writing.plan import explain_path, judge_trim, plan_trim
+from sdkverify.writing.plan import explain_path, plan_trim
 
 
 def trim(
@@ -39,18 +39,22 @@ def trim(
     inside = inside_of(source, out) if out is not None else None
     if inside == "":
         raise SdkVerifyError(f"--out {out} is the source itself; use --in-place")
+    policy = make_rules(rules, archs)
     with contextlib.closing(Store()) as store:
         sdk = read_sdk(
             source,
-            make_rules(rules, archs),
+            policy,
             progress,
-            digests=out is not None,
+            reader_for(policy, digests=out is not None),
             skip=lambda path: path == inside,
             store=store,
             retain=lambda path: out is not None or is_index(path),
         )
         plan = plan_trim(sdk, store)
-        findings, reason = judge_trim(plan), explain_path(plan, why) if why else None
+        findings, reason = (
+            judge_trim(plan.before, plan.after),
+            explain_path(plan, why) if why else None,
+        )
         written = None
         if passes(findings) and out is not None:
             write_copy(plan, written := os.fspath(out), progress)

@@ -5,10 +5,11 @@ import os
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import passes, run_checks
-from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk
+from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk, reader_for
 from sdkverify.results import (
     VerifyResult,
 )
+from sdkverify.scan import Depth
 
 
 def verify(
@@ -29,7 +30,8 @@ def verify(
     `deep` decompresses every bundle. `strict` makes warnings fail.
     """
     policy = make_rules(rules, archs, external)
-    sdk = read_sdk(source, policy, progress, ruled=rules is not None, with_=with_, deep=deep)
+    reader = reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
+    sdk = read_sdk(source, policy, progress, reader, ruled=rules is not None, with_=with_)
     findings = run_checks(sdk)
     entries = (entry for file in sdk.files for bundle in file.bundles for entry in bundle.entries)
     return VerifyResult(

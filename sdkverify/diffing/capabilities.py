@@ -4,17 +4,12 @@ from collections.abc import Iterator
 
 from sdkverify.base import names
 from sdkverify.base.text import some
-from sdkverify.checks import Problem, run_checks
+from sdkverify.checks import OF_BREAKAGE, Problem, run_checks
 from sdkverify.diffing.pairing import Pair
 from sdkverify.results import Finding
 from sdkverify.rocm.archs import runs_on
+from sdkverify.rocm.dlls import major_minor
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.versions import major_minor
-
-_BREAKAGE = (
-    *("unreadable-file", "dll-unreachable", "dll-symbol", "dll-machine", "bundle-runtime"),
-    *("tensile-index", "tensile-data", "kpack-missing", "arch-mismatch", "nothing-examined"),
-)
 
 
 def losses(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[Problem]:
@@ -79,11 +74,11 @@ def _newly_broken(old: Sdk, new: Sdk) -> Iterator[Problem]:
 
     known = {
         subject
-        for finding in run_checks(old, _BREAKAGE)
+        for finding in run_checks(old, OF_BREAKAGE)
         if finding.severity == "error"
         for subject in subjects(finding)
     }
-    for finding in run_checks(new, _BREAKAGE):
+    for finding in run_checks(new, OF_BREAKAGE):
         if finding.severity == "error" and not subjects(finding) <= known:
             problem = _lost(finding.path, f"now fails {finding.check}: {finding.message}")
             yield problem._replace(

@@ -17,7 +17,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
 from sdkverify.base.compression import unzlib, unzstd
 from sdkverify.errors import FormatError
-from sdkverify.formats import elf
+from sdkverify.formats import bitcode, elf
 from sdkverify.model import Bundle, Compression, Entry
 from sdkverify.rocm.archs import KNOWN, arch_in
 
@@ -68,13 +68,13 @@ def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
     if head.startswith(PLAIN_MAGIC):
         rows, size = _read_table(Cursor(chunks(buffer, start, stop, 4096)))
         _require(size, stop - start)
-        heads = (buffer[start + r.offset : start + r.offset + elf.HEADER_SIZE] for r in rows)
-        entries = tuple(map(_entry, rows, heads))
+        entries = tuple(_stored_entry(row, buffer, start + row.offset) for row in rows)
         return Bundle(start, "bundle", None, "none", size, size, entries)
     if (header := elf.read_header(head)) and header.is_device_code:
         elf.require_whole(header, stop - start)
         size = header.tables_end if start else stop
-        return Bundle(start, "elf", None, "none", size, size, (Entry("", header.arch, size),))
+        entry = _stored_entry(_Row(0, size, ""), buffer, start)
+        return Bundle(start, "elf", None, "none", size, size, (entry,))
     raise FormatError("there are bytes that are not a bundle or a GPU code object")
 
 
@@ -156,15 +156,27 @@ def _entry(row: _Row, head: bytes) -> Entry:
     """The ELF header decides the arch, unless it or the ID names one that we cannot judge."""
     arch = arch_in(row.id)
     header = elf.read_header(head[: row.size])
-    if header and header.is_device_code:
-        elf.require_whole(header, row.size)
-        if not arch or (arch in KNOWN and header.arch in KNOWN):
-            arch = header.arch
-    return Entry(row.id, arch or "unknown", row.size)
+    if not header or not header.is_device_code:
+        return Entry(row.id, arch or "unknown", row.size)
+    elf.require_whole(header, row.size)
+    if not arch or (arch in KNOWN and header.arch in KNOWN):
+        arch = header.arch
+    return Entry(row.id, arch, row.size, code_version=header.code_version)
 
 
-def read_deeply(buffer: Buffer, bundle: Bundle) -> Bundle:
-    """Decompress all of a bundle, check its size, hash and ELF headers, and count its kernels."""
+def _stored_entry(row: _Row, buffer: Buffer, start: int) -> Entry:
+    """An entry whose bytes are at hand, from `start` on."""
+    head = buffer[start : start + min(row.size, elf.HEADER_SIZE)]
+    entry = _entry(row, head)
+    if entry.code_version and (header := elf.read_header(head)):
+        elf.require_section_table(buffer, header, start)
+    elif head and not any(head):
+        raise FormatError(f"its {entry.arch} entry is zeros, as after an interrupted copy")
+    return entry
+
+
+def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
+    """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
     md5 = hashlib.md5(usedforsecurity=False)
     pieces = _content(buffer, bundle)
     content = Cursor(tapped(pieces, md5.update) if bundle.hash else pieces)
@@ -173,7 +185,7 @@ def read_deeply(buffer: Buffer, bundle: Bundle) -> Bundle:
     for row in sorted(entries):
         if row.offset >= content.position:  # entries may share their bytes
             content.skip_to(row.offset)
-            entries[row] = _deep_entry(row, content)
+            entries[row] = _deep_entry(row, content, kernels)
     content.skip_to(bundle.uncompressed_size + 1)
     if content.position != bundle.uncompressed_size:
         raise FormatError(
@@ -185,13 +197,20 @@ def read_deeply(buffer: Buffer, bundle: Bundle) -> Bundle:
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def _deep_entry(row: _Row, content: Cursor) -> Entry:
-    countable = row.size <= limits.KERNEL_COUNT_BYTES
-    code = content.exactly(row.size if countable else elf.HEADER_SIZE)
-    entry = _entry(row, code[: elf.HEADER_SIZE])
-    header = elf.read_header(code)
-    if header and header.is_device_code:
-        return replace(entry, kernels=elf.count_kernels(code) if countable else None)
-    if entry.arch.startswith("gfx") and not code.startswith(b"BC\xc0\xde"):
-        raise FormatError(f"its {entry.arch} entry is not a GPU code object")
-    return entry
+def _deep_entry(row: _Row, content: Cursor, kernels: bool) -> Entry:
+    start = content.position
+    kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES
+    code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))
+    entry, header = _entry(row, code[: elf.HEADER_SIZE]), elf.read_header(code)
+    if not header or not header.is_device_code:
+        if entry.arch.startswith("gfx") and not code.startswith(bitcode.MAGIC):
+            raise FormatError(f"its {entry.arch} entry is not a GPU code object")
+        return entry
+    if not kernels:
+        content.skip_to(start + header.sections_at)
+        table = content.read(min(header.sections * header.section_size, limits.TEXT_BYTES))
+        elf.require_section_table(table, header._replace(sections_at=0))
+        return entry
+    elf.require_section_table(code, header)
+    names = elf.kernel_names(code)
+    return replace(entry, kernels=len(names), kernel_names=names)

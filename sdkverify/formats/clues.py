@@ -1,16 +1,17 @@
 """What the strings in a DLL give away.
 
-The comgr strings were compared across Linux comgr builds and Windows LLVM builds, not on a
-Windows comgr. Their absence therefore proves little, and checks report it as unknown.
+AMD's comgrs of HIP 7.1 and 7.14 hold the positive strings, and read all that they stand for.
+Another build may lack a string and still have the feature, so checks report that as unknown.
 """
 
 import re
 
 from sdkverify.base.buffers import Buffer, find_all, find_matches
+from sdkverify.model import Clue
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.
-COMGR = {
+COMGR: dict[bytes, Clue] = {
     b"LLVM was not built with LLVM_ENABLE_ZSTD": "no-zstd",
     b"LLVM was not built with LLVM_ENABLE_ZLIB": "no-zlib",
     b"Unknown frame descriptor": "zstd",
@@ -22,19 +23,28 @@ COMGR = {
 }
 
 # Older hipBLASLt reads one mapping file; newer builds assemble a name for each arch.
-_MAPPING = re.compile(rb"TensileLiteLibrary_lazy_(?:Mapping)?")
+_HIPBLASLT: dict[bytes, Clue] = {
+    b"TensileLiteLibrary_lazy_Mapping": "shared-mapping",
+    b"TensileLiteLibrary_lazy_": "arch-mapping",
+    b"hipblasltTransform": "transform",
+    b"hipblasltExtOpLibrary": "extop",
+}
+_HIPBLASLT_PATTERNS = (
+    re.compile(rb"TensileLiteLibrary_lazy_(?:Mapping)?"),
+    re.compile(rb"hipblaslt(?:Transform(?=\.hsaco|_?\0)|ExtOpLibrary)"),
+)
 
 # A whole string: a name at the end of a sentence is only an error message.
 _COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|DLL)(?=\0)")
 
 
-def comgr_clues(buffer: Buffer) -> tuple[str, ...]:
+def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
     return tuple(sorted({COMGR[text] for text in find_all(buffer, COMGR)}))
 
 
-def mapping_clues(buffer: Buffer) -> tuple[str, ...]:
-    texts = find_matches(buffer, _MAPPING)
-    return tuple(sorted("shared-mapping" if b"Mapping" in t else "arch-mapping" for t in texts))
+def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
+    texts = (text for pattern in _HIPBLASLT_PATTERNS for text in find_matches(buffer, pattern))
+    return tuple(sorted(_HIPBLASLT[text] for text in texts))
 
 
 def comgr_names(buffer: Buffer) -> tuple[str, ...]:

@@ -116,7 +116,8 @@ class _Reader:
             self._assign(command, words)
             if command == "include" and (path := _relative(words[0])):
                 self.has_targets = True
-                self.optional += [path] * (not self.blocks[-1][0] or "OPTIONAL" in words)
+                if not self.blocks[-1][0] or "OPTIONAL" in words:
+                    self.optional.append(path)
             self.has_targets |= command == "add_library"
             if self.blocks[-1][0]:
                 self._record(command, words)

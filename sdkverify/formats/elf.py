@@ -4,6 +4,7 @@ The section table is read here because lief loads a whole file to list it. lief 
 """
 
 import struct
+import sys
 import threading
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from sdkverify.rocm.archs import PROCESSORS
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64
 
-_HEADER = struct.Struct("<16xHH12xQQI2xHHHHH")
+_HEADER = struct.Struct("<8xB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<II16xQQ24x")
 _AMDGPU, _EXECUTABLE, _SHARED, _INTERPRETER, _NO_BITS = 224, 2, 3, 3, 8
 _one_at_a_time = threading.Lock()
 
 
 class Header(NamedTuple):
+    abi_version: int
     type: int
     machine: int
     segments_at: int
@@ -37,9 +39,17 @@ class Header(NamedTuple):
         return self.machine == _AMDGPU
 
     @property
+    def is_linked(self) -> bool:
+        return self.type in (_EXECUTABLE, _SHARED)
+
+    @property
     def arch(self) -> str:
         """The processor, or `unknown-0x..` for one that this release has not heard of."""
         return PROCESSORS.get(self.flags & 0xFF, f"unknown-{self.flags & 0xFF:#04x}")
+
+    @property
+    def code_version(self) -> int:
+        return self.abi_version + 2
 
     @property
     def tables_end(self) -> int:
@@ -65,6 +75,13 @@ def require_whole(header: Header, size: int) -> None:
         )
 
 
+def require_section_table(buffer: Buffer, header: Header, start: int = 0) -> None:
+    """The last section's header ends the file, so an interrupted copy leaves zeros there."""
+    last = start + header.sections_at + (header.sections - 1) * header.section_size
+    if header.sections > 1 and not any(buffer[last : last + _SECTION.size]):
+        raise FormatError("its ELF section table is zeros, as after an interrupted copy")
+
+
 def is_program(buffer: Buffer, header: Header) -> bool:
     """Whether a host ELF file is an executable, position-independent ones included."""
     offsets = (header.segments_at + i * header.segment_size for i in range(header.segments))
@@ -75,6 +92,7 @@ def is_program(buffer: Buffer, header: Header) -> bool:
 def sections(buffer: Buffer, header: Header) -> dict[str, range]:
     """Where each section with content lies in the file."""
     require_whole(header, len(buffer))
+    require_section_table(buffer, header)
     if header.section_size != _SECTION.size or header.names_section >= header.sections:
         return {}
     table = buffer[header.sections_at : header.sections_at + header.sections * _SECTION.size]
@@ -90,8 +108,8 @@ def sections(buffer: Buffer, header: Header) -> dict[str, range]:
     return found
 
 
-def count_kernels(code_object: bytes) -> int:
-    """Count kernel descriptors (`name.kd`), of which each kernel has one."""
+def kernel_names(code_object: bytes) -> tuple[str, ...]:
+    """The kernels, by their descriptors (`name.kd`), of which each has one."""
     with _one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
         import lief
 
@@ -101,5 +119,5 @@ def count_kernels(code_object: bytes) -> int:
         binary = lief.ELF.parse(code_object, config)
         if binary is None:
             raise FormatError("a code object is not a readable ELF file")
-        names = {symbol.name for symbol in binary.symbols}
-        return sum(isinstance(name, str) and name.endswith(".kd") for name in names)
+        names = {name for symbol in binary.symbols if isinstance(name := symbol.name, str)}
+    return tuple(sorted(sys.intern(name[:-3]) for name in names if name.endswith(".kd")))

@@ -3,10 +3,12 @@
 import re
 import struct
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer
+from sdkverify.base.buffers import Buffer, chunks
 from sdkverify.errors import FormatError
 from sdkverify.model import Import, LoadedHow, Module
 
@@ -14,7 +16,18 @@ from sdkverify.model import Import, LoadedHow, Module
 NAME_LENGTH = 512
 
 _MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
-_EXPORTS, _IMPORTS, _DELAY_IMPORTS = 0, 1, 13
+_EXPORTS, _IMPORTS, _RESOURCES, _SIGNATURE, _RELOCATIONS, _DELAY_IMPORTS = 0, 1, 2, 4, 5, 13
+# The tables that cannot start with zeros, with the size of one that is there but empty.
+_TABLES = {
+    _EXPORTS: ("export table", 0),
+    _IMPORTS: ("import table", 20),
+    _RELOCATIONS: ("relocation table", 8),
+    _SIGNATURE: ("signature", 0),
+}
+_WRITABLE = 0x8000_0000
+_COFF_SYMBOL = 18
+_HIP_PRODUCT = re.compile(rb"(?:amdhip64|hiprtc) (\d{1,3}\.\d{1,3})\b")
+_VC_MAJOR = 14
 _LOST_IMPORTS = re.compile(r"Error|Damaged|Excessive|Too many|Invalid|corrupt", re.IGNORECASE)
 
 
@@ -36,6 +49,15 @@ class _Image:
         return self._buffer[: min(stop, limits.MIB)].find(needle, start)
 
 
+class Layout(NamedTuple):
+    """Where the parts of a PE file lie in it. The `overlay` leaves out the signature."""
+
+    sections: dict[str, range]
+    overlay: range
+    checksum_at: int
+    checksum: int
+
+
 def machine_name(number: int) -> str:
     return _MACHINES.get(number, f"{number:#x}")
 
@@ -47,6 +69,11 @@ def is_pe(buffer: Buffer) -> bool:
 
 def read_pe(buffer: Buffer) -> tuple[Module, dict[str, range]]:
     """A module, and where each of its sections lies in the file."""
+    module, layout = read_module(buffer)
+    return module, layout.sections
+
+
+def read_module(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]:
     import pefile
 
     # Past its default of 8,192 symbols pefile stops with a mere warning. For imports, the limit
@@ -59,25 +86,90 @@ def read_pe(buffer: Buffer) -> tuple[Module, dict[str, range]]:
             max_symbol_exports=limits.SYMBOLS,
             max_repeated_symbol=limits.SYMBOLS,
         )
-        sections = _sections(pe, len(buffer))
-        return _module(pe), sections
+        layout = _layout(pe, len(buffer))
+        _require_tables(pe, buffer)
+        _require_tail(pe, buffer)
+        debug = (span for name, span in layout.sections.items() if name.startswith((".debug", "/")))
+        module = replace(
+            _module(pe),
+            linker=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
+            version=_version(pe) if with_version else None,
+            signed=bool(_signature(pe)),
+            debug_bytes=sum(map(len, debug)) + _COFF_SYMBOL * pe.FILE_HEADER.NumberOfSymbols,
+        )
+        return module, layout
     except pefile.PEFormatError as error:
         raise FormatError(f"it is a damaged or cut PE file ({error.value})") from None
     except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
         raise FormatError(f"it is a damaged PE file ({error})") from None
 
 
-def _sections(pe: Any, size: int) -> dict[str, range]:
+def _signature(pe: Any) -> range:
+    """Unlike the other directories, this one gives an offset in the file."""
+    for directory in pe.OPTIONAL_HEADER.DATA_DIRECTORY[_SIGNATURE : _SIGNATURE + 1]:
+        if directory.VirtualAddress:
+            return range(directory.VirtualAddress, directory.VirtualAddress + directory.Size)
+    return range(0)
+
+
+def _layout(pe: Any, size: int) -> Layout:
     if len(pe.sections) != pe.FILE_HEADER.NumberOfSections:
         raise FormatError("its section table is damaged or cut short")
-    found = {}
+    found, end = {}, 0
     for section in pe.sections:
         start, stored = section.PointerToRawData, section.SizeOfRawData
         if stored and start + stored > size:
             raise FormatError(f"it is cut short: {size:,} bytes of at least {start + stored:,}")
         name = section.Name.rstrip(b"\0").decode("latin-1")
         found[name] = range(start, start + min(section.Misc_VirtualSize or stored, stored))
-    return found
+        end = max(end, start + stored)
+    overlay = range(end, min(_signature(pe).start or size, size))
+    header = pe.OPTIONAL_HEADER
+    return Layout(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
+
+
+def _require_tables(pe: Any, buffer: Buffer) -> None:
+    """An interrupted copy leaves a file of the right size whose tail is zeros."""
+    for number, directory in enumerate(pe.OPTIONAL_HEADER.DATA_DIRECTORY):
+        name, empty = _TABLES.get(number, ("", 0))
+        if not name or not directory.VirtualAddress or directory.Size <= empty:
+            continue
+        if number == _SIGNATURE:
+            start = buffer[directory.VirtualAddress : directory.VirtualAddress + 8]
+        elif section := pe.get_section_by_rva(directory.VirtualAddress):
+            at = section.get_offset_from_rva(directory.VirtualAddress)
+            start = buffer[at : at + min(directory.Size, 40)]
+        else:
+            continue
+        if start and not any(start):
+            raise FormatError(f"its {name} is zeros, as after an interrupted copy")
+
+
+def _require_tail(pe: Any, buffer: Buffer) -> None:
+    """Where no table lies in the lost part: no linker ends a file with a read-only section that
+    starts with data and then is zeros for a quarter of the file."""
+    last = max(pe.sections, key=lambda section: section.PointerToRawData, default=None)
+    if last is None or last.Characteristics & _WRITABLE:
+        return
+    start, stop = last.PointerToRawData, last.PointerToRawData + last.SizeOfRawData
+    tail = stop - max(len(buffer) // 4, limits.MIB)
+    if tail <= start or stop != len(buffer) or not any(buffer[start : start + 4096]):
+        return
+    if not any(piece.strip(b"\0") for piece in chunks(buffer, tail, stop, 1 << 16)):
+        raise FormatError("its last section ends in zeros, as after an interrupted copy")
+
+
+def _version(pe: Any) -> str | None:
+    """A HIP DLL has its release in ProductName, since its FileVersion is the driver's build."""
+    _parse(pe, _RESOURCES)
+    for block in (block for blocks in getattr(pe, "FileInfo", ()) for block in blocks):
+        for table in getattr(block, "StringTable", ()):
+            if found := _HIP_PRODUCT.match(table.entries.get(b"ProductName", b"")):
+                return found[1].decode()
+    for fixed in getattr(pe, "VS_FIXEDFILEINFO", ()):
+        if fixed.FileVersionMS >> 16 == _VC_MAJOR:
+            return f"{_VC_MAJOR}.{fixed.FileVersionMS & 0xFFFF}"
+    return None
 
 
 def _parse(pe: Any, *directories: int) -> list[str]:

@@ -53,8 +53,9 @@ def read_script(text: str) -> tuple[str, ...]:
         branched = branched or bool(re.match(r"(?i)\s*@?(if|unless|case|for|def|sub|try)\b", code))
         if "/" not in code and "\\" not in code:
             continue
-        conditional = (branched and code[:1].isspace()) or re.search(r"\s(if|unless)\s", code)
-        for path in () if conditional else build_paths(code)[:8]:
+        if (branched and code[:1].isspace()) or re.search(r"\s(if|unless)\s", code):
+            continue
+        for path in build_paths(code)[:8]:
             if not _NOT_A_NEED.search(code.partition(path)[0]):
                 found.append(path)
     return tuple(dict.fromkeys(found))

@@ -8,6 +8,7 @@ a rewrite leaves every other byte as it was.
 
 import contextlib
 import re
+import sys
 from collections.abc import Callable, Iterator
 
 import msgspec
@@ -36,6 +37,11 @@ class _Index(msgspec.Struct):
     solutions_index: Raw = Raw()  # the indexed form, format_version 2
 
 
+class _Solution(msgspec.Struct):
+    name: str = ""
+    kernel: str = msgspec.field(default="", name="kernelName")
+
+
 @contextlib.contextmanager
 def _decoding() -> Iterator[None]:
     try:
@@ -62,8 +68,8 @@ def _small(tree: bytes | bytearray) -> bytes:
     return bytes(tree)
 
 
-def read_index(buffer: Buffer, zipped: bool) -> TensileIndex:
-    """A master or a shard."""
+def read_index(buffer: Buffer, zipped: bool, kernels: bool = False) -> TensileIndex:
+    """A master or a shard, and with `kernels`, those that its solutions name."""
     shards: dict[str, None] = {}
 
     def note(shard: str) -> bool:
@@ -77,7 +83,18 @@ def read_index(buffer: Buffer, zipped: bool) -> TensileIndex:
             _prune(Raw(_small(bytes(index.library))), note)
     heads = (bytes(memoryview(raw)[:3]) for raw in (index.solutions, index.solutions_index))
     processors = sorted({name.decode() for name in _PROCESSOR.findall(data)}) if shards else ()
-    return TensileIndex(tuple(shards), any(h not in _EMPTY for h in heads), tuple(processors))
+    has_solutions = any(head not in _EMPTY for head in heads)
+    names = _kernel_names(index.solutions) if kernels else ()
+    return TensileIndex(tuple(shards), has_solutions, tuple(processors), names)
+
+
+def _kernel_names(solutions: Raw) -> tuple[str, ...]:
+    """None for a form that we do not know, such as the indexed one."""
+    try:
+        found = msgspec.msgpack.decode(solutions, type=list[_Solution])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return ()
+    return tuple(sorted({sys.intern(each.kernel or each.name) for each in found} - {""}))
 
 
 def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:

@@ -16,11 +16,14 @@ from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.sizes import parse_size
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError, nearest
-from sdkverify.policy.rules import Archs, Dlls, Rules, Size, Table
+from sdkverify.policy.rules import Archs, Dlls, Rules, Size, Splits, Table, Types
 from sdkverify.rocm.archs import parse_archs
+from sdkverify.rocm.gemm import parse_types
 
 Raw = dict[str, Any]
 
+_REPLACED = ("archs", "split", "gemm")
+_PATTERNS = ("external", "signed", "add")  # lists that may be written as one string
 _BACKSLASH = (
     'in a "double-quoted" TOML string a backslash starts an escape, so write a Windows path '
     "with / or in 'single quotes'"
@@ -136,17 +139,21 @@ def _convert(kind: type, value: object) -> object:
     words = [value] if isinstance(value, str) else value
     if kind is Glob or not isinstance(words, list) or not all(isinstance(w, str) for w in words):
         raise ValueError("expected a string" if kind is Glob else "expected strings")
-    return Archs(parse_archs(words)) if kind is Archs else Globs(map(Glob, words))
+    if kind is Archs:
+        return Archs(parse_archs(words))
+    if kind is Types:
+        return Types(parse_types(words))
+    return Splits.parse(words) if kind is Splits else Globs(map(Glob, words))
 
 
 def _merge(parent: Raw, child: Raw) -> Raw:
-    """Lists and [[tables]] add to the parent's; scalars and archs replace."""
+    """Lists and [[tables]] add to the parent's; scalars and the lists of `_REPLACED` replace."""
     merged = dict(parent)
     for key, value in child.items():
         old = parent.get(key)
         if isinstance(old, dict):
             merged[key] = _merge(old, value)
-        elif old and key != "archs" and (isinstance(old, list) or key == "external"):
+        elif old and key not in _REPLACED and (isinstance(old, list) or key in _PATTERNS):
             old, value = ([x] if isinstance(x, str) else x for x in (old, value))
             merged[key] = old + [item for item in value if item not in old]
         else:

@@ -1,6 +1,7 @@
 """The rules, as types. Each class is a table of the rules file; docs/rules.md explains them."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -18,6 +19,28 @@ class Archs(tuple[str, ...]):
     __slots__ = ()
 
 
+class Types(tuple[str, ...]):
+    """GEMM input types, by their usual names."""
+
+    __slots__ = ()
+
+
+class Splits(tuple[str, ...]):
+    """`family` or `arch`, and `runtime`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def parse(cls, lists: str | Iterable[str]) -> "Splits":
+        text = lists if isinstance(lists, str) else " ".join(lists)
+        words = set(re.findall(r"[^;,\s]+", text.lower()))
+        if unknown := words - {"family", "arch", "runtime"}:
+            raise ValueError(f"cannot split by '{min(unknown)}'; give family, arch or runtime")
+        if words >= {"family", "arch"}:
+            raise ValueError("split by family or by arch, not both")
+        return cls(sorted(words))
+
+
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the rules file."""
 
@@ -29,6 +52,10 @@ class Package(Table, frozen=True):
     root: str = ""
     arch_tag: str = ""
     links: bool = True
+    archive: Literal["tar.gz", "tar.zst", "zip", "wheel"] | None = None
+    name: str = ""
+    flat: bool = False
+    split: Splits = Splits()
 
 
 class Keep(Table, frozen=True):
@@ -42,15 +69,30 @@ class Drop(Table, frozen=True):
     optional: bool = False
 
 
+ANY_STEM = Globs([Glob("*")])
+
+
 class KeepTensile(Table, frozen=True):
     library: str
-    stems: Globs
+    stems: Globs = ANY_STEM
     archs: Archs = Archs()
+    types: Types = Types()
+
+    def __post_init__(self) -> None:
+        if self.stems is ANY_STEM and not self.types:
+            raise ValueError("give stems or types")
 
 
 class Trim(Table, frozen=True):
     follow_dependencies: bool = False
     drop_other_archs: bool = False
+    gemm: Types = Types()
+    shrink: bool = False
+    assume_zstd: bool = False
+
+
+class Deploy(Table, frozen=True):
+    add: Globs = Globs()
 
 
 class Require(Table, frozen=True):
@@ -81,6 +123,7 @@ class Dlls(Table, frozen=True):
     suffixed: tuple[str, ...] = ()
     external: Globs = Globs()
     search: tuple[str, ...] = ("bin",)
+    signed: Globs = Globs()
 
 
 class CMake(Table, frozen=True):
@@ -119,3 +162,4 @@ class Rules(Table, frozen=True):
     cmake: CMake = CMake()
     budget: Budget = Budget()
     waive: tuple[Waive, ...] = ()
+    deploy: Deploy = Deploy()

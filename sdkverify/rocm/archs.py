@@ -3,6 +3,7 @@
 An arch that these tables lack is still carried through by name; nothing fails on it.
 """
 
+import functools
 import re
 from collections.abc import Collection, Iterable
 
@@ -68,11 +69,19 @@ FAMILIES = {
     "gfx110x-dgpu": _gfx("1100 1101 1102"),
     "gfx110x-igpu": _gfx("1103"),
     "gfx115x-igpu": _WHOLE_FAMILIES["gfx115x"],
+    "dgpu-all": _gfx("900 906 1010 1011 1012 1030 1031 1032 1034 1100 1101 1102 1200 1201"),
+    "igpu-all": _gfx("90c 1033 1035 1036 1103 1150 1151 1152 1153"),
+    "dcgpu-all": _gfx("908 90a 942 950 1250"),
 }
 
-_ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fx]))"
-_IN_TEXT = re.compile(_ARCH)
-_IN_LIST = re.compile(rf"({_ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
+# LLVM gives these GPUs a generic target, but the HIP 7.14 runtime never asks for it.
+NO_GENERIC_AT_RUN_TIME = _gfx("1154 1170 1171 1172 1251 1310")
+# The GPUs that have neither xnack nor sramecc.
+_NO_FEATURES = re.compile(r"gfx(103\d|11\d\d|120\d)")
+
+ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fxX]))"
+_IN_TEXT = re.compile(ARCH)
+_IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
 
 
 def arch_in(text: str) -> str | None:
@@ -134,3 +143,21 @@ def arch_tag(archs: Iterable[str]) -> str:
         if labels.issuperset(family):
             labels = labels.difference(family) | {name}
     return "-".join(sorted(labels))
+
+
+def arch_at_start(name: str) -> str | None:
+    """The arch in a name such as gfx90a68.db, where more digits may follow it."""
+    return max(filter(name.lower().startswith, KNOWN), key=len, default=None)
+
+
+def lacks_features(arch: str) -> bool:
+    return bool(_NO_FEATURES.fullmatch(arch))
+
+
+@functools.lru_cache(256)
+def archs_like(label: str) -> tuple[str, ...]:
+    """The archs of a label in which x stands for any digit, such as gfx115x or gfx11xx."""
+    label = label.lower()
+    pattern = "gfx" + re.escape(label.removeprefix("gfx")).replace("x", r"\w")
+    known = sorted(arch for arch in KNOWN if re.fullmatch(pattern, arch))
+    return tuple(known or filter(None, [arch_in(label)]))

@@ -1,16 +1,35 @@
-"""What the names of ROCm's binaries say."""
+"""What the names of ROCm's binaries say, and which DLL loads which."""
 
+import functools
 import re
+from collections.abc import Iterable
 
 from sdkverify.base.names import name_of
 
-# Digits after gfx are an arch, as in ggml-gfx1151.dll.
+Release = tuple[int, int]  # major and minor: HIP's patch number may be a date or 0
+
+# The one rule for a version in a name: 0716, 07013 or _7. Digits after gfx are an arch.
+SUFFIX = r"(?<!gfx)(?<!\d)\d{4,5}|_\d+"
 _BINARY = re.compile(
-    r"(?P<base>.+?)(?P<suffix>(?<!gfx)(?<!\d)\d{4,5}|_\d+|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|\.so(?:\.\d+)*|)",
+    rf"(?P<base>.+?)(?P<suffix>{SUFFIX}|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|\.so(?:\.\d+)*|)",
     re.DOTALL,
 )
 
+HIP, HIPRTC, COMGR, KPACK = "amdhip64", "hiprtc", "amd_comgr", "rocm_kpack"
+ANY_COMGR = f"{COMGR}*.dll"
+_RUNTIME_PARTS = (HIP, HIPRTC, "hiprtc-builtins", COMGR, KPACK)
+_LIBRARIES = re.compile(
+    r"(hip|roc)(blas|blaslt|fft|fftw|rand|solver|sparse|sparselt)|miopen.*|hipdnn.*|aotriton.*"
+    r"|origami|tensilelite.*"
+)
+# The comgr that a stock runtime of each major version takes from the driver.
+_DRIVER_COMGR = {5: "amd_comgr.dll", 6: "amd_comgr_2.dll", 7: "amd_comgr_3.dll"}
 
+READS_CCOB_SINCE: Release = (6, 2)
+CODE_VERSION_SINCE: dict[int, Release] = {6: (6, 3)}
+
+
+@functools.lru_cache(4096)
 def split_suffix(path: str) -> tuple[str, str]:
     """A binary's lower-case name and version suffix: hiprtc0716.dll is ("hiprtc", "0716")."""
     found = _BINARY.fullmatch(name_of(path).lower())
@@ -22,11 +41,88 @@ def library_of(path: str) -> str:
     return split_suffix(path)[0].removeprefix("lib")
 
 
+def is_dll_of(path: str, *libraries: str) -> bool:
+    return path.lower().endswith(".dll") and library_of(path) in libraries
+
+
 def is_runtime(path: str) -> bool:
     """Whether this is amdhip64 or hiprtc, which load comgr by name."""
-    return path.lower().endswith(".dll") and library_of(path) in ("amdhip64", "hiprtc")
+    return is_dll_of(path, HIP, HIPRTC)
 
 
 def is_comgr(path: str) -> bool:
     name = name_of(path).lower()
-    return name.startswith("amd_comgr") and name.endswith(".dll")
+    return name.removeprefix("lib").startswith(COMGR) and name.endswith(".dll")
+
+
+def is_runtime_part(path: str) -> bool:
+    return is_dll_of(path, *_RUNTIME_PARTS) or is_comgr(path)
+
+
+def is_rocm_dll(path: str) -> bool:
+    is_library = path.lower().endswith(".dll") and _LIBRARIES.fullmatch(library_of(path))
+    return bool(is_library) or is_runtime_part(path)
+
+
+def comes_with_driver(name: str) -> bool:
+    """Whether AMD's driver puts a DLL of this name in System32."""
+    name = name.lower()
+    return (is_dll_of(name, HIP) and name.startswith(HIP)) or name in _DRIVER_COMGR.values()
+
+
+def driver_comgr(major: int | None) -> str | None:
+    return _DRIVER_COMGR.get(major or 0)
+
+
+def major_minor(version: str | None) -> Release | None:
+    """All that is compared of a version."""
+    found = re.match(r"v?(\d{1,9})\.(\d{1,9})", version or "")
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def suffixes_for(library: str, hip: Release) -> tuple[str, ...]:
+    """How a DLL's name may spell a HIP version, the usual way first.
+
+    Older CMake code wrote 7.13 as 07013. The runtime itself carries only the major version.
+    """
+    full = (f"{hip[0]:02}{hip[1]:02}", f"{hip[0]:02}0{hip[1]}")
+    return (f"_{hip[0]}", *full) if library == HIP else full
+
+
+def tail_after(stem: str, name: str) -> str | None:
+    """What stands in a suffix's place in a build of `stem`, even a wrong one such as _drivers."""
+    if not name.lower().endswith(".dll"):
+        return None
+    library = re.escape(library_of(stem))
+    found = re.fullmatch(rf"(?:lib)?{library}({SUFFIX}|\d*|_\w+)\.dll", name, re.IGNORECASE)
+    return found[1] if found else None
+
+
+def release_in(path: str) -> Release | None:
+    """The HIP version in a name such as hiprtc0714.dll."""
+    suffix = split_suffix(path)[1]
+    return (int(suffix[:2]), int(suffix[2:])) if suffix.isdigit() else None
+
+
+def major_in(path: str) -> int | None:
+    """The HIP major version in the name of amdhip64 or hiprtc."""
+    suffix = split_suffix(path)[1]
+    if suffix.startswith("_"):
+        return int(suffix[1:10])
+    if suffix:
+        return int(suffix[:2])
+    return 5 if library_of(path) == HIP else None  # HIP 6 brought the suffix
+
+
+def compiles_with(symbols: Iterable[str]) -> bool:
+    """Whether a module that imports these functions compiles kernels at run time."""
+    return any(symbol.startswith(HIPRTC) for symbol in symbols)
+
+
+def registers_only_variables(symbols: Iterable[str]) -> bool:
+    """Whether the device code of a module that imports these functions holds no kernel.
+
+    So it is with rocFFT, which compiles its kernels and ships only variables for callbacks.
+    """
+    hooks = {symbol for symbol in symbols if symbol.startswith("__hipRegister")}
+    return bool(hooks) and "__hipRegisterFunction" not in hooks

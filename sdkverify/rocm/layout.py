@@ -1,9 +1,27 @@
 """The folders of an SDK."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
+
+_LICENCE = re.compile(
+    r"(^|/)(licen[cs]es?/|[^/]*(licen[cs]e|notice|copying|copyright|eula)[^/]*$)", re.IGNORECASE
+)
+_NOT_TEXT = re.compile(r"\.(dll|exe|pyd|lib|so|pyc?|h|hpp|c|cpp|js|cmake|png|svg)$", re.IGNORECASE)
+# The DLLs that are not named for their component, by how their names start.
+_COMPONENTS = {
+    "amdhip64": ("hip", "hip-runtime-amd", "clr"),
+    "hiprtc": ("hip", "hiprtc", "hip-runtime-amd", "clr"),
+    "amd_comgr": ("amd_comgr", "comgr"),
+    "miopen": ("miopen", "miopen-hip"),
+    "hipdnn": ("hipdnn",),
+    "hipfft": ("hipfft",),
+    "aotriton": ("aotriton",),
+    "tensilelite": ("hipblaslt", "tensilelite"),
+    "rocfft": ("rocfft",),
+}
 
 
 def group_of(path: str) -> str:
@@ -28,3 +46,19 @@ def nested_prefix(paths: Iterable[str]) -> str | None:
     return min(
         (top for top, held in kinds.items() if "bin" in held and len(held) > 1), default=None
     )
+
+
+def is_licence(path: str) -> bool:
+    """Whether a file is a licence or a notice, by its name or its folder's."""
+    return bool(_LICENCE.search(path)) and not _NOT_TEXT.search(path)
+
+
+def licence_folders(library: str) -> tuple[str, ...]:
+    """The folders under share/doc in which a DLL's licence may be, its component's name first."""
+    name = next((stem for stem in _COMPONENTS if library.startswith(stem)), None)
+    return _COMPONENTS[name] if name else (library,)
+
+
+def is_wheel_dll_folder(folder: str) -> bool:
+    """Whether a wheel adds this folder to the search path at import, as delvewheel and torch do."""
+    return f"/{folder.lower()}".endswith((".libs", "/torch/lib"))

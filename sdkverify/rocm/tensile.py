@@ -1,16 +1,22 @@
 """What the names of Tensile's files and folders say."""
 
+import functools
 import re
 from typing import Literal, cast
 
-from sdkverify.base.names import folder_of, name_of
-from sdkverify.rocm.archs import arch_in
+from sdkverify.base.names import folder_of, join, name_of
+from sdkverify.rocm.archs import arch_in, parse_archs
 
 Part = Literal["master", "mapping", "index", "code", "other"]
 
 
 # The libraries that cannot work without Tensile data beside them.
 TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
+
+# TheRock leaves hipBLASLt out for these, and builds it for one other arch as a placeholder.
+WITHOUT_HIPBLASLT = parse_archs("gfx900 gfx906 gfx90c gfx101x gfx103x")
+
+_BUILT_UNCOMPRESSED = re.compile(r"(extop|rr_custom_kernels)_.*\.co|.*\.hsaco", re.IGNORECASE)
 
 
 _ARCH_FOLDER = re.compile(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
@@ -56,6 +62,7 @@ def stem_of(shard: str) -> str:
     return re.sub(r"_gfx[^_]+$", "", shard.lower())
 
 
+@functools.lru_cache(1024)
 def root_of(folder: str) -> str:
     """The library folder: the folder itself, or the one above a per-arch folder."""
     return folder_of(folder) if _ARCH_FOLDER.fullmatch(name_of(folder)) else folder
@@ -69,3 +76,26 @@ def folder_arch(folder: str) -> str | None:
 def library_at(root: str) -> str:
     *_, above, name = ["", "", *root.lower().split("/")]
     return (above if name == "library" else name) or "tensile"
+
+
+def is_built_uncompressed(name: str) -> bool:
+    """Whether upstream ships this code object uncompressed, even with a bundler that has zstd."""
+    return bool(_BUILT_UNCOMPRESSED.fullmatch(name))
+
+
+def home_folder(dll_folder: str, library: str) -> str:
+    """The place for a library's data in which every release of it looks."""
+    return join(dll_folder, library, "library")
+
+
+def newer_folder(dll_folder: str, library: str) -> str | None:
+    """The folder that the newest hipBLASLt tries first, and that older ones do not try."""
+    return join(dll_folder, "../lib", library, "library") if library == "hipblaslt" else None
+
+
+def data_folders(dll_folder: str, library: str) -> list[str]:
+    """Where every release of a library looks for its data. It reads the first that exists."""
+    home, bare = home_folder(dll_folder, library), join(dll_folder, "library")
+    if library == "rocblas":
+        return [bare, join(dll_folder, "..", library, "library"), home]
+    return [home, bare]

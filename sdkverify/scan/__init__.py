@@ -1,29 +1,33 @@
 """Reads a source once into an Inventory. All that follows is a pure function of that."""
 
+import contextlib
+import dataclasses
 import os
 from collections.abc import Callable
 
-from sdkverify.base import disk
+from sdkverify.base import disk, limits
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import Inventory
-from sdkverify.policy.rules import Content
+from sdkverify.scan import checksums
+from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import read_manifest
 from sdkverify.scan.members import MemberReader
 from sdkverify.scan.sources import is_manifest, open_source
-from sdkverify.scan.store import Spool, Store, changed
+from sdkverify.scan.store import Store, changed
 from sdkverify.scan.tree import TreeBuilder
 
-__all__ = ["Store", "changed", "scan", "scan_or_load"]
+__all__ = ["Depth", "Reader", "Store", "changed", "scan", "scan_or_load"]
+
+_MOST_THREADS = 8  # beyond this, Python's share of the work sets the pace
 
 
 def scan(
     path: disk.StrPath,
+    reader: Reader = Reader(),  # noqa: B008 - it is frozen
     *,
     digests: bool = False,
-    deep: bool = False,
-    content: tuple[Content, ...] = (),
     skip: Callable[[str], bool] = lambda path: False,
     store: Store | None = None,
     retain: Callable[[str], bool] = lambda path: True,
@@ -31,20 +35,41 @@ def scan(
 ) -> Inventory:
     """Read a directory, a file or an archive.
 
-    `content` names the files to digest and search. `skip` leaves paths out of a directory.
-    A `store` learns where every file's bytes are, and spools the archive members that `retain`
-    names.
+    `skip` leaves paths out of a directory. A `store` learns where every file's bytes are, and
+    spools the archive members that `retain` names.
     """
     source = open_source(path, skip)
-    threads = min(cores(), 8)
-    with thread_pool(cores()) as deep_pool, thread_pool(threads) as pool:
-        reader = Reader(digests, content, deep_pool if deep else None)
-        spool, retain = (store.spool, retain) if store else (Spool(), lambda path: False)
-        builder = TreeBuilder(source, reader, MemberReader(reader, pool, threads, spool, retain))
+    record = checksums.record_in(source.names) if source.kind == "zip" else None
+    threads = min(cores(), _MOST_THREADS)
+    with (
+        contextlib.closing(Store()) as scratch,
+        thread_pool(cores()) as bundle_pool,
+        thread_pool(threads) as pool,
+        thread_pool(1) as hasher,
+    ):
+        sidecars = hasher.submit(checksums.against_sidecars, path)
+        reader = dataclasses.replace(
+            reader,
+            digests=reader.digests or digests or bool(record),
+            skim=reader.skim if source.kind == "directory" else None,
+            pool=bundle_pool,
+        )
+
+        def is_retained(member: str) -> bool:
+            return member == record or (store is not None and retain(member))
+
+        members = MemberReader(reader, pool, threads, (store or scratch).spool, is_retained)
+        name = os.path.basename(os.path.abspath(path))
+        places = store or (scratch if record else None)
         try:
-            return builder.build(os.path.basename(os.path.abspath(path)), store, progress)
+            tree = TreeBuilder(source, reader, members).build(name, places, progress)
         except FormatError as error:
             raise SdkVerifyError(f"{path}: {error}") from None
+        mismatches = sidecars.result()
+        if places and record and (file := tree.find(record)):
+            with places.open(file) as data:
+                mismatches += checksums.against_record(tree, record, data[: limits.MANIFEST_BYTES])
+    return dataclasses.replace(tree, mismatches=tuple(mismatches))
 
 
 def scan_or_load(path: disk.StrPath, *, digests: bool, progress: Progress) -> Inventory:

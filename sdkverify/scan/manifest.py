@@ -1,6 +1,7 @@
 """The manifest: an archive's inventory, saved beside it as JSON."""
 
 import msgspec
+from msgspec.structs import replace
 
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
@@ -14,24 +15,44 @@ class _Versioned(msgspec.Struct):
     schema: int
 
 
-class _Archive(msgspec.Struct):
+class Described(msgspec.Struct):
     name: str
     size: int
     sha256: str
 
 
-class Manifest(_Versioned):
+class _Heading(_Versioned):
+    archive: Described
+
+
+class Manifest(_Heading):
     """What `pack` stores beside an archive."""
 
-    archive: _Archive
     files: tuple[File, ...]
     empty_folders: tuple[str, ...] = ()
 
 
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
-    archive = _Archive(name, size, sha256)
-    manifest = Manifest(SCHEMA, archive, inventory.files, inventory.empty_folders)
-    return msgspec.json.encode(manifest) + b"\n"
+    archive = Described(name, size, sha256)
+    files = tuple(map(_without_kernel_names, inventory.files))
+    return msgspec.json.encode(Manifest(SCHEMA, archive, files, inventory.empty_folders)) + b"\n"
+
+
+def _without_kernel_names(file: File) -> File:
+    """They would be most of a manifest, and only a deep check of the bytes wants them."""
+    bundles = tuple(
+        replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
+        for bundle in file.bundles
+    )
+    return replace(file, bundles=bundles, index=file.index and replace(file.index, kernel_names=()))
+
+
+def described_archive(data: bytes) -> Described:
+    """Raises ValueError with the cause."""
+    try:
+        return msgspec.json.decode(decode_text(data), type=_Heading, strict=False).archive
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
 
 
 def decode_manifest(data: bytes) -> Inventory:
@@ -64,3 +85,7 @@ def read_manifest(path: disk.StrPath) -> Inventory:
         return decode_manifest(disk.read_small(path, limits.MANIFEST_BYTES))
     except ValueError as error:
         raise SdkVerifyError(f"{path}: not a readable sdkverify manifest: {error}") from None
+
+
+def manifest_name(archive_name: str) -> str:
+    return f"{archive_name.removesuffix('.tar.gz')}.manifest.json"

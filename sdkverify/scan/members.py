@@ -6,10 +6,13 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
+from msgspec.structs import replace
+
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, View, sha256
 from sdkverify.errors import cause_of
 from sdkverify.model import File
+from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import HEAD, Interest, Reader
 from sdkverify.scan.sources import Member
 from sdkverify.scan.store import Spool
@@ -49,7 +52,8 @@ class MemberReader:
             head += piece
         content = itertools.chain([head], member.content)
         if not self._reader.needs_buffer(interest, head):
-            return File(path, member.size, sha256(content) if self._reader.digests else None), None
+            file = self._reader.unparsed(path, interest, member.size)
+            return replace(file, sha256=sha256(content) if self._reader.digests else None), None
         if member.size <= _IN_MEMORY:
             data = b"".join(content)
             return self._run(member, lambda: self._reader.read(path, interest, data)), None
@@ -75,7 +79,8 @@ class MemberReader:
             return [self._reader.read(path, interest, view) for path, interest in interests]
 
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
-        return self._submit(read) if self._reader.deep or member.size >= _WORTH_A_THREAD else read()
+        least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
+        return self._submit(read) if member.size >= least else read()
 
     def _submit(self, read: Callable[[], File]) -> Future[File]:
         self._running.append(self._pool.submit(read))

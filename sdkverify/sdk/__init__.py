@@ -1,21 +1,24 @@
 """What a check looks at: an inventory, and all that follows from it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
-from sdkverify.results import Examined, Versions
-from sdkverify.rocm.tensile import is_index
+from sdkverify.results import Archive, Examined, Run, Versions
+from sdkverify.rocm.dlls import HIPRTC, compiles_with, is_dll_of, is_runtime, is_runtime_part
+from sdkverify.rocm.tensile import part_of
 from sdkverify.sdk.coverage import Coverage
 from sdkverify.sdk.graph import Graph
+from sdkverify.sdk.need import DLL_HOWS
 from sdkverify.sdk.selection import Selection, select
 from sdkverify.sdk.versions import detect_versions
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sdk:
     """One tree under one set of rules.
 
@@ -23,6 +26,9 @@ class Sdk:
     ruled: whether the user gave rules.
     untrimmed: the tree that this one was trimmed from, and `rewritten`, the indexes that changed.
     label: the version that the archive will be named with; `label_is_hip` if it is HIP's.
+    unshrunk: the files that --shrink left alone, with the reasons.
+    subject: what the command is about, and so must have been examined.
+    archive, runs: what is learnt once the tree is packed, and under --run.
     """
 
     own: Inventory
@@ -33,19 +39,15 @@ class Sdk:
     rewritten: tuple[str, ...] = ()
     label: str | None = None
     label_is_hip: bool = False
+    unshrunk: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    subject: Literal["all", "bundles", "dlls"] = "all"
+    archive: Archive | None = None
+    runs: tuple[Run, ...] | None = None
 
     @cached_property
     def inventory(self) -> Inventory:
-        """The tree with its companions. Where they share a path, the tree's own file counts."""
-        if not self.companions:
-            return self.own
-        added = {f.path.lower(): f for other in reversed(self.companions) for f in other.files}
-        files = [*self.own.files, *(f for f in added.values() if not self.own.find(f.path))]
-        return dataclasses.replace(
-            self.own,
-            files=tuple(sorted(files, key=lambda file: file.path)),
-            hazards=sum((other.hazards for other in self.companions), self.own.hazards),
-        )
+        """The tree with its companions."""
+        return self.own.over(self.companions)
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -68,16 +70,27 @@ class Sdk:
         """A trim may drop the headers, so the tree that it started from is asked."""
         return self.untrimmed.versions if self.untrimmed else detect_versions(self.inventory)
 
+    @cached_property
+    def compiles_at_run_time(self) -> bool:
+        """Whether any module compiles its kernels with hiprtc."""
+        needs = (need for need in self.graph.by(*DLL_HOWS) if not is_runtime(need.source))
+        return any(is_dll_of(need.name, HIPRTC) or compiles_with(need.symbols) for need in needs)
+
+    @property
+    def needs_no_device_code(self) -> bool:
+        """Whether it serves any GPU without: by hiprtc, or by being only the runtime."""
+        modules = [file.path for file, _ in self.inventory.modules]
+        return self.compiles_at_run_time or (bool(modules) and all(map(is_runtime_part, modules)))
+
     @property
     def hip_version(self) -> str | None:
         return self.versions.hip or (self.label if self.label_is_hip else None)
 
     @cached_property
     def examined(self) -> Examined:
-        indexes = (file for file in self.files if file.index and is_index(file.path))
         return Examined(
             files=len(self.files),
             modules=len(self.inventory.modules),
             bundles=sum(len(file.bundles) for file in self.files),
-            indexes=sum("mapping" not in file.name.lower() for file in indexes),
+            indexes=sum(part_of(file.name) == "master" for file in self.files if file.index),
         )

@@ -1,14 +1,15 @@
-"""The one matrix of which library has device code and Tensile data for which arch."""
+"""The one matrix of which library has device code and data for which arch."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sdkverify.base import names
 from sdkverify.model import Bundle, File, Inventory
 from sdkverify.results import Cell
 from sdkverify.rocm.archs import arch_in, is_concrete
-from sdkverify.rocm.dlls import library_of
-from sdkverify.rocm.tensile import root_of
+from sdkverify.rocm.dlls import library_of, registers_only_variables
+from sdkverify.rocm.tensile import WITHOUT_HIPBLASLT, root_of
 from sdkverify.sdk.families.kpack import packed_code
 from sdkverify.sdk.graph import Graph
 
@@ -23,6 +24,12 @@ class Carrier(NamedTuple):
     @property
     def archs(self) -> set[str]:
         return {arch for unit in self.units for arch in unit}
+
+
+def has_kernels(file: File) -> bool:
+    """False for a module whose device code is known to hold only variables."""
+    imports = file.module.imports if file.module else ()
+    return not registers_only_variables(symbol for dll in imports for symbol in dll.symbols)
 
 
 def code_by_arch(*bundles: Bundle) -> dict[str, int]:
@@ -44,20 +51,26 @@ def shares(file: File, total: int) -> dict[str, int]:
 
 
 class Coverage:
+    """`archs` has every arch and generic target that the tree has code or Tensile data for,
+    and `kernels` those of each module."""
+
     def __init__(self, inventory: Inventory, graph: Graph) -> None:
-        self._tensile = {entry.file.path: entry for entry in graph.tensile_files}
+        self._tensile = {entry.file.path: entry for entry in graph.tensile.files}
         self.carriers: list[Carrier] = []
+        self.kernels: dict[str, set[str]] = {}
         code: dict[str, Counter[str]] = defaultdict(Counter)
         data: dict[str, Counter[str]] = defaultdict(Counter)
 
         packs = {need.source: need.targets for need in graph.by("kpack")}
-        for file in inventory.files:
+        for file in (file for file in inventory.files if file.bundles or file.marker):
             units = list(filter(None, map(code_by_arch, file.bundles)))
             if file.marker:
                 found = list(filter(None, map(inventory.find, packs[file.path])))
                 units = list(packed_code(file.marker, found).values())
             if not units:
                 continue
+            if file.module and has_kernels(file):
+                self.kernels[file.path] = {arch for unit in units for arch in unit}
             tensile = self._tensile.get(file.path)
             exempt = tensile.arch if tensile else file.is_code_object or arch_in(file.name)
             if not exempt:
@@ -65,9 +78,13 @@ class Coverage:
             if not tensile:
                 for unit in units:
                     code[self.library_of(file)].update(unit)
-        for found_set in graph.tensile_sets:
-            size = sum(entry.file.size for entry in found_set.files)
-            data[found_set.library][found_set.arch] += size
+        for datum in graph.data:
+            if datum.library:
+                data[datum.library].update(dict.fromkeys(datum.archs, datum.file.size))
+
+        # Optional data, such as a tuning database, does not make a tree serve an arch.
+        served = {arch for row in code.values() for arch in row}
+        self.archs = sorted(served.union(found.arch for found in graph.tensile.sets))
 
         self.matrix = {
             library: {
@@ -83,13 +100,18 @@ class Coverage:
             return tensile.library
         if not file.is_code_object:
             return library_of(file.path)
-        folder = names.name_of(root_of(names.folder_of(file.path))).lower()
+        folder = names.name_of(root_of(file.folder)).lower()
         return "kernels" if not folder or arch_in(folder) else folder
 
-    @property
-    def archs(self) -> list[str]:
-        """Every arch and generic target that anything is built for."""
-        return sorted({arch for row in self.matrix.values() for arch in row})
+    def does_without(self, library: str, arch: str) -> bool:
+        """Whether upstream leaves a library out for an arch, which rocBLAS serves instead."""
+        cell = self.matrix.get("rocblas", {}).get(arch)
+        return library == "hipblaslt" and arch in WITHOUT_HIPBLASLT and bool(cell and cell.data)
+
+    def is_placeholder(self, library: str, wanted: Collection[str]) -> bool:
+        """Whether a library ships only so that rocBLAS loads."""
+        archs = wanted or [a for a, cell in self.matrix.get("rocblas", {}).items() if cell.data]
+        return bool(archs) and all(self.does_without(library, arch) for arch in archs)
 
     @property
     def concrete_archs(self) -> list[str]:

@@ -1,34 +1,60 @@
 """The one graph of "file A needs file B". Nothing else resolves a name."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from functools import cached_property
 
-from sdkverify.base.names import folder_of, name_of
+from sdkverify.base.names import name_of
 from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
-from sdkverify.sdk.families.cmake import cmake_needs, cmake_packages, listed_folders
-from sdkverify.sdk.families.dlls import dll_needs
-from sdkverify.sdk.families.kpack import kpack_needs
-from sdkverify.sdk.families.tensile import tensile_needs, tensile_owners
+from sdkverify.rocm.archs import serves_any
+from sdkverify.sdk.families import FAMILIES
+from sdkverify.sdk.families.cmake import CMake
+from sdkverify.sdk.families.dlls import Dlls
+from sdkverify.sdk.families.family import Datum
+from sdkverify.sdk.families.tensile import Tensile
 from sdkverify.sdk.need import DLL_HOWS, How, Need
-from sdkverify.sdk.tensile_sets import tensile_files, tensile_sets
-
-__all__ = ["DLL_HOWS", "Graph", "How", "Need"]
 
 
 class Graph:
-    def __init__(self, inventory: Inventory, rules: Rules) -> None:
-        self.tensile_files = tensile_files(inventory)
-        self.tensile_sets = tensile_sets(self.tensile_files)
-        self.tensile_owners = tensile_owners(inventory, self.tensile_sets)
-        self.packages = cmake_packages(inventory)
-        self._listed = listed_folders(self.packages, rules.cmake.packages)
-        self.needs = [
-            *dll_needs(inventory, rules.dlls),
-            *tensile_needs(inventory, self.tensile_files, self.tensile_sets, self.tensile_owners),
-            *kpack_needs(inventory),
-            *cmake_needs(inventory, self.packages),
-        ]
+    def __init__(self, tree: Inventory, rules: Rules) -> None:
+        self.tensile, self.cmake = Tensile(tree, rules), CMake(tree, rules)
+        self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
+        others = [need for family in self._families for need in family.needs()]
+        dlls = Dlls(tree, rules, (need for need in others if need.how == "data"))
+        self.processes = dlls.processes
+        self.needs = [*dlls.needs(), *others]
+
+    @cached_property
+    def data(self) -> list[Datum]:
+        """Every file that is of use only on some archs."""
+        return [datum for family in self._families for datum in family.data()]
+
+    def surplus(self, archs: Collection[str]) -> list[Datum]:
+        """The data that serves none of these archs."""
+        return [datum for datum in self.data if not serves_any(datum.archs, archs)]
+
+    @cached_property
+    def _by_source(self) -> dict[str, list[Need]]:
+        needs = defaultdict(list)
+        for need in self.needs:
+            needs[need.source].append(need)
+        return needs
+
+    def of(self, source: str) -> list[Need]:
+        return self._by_source.get(source, [])
+
+    def reach(self, start: str, stop: Callable[[str], bool] = lambda path: False) -> list[str]:
+        """The DLLs that a module loads, directly or not, up to any that `stop` names."""
+        found = {start: None}
+        queue = [start]
+        for path in queue:
+            for need in self.of(path):
+                if need.how in DLL_HOWS:
+                    new = [target for target in need.targets if target not in found]
+                    found.update(dict.fromkeys(new))
+                    queue += (target for target in new if not stop(target))
+        return list(found)[1:]
 
     def by(self, *hows: How) -> list[Need]:
         return [need for need in self.needs if need.how in hows]
@@ -36,20 +62,16 @@ class Graph:
     def missing(self, *hows: How) -> list[Need]:
         return [need for need in self.by(*hows) if need.kind == "missing"]
 
-    def is_listed(self, cmake_file: str) -> bool:
-        """Whether this file belongs to one of `cmake.packages`, or to a package that one needs."""
-        return folder_of(cmake_file) in self._listed
-
     @cached_property
     def binding(self) -> list[Need]:
         """The needs that a trim must respect: all but those of unlisted CMake packages."""
-        return [n for n in self.needs if n.how != "cmake" or self.is_listed(n.source)]
+        return [n for n in self.needs if n.how != "cmake" or self.cmake.is_listed(n.source)]
 
     @cached_property
     def _loaders(self) -> dict[str, list[str]]:
         loaders = defaultdict(list)
         for need in self.needs:
-            if need.how not in ("import-library", "cmake", "tensile-data"):
+            if need.how not in ("import-library", "cmake", "toolchain", "tensile-data"):
                 for target in need.targets:
                     loaders[target].append(need.source)
         return loaders

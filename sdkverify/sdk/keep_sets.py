@@ -1,35 +1,23 @@
-"""What [[keep_tensile]] and `drop_other_archs` take out of Tensile's data.
+"""What [[keep_tensile]], `trim.gemm` and `drop_other_archs` take out of the per-arch data.
 
 Files are judged by their own names, not by what a master lists, so that an interrupted trim can
 go on after the master has been rewritten.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import KeepTensile, Rules
-from sdkverify.rocm.archs import SPIRV, arch_in, members
+from sdkverify.rocm.archs import arch_in, serves_any
 from sdkverify.rocm.dlls import library_of
+from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.tensile import stem_of
 from sdkverify.sdk.graph import Graph
 from sdkverify.sdk.tensile_sets import TensileFile, TensileSet
 
-_OTHER_ARCHS = "trim.drop_other_archs"
-
-
-def other_archs(inventory: Inventory, graph: Graph, rules: Rules) -> Iterator[tuple[str, File]]:
-    """The Tensile files and kpacks that serve no arch of `package.archs`, each with its arch."""
-    wanted = members(rules.package.archs)
-    for entry in graph.tensile_files:
-        if entry.arch and not members([entry.arch]) & wanted:
-            yield entry.arch, entry.file
-    for file in inventory.files:
-        held = file.kpack.archs if file.kpack else set()
-        if held and SPIRV not in held and not members(held) & wanted:
-            yield min(held), file
+OTHER_ARCHS = "trim.drop_other_archs"
+KEEP_SET = "keep_tensile"
 
 
 def keep_sets(rules: Rules, library: str, arch: str | None) -> list[KeepTensile]:
@@ -52,21 +40,21 @@ class TensileCut:
     """`dropped` maps files to their rules. `cuts` maps each master or mapping that must be
     rewritten to the shards that it may still name."""
 
-    def __init__(self, inventory: Inventory, graph: Graph, rules: Rules) -> None:
+    def __init__(self, graph: Graph, rules: Rules) -> None:
         self._rules = rules
         self.dropped: dict[str, str] = {}
         self.cuts: dict[str, tuple[str, ...]] = {}
         if rules.trim.drop_other_archs:
             if not rules.package.archs:
-                raise SdkVerifyError(f"{_OTHER_ARCHS} needs package.archs or --archs")
-            self.dropped = {f.path: _OTHER_ARCHS for _, f in other_archs(inventory, graph, rules)}
-        elif not rules.keep_tensile:
+                raise SdkVerifyError(f"{OTHER_ARCHS} needs package.archs or --archs")
+            self.dropped = {d.file.path: OTHER_ARCHS for d in graph.surplus(rules.package.archs)}
+        elif not rules.keep_tensile and not rules.trim.gemm:
             return
         files, sets = defaultdict(list), defaultdict(list)
-        for entry in graph.tensile_files:
+        for entry in graph.tensile.files:
             if entry.file.path not in self.dropped:
                 files[names.folder_of(entry.file.path)].append(entry)
-        for found in graph.tensile_sets:
+        for found in graph.tensile.sets:
             if found.master_path not in self.dropped:
                 sets[found.folder].append(found)
         for folder, entries in files.items():
@@ -79,17 +67,19 @@ class TensileCut:
         for entry in entries:
             if entry.part in ("master", "mapping"):
                 shards = self._cut_index(entry)
-                still_named.update(map(stem_of, shards if entry.part == "master" else ()))
+                if entry.part == "master":
+                    still_named.update(map(stem_of, shards))
         for entry in (entry for entry in entries if entry.shard):
-            rule = f"keep_tensile {entry.library}"
+            rule = f"{KEEP_SET} {entry.library}"
             if entry.arch:
                 if not self._stays(entry.library, entry.arch, entry.shard):
                     self.dropped[entry.file.path] = rule
             elif not whole and stem_of(entry.shard) not in still_named:  # shared between archs
-                if any(keep_sets(self._rules, entry.library, found.arch) for found in sets):
+                is_cut = any(keep_sets(self._rules, entry.library, found.arch) for found in sets)
+                if is_cut or not _is_of(self._rules.trim.gemm, entry.shard):
                     self.dropped[entry.file.path] = rule
                 elif self._rules.trim.drop_other_archs:
-                    self.dropped[entry.file.path] = _OTHER_ARCHS
+                    self.dropped[entry.file.path] = OTHER_ARCHS
 
     def _cut_index(self, entry: TensileFile) -> tuple[str, ...]:
         old = entry.file.index.shards if entry.file.index else ()
@@ -100,7 +90,13 @@ class TensileCut:
 
     def _stays(self, library: str, arch: str | None, shard: str) -> bool:
         rules = self._rules
-        if rules.trim.drop_other_archs and arch and arch not in members(rules.package.archs):
+        if rules.trim.drop_other_archs and arch and not serves_any([arch], rules.package.archs):
             return False
         covering, options = keep_sets(rules, library, arch), spellings(shard, arch)
-        return not covering or any(rule.stems.matches(s) for rule in covering for s in options)
+        listed = (_is_of(r.types, shard) and any(map(r.stems.matches, options)) for r in covering)
+        return _is_of(rules.trim.gemm, shard) and (not covering or any(listed))
+
+
+def _is_of(types: tuple[str, ...], shard: str) -> bool:
+    """A shard of unknown type stays."""
+    return not types or input_type(shard) in (None, *types)

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from sdkverify.model import LoadedHow
-from sdkverify.results import NeedKind
+from sdkverify.results import NeedKind, Severity
 
 How = (
     LoadedHow
@@ -16,18 +16,33 @@ How = (
         "tensile-kernels",
         "tensile-mapping",
         "kpack",
+        "data",
+        "toolchain",
         "cmake",
     ]
 )
 
 DLL_HOWS: tuple[How, ...] = ("import", "delay", "loaded")
+# A DLL's needs for files that go wherever it goes.
+DATA_HOWS: tuple[How, ...] = ("tensile-data", "kpack", "data")
+
+
+class Lack(NamedTuple):
+    """What to report if a need is not met. `message` follows the name of the file in need."""
+
+    message: str
+    severity: Severity = "error"
+    symptom: str = ""
+    archs: tuple[str, ...] = ()
 
 
 class Need(NamedTuple):
     """`source` needs `name`, and `targets` are the files that meet the need.
 
-    `elsewhere` holds files that would meet it if they were in the right place. `symbols` are
-    what an import takes from its DLL.
+    `elsewhere` holds what would meet it if it were in the right place. `symbols` are what an
+    import takes from its DLL. `beside` is the module in whose folder Windows looks first for a
+    DLL, or the index that a shard's code goes with. `on_path` says that only `dlls.search` found a
+    DLL. `found_in` is the folder that holds the targets in place of the folder `name`.
     """
 
     source: str
@@ -37,8 +52,14 @@ class Need(NamedTuple):
     targets: tuple[str, ...] = ()
     elsewhere: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
+    beside: str = ""
+    on_path: bool = False
+    found_in: str | None = None
+    lack: Lack | None = None
 
 
-def file_need(source: str, how: How, name: str, targets: tuple[str, ...]) -> Need:
+def file_need(
+    source: str, how: How, name: str, targets: tuple[str, ...], lack: Lack | None = None
+) -> Need:
     """A need that only files of the tree can meet."""
-    return Need(source, how, name, "shipped" if targets else "missing", targets)
+    return Need(source, how, name, "shipped" if targets else "missing", targets, lack=lack)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from sdkverify.base.disk import TEMP_SUFFIX
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
-from sdkverify.sdk.graph import DLL_HOWS, Graph, Need
+from sdkverify.sdk.graph import Graph
 from sdkverify.sdk.keep_sets import TensileCut
+from sdkverify.sdk.need import DLL_HOWS, Need
 
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
@@ -32,11 +33,14 @@ class Selection:
                 return replace(file, index=replace(file.index, shards=self.cuts[file.path]))
             return file
 
+        if not self.dropped and not self.cuts:
+            return inventory
         return dataclasses.replace(
             inventory,
             files=tuple(cut(file) for file in inventory.files if file.path not in self.dropped),
             empty_folders=tuple(f for f in inventory.empty_folders if f not in self.dropped),
             hazards=tuple(h for h in inventory.hazards if h.path not in self.dropped),
+            mismatches=tuple(m for m in inventory.mismatches if m.path not in self.dropped),
         )
 
 
@@ -45,27 +49,26 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     files = (file.path for file in inventory.files)
     hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
     for path in (*files, *hazards, *inventory.empty_folders):
-        if rule := _dropping_rule(path, rules):
+        if rule := dropping_rule(path, rules):
             selection.dropped[path] = rule
     for folder in inventory.empty_folders:  # `docs/**` means an empty docs/ too
-        if rule := _dropping_rule(f"{folder}/{_ANY_NAME}", rules):
+        if rule := dropping_rule(f"{folder}/{_ANY_NAME}", rules):
             selection.dropped.setdefault(folder, rule)
 
-    tensile = TensileCut(inventory, graph, rules)
+    tensile = TensileCut(graph, rules)
     selection.dropped |= tensile.dropped
     selection.cuts = tensile.cuts
-    if rules.trim.follow_dependencies:
+    if rules.trim.follow_dependencies and selection.dropped:
         _follow(inventory, graph, rules, selection, never=set(tensile.dropped))
     return selection
 
 
-def _dropping_rule(path: str, rules: Rules) -> str | None:
+def dropping_rule(path: str, rules: Rules) -> str | None:
     if f"{TEMP_SUFFIX}/" in f"{path}/":
         return "left by an interrupted run"
     for drop in rules.drop:
-        for glob in drop.paths:
-            if glob.matches(path):
-                return f"drop {glob}"
+        for glob in drop.paths.matching(path):
+            return f"drop {glob}"
     covering = [keep for keep in rules.keep if keep.within.matches(path)]
     if covering and not any(keep.only.matches(path) for keep in covering):
         return f"keep {', '.join(covering[0].within)}"
@@ -75,8 +78,8 @@ def _dropping_rule(path: str, rules: Rules) -> str | None:
 def keeping_rule(path: str, rules: Rules) -> str | None:
     """The [[keep]] pattern that lists a file."""
     for keep in rules.keep:
-        for glob in keep.only if keep.within.matches(path) else ():
-            if glob.matches(path):
+        if keep.within.matches(path):
+            for glob in keep.only.matching(path):
                 return f"keep {', '.join(keep.within)}: {glob}"
     return None
 
@@ -93,12 +96,15 @@ def _follow(
     for need in graph.binding:
         offered[key(need)].update(need.targets or need.elsewhere)
     listed = {name.lower() for name in rules.cmake.packages}
-    configs = {p.config.path for p in graph.packages if p.config and p.name in listed}
+    configs = {p.config.path for p in graph.cmake.packages if p.config and p.name in listed}
     while True:
         left = Graph(selection.apply(inventory), rules)
-        # A binary needs every pack that serves a wanted arch, not just one of them.
-        unmet = [n for n in left.binding if n.kind == "missing" or n.how == "kpack"]
+        unmet = [need for need in left.binding if need.kind == "missing"]
         back = configs | {path for need in unmet for path in offered.get(key(need), ())}
+        # Of these a kept file needs all that the tree gave it, not just one.
+        for need in graph.by("kpack", "data", "toolchain"):
+            if inventory.find(need.source) and need.source not in selection.dropped:
+                back.update(need.targets)
         if folders := tuple(f"{need.name.lower()}/" for need in unmet if need.how == "cmake"):
             back.update(path for path in selection.dropped if path.lower().startswith(folders))
         if not (back := (back & selection.dropped.keys()) - never):

@@ -42,10 +42,13 @@ class TensileSet:
 
 def tensile_files(inventory: Inventory) -> list[TensileFile]:
     """Every file in a folder that holds Tensile data."""
-    matches = {f.path: found for f in inventory.files if (found := classify(f.name))}
+    named = (file for file in inventory.files if "tensile" in file.path.lower())
+    matches = {file.path: found for file in named if (found := classify(file.name))}
+    if not matches:
+        return []
     roots = {root_of(folder_of(path)) for path in matches}
     found_files = []
-    for file in inventory.files if roots else ():
+    for file in inventory.files:
         folder = folder_of(file.path)
         if (root := root_of(folder)) not in roots:
             continue

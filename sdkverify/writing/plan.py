@@ -1,9 +1,7 @@
 """A trim, worked out in full before a byte is written."""
 
 import dataclasses
-import itertools
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -11,16 +9,13 @@ from msgspec.structs import replace
 from sdkverify.base import names
 from sdkverify.base.buffers import sha256
 from sdkverify.base.text import some
-from sdkverify.checks import run_checks
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.formats import tensile
 from sdkverify.model import File
-from sdkverify.results import Finding, RuledFile, Why
+from sdkverify.results import RuledFile, Why
 from sdkverify.scan import Store, changed
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.selection import keeping_rule
-
-_ABOUT_THE_TRIM = ("rule-unused", "tensile-rewritten")
 
 
 @dataclass(frozen=True)
@@ -73,32 +68,8 @@ def _rewrite(file: File, store: Store) -> File:
         raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
     if index.shards != shards or file.sha256 not in (None, sha256([old])):
         raise changed(file.path)
-    store.places[file.path] = new
+    store.places[file.path] = store.spool.append([new])
     return replace(file, size=len(new), sha256=sha256([new]), index=index)
-
-
-def judge_trim(plan: TrimPlan) -> tuple[Finding, ...]:
-    """What the trim itself causes. Errors that the tree already had become notes."""
-    known = {atom for finding in run_checks(plan.before) for atom in _atoms(finding)}
-    findings = []
-    for finding in run_checks(plan.after):
-        if finding.check in _ABOUT_THE_TRIM or not known.issuperset(_atoms(finding)):
-            findings.append(finding)
-        elif finding.severity == "error":
-            message = f"already so before the trim: {finding.message}"
-            findings.append(replace(finding, severity="note", message=message))
-    return tuple(sorted(findings, key=lambda finding: finding.severity == "note"))
-
-
-def _atoms(finding: Finding) -> Iterator[tuple[str, ...]]:
-    """A finding taken apart, so that a group which only shrank is not taken for a new one."""
-    return itertools.product(
-        [finding.check],
-        [finding.severity],
-        finding.paths or [finding.path],
-        finding.needed_by or [""],
-        finding.archs or [""],
-    )
 
 
 def explain_path(plan: TrimPlan, asked: str) -> Why:

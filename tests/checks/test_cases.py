@@ -1,16 +1,27 @@
 import json
+import os
+import zlib
 
 import pytest
 
 import sdkverify
 from sdkverify.checks import CHECKS
 from sdkverify.report import render
-from tests.checks.cases import FAULTS, LOOK_ALIKES
+from tests.checks import applications, damage, faults, libraries, look_alikes
 from tests.support.tree import rules, summary
 
+FAULTS = [*faults.FAULTS, *applications.FAULTS, *libraries.FAULTS, *damage.FAULTS]
+LOOK_ALIKES = [
+    *look_alikes.LOOK_ALIKES,
+    *applications.LOOK_ALIKES,
+    *libraries.LOOK_ALIKES,
+    *damage.LOOK_ALIKES,
+]
 TESTED_ELSEWHERE = {
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
-    *("tensile-rewritten", "capability-lost"),  # tests/trimming, tests/diffing
+    *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py
+    *("tensile-rewritten", "shrink-skipped", "split-identical"),  # tests/writing
+    *("capability-lost", "run-failed"),  # tests/diffing, tests/probing
 }
 
 
@@ -18,9 +29,10 @@ def verify_everywhere(case, sdk):
     """Verify a case as a directory, a tarball and a zip, which must agree."""
     case.change(sdk)
     options = {"rules": case.rules and rules(case.rules), "deep": case.deep}
-    first, *others = (
-        sdkverify.verify(s, **options) for s in (sdk.directory(), sdk.tar(), sdk.zip())
-    )
+    sources = [sdk.tar(), sdk.zip()]
+    if os.name != "nt" or zlib.crc32(case.name.encode()) % 4 == 0:  # Wine is slow with folders
+        sources.append(sdk.directory())
+    first, *others = (sdkverify.verify(source, **options) for source in sources)
     for other in others:
         assert (other.findings, other.examined) == (first.findings, first.examined)
     assert len(json.loads(render(first, "json"))["findings"]) == len(first.findings)

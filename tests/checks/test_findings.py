@@ -27,7 +27,8 @@ def test_finding_gives_chain_symptom_and_fix(sdk, cli):
         "error  dll-missing  origami.dll\n"
         "       ggml-hip.dll > hipblas.dll > hipblaslt.dll imports it\n"
         "       Users see: exit 0xC0000135, or a silent CPU fallback\n"
-        "       Fix: ship it in bin/, or list it under dlls.external\n\n"
+        "       Fix: ship it in bin/; if users supply it, pass --external origami.dll"
+        " (dlls.external in a\n       rules file)\n\n"
         "1 error; examined 18 PE files, 25 bundles, 5 Tensile indexes\n",
         "",
     )

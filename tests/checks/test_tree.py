@@ -44,7 +44,8 @@ def test_tarball_of_only_bin_keeps_that_name_and_is_a_warning(sdk):
     result = sdkverify.dlls(only_bin)
     assert all(module.path.startswith("bin/") for module in result.modules)
     assert [(f.check, f.severity) for f in sdkverify.verify(only_bin).findings] == [
-        ("archive-layout", "warning")
+        ("archive-layout", "warning"),
+        ("license-missing", "note"),
     ]
 
 

@@ -159,7 +159,10 @@ def test_what_release_0_1_stored_still_opens():
     assert result.examined.files == len(json.loads(manifest.read_bytes())["files"])
     assert sdkverify.inspect(manifest).matrix == sdkverify.inspect(stored / ARCHIVE_NAME).matrix
     text = (stored / "rules.toml").read_text()
-    assert sdkverify.verify(stored / ARCHIVE_NAME, rules=rules(text)).ok
+    errors = summary(sdkverify.verify(stored / ARCHIVE_NAME, rules=rules(text)), "error")
+    # That archive does have these faults: its gfx1170 entries name no processor, and its runtime
+    # has no kpack support.
+    assert {check for check, _ in errors} == {"bundle-entry", "bundle-runtime"}
 
 
 @pytest.mark.parametrize(

@@ -50,8 +50,8 @@ def test_bundles_in_a_host_library():
     assert elf.is_program(part("program"), elf.read_header(part("program")))
 
 
-def test_header_decides_when_the_bundler_left_the_processor_out(sdk):
-    (bundle,) = read_bundles(next(sdk[p] for p in sdk if p.endswith("gfx1170.co")))
+def test_header_decides_when_the_bundler_left_the_processor_out():
+    (bundle,) = read_bundles(part("no-processor.co"))
     assert [(e.id, e.arch) for e in bundle.entries] == [("hipv4-amdgcn-amd-amdhsa--", "gfx1170")]
 
 

@@ -60,6 +60,6 @@ def test_strings_across_a_chunk_boundary(offset):
     assert clues.comgr_names(bytes(offset) + b"amd_comgr0716.dll\0") == ("amd_comgr0716.dll",)
     assert clues.comgr_names(bytes(offset) + b"no amd_comgr0716.dll\0") == ()
     assert clues.comgr_clues(bytes(offset) + b"Unknown frame descriptor") == ("zstd",)
-    assert clues.mapping_clues(bytes(offset - 9) + b"TensileLiteLibrary_lazy_Mapping") == (
+    assert clues.hipblaslt_clues(bytes(offset - 9) + b"TensileLiteLibrary_lazy_Mapping") == (
         "shared-mapping",
     )

@@ -28,6 +28,9 @@ def seeds(name):
     tree = build.with_kpacks(Tree.sdk(), "gfx1151") | Tree.read(PARTS)
     tree["b.kpm"] = build.pack({"kpack_files": {"gfx1151": {"file": "a.kpack"}}})
     tree["a.bat"] = b'rem x\n"D:\\a\\b.exe"\nprefix=/opt/rocm\n'
+    tree["k.zst"], tree["RECORD"] = zstandard.compress(tree["v3.co"]), b"a,sha256=AA,1\nRECORD,,"
+    tree["a.h"] = b'/* x */\n#include <hip/a.h>\n#if __has_include("b.h")\n#include "b.h"'
+    tree["pip.exe"] = tree["bin/lld.exe"] + b"#!C:/python.exe\nPK\3\4"
     small = Tree({"bin/a.dll": build.pe(["f"]), "lib/" + "n" * 100: b"x"})
     if name == "archive":
         links = [
@@ -55,7 +58,8 @@ def seeds(name):
     endings = {
         "bundle": ".co", "deep": ".co", "elf": (".so", "program"), "pe": ".dll", "tensile": ".dat",
         "import_library": ".lib", "kpack": (".kpack", ".kpm"), "cmake": ".cmake",
-        "text": (".bat", "Version", "version.h"),
+        "text": (".bat", "Version", "version.h"), "deep_pe": (".dll", ".exe"), "wrapped": ".zst",
+        "bitcode": ".bc", "header": ".h", "record": "RECORD",
     }  # fmt: skip
     return [data for path, data in tree.items() if path.endswith(endings[name])]
 

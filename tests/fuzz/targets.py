@@ -3,7 +3,6 @@
 import contextlib
 import os
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 
 import sdkverify
 from sdkverify.checks import CHECKS, run_checks
@@ -13,21 +12,16 @@ from sdkverify.model import Inventory
 from sdkverify.policy.file import load_rules
 from sdkverify.policy.rules import Rules
 from sdkverify.report import render
+from sdkverify.scan import Depth
+from sdkverify.scan.checksums import against_record
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import decode_manifest, encode_manifest
 from sdkverify.sdk import Sdk
 
 
-class _Inline(ThreadPoolExecutor):
-    """Keeps a deep read on the fuzzer's own thread."""
-
-    def map(self, function, items):
-        return map(function, items)
-
-
 def scanned_as(*paths, deep=False):
     """Scan the bytes under these names, check the result, and store and load its manifest."""
-    reader = Reader(digests=True, deep=_Inline() if deep else None)
+    reader = Reader(digests=True, depth=Depth.DEEP if deep else Depth.QUICK)
 
     def target(data):
         files = tuple(reader.read(path, reader.interest(path), data) for path in sorted(paths))
@@ -64,6 +58,11 @@ def index(data):
 TARGETS = {
     "bundle": scanned_as("k_gfx1151.co"),
     "deep": scanned_as("k.co", deep=True),
+    "deep_pe": scanned_as("app.exe", "vcruntime140.dll", deep=True),
+    "wrapped": scanned_as("k.fatbin.zst"),
+    "bitcode": scanned_as("oclc_a_on.bc"),
+    "header": scanned_as("include/hip/hip_runtime.h", "p/__init__.py"),
+    "record": lambda data: list(against_record(Inventory(()), "RECORD", data)),
     "elf": scanned_as("lib.so"),
     "pe": scanned_as("bin/amdhip64_7.dll"),
     "import_library": scanned_as("a.lib"),

@@ -20,8 +20,9 @@ HIP_API = ["hipMalloc", "hipFree", "__hipRegisterFatBinary", "__hipUnregisterFat
 HIP_API += ["__hipRegisterFunction", "__hipPopCallConfiguration", "hipLaunchKernel"]
 
 
-def pe(exports=(), imports=None, strings=(), sections=None, machine="x64"):
-    """A PE file whose tables are all in one section at RVA 0x1000."""
+def pe(exports=(), imports=None, strings=(), sections=None, machine="x64", linker=0, version=None):
+    """A PE file whose tables are all in one section at RVA 0x1000. `linker` is MSVC's minor
+    version, and `version` a version resource."""
     wide = machine != "x86"
     thunk = "<Q" if wide else "<I"
     data = bytearray(16)
@@ -49,6 +50,11 @@ def pe(exports=(), imports=None, strings=(), sections=None, machine="x64"):
         ordinals = put(struct.pack(f"<{count}H", *range(count)))
         fields = (text("m.dll"), 1, count, count, functions, names, ordinals)
         directories[0] = (put(struct.pack("<12x7I", *fields)), 40)
+    if version:
+        leaf = struct.pack("<II8x", put(version), len(version))
+        steps = ((16, 24 | 1 << 31), (1, 48 | 1 << 31), (0, 72))  # type, name, language
+        tree = b"".join(struct.pack("<14xHII", 1, *step) for step in steps) + leaf
+        directories[2] = (put(tree), len(tree))
 
     table, body, rva = b"", b"", 0x1000
     every = {".rdata": bytes(data), **(sections or {})}
@@ -59,12 +65,52 @@ def pe(exports=(), imports=None, strings=(), sections=None, machine="x64"):
         body += stored
         rva += len(content) + -len(content) % 0x1000
     base = struct.pack("<H22xQ", 0x20B, 1 << 28) if wide else struct.pack("<H26xI", 0x10B, 1 << 28)
-    optional = base + struct.pack("<II16xII4xH", 0x1000, 512, rva, 1024, 3)
+    optional = base[:2] + bytes([14, linker]) + base[4:]
+    optional += struct.pack("<II16xII4xH", 0x1000, 512, rva, 1024, 3)
     optional += bytes(38 if wide else 22) + struct.pack("<I", 16)
     optional += b"".join(struct.pack("<II", *entry) for entry in directories)
     number = {"x64": 0x8664, "x86": 0x14C, "arm64": 0xAA64}[machine]
     coff = struct.pack("<4sHH12xHH", b"PE", number, len(every), len(optional), 0x2022)
     return (struct.pack("<2s58xI", b"MZ", 64) + coff + optional + table).ljust(1024, b"\0") + body
+
+
+def version_resource(major=10, minor=0, product=None):
+    def node(key, value=b"", children=b"", text=False):
+        head = struct.pack("<HH", len(value) >> text, text) + f"{key}\0".encode("utf-16-le")
+        body = head + bytes(-(len(head) + 2) % 4) + value + bytes(-len(value) % 4) + children
+        return struct.pack("<H", len(body) + 2) + body
+
+    fixed = struct.pack("<IIHH40x", 0xFEEF04BD, 1 << 16, minor, major)
+    name = node("ProductName", f"{product}\0".encode("utf-16-le"), text=True)
+    strings = node("StringFileInfo", b"", node("040904b0", b"", name, True), True)
+    return node("VS_VERSION_INFO", fixed, strings if product else b"")
+
+
+def labelled(entry_id, payload):
+    """A plain bundle whose one entry has exactly this ID."""
+    table = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<4Q", 1, 4096, len(payload), len(entry_id))
+    return (table + entry_id.encode()).ljust(4096, b"\0") + payload
+
+
+def hip_runtime(folder="", major=7, release=None, kpack=False):
+    """amdhip64 and the comgr that it loads, in `folder`, which ends in a slash."""
+    name = f"amd_comgr0{major}02.dll"
+    version = release and version_resource(product=f"amdhip64 {release} AMD-APP (3581.0)")
+    imports = {"rocm_kpack.dll": ["kpack_load"]} if kpack else None
+    files = {
+        f"amdhip64_{major}.dll": runtime(name, version=version, imports=imports),
+        name: comgr(READS_V3, ZSTD, ZLIB),
+    }
+    if kpack:
+        files["rocm_kpack.dll"] = pe(["kpack_load"])
+    return {folder + name: content for name, content in files.items()}
+
+
+def user(*dlls, archs=(), **options):
+    """A module that imports these DLLs and exports `f`, with device code for `archs`."""
+    symbols = {"amdhip": "hipMalloc", "rocblas": "rocblas_sgemm", "hipblaslt": "hipblasLtMatmul"}
+    imports = {dll: [next((s for d, s in symbols.items() if d in dll), "f")] for dll in dlls}
+    return pe(["f"], imports, sections=fat(plain(*archs)) if archs else None, **options)
 
 
 def comgr(*strings):
@@ -160,6 +206,9 @@ def with_kpacks(tree, *archs, path="../.kpack/blas_@GFXARCH@.kpack"):
         ".kpackrf": pack({"kernel_name": "hipblaslt", "kpack_search_paths": [path]}) + bytes(9),
     }
     tree.put("bin/hipblaslt.dll", hipblaslt(sections=sections))
+    comgr_name = "amd_comgr.dll" if "bin/amd_comgr.dll" in tree else "amd_comgr0716.dll"
+    tree.put("bin/amdhip64_7.dll", runtime(comgr_name, imports={"rocm_kpack.dll": ["kpack_load"]}))
+    tree.put("bin/rocm_kpack.dll", pe(["kpack_load"]))
     for arch in archs:
         tree.put(f".kpack/blas_{arch}.kpack", kpack(arch, "hipblaslt#0", "hipblaslt#1"))
     return tree

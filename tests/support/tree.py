@@ -34,7 +34,7 @@ def part(name):
 
 def fresh(suffix=""):
     """An unused path in the test's own folder."""
-    return Path(f"t{next(_serial)}{suffix}").absolute()
+    return Path(f"t{next(_serial):05}{suffix}").absolute()
 
 
 def rules(text):

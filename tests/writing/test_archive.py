@@ -81,8 +81,13 @@ def test_version_sources_in_order(sdk):
             f"-{version}-trimmed.tar.gz"
         )
         sdk.remove(file)
+    assert sdkverify.pack(sdk.tar()).archive.name.endswith("-7.16.tar.gz")  # hiprtc's suffix
+    sdk.remove("*hiprtc*")
     with pytest.raises(SdkVerifyError, match="states no version"):
         sdkverify.pack(sdk.tar())
+    sdk.put("bin/amdhip64_7.dll", build.hip_runtime(release="7.14")["amdhip64_7.dll"])
+    sdk.move("comgr0716", "comgr0702").remove("lib/amd_comgr.lib")
+    assert sdkverify.pack(sdk.tar()).archive.name.endswith("-7.14.tar.gz")
 
 
 def test_version_that_the_tree_contradicts_is_a_warning(sdk):

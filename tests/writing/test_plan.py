@@ -74,12 +74,12 @@ def test_stranding_is_refused_or_followed(sdk, pattern, check):
 
 
 def test_follow_keeps_a_whole_new_chain_and_nothing_else(sdk):
-    sdk.put("bin/hipblaslt.dll", build.hipblaslt({"origami.dll": ["f"]}))
-    sdk.put("bin/origami.dll", build.pe(["f"], {"fold.dll": ["g"]})).put(
+    sdk.put("bin/hipblaslt.dll", build.hipblaslt({"paper.dll": ["f"]}))
+    sdk.put("bin/paper.dll", build.pe(["f"], {"fold.dll": ["g"]})).put(
         "bin/fold.dll", build.pe(["g"])
     )
     result, kept = trimmed(sdk, 'extends = "hip-ep"\n' + FOLLOW)
-    assert [file.path for file in result.followed] == ["bin/fold.dll", "bin/origami.dll"]
+    assert [file.path for file in result.followed] == ["bin/fold.dll", "bin/paper.dll"]
     assert "bin/LTO.dll" not in kept
 
     why = sdkverify.trim(sdk.tar(), rules="hip-ep", why="BIN\\fold.dll").why
@@ -89,7 +89,7 @@ def test_follow_keeps_a_whole_new_chain_and_nothing_else(sdk):
     ).why
     assert why.kept
     assert "follow_dependencies" in why.rule
-    assert ("bin/hipblaslt.dll", "bin/origami.dll", "bin/fold.dll") in why.chains
+    assert ("bin/hipblaslt.dll", "bin/paper.dll", "bin/fold.dll") in why.chains
     assert "lib/hipblaslt.lib" in why.needed_by
 
 

@@ -29,3 +29,4 @@ class Source(NamedTuple):
     kind: SourceKind
     members: Callable[[], Generator[Member, None, None]]
     download_size: int | None = None
+    names: tuple[str, ...] = ()

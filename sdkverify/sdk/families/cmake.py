@@ -4,11 +4,13 @@ import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from sdkverify.base import names
 from sdkverify.formats.cmake import IMPORT_PREFIX
 from sdkverify.model import CMakeFile, File, Inventory
+from sdkverify.sdk.families.family import Family
 from sdkverify.sdk.need import Need, file_need
 
 _CONFIG = re.compile(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
@@ -25,11 +27,28 @@ class CMakePackage(NamedTuple):
     files: list[File]
 
 
-def cmake_packages(inventory: Inventory) -> list[CMakePackage]:
+class CMake(Family):
+    @cached_property
+    def packages(self) -> list[CMakePackage]:
+        return _packages(self.tree)
+
+    @cached_property
+    def _listed(self) -> set[str]:
+        return listed_folders(self.packages, self.rules.cmake.packages)
+
+    def is_listed(self, cmake_file: str) -> bool:
+        """Whether this file belongs to one of `cmake.packages`, or to a package that one needs."""
+        return names.folder_of(cmake_file) in self._listed
+
+    def needs(self) -> Iterator[Need]:
+        return _needs(self.tree, self.packages)
+
+
+def _packages(inventory: Inventory) -> list[CMakePackage]:
     by_folder = defaultdict(list)
     for file in inventory.files:
-        if file.name.endswith(".cmake"):
-            by_folder[names.folder_of(file.path)].append(file)
+        if file.path.endswith(".cmake"):
+            by_folder[file.folder].append(file)
     packages = []
     for folder, files in by_folder.items():
         home = names.name_of(folder).lower()
@@ -51,7 +70,7 @@ def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set
     return folders
 
 
-def cmake_needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
+def _needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
     """The needs of the files that find_package reads: each config and export file, and those that
     they include."""
     configs = {package.name: package.config.path for package in packages if package.config}
@@ -64,10 +83,10 @@ def cmake_needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[
                 continue
             seen.add(file.path)
             if file.cmake.prefix.startswith("."):
-                prefix = names.join(names.folder_of(file.path), file.cmake.prefix)
+                prefix = names.join(file.folder, file.cmake.prefix)
             needs = list(_files(inventory, package, file.path, file.cmake, prefix))
             included = [target for need in needs for target in need.targets]
-            included += (names.join(names.folder_of(file.path), p) for p in file.cmake.optional)
+            included += (names.join(file.folder, p) for p in file.cmake.optional)
             queue += ((found, prefix) for found in map(inventory.find, included) if found)
             yield from needs
             for name in file.cmake.packages:

@@ -4,32 +4,48 @@ import re
 from collections.abc import Iterator
 
 from sdkverify.base import names
-from sdkverify.model import File, Inventory, KpackMarker
+from sdkverify.model import File, KpackMarker
+from sdkverify.rocm.archs import ARCH, SPIRV
+from sdkverify.sdk.families.family import Datum, Family, paths_of
 from sdkverify.sdk.need import Need, file_need
 
-
-def kpack_needs(inventory: Inventory) -> Iterator[Need]:
-    """One need for each marker. The runtime tries every path and skips those that are absent."""
-    packs = [f for f in inventory.files if f.kpack or f.path.lower().endswith((".kpack", ".kpm"))]
-    for file in inventory.files:
-        if file.marker:
-            paths = [names.join(names.folder_of(file.path), p) for p in file.marker.search_paths]
-            found = _matching(paths, packs)
-            listed = [
-                names.join(names.folder_of(manifest.path), name)
-                for manifest in found
-                for name in (manifest.kpack.packs if manifest.kpack else ())
-            ]
-            found += _matching(listed, packs)
-            need = file_need(
-                file.path, "kpack", (paths or ["*.kpack"])[0], tuple(f.path for f in found)
-            )
-            has_code = any(not pack.kpack or not pack.kpack.packs for pack in found)
-            yield need if has_code else need._replace(kind="missing")
+# What the runtime puts for @GFXARCH@: the GPU, with some of its features, or its generic target.
+_TARGET = rf"(?:{ARCH}|{SPIRV})(?:-strict)?(?:[:_-](?:xnack|sramecc)[+-])*"
 
 
-def _matching(paths: list[str], packs: list[File]) -> list[File]:
-    patterns = [r"gfx[^/]+".join(map(re.escape, path.split("@GFXARCH@", 1))) for path in paths]
+class Kpacks(Family):
+    def data(self) -> Iterator[Datum]:
+        for file in self.tree.files:
+            if file.kpack and file.kpack.archs:
+                yield Datum(file, tuple(sorted(file.kpack.archs)))
+
+    def needs(self) -> Iterator[Need]:
+        """One need for each marker. The runtime tries every path, and skips absent ones."""
+        files = self.tree.files
+        packs = [f for f in files if f.kpack or f.path.lower().endswith((".kpack", ".kpm"))]
+        for file in files:
+            if file.marker:
+                yield _need(file, file.marker, packs)
+
+
+def _need(binary: File, marker: KpackMarker, packs: list[File]) -> Need:
+    paths = [names.join(binary.folder, path) for path in marker.search_paths]
+    found = _matching(paths, packs, _TARGET)
+    listed = [
+        names.join(manifest.folder, name)
+        for manifest in found
+        if manifest.kpack
+        for name in manifest.kpack.packs
+    ]
+    found += _matching(listed, packs, _TARGET)
+    need = file_need(binary.path, "kpack", (paths or ["*.kpack"])[0], paths_of(found))
+    if any(not pack.kpack or not pack.kpack.packs for pack in found):
+        return need
+    return need._replace(kind="missing", elsewhere=paths_of(_matching(paths, packs, r"[^/]+")))
+
+
+def _matching(paths: list[str], packs: list[File], target: str) -> list[File]:
+    patterns = [target.join(map(re.escape, path.split("@GFXARCH@", 1))) for path in paths]
     return [p for p in packs if any(re.fullmatch(each, p.path, re.IGNORECASE) for each in patterns)]
 
 

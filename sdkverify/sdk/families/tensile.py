@@ -1,51 +1,111 @@
 """What a Tensile library and its indexes need."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sdkverify.base import names
-from sdkverify.model import File, Inventory
+from sdkverify.base.globs import Glob
+from sdkverify.base.text import some
+from sdkverify.model import Clue, File, Inventory
+from sdkverify.policy import Rules
 from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.dlls import library_of
-from sdkverify.rocm.tensile import TENSILE_LIBRARIES, stem_of
-from sdkverify.sdk.need import Need, file_need
-from sdkverify.sdk.tensile_sets import TensileFile, TensileSet
+from sdkverify.rocm.tensile import (
+    TENSILE_LIBRARIES,
+    data_folders,
+    home_folder,
+    newer_folder,
+    stem_of,
+)
+from sdkverify.sdk.families.family import Datum, Family, paths_of
+from sdkverify.sdk.need import Lack, Need, file_need
+from sdkverify.sdk.tensile_sets import TensileSet, tensile_files, tensile_sets
 
 _XNACK = ("", "-xnack-", "-xnack+")
 
 
-def _data_folders(dll: str) -> list[str]:
-    """Where a Tensile library looks for its data; nowhere, if this is another file."""
-    folder, library = names.folder_of(dll), library_of(dll)
-    if library not in TENSILE_LIBRARIES or not dll.lower().endswith(".dll"):
-        return []
-    return [names.join(folder, library, "library"), names.join(folder, "library")]
+# hipBLASLt's other files, by the clue that its DLL reads them. Each serves only its own calls.
+_EXTRAS: dict[Clue, tuple[str, str]] = {
+    "transform": ("hipblasltTransform*.hsaco", "hipblasLtMatrixTransform fails"),
+    "extop": ("hipblasltExtOpLibrary*.dat*", "hipblasltExtSoftmax, LayerNorm and AMax fail"),
+}
+_NO_DATA = "reads its Tensile data from there, and there is none"
 
 
-def tensile_owners(inventory: Inventory, sets: list[TensileSet]) -> dict[str, list[File]]:
-    """The DLLs that read each library folder."""
-    readers = defaultdict(list)
-    for dll, _ in inventory.modules:
-        for folder in _data_folders(dll.path):
-            readers[folder.lower()].append(dll)
-    return {found.root: readers[found.root.lower()] for found in sets}
+class Tensile(Family):
+    """`files` are all that lie in Tensile's folders, and `sets` what each arch loads of them."""
+
+    def __init__(self, tree: Inventory, rules: Rules) -> None:
+        super().__init__(tree, rules)
+        self.files = tensile_files(tree)
+        self.sets = tensile_sets(self.files)
+        self._roots = {found.root.lower(): found.root for found in self.sets}
+        self._dlls = self.dlls(*TENSILE_LIBRARIES)
+
+    def owners(self, root: str) -> list[File]:
+        """The DLLs that may read a library folder."""
+        return [dll for dll in self._dlls if root.lower() in map(str.lower, _folders(dll))]
+
+    def data(self) -> Iterator[Datum]:
+        counted = {entry.file.path for found in self.sets for entry in found.files}
+        for entry in self.files:
+            if entry.arch:
+                library = entry.library if entry.file.path in counted else ""
+                yield Datum(entry.file, (entry.arch,), library)
+
+    def needs(self) -> Iterator[Need]:
+        for dll in self._dlls:
+            need = self._data_need(dll)
+            yield need
+            if need.targets:
+                yield from self._extras(dll, need)
+        for found in self.sets:
+            yield from _Set(self.tree, found).needs(next(iter(self.owners(found.root)), None))
+
+    def _data_need(self, dll: File) -> Need:
+        library = library_of(dll.path)
+        home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
+        first = next(filter(self.tree.has_folder, data_folders(dll.folder, library)), home)
+        root, lack = self._roots.get(first.lower()), None
+        newer_root = self._roots.get(newer.lower()) if newer else None
+        if newer_root and root is None:
+            root = newer_root
+            lack = Lack(f"finds its Tensile data in {root} only if it is a recent build", "warning")
+        elif newer and not newer_root and self.tree.has_folder(newer):
+            lack = Lack(f"tries {newer}, which has no data, if it is a recent build", "warning")
+        if root is not None:
+            data = tuple(entry.file.path for entry in self.files if entry.root == root)
+            return file_need(dll.path, "tensile-data", home, data, lack)._replace(found_in=root)
+
+        astray = tuple(sorted({found.root for found in self.sets if found.library == library}))
+        if home.lower() in self._roots:
+            lack = Lack(f"reads {first} instead, which exists and has no Tensile data")
+        else:
+            lack = Lack(f"{_NO_DATA}; it is in {some(astray)} instead" if astray else _NO_DATA)
+        return file_need(dll.path, "tensile-data", home, (), lack)._replace(elsewhere=astray)
+
+    def _extras(self, dll: File, data: Need) -> Iterator[Need]:
+        clues = _clues(self.tree, dll)
+        for clue, (pattern, symptom) in _EXTRAS.items():
+            held = [path for path in data.targets if Glob(pattern).matches(path)]
+            if held and clue == "extop":  # that file is an index of these
+                held += filter(Glob("extop_*.co").matches, data.targets)
+            if held or clue in clues:
+                lack = Lack("reads it for some of its functions", "warning", symptom)
+                name = data.name if held else names.join(data.found_in or "", pattern)
+                need = file_need(dll.path, "data", name, tuple(held), lack)
+                yield need._replace(found_in=data.found_in)
 
 
-def tensile_needs(
-    inventory: Inventory,
-    files: list[TensileFile],
-    sets: list[TensileSet],
-    owners: dict[str, list[File]],
-) -> Iterator[Need]:
-    for dll, _ in inventory.modules:
-        if folders := _data_folders(dll.path):
-            roots = {root for root, dlls in owners.items() if dll in dlls}
-            data = tuple(entry.file.path for entry in files if entry.root in roots)
-            astray = {s.root for s in sets if s.library == library_of(dll.path)} - roots
-            need = file_need(dll.path, "tensile-data", folders[0], data)
-            yield need._replace(elsewhere=tuple(sorted(astray)))
-    for found in sets:
-        yield from _Set(inventory, found).needs(next(iter(owners[found.root]), None))
+def _folders(dll: File) -> list[str]:
+    library = library_of(dll.path)
+    return [*data_folders(dll.folder, library), *filter(None, [newer_folder(dll.folder, library)])]
+
+
+def _clues(tree: Inventory, dll: File) -> set[Clue]:
+    """Those of a library's DLL, and of the Tensile host DLL behind it."""
+    imports = dll.module.imports if dll.module else ()
+    hosts = [host for i in imports if "tensile" in i.name.lower() for host in tree.named(i.name)]
+    return {clue for file in (dll, *hosts) if file.module for clue in file.module.clues}
 
 
 class _Set:
@@ -69,13 +129,14 @@ class _Set:
         for shard in master.index.shards:
             yield from self._shard(master, shard)
         if master.index.has_solutions:
-            yield self._code(master, f"TensileLibrary_{self._set.arch}", kernels_too=True)
+            code = self._code(master, f"TensileLibrary_{self._set.arch}", kernels_too=True)
+            yield code._replace(beside=master.path)
         if not master.index.shards:
             return
         kernels = f"Kernels.so-000-{self._set.arch}"
         found = self._present(f"{kernels}{variant}.hsaco" for variant in (*_XNACK, "-strict"))
         yield file_need(
-            master.path, "tensile-kernels", self._path(f"{kernels}.hsaco"), _paths(found)
+            master.path, "tensile-kernels", self._path(f"{kernels}.hsaco"), paths_of(found)
         )
         yield from self._mapping(owner, set(master.index.shards))
 
@@ -86,10 +147,10 @@ class _Set:
             spellings += [bare, f"{bare}_{self._set.arch}"]
         indexes = self._present(f"{s}{end}" for s in spellings for end in (".dat.zlib", ".dat"))
         yield file_need(
-            source.path, "tensile-shard", self._path(f"{shard}.dat"), _paths(indexes[:1])
+            source.path, "tensile-shard", self._path(f"{shard}.dat"), paths_of(indexes[:1])
         )
         if indexes and indexes[0].index and indexes[0].index.has_solutions:
-            yield self._code(source, shard)
+            yield self._code(source, shard)._replace(beside=indexes[0].path)
 
     def _code(self, source: File, shard: str, kernels_too: bool = False) -> Need:
         """rocBLAS has .co for assembly kernels and .hsaco for source kernels; hipBLASLt, .co."""
@@ -99,28 +160,22 @@ class _Set:
         options = [f"{shard}{variant}{end}" for end in ends for variant in _XNACK]
         if kernels_too:
             options += [f"Kernels.so-000-{self._set.arch}{variant}.hsaco" for variant in _XNACK]
-        found = _paths(self._present(options))
+        found = paths_of(self._present(options))
         return file_need(source.path, "tensile-code", self._path(options[0]), found)
 
     def _mapping(self, owner: File | None, named: set[str]) -> Iterator[Need]:
         """A mapping is needed only where the library's DLL, or its Tensile host DLL, names one."""
-        if not owner or not owner.module:
+        if not owner:
             return
-        clues = set(owner.module.clues)
-        for dll in owner.module.imports:
-            for host in self._inventory.named(dll.name):
-                is_host = host.module and "tensile" in dll.name.lower()
-                clues.update(host.module.clues if host.module and is_host else ())
+        clues = _clues(self._inventory, owner)
         by_clue = {"arch-mapping": f"{self._set.arch}_Mapping", "shared-mapping": "Mapping"}
         options = [f"TensileLiteLibrary_lazy_{by_clue[c]}.dat" for c in by_clue if c in clues]
         if not options:
             return
         found = self._present(name + end for name in options for end in (".zlib", ""))[:1]
-        yield file_need(owner.path, "tensile-mapping", self._path(options[0]), _paths(found))
-        for shard in found[0].index.shards if found and found[0].index else ():
+        yield file_need(owner.path, "tensile-mapping", self._path(options[0]), paths_of(found))
+        if not found or not found[0].index:
+            return
+        for shard in found[0].index.shards:
             if shard not in named and arch_in(shard) == self._set.arch:
                 yield from self._shard(found[0], shard)
-
-
-def _paths(files: list[File]) -> tuple[str, ...]:
-    return tuple(file.path for file in files)

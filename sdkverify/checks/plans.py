@@ -1,0 +1,64 @@
+"""What a trim, a deploy or a pack has to say of its own work."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.policy import Rules
+from sdkverify.sdk import Sdk
+
+
+@check(
+    "tensile-rewritten",
+    """A trim rewrote a master or a mapping to name only the shards that stay (a note).
+
+    The result is consistent, but an index rewritten this way has not been run on a GPU.
+
+    Users see: no solution for the problem types whose shards went
+
+    Fix: run your GEMM tests on the trimmed SDK before you publish it
+    """,
+)
+def tensile_rewritten(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    if sdk.rewritten:
+        yield Problem(
+            names.common_path(sdk.rewritten),
+            "rewritten to name only the kept shards; a rewritten index has not been run on a GPU",
+            "run your GEMM tests on the trimmed SDK before you publish it",
+            "note",
+            paths=sdk.rewritten,
+        )
+
+
+@check(
+    "shrink-skipped",
+    """`--shrink` left a file alone, or did only part of its work on it (a note).
+
+    It never edits a signed file, a Linux library or a layout that it does not fully understand,
+    never takes a bundle's last entry, and never writes what the shipped runtime cannot read.
+
+    Users see: a larger download
+
+    Fix: shrink before signing; where no comgr ships and users' reads zstd, pass --assume-zstd
+    """,
+)
+def shrink_skipped(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    by_reason = defaultdict(list)
+    for path, reasons in sdk.unshrunk.items():
+        for reason in reasons:
+            by_reason[reason].append(path)
+    yield from grouped(by_reason, severity="note")
+
+
+@check(
+    "split-identical",
+    """Two archives of a `--split` hold the same files (a note). Only `pack` reports this.
+
+    Users see: a choice of downloads that makes no difference
+
+    Fix: add --shrink, which also splits the device code inside DLLs, or publish one archive
+    """,
+)
+def split_identical(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    return iter(())

@@ -1,0 +1,120 @@
+"""Checks of what ends up together in one process."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.base.names import name_of
+from sdkverify.base.text import some
+from sdkverify.checks.dlls import place_beside
+from sdkverify.checks.registry import CHAIN, Problem, check
+from sdkverify.policy import Rules
+from sdkverify.results import Severity
+from sdkverify.rocm.dlls import HIP, comes_with_driver, is_dll_of, major_in, major_minor
+from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.loader import Process
+
+
+@check(
+    "dll-shadowed",
+    """The runtime ships, but not where it outranks the driver's copy in System32 (a warning).
+
+    Windows looks in the exe's folder, then in System32, and only then on PATH.
+
+    Users see: the driver's HIP runs in place of yours, so the release works on some machines only
+
+    Fix: put the runtime beside the exe
+    """,
+)
+def dll_shadowed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    users = defaultdict(list)
+    for process in sdk.graph.processes:
+        for need in process.needs:
+            astray = need.elsewhere if process.root.is_exe else ()
+            copies = need.targets if need.on_path and process.hosts else astray
+            if copies and comes_with_driver(name_of(copies[0])):
+                home = need.beside if need.how == "loaded" else process.hosts[0].path
+                users[copies[0], place_beside(home)].append(process.root.path)
+    for (path, place), roots in users.items():
+        message = f"{CHAIN} gets the driver's copy from System32 first"
+        yield Problem(path, message, f"ship it {place}", "warning", needed_by=roots)
+
+
+def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
+    """The amdhip64 names of a process by major version; if `certain`, without delay loads."""
+    loaded = {process.root.path}
+    needs = [need for need in process.needs if not certain or need.how == "import"]
+    while new := {t for need in needs if need.source in loaded for t in need.targets} - loaded:
+        loaded |= new
+    wanted = (need.name for need in needs if not certain or need.source in loaded)
+    return {major_in(name): name for name in wanted if is_dll_of(name, HIP)}
+
+
+@check(
+    "runtime-mixed",
+    """One process would load the HIP runtimes of two major versions.
+
+    It is a warning where one of them comes only through a delay import or a plugin, since the
+    program may pick one.
+
+    Users see: a crash or "invalid resource handle", as each runtime rejects the other's memory
+
+    Fix: build every module of the process against one HIP release
+    """,
+)
+def runtime_mixed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    of_exes = {p.root.path: _runtimes(p, True) for p in sdk.graph.processes if p.root.is_exe}
+    mixes = defaultdict[tuple[str, Severity], list[str]](list)
+    for process in sdk.graph.processes:
+        found, root = _runtimes(process), process.root
+        if found and process.hosts and not root.is_exe:
+            beside = sdk.inventory.modules
+            hosts = [
+                of_exes[f.path]
+                for f, _ in beside
+                if f.is_exe and f.folder == process.hosts[0].folder
+            ]
+            if all(host and host.keys().isdisjoint(found) for host in hosts):
+                found |= hosts[0]
+        if len(found) > 1:
+            severity: Severity = "error" if len(_runtimes(process, True)) > 1 else "warning"
+            mixes[" and ".join(sorted(found.values())), severity].append(root.path)
+    for (both, severity), roots in mixes.items():
+        message = f"{'loads' if severity == 'error' else 'may load'} {both} into one process"
+        yield from (Problem(root, message, severity=severity) for root in roots)
+
+
+@check(
+    "vc-runtime",
+    """The bundled VC++ runtime is partial, or older than a module that uses it (a warning).
+
+    It must be as new as the newest MSVC linker among its users. lld-link states no version.
+
+    Users see: a missing DLL on a clean machine, or a crash in std::mutex or at start
+
+    Fix: ship all of the VC++ runtime from the newest toolset, or none of it
+    """,
+)
+def vc_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    partial, old = defaultdict(list), defaultdict(list)
+    for process in sdk.graph.processes:
+        needs = [need for need in process.needs if is_vc_runtime(need.name)]
+        # A copy on PATH is only a fallback for a machine without the redistributable.
+        bundled = [need for need in needs if need.targets and not need.on_path]
+        for need in needs:
+            supplied = process.in_python and comes_with_python(need.name)
+            if bundled and not (need.targets or supplied or rules.dlls.external.matches(need.name)):
+                partial[need.name.lower(), place_beside(bundled[0].targets[0])].append(need.source)
+        for need in bundled:
+            user, dll = (sdk.inventory.module(path) for path in (need.source, need.targets[0]))
+            version = major_minor(dll.version) if dll else None
+            is_own = is_vc_runtime(name_of(need.source))
+            if user and version and not is_own and (version[0], 99) > user.linker > version:
+                old[need.targets[0], version].append((user.linker, need.source))
+    for (name, place), sources in partial.items():
+        message = f"{CHAIN} needs it from the machine, though the rest of the VC++ runtime ships"
+        yield Problem(name, message, f"ship it {place} too", "warning", needed_by=sources)
+    for (path, version), users in old.items():
+        linkers = some([f"{major}.{minor}" for major, minor in sorted({v for v, _ in users})])
+        message = f"is {version[0]}.{version[1]}, but {CHAIN} was linked by MSVC {linkers}"
+        yield Problem(path, message, severity="warning", needed_by=[user for _, user in users])

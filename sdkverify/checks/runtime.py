@@ -1,0 +1,200 @@
+"""Checks that the HIP runtime's parts are of one release, and can load the code that ships."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.model import Clue, File
+from sdkverify.policy import Rules
+from sdkverify.results import Severity
+from sdkverify.rocm import dlls
+from sdkverify.rocm.dlls import is_dll_of, major_minor
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.coverage import has_kernels
+from sdkverify.sdk.families.comgr import abilities, comgrs_in_use
+from sdkverify.sdk.versions import release_of, runtime_releases, stated_versions, version_files
+
+
+@check(
+    "bundle-runtime",
+    """The shipped runtime cannot load the shipped device code.
+
+    comgr decompresses bundles, and the strings in it show which codecs and CCOB versions it has;
+    where they show nothing, the finding is a note. CCOB v1 crashes every runtime that reads
+    CCOB, and runtimes before HIP 6.2 read none. Code objects of version 6 need HIP 6.3, and a
+    kpack-split DLL needs a runtime that imports `rocm_kpack.dll`.
+
+    Users see: hipErrorInvalidImage or a crash at the first kernel launch
+
+    Fix: build comgr and the bundler from the same LLVM, with the same codecs
+    """,
+)
+def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    runtimes = [file for file, _ in sdk.inventory.modules if is_dll_of(file.path, dlls.HIP)]
+    yield from _too_new(sdk, runtimes)
+    needing = defaultdict(list)
+    for file in sdk.files:
+        for bundle in file.bundles:
+            if bundle.ccob_version:
+                for feature in ("ccob", f"ccob-v{bundle.ccob_version}", bundle.compression):
+                    needing[feature].append(file.path)
+    if not needing:
+        return
+    if old := needing.get("ccob-v1"):
+        fault = {"CCOB v1, whose header the HIP runtime misreads": old}
+        yield from grouped(fault, "rebundle with LLVM 19 or later")
+    comgrs = comgrs_in_use(sdk.inventory, sdk.graph.needs)
+    for comgr in comgrs:
+        yield from _judge_comgr(comgr, abilities(comgr, sdk.inventory, sdk.graph.needs), needing)
+    if not comgrs:
+        message = "no readable comgr ships, so whether users' runtime reads the bundles is unknown"
+        yield Problem(names.common_path(needing["ccob"]), message, severity="note")
+
+
+def _too_new(sdk: Sdk, runtimes: list[File]) -> Iterator[Problem]:
+    """A module is judged against the runtime that it imports, and loose code against any."""
+    releases = runtime_releases(sdk.inventory, sdk.hip_version)
+    users = defaultdict[tuple[str, Severity], dict[str, str]](dict)
+    for file in (file for file in sdk.files if file.bundles or file.marker):
+        imports = [need for need in sdk.graph.of(file.path) if is_dll_of(need.name, dlls.HIP)]
+        imported = {target for need in imports for target in need.targets}
+        options = [runtime for runtime in runtimes if runtime.path in imported or not imports]
+        faults = [_cannot_load(each, releases.get(each.path), file) for each in options]
+        if options and all(faults) and not file.is_host_elf:
+            severity: Severity = "error" if has_kernels(file) else "warning"
+            users[options[0].path, severity][file.path] = faults[0]
+    for (runtime, severity), by_path in users.items():
+        message = "; ".join(sorted(set(by_path.values())))
+        fix = "ship the runtime of the release that built this code"
+        yield Problem(runtime, message, fix, severity, needed_by=list(by_path))
+
+
+def _cannot_load(runtime: File, release: dlls.Release | None, file: File) -> str:
+    imports = runtime.module.imports if runtime.module else ()
+    if file.marker and not any(is_dll_of(dll.name, dlls.KPACK) for dll in imports):
+        return "has no kpack support, so it finds no code for a split DLL"
+    if release is None:
+        return ""
+    hip = f"HIP {release[0]}.{release[1]}"
+    if release < dlls.READS_CCOB_SINCE and any(bundle.ccob_version for bundle in file.bundles):
+        return f"{hip} reads no compressed bundles"
+    for version in {entry.code_version for bundle in file.bundles for entry in bundle.entries}:
+        since = dlls.CODE_VERSION_SINCE.get(version)
+        if since and release < since:
+            return f"{hip} reads no code objects of version {version}"
+    return ""
+
+
+def _judge_comgr(comgr: File, clues: set[Clue], needing: dict[str, list[str]]) -> Iterator[Problem]:
+    unknown = []
+    for codec in sorted(needing.keys() & {"zstd", "zlib"}):
+        if f"no-{codec}" in clues:
+            message = f"was built without {codec}, so it cannot read the {codec} bundles"
+            yield Problem(comgr.path, message, needed_by=needing[codec])
+        elif codec not in clues:
+            unknown.append(codec)
+    if "ccob-v3" in needing and "ccob-v3" not in clues and "ccob" in clues:
+        fix = "ship a newer comgr, or bundle with COMPRESSED_BUNDLE_FORMAT_VERSION=2"
+        yield Problem(comgr.path, "reads CCOB v2, but not v3", fix, needed_by=needing["ccob-v3"])
+    elif not clues & {"ccob", "ccob-v3"}:
+        unknown.append("CCOB")
+    if unknown:
+        message = f"whether it reads {' and '.join(unknown)} is unknown: its strings do not say"
+        yield Problem(comgr.path, message, severity="note")
+
+
+@check(
+    "version-mismatch",
+    """The files that state the HIP version, or the ROCm version, disagree in major or minor.
+
+    So may amdhip64's version resource with them, or with a hiprtc beside it. ROCm's and HIP's
+    versions may differ from each other. A `--version` or `--version-file` that the tree
+    contradicts is a warning.
+
+    Users see: a crash in hiprtc, or clang and the headers assume different releases
+
+    Fix: install into an empty prefix, so that no file of another release is left
+    """,
+)
+def version_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    for (product, prefix), files in version_files(sdk.inventory).items():
+        first, title = files[0], "ROCm" if product == "rocm" else "HIP"
+        for file in files[1:]:
+            if major_minor(file.version) != major_minor(first.version):
+                message = f"says {title} {file.version}, but {first.path} says {first.version}"
+                yield Problem(file.path, message, paths=[file.path, first.path])
+        if product == "hip":
+            yield from _against_runtimes(sdk, first, major_minor(first.version), f"{prefix}bin")
+    for file, _ in sdk.inventory.modules:
+        if is_dll_of(file.path, dlls.HIPRTC):
+            yield from _against_runtimes(sdk, file, release_of(file), file.folder)
+    yield from _against_label(sdk)
+
+
+def _against_runtimes(
+    sdk: Sdk, file: File, release: dlls.Release | None, folder: str
+) -> Iterator[Problem]:
+    """A file must be of the release of some amdhip64 in the folder, if each states one."""
+    stated = {
+        runtime.path: module.version
+        for runtime, module in sdk.inventory.modules
+        if is_dll_of(runtime.path, dlls.HIP) and runtime.folder.lower() == folder.lower()
+    }
+    known = stated and all(stated.values())
+    if release and known and release not in map(major_minor, stated.values()):
+        path, version = min(stated.items())
+        message = f"is of HIP {release[0]}.{release[1]}, but {path} is of {version}"
+        yield Problem(file.path, message, paths=[file.path, path])
+
+
+def _against_label(sdk: Sdk) -> Iterator[Problem]:
+    """An application is named for its own version, so only version files count against it."""
+    source = sdk.untrimmed or sdk
+    versions = stated_versions(source.inventory)
+    if sdk.label_is_hip:
+        stated = list(filter(None, [sdk.versions.hip]))
+    else:
+        stated = list(filter(None, [versions.rocm, versions.hip]))
+    if major_minor(sdk.label) and stated and major_minor(sdk.label) not in map(major_minor, stated):
+        yield Problem(
+            ".",
+            f"the archive will be named {sdk.label}, but the tree says {stated[0]}",
+            "pass the right version, or none to take the tree's",
+            "warning",
+            symptom="an archive that holds another release than its name says",
+        )
+
+
+@check(
+    "dll-suffix",
+    """A DLL listed in `dlls.suffixed` does not carry the tree's HIP major and minor version.
+
+    HIP 7.13 may be spelt `0713` or `07013`. The ROCm version plays no part.
+
+    Users see: the driver's DLL of the same name, or one of another release, is loaded instead
+
+    Fix: rebuild it with this HIP version in its name (for comgr, set COMGR_DLL_NAME)
+    """,
+)
+def dll_suffix(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    hip = major_minor(sdk.hip_version)
+    for stem in dict.fromkeys(rules.dlls.suffixed):
+        right = dlls.suffixes_for(dlls.library_of(stem), hip) if hip else ()
+        for path, suffix in suffixed_dlls(sdk, stem):
+            if hip and suffix not in right:
+                found = f"has the suffix {suffix}" if suffix else "has no suffix"
+                yield Problem(
+                    path, f"{found}; HIP {hip[0]}.{hip[1]} calls for {stem}{right[0]}.dll"
+                )
+            elif not hip and not suffix:
+                yield Problem(path, "has no suffix")
+            elif not hip:
+                message = f"the tree states no HIP version, so whether {suffix} is right is unknown"
+                yield Problem(path, message, severity="note")
+
+
+def suffixed_dlls(sdk: Sdk, stem: str) -> list[tuple[str, str]]:
+    """The DLLs that are a build of `stem`, each with what follows that in its name."""
+    found = ((file.path, dlls.tail_after(stem, file.name)) for file in sdk.files)
+    return [(path, tail) for path, tail in found if tail is not None]

@@ -1,0 +1,27 @@
+"""LLVM bitcode: a magic, then blocks that each state their length."""
+
+import struct
+
+from sdkverify.base.buffers import Buffer
+from sdkverify.errors import FormatError
+
+MAGIC = b"BC\xc0\xde"
+
+_BLOCK = struct.Struct("<II")  # 2 bits that say "a block", 8 for its kind; then its 32-bit words
+_MODULE = 8
+_PADDING = 32  # more zeros than any writer ends a file with
+_MOST_BLOCKS = 4096
+
+
+def require_whole(buffer: Buffer) -> None:
+    at, kinds = len(MAGIC), list[int]()
+    while at + _BLOCK.size <= len(buffer) and len(kinds) < _MOST_BLOCKS:
+        bits, words = _BLOCK.unpack(buffer[at : at + _BLOCK.size])
+        if bits & 3 != 1:
+            break
+        kinds.append(bits >> 2 & 0xFF)
+        at += _BLOCK.size + 4 * words
+    if at > len(buffer) or _MODULE not in kinds:
+        raise FormatError("its bitcode is cut short")
+    if not any(buffer[len(buffer) - _PADDING :]):
+        raise FormatError("its bitcode ends in zeros, as after an interrupted copy")

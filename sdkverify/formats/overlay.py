@@ -1,0 +1,30 @@
+"""What follows the last section of an exe: a pip launcher's script, or an installer's payload."""
+
+import re
+
+from sdkverify.base.buffers import Buffer
+
+_REACH = 8192
+_LAUNCHER = re.compile(rb'#!"?([^\0\r\n"]{1,1024})[^\0\n]{0,99}[\r\n]{1,3}PK\x03\x04')
+_PYINSTALLER = b"MEI\x0c\x0b\x0a\x0b\x0e"
+_PAYLOADS = {
+    b"7z\xbc\xaf\x27\x1c": "7-Zip",
+    b"Rar!\x1a\x07": "RAR",
+    b"NullsoftInst": "NSIS",
+    b"zlb\x1a": "Inno Setup",
+    b"PK\x03\x04": "zip",
+}
+
+
+def launcher_python(buffer: Buffer, overlay: range) -> str | None:
+    """The Python that a console script made by pip starts."""
+    found = _LAUNCHER.match(buffer[overlay.start : min(overlay.start + _REACH, overlay.stop)])
+    return found[1].decode(errors="replace").strip() if found else None
+
+
+def payload_kind(buffer: Buffer, overlay: range) -> str | None:
+    """The kind of archive that an exe carries."""
+    if _PYINSTALLER in buffer[max(overlay.stop - _REACH, overlay.start) : overlay.stop]:
+        return "PyInstaller"
+    head = buffer[overlay.start : min(overlay.start + 64, overlay.stop)]
+    return next((kind for magic, kind in _PAYLOADS.items() if magic in head), None)

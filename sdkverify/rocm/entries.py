@@ -1,0 +1,33 @@
+"""Which bundle entries the runtime asks for. The ID selects the code, not the ELF header."""
+
+import re
+
+from sdkverify.rocm.archs import SPIRV, arch_in, lacks_features
+
+_PLAIN_KINDS = ("hip", "hipv4", "hcc")
+_COMPRESSED_KINDS = ("hip", "hipv4", "openmp")
+_TRIPLE = "amdgcn-amd-amdhsa"
+_ID = re.compile(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>.*?)-gfx.*")
+
+
+def fault_in(entry_id: str, compressed: bool) -> str | None:
+    """Why AMD's comgr returns no code for an entry with this ID, if so.
+
+    It reads a CCOB through LLVM's bundler, whose rules differ a little from those of its own
+    reader of plain bundles.
+    """
+    arch = arch_in(entry_id)
+    if arch == SPIRV:
+        return None
+    found = _ID.fullmatch(entry_id)
+    if not arch or not found:
+        return "names no processor"
+    if found["triple"] != _TRIPLE:
+        return f"has the triple {found['triple']}, not {_TRIPLE}"
+    if found["kind"] not in (_COMPRESSED_KINDS if compressed else _PLAIN_KINDS):
+        return f"is of the kind {found['kind']}, not hipv4"
+    if found["environment"] != "-" and not (compressed and found["environment"] == "-unknown"):
+        return f"does not have just two hyphens between {_TRIPLE} and the processor"
+    if ":" in entry_id and lacks_features(arch):
+        return f"asks for a feature that {arch} does not have"
+    return None

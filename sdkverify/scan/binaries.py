@@ -1,0 +1,144 @@
+"""The facts of PE files, host ELF files and device code."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.compression import unzstd
+from sdkverify.errors import FormatError
+from sdkverify.formats import authenticode, bundle, clues, elf, kpack, overlay, pe
+from sdkverify.formats.pe_checksum import checksum
+from sdkverify.model import File, Module
+from sdkverify.scan.roles import Role
+from sdkverify.scan.store import Spool
+
+# The sections of the code, of its wrappers, and of kpack's marker.
+_PE_SECTIONS = (".hip_fat", ".hipFatB", ".kpackrf")
+_ELF_SECTIONS = (".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref")
+_ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
+_WRAPPED_NAMES = (".fatbin.zst", ".hipfb.zst", ".hsaco.zst", ".co.zst")
+
+
+class Depth(Enum):
+    QUICK = auto()  # headers and tables
+    WHOLE = auto()  # every byte: bundles against their hashes, PE files against their checksums
+    DEEP = auto()  # and the kernels
+
+
+def attempt(file: File, step: Callable[[File], File]) -> File:
+    """One step of reading. If it fails, what was learnt before it stays."""
+    try:
+        return step(file)
+    except FormatError as error:
+        return replace(file, error=str(error))
+
+
+def is_device_code(head: bytes) -> bool:
+    header = elf.read_header(head)
+    is_ccob = head.startswith(bundle.CCOB_MAGIC) and head[5:6] == b"\0"  # text may start so too
+    return is_ccob or head.startswith(bundle.PLAIN_MAGIC) or bool(header and header.is_device_code)
+
+
+@dataclass(frozen=True)
+class Binary:
+    buffer: Buffer
+    role: Role
+    depth: Depth
+    pool: Executor | None
+
+    def read_code(self, file: File) -> File:
+        head = self.buffer[: elf.HEADER_SIZE]
+        if not is_device_code(head) and not head.startswith(bundle.CCOB_MAGIC):
+            raise FormatError("it is not a bundle or a GPU code object")
+        file = replace(file, bundles=bundle.read_bundles(self.buffer))
+        if self.role is Role.CODE and not any(e.size for b in file.bundles for e in b.entries):
+            return replace(file, error="it holds no device code")
+        return attempt(file, self._decompressed)
+
+    def read_wrapped_code(self, file: File) -> File:
+        """A .zst file, such as Blender's kernel_gfx1151.fatbin.zst. Most hold something else."""
+        try:
+            head = Cursor(self._unwrapped()).read(elf.HEADER_SIZE)
+        except FormatError:
+            if file.name.lower().endswith(_WRAPPED_NAMES):
+                raise
+            return file
+        if not is_device_code(head):
+            return file
+        with contextlib.closing(Spool()) as spool:
+            inner = Binary(spool.append(self._unwrapped()), Role.CODE, self.depth, self.pool)
+            return inner.read_code(replace(file, wrapped=True))
+
+    def _unwrapped(self) -> Iterator[bytes]:
+        size = 0
+        for piece in unzstd(Cursor(chunks(self.buffer, size=128 << 10))):
+            size += len(piece)
+            if size > limits.WRAPPED_BYTES:
+                raise FormatError(f"it unpacks to over the limit of {limits.WRAPPED_BYTES:,} bytes")
+            yield piece
+
+    def read_host_elf(self, file: File, header: elf.Header) -> File:
+        file = replace(
+            file, executable=elf.is_program(self.buffer, header), is_host_elf=header.is_linked
+        )
+        return attempt(
+            file, lambda f: self._embedded(elf.sections(self.buffer, header), _ELF_SECTIONS, f)
+        )
+
+    def read_pe(self, file: File, must_be_signed: bool) -> File:
+        if self.buffer[:2] != b"MZ":
+            raise FormatError("it is not a PE file")
+        module, layout = pe.read_module(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
+        if must_be_signed and module.signed:
+            module = replace(module, intact=authenticode.is_intact(self.buffer))
+        file = replace(file, module=self._with_clues(module))
+        if python := overlay.launcher_python(self.buffer, layout.overlay):
+            # The script was appended to a finished exe, so its checksum says nothing.
+            return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
+        if kind := overlay.payload_kind(self.buffer, layout.overlay):
+            file = replace(file, unread=f"carries an archive ({kind}) that was not opened")
+        file = attempt(file, functools.partial(self._embedded, layout.sections, _PE_SECTIONS))
+        if self.depth is Depth.QUICK or not layout.checksum or file.error or file.unread:
+            return file
+        if checksum(chunks(self.buffer), layout.checksum_at) == layout.checksum:
+            return file
+        if module.signed:  # signing sets the checksum, and nothing may change afterwards
+            return replace(file, error="it has changed since it was signed: its checksum is wrong")
+        return replace(file, doubt="its checksum is wrong: it was damaged or edited after linking")
+
+    def _with_clues(self, module: Module) -> Module:
+        if self.role in (Role.RUNTIME, Role.COMGR):
+            module = replace(module, clues=clues.comgr_clues(self.buffer))
+        if self.role is Role.RUNTIME:
+            module = replace(module, comgr_names=clues.comgr_names(self.buffer))
+        if self.role is Role.TENSILE_HOST:
+            module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
+        return module
+
+    def _embedded(self, sections: dict[str, range], names: tuple[str, ...], file: File) -> File:
+        code, wrappers, marker = (sections.get(name) for name in names)
+        if marker is not None:  # kpack took the code out; what it left of the section is no bundle
+            return replace(
+                file, marker=kpack.read_marker(self.buffer, marker, wrappers or range(0))
+            )
+        if not code:
+            return file
+        file = replace(file, bundles=bundle.read_bundles(self.buffer, code))
+        if not file.bundles:
+            raise FormatError(f"its {names[0]} section holds only zeros")
+        return attempt(file, self._decompressed)
+
+    def _decompressed(self, file: File) -> File:
+        if self.depth is Depth.QUICK:
+            return file
+        read = functools.partial(bundle.read_deeply, self.buffer, kernels=self.depth is Depth.DEEP)
+        spread = self.pool.map if self.pool and len(file.bundles) > 1 else map
+        return replace(file, bundles=tuple(spread(read, file.bundles)))

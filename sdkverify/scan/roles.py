@@ -1,0 +1,102 @@
+"""What a path promises about its content, for the formats that need to be told."""
+
+import re
+from enum import Enum, auto
+
+from sdkverify.base.names import name_of
+from sdkverify.rocm import dlls, tensile, windows
+from sdkverify.rocm.versions import is_version_file
+
+
+class Role(Enum):
+    NONE = auto()
+    PE = auto()
+    RUNTIME = auto()  # amdhip64 or hiprtc
+    COMGR = auto()  # or the LLVM DLL behind it
+    TENSILE_HOST = auto()
+    VC_RUNTIME = auto()
+    CODE = auto()
+    WRAPPED_CODE = auto()
+    INDEX = auto()
+    ZIPPED_INDEX = auto()
+    MAPPING = auto()
+    ZIPPED_MAPPING = auto()
+    LIBRARY = auto()
+    BITCODE = auto()
+    KPACK = auto()
+    KPM = auto()
+    CMAKE = auto()
+    CMAKE_PACKAGE = auto()
+    PKG_CONFIG = auto()
+    SCRIPT = auto()
+    VERSION = auto()
+    HEADER = auto()
+    HIP_HEADER = auto()
+    PYTHON_PACKAGE = auto()
+    ARCHIVE = auto()
+
+
+PE_ROLES = (Role.PE, Role.RUNTIME, Role.COMGR, Role.TENSILE_HOST, Role.VC_RUNTIME)
+
+_BY_EXTENSION = {
+    **dict.fromkeys(("dll", "exe", "pyd"), Role.PE),
+    **dict.fromkeys(("co", "hsaco"), Role.CODE),
+    **dict.fromkeys(("bat", "cmd", "ps1", "sh", "pl"), Role.SCRIPT),
+    **dict.fromkeys(("h", "hh", "hpp", "hxx", "inc", "inl", "cuh"), Role.HEADER),
+    **dict.fromkeys(("tar", "tgz", "txz", "tzst", "zip", "whl", "7z", "rar"), Role.ARCHIVE),
+    **dict.fromkeys(("cab", "msi", "msix", "nupkg", "conda"), Role.ARCHIVE),
+    "zst": Role.WRAPPED_CODE,
+    "lib": Role.LIBRARY,
+    "bc": Role.BITCODE,
+    "kpack": Role.KPACK,
+    "kpm": Role.KPM,
+    "cmake": Role.CMAKE,
+    "pc": Role.PKG_CONFIG,
+}
+_CMAKE_PACKAGE = re.compile(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
+
+
+def role_of(path: str) -> Role:
+    path = f"/{path.lower()}"
+    name = name_of(path)
+    stem, dot, extension = name.rpartition(".")
+    role = _BY_EXTENSION.get(extension, Role.NONE) if dot else Role.NONE
+    if "version" in name and is_version_file(path):
+        return Role.VERSION
+    if stem.endswith(".tar") and extension in ("gz", "zst", "xz", "bz2", "lz4"):
+        return Role.ARCHIVE
+    if extension == "dll":
+        return _dll_role(name)
+    if role is Role.CMAKE and _CMAKE_PACKAGE.search(name):
+        return Role.CMAKE_PACKAGE
+    if role is Role.HEADER and "/include/hip/" in path:
+        return Role.HIP_HEADER
+    if role is not Role.NONE:
+        return role
+    if name.startswith("tensile") and name.endswith((".dat", ".dat.zlib")):
+        return _index_role(name)
+    if name.endswith(".dll.a"):
+        return Role.LIBRARY
+    if name == "__init__.py":
+        return Role.PYTHON_PACKAGE
+    return Role.HEADER if not dot and "/include/" in path else Role.NONE
+
+
+def _dll_role(name: str) -> Role:
+    library = dlls.library_of(name)
+    if dlls.is_runtime(name):
+        return Role.RUNTIME
+    if dlls.is_comgr(name) or library.startswith("llvm"):
+        return Role.COMGR
+    if library.startswith(("hipblaslt", "hipsparselt", "tensilelite")):
+        return Role.TENSILE_HOST
+    return Role.VC_RUNTIME if windows.is_vc_runtime(name) else Role.PE
+
+
+def _index_role(name: str) -> Role:
+    part, zipped = tensile.part_of(name), tensile.is_zipped(name)
+    if part == "mapping":
+        return Role.ZIPPED_MAPPING if zipped else Role.MAPPING
+    if part is None:
+        return Role.NONE
+    return Role.ZIPPED_INDEX if zipped else Role.INDEX

@@ -1,0 +1,58 @@
+"""The facts of CMake files, scripts, headers and version files."""
+
+from msgspec.structs import replace
+
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
+from sdkverify.base.text import decode_text
+from sdkverify.errors import FormatError
+from sdkverify.formats import cmake, header, script, version
+from sdkverify.model import File
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.roles import Role
+
+MAY_BE_EMPTY = (
+    *(Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT),
+    *(Role.HEADER, Role.HIP_HEADER, Role.PYTHON_PACKAGE),
+)
+ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION)
+
+_TAIL = bytes(8)  # more zeros than text has in any encoding
+
+
+def read_text(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth) -> File:
+    file = replace(file, executable=head.startswith(b"#!"))
+    if head and not any(head):
+        raise FormatError("it holds zeros, not text, as after an interrupted copy")
+    if role is Role.HEADER and depth is Depth.QUICK:
+        return file
+    may_hold_data = role in (Role.NONE, Role.SCRIPT)  # a self-extracting script, say
+    if not may_hold_data and buffer[max(len(buffer) - len(_TAIL), 0) :] == _TAIL:
+        raise FormatError("its text ends in zeros, as after an interrupted copy")
+    if role is Role.HEADER:
+        return file
+    if len(buffer) > limits.TEXT_BYTES:
+        return replace(file, unread=f"is over the limit of {limits.TEXT_BYTES:,} bytes for text")
+    return _parse(file, decode_text(buffer[:]), role)
+
+
+def _parse(file: File, text: str, role: Role) -> File:
+    match role:
+        case Role.CMAKE | Role.CMAKE_PACKAGE:
+            try:
+                facts, absolute_paths = cmake.read_cmake(text)
+            except FormatError:
+                if role is Role.CMAKE:  # it may be a snippet or a template
+                    return file
+                raise
+            return replace(file, cmake=facts, absolute_paths=absolute_paths)
+        case Role.PKG_CONFIG:
+            return replace(file, absolute_paths=script.read_pkg_config(text))
+        case Role.HIP_HEADER:
+            return replace(file, includes=header.read_includes(text))
+        case Role.PYTHON_PACKAGE:
+            return replace(file, adds_dll_folders="add_dll_directory" in text)
+        case Role.VERSION:
+            is_wrapper = "#include" in text and "_VERSION_MAJOR" not in text
+            return file if is_wrapper else replace(file, version=version.read_version(text))
+    return replace(file, absolute_paths=script.read_script(text))

@@ -1,0 +1,39 @@
+"""AOTriton's attention kernels: aotriton.images/amd-<family or arch>/ beside the DLL."""
+
+import re
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.rocm.archs import archs_like, is_concrete, serves_any
+from sdkverify.sdk.families.family import Datum, Family
+from sdkverify.sdk.need import Lack, Need, file_need
+
+_IMAGES = "aotriton.images"
+_PACK = re.compile(r"(?:^|/)aotriton\.images/amd-(gfx[^/]+)/", re.IGNORECASE)
+_SYMPTOM = "attention fails or falls back to a slower kernel on that GPU"
+
+
+def _archs(path: str) -> tuple[str, ...]:
+    found = _PACK.search(path)
+    return archs_like(found[1]) if found else ()
+
+
+class Aotriton(Family):
+    def data(self) -> Iterator[Datum]:
+        for file in self.tree.files:
+            if "amd-" in file.path.lower() and (archs := _archs(file.path)):
+                yield Datum(file, archs, "aotriton")
+
+    def needs(self) -> Iterator[Need]:
+        """A base torch wheel rightly has no images, so only promised archs can lack them."""
+        wanted = self.rules.package.archs
+        for dll in self.dlls("aotriton_v2"):
+            folder = names.join(dll.folder, _IMAGES)
+            images = {file.path: _archs(file.path) for file in self.tree.below(folder)}
+            useful = [p for p, a in images.items() if not (a and wanted) or serves_any(a, wanted)]
+            if useful:
+                yield file_need(dll.path, "data", folder, tuple(useful))
+            held = {arch for archs in images.values() for arch in archs}
+            if absent := tuple(a for a in wanted if is_concrete(a) and a not in held):
+                lack = Lack("reads its kernel images from there", "error", _SYMPTOM, absent)
+                yield file_need(dll.path, "data", folder, (), lack)

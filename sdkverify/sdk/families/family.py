@@ -1,0 +1,40 @@
+"""What every family is."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sdkverify.model import File, Inventory
+from sdkverify.policy import Rules
+from sdkverify.rocm.dlls import is_dll_of
+from sdkverify.sdk.need import Need
+
+
+class Datum(NamedTuple):
+    """A file that is of use only on some archs. With a `library`, it counts as that one's data."""
+
+    file: File
+    archs: tuple[str, ...]
+    library: str = ""
+
+
+class Family:
+    """One kind of thing that has needs. Checks, trims, deploys, splits and diffs know a family
+    only by these two methods."""
+
+    def __init__(self, tree: Inventory, rules: Rules) -> None:
+        self.tree, self.rules = tree, rules
+
+    def data(self) -> Iterable[Datum]:
+        """Its files that are for some archs only."""
+        return ()
+
+    def needs(self) -> Iterable[Need]:
+        """Who needs its files. An optional file is a need only where it ships."""
+        return ()
+
+    def dlls(self, *libraries: str) -> list[File]:
+        return [file for file, _ in self.tree.modules if is_dll_of(file.path, *libraries)]
+
+
+def paths_of(files: Iterable[File]) -> tuple[str, ...]:
+    return tuple(file.path for file in files)

@@ -1,0 +1,15 @@
+"""rocFFT's helper program and kernel cache, which it uses if they lie beside it."""
+
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.sdk.families.family import Family
+from sdkverify.sdk.need import Need, file_need
+
+
+class Rocfft(Family):
+    def needs(self) -> Iterator[Need]:
+        for dll in self.dlls("rocfft"):
+            for name in ("rocfft_rtc_helper.exe", "rocfft_kernel_cache.db"):
+                if file := self.tree.find(names.join(dll.folder, name)):
+                    yield file_need(dll.path, "data", file.path, (file.path,))

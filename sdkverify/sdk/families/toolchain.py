@@ -1,0 +1,73 @@
+"""What clang needs to compile HIP: the device libraries, its own headers, and HIP's.
+
+Only a tree with some oclc_*.bc is meant to compile, so no other is judged.
+"""
+
+import re
+from collections.abc import Iterator
+
+from sdkverify.base import names
+from sdkverify.model import File
+from sdkverify.rocm.archs import is_concrete
+from sdkverify.sdk.families.family import Family, paths_of
+from sdkverify.sdk.need import Lack, Need, file_need
+
+_ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
+_SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
+_NO_LIBRARY = '"cannot find ROCm device library"'
+_NO_HEADER = '"file not found" when they compile'
+_ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
+# What HIP's headers include in quotes, but is another platform's or the compiler's.
+_NOT_HIPS = re.compile(
+    r".*(nvidia|nvcc|spirv|cuda|cooperative_groups/|rocm-core).*|(std|c)\w*\.h|\w+"
+)
+
+
+class Toolchain(Family):
+    def needs(self) -> Iterator[Need]:
+        controls = [f for f in self.tree.files if "oclc_" in f.path and f.name.endswith(".bc")]
+        if not controls:
+            return
+        compilers = [file for file, _ in self.tree.modules if file.name.lower() == "clang.exe"]
+        for folder in sorted({file.folder for file in controls}):
+            yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
+        for clang in compilers:
+            yield self._resources(clang)
+        yield from self._headers()
+
+    def _device_libraries(self, folder: str, source: str) -> Iterator[Need]:
+        present = (_SWITCH.fullmatch(file.name) for file in self.tree.below(folder))
+        pairs = [f"{found[1]}_{state}" for found in present if found for state in ("on", "off")]
+        wanted: dict[str, tuple[str, ...]] = dict.fromkeys([*_ALWAYS, *pairs], ())
+        for arch in filter(is_concrete, self.rules.package.archs):
+            wanted[f"oclc_isa_version_{arch.removeprefix('gfx')}"] = (arch,)
+        for stem, archs in wanted.items():
+            path = names.join(folder, f"{stem}.bc")
+            found = paths_of(filter(None, [self.tree.find(path)]))
+            lack = Lack("needs this device library", "error", _NO_LIBRARY, archs)
+            yield file_need(source, "toolchain", path, found, lack)
+
+    def _resources(self, clang: File) -> Need:
+        folder = names.join(clang.folder, "../lib/clang")
+        headers = [file for file in self.tree.below(folder) if "/include/" in file.path.lower()]
+        lack = Lack("reads its own headers from <N>/include there", "error", _NO_HEADER)
+        return file_need(clang.path, "toolchain", folder, paths_of(headers), lack)
+
+    def _headers(self) -> Iterator[Need]:
+        """A header that every HIP program includes is an error to lack, and any other a warning."""
+        headers = [file for file in self.tree.files if file.includes]
+        needs = {file.path: list(self._includes(file)) for file in headers}
+        core = [file.path for file in headers if file.name in _ENTRY_POINTS]
+        for path in core:
+            core += {t for need in needs.get(path, ()) for t in need.targets} - set(core)
+        for path, included in needs.items():
+            lack = Lack("includes it", "error" if path in core else "warning", _NO_HEADER)
+            yield from (need._replace(lack=lack) for need in included)
+
+    def _includes(self, header: File) -> Iterator[Need]:
+        root = header.path[: f"/{header.path.lower()}".rindex("/include/hip/") + len("include")]
+        for name in header.includes:
+            places = [names.join(folder, name) for folder in (header.folder, root)]
+            found = paths_of(filter(None, map(self.tree.find, places)))[:1]
+            if found or not _NOT_HIPS.fullmatch(name):
+                yield file_need(header.path, "toolchain", places[name.startswith("hip/")], found)
