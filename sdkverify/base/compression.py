@@ -38,7 +38,15 @@ def unzstd(source: Cursor, one_frame: bool = False) -> Iterator[bytes]:
 
 
 def _zstd_frame(head: bytes, source: Cursor, feed: Callable[[bytes], bytes]) -> Iterator[bytes]:
-    feed(head + source.exactly(zstandard.frame_header_size(head) - len(head)))
+    head += source.exactly(zstandard.frame_header_size(head) - len(head))
+    window = zstandard.get_frame_parameters(head).window_size
+    if window > limits.ZSTD_WINDOW:
+        raise FormatError(
+            f"its zstd window of {window // limits.MIB:,} MiB is over the limit of "
+            f"{limits.ZSTD_WINDOW // limits.MIB} MiB; compress it with --long=27 or less, or "
+            f"unpack it first with zstd -d --long={(window - 1).bit_length()}"
+        )
+    feed(head)
     last = False
     while not last:
         header = source.exactly(3)
@@ -51,7 +59,16 @@ def _zstd_frame(head: bytes, source: Cursor, feed: Callable[[bytes], bytes]) -> 
 
 def unzlib(source: Cursor) -> Iterator[bytes]:
     """Decompress one zlib stream in bounded pieces, leaving `source.position` at its end."""
-    stream, size = zlib_ng.decompressobj(), 16 << 10
+    return _inflate(source, zlib_ng.MAX_WBITS, "zlib")
+
+
+def inflate(source: Cursor) -> Iterator[bytes]:
+    """Like `unzlib`, for deflate data with no header."""
+    return _inflate(source, -zlib_ng.MAX_WBITS, "deflate")
+
+
+def _inflate(source: Cursor, window_bits: int, kind: str) -> Iterator[bytes]:
+    stream, size = zlib_ng.decompressobj(window_bits), 16 << 10
     try:
         while not stream.eof:
             data = stream.unconsumed_tail or source.read(size)
@@ -61,5 +78,28 @@ def unzlib(source: Cursor) -> Iterator[bytes]:
             yield piece
             size = min(size * 2, CHUNK)
     except ZlibError as error:
-        raise FormatError(f"its zlib data is damaged ({error})") from None
+        raise FormatError(f"its {kind} data is damaged ({error})") from None
     source.position -= len(stream.unused_data)
+
+
+def inflate64(source: Cursor) -> Iterator[bytes]:
+    """Decompress Deflate64, which Explorer writes for large files.
+
+    The library puts no bound on its output, so it is fed 1 KiB at a time: at most 30 MB come out.
+    It also never frees what it is fed, so one buffer is used again and again.
+    """
+    from inflate64 import Inflater  # few zips need it
+
+    stream, feed, pending = Inflater(), bytearray(1 << 10), bytearray()
+    try:
+        while not stream.eof:
+            data = source.read(len(feed))
+            if not data:
+                raise FormatError("it is cut short")
+            feed[: len(data)] = data
+            pending += stream.inflate(feed if len(data) == len(feed) else data)
+            if len(pending) >= CHUNK or stream.eof:
+                yield bytes(pending)
+                pending.clear()
+    except ValueError as error:
+        raise FormatError(f"its Deflate64 data is damaged ({error})") from None

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sdkverify.base import disk, names
 from sdkverify.base.disk import StrPath
@@ -16,8 +16,17 @@ from sdkverify.results import Archive, Finding, PackResult
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan import Depth, Store
 from sdkverify.sdk import Sdk
-from sdkverify.writing.name import ARCHIVE, base_name, is_product, read_version_file, validate_parts
+from sdkverify.writing.name import (
+    base_name,
+    is_product,
+    read_version_file,
+    root_folder,
+    validate_parts,
+)
 from sdkverify.writing.plan import TrimPlan, plan_trim
+
+if TYPE_CHECKING:
+    from sdkverify.writing.destinations import Destination
 
 
 def pack(
@@ -31,6 +40,8 @@ def pack(
     version: str | None = None,
     version_file: StrPath | None = None,
     variant: str | None = None,
+    archive: str = "tar.gz",
+    flat: bool = False,
     level: int = 6,
     links: bool | None = None,
     verify: bool = True,
@@ -48,13 +59,15 @@ def pack(
     """
     if version is not None and version_file is not None:
         raise SdkVerifyError("give --version or --version-file, not both")
-    if not 1 <= level <= 9:
-        raise SdkVerifyError(f"the level is {level}, not 1 to 9")
     policy = make_rules(
         rules, archs, external, what=what, arch_tag=arch_tag, variant=variant, links=links
     )
     label = version if version_file is None else read_version_file(version_file)
     validate_parts(policy.package, label)
+    from sdkverify.writing.destinations import FORMATS  # its imports would slow every start
+
+    root = "" if flat else root_folder(policy.package)
+    destination = FORMATS[archive](root, level, policy.package.links)
     with contextlib.closing(Store()) as store:
         sdk = read_sdk(
             source,
@@ -68,13 +81,13 @@ def pack(
         )
         sdk = dataclasses.replace(sdk, label=label, label_is_hip=version_file is not None)
         plan = plan_trim(sdk, store)
-        findings, archive = _pack(plan, source, out, level, verify, strict, progress)
+        findings, packed = _pack(plan, source, out, destination, verify, strict, progress)
     return PackResult(
-        ok=archive is not None,
+        ok=packed is not None,
         source=os.fspath(source),
         examined=plan.after.examined,
         findings=findings,
-        archive=archive,
+        archive=packed,
         verified=verify,
         dropped_bytes=sum(file.size for file in plan.dropped),
         kept_bytes=plan.after.own.size,
@@ -85,12 +98,12 @@ def _pack(
     plan: TrimPlan,
     source: StrPath,
     out: StrPath,
-    level: int,
+    destination: "Destination",
     verify: bool,
     strict: bool,
     progress: Progress,
 ) -> tuple[tuple[Finding, ...], Archive | None]:
-    from sdkverify.writing.archive import staged_archive  # its imports would slow every start
+    from sdkverify.writing.destinations import Publication  # its imports would slow every start
 
     def as_packed(**changes: Any) -> Sdk:
         return dataclasses.replace(plan.after, own=dataclasses.replace(plan.after.own, **changes))
@@ -109,16 +122,17 @@ def _pack(
         findings = (*caused, *run_checks(plan.after, NEVER_SKIPPED))
     if not passes(findings, strict):
         return findings, None
-    base = base_name(plan.after)
-    if disk.same_file(source, os.path.join(out, base + ARCHIVE)):
+    name = base_name(plan.after) + destination.extensions[0]
+    if disk.same_file(source, os.path.join(out, name)):
         raise SdkVerifyError(f"the archive would replace its own source, {source}; pass --out")
-    with staged_archive(plan, out, base) as staged:
-        archive = staged.write(level, progress)
+    tree = destination.prepare(plan.after.own, plan.store)
+    with Publication(out) as publication:
+        archive = publication.stage(name, destination, tree, plan.store, progress)
         if verify:
             findings = run_checks(as_packed(name=archive.name, download_size=archive.size))
         if not passes(findings, strict):
             return findings, None
-        staged.publish(archive)
+        publication.publish()
     return findings, archive
 
 

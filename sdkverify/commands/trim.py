@@ -13,7 +13,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.results import TrimResult
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Store
-from sdkverify.writing.folder import write_copy, write_in_place
+from sdkverify.writing.folder import write_in_place
 from sdkverify.writing.plan import explain_path, plan_trim
 
 
@@ -57,7 +57,10 @@ def trim(
         )
         written = None
         if passes(findings) and out is not None:
-            write_copy(plan, written := os.fspath(out), progress)
+            from sdkverify.writing.destinations import Folder  # its imports would slow every start
+
+            written = os.fspath(out)
+            Folder(out).write(plan.after.own, store, progress)
         elif passes(findings) and in_place:
             write_in_place(plan, written := os.fspath(source))
     return TrimResult(

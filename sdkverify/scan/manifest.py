@@ -88,4 +88,4 @@ def read_manifest(path: disk.StrPath) -> Inventory:
 
 
 def manifest_name(archive_name: str) -> str:
-    return f"{archive_name.removesuffix('.tar.gz')}.manifest.json"
+    return archive_name.removesuffix(".tar.gz") + ".manifest.json"

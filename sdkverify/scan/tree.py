@@ -6,10 +6,8 @@ from concurrent.futures import Future
 
 from msgspec.structs import replace
 
-from sdkverify.base import limits
 from sdkverify.base.names import folder_of, parents
 from sdkverify.base.parallel import Progress
-from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Inventory
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.members import MemberReader, Place
@@ -44,12 +42,10 @@ class TreeBuilder:
         self._dotted: set[bool] = set()
 
     def _read(self, keep_places: bool, progress: Progress) -> None:
-        entries = size = name_lengths = 0
+        size = 0
         with contextlib.closing(self._source.members()) as members:
             for member in members:
-                entries, size = entries + 1, size + member.size
-                name_lengths += len(member.name) + len(member.target)
-                _enforce_limits(member, entries, size, name_lengths)
+                size += member.size
                 self._add(member, keep_places)
                 progress("Reading", size, 0)
         taken = self._files.keys() | self._links.keys()
@@ -153,15 +149,3 @@ class TreeBuilder:
                     for path, new in zip(paths, self._members.again(aliases, member), strict=True):
                         old = files[path]
                         files[path] = replace(new, path=path, link=old.link, origin=old.origin)
-
-
-def _enforce_limits(member: Member, entries: int, size: int, name_lengths: int) -> None:
-    for what, value, limit in (
-        ("the number of entries", entries, limits.ENTRIES),
-        ("the unpacked size", size, limits.TREE_BYTES),
-        ("the size of a file", abs(member.size), limits.FILE_BYTES),
-        ("the length of a name", max(len(member.name), len(member.target)), limits.NAME_LENGTH),
-        ("the length of all names", name_lengths, limits.ALL_NAMES_LENGTH),
-    ):
-        if value > limit:
-            raise FormatError(f"{what} is over the limit of {limit:,}, at {member.name[:200]}")

@@ -1,56 +1,10 @@
-"""Writes a planned trim: into a new folder, or by deleting from the source."""
-
-import hashlib
-import os
-from collections.abc import Iterator
+"""Writes a planned trim by deleting from the source."""
 
 from sdkverify.base import disk, names
-from sdkverify.base.buffers import tapped
-from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory
+from sdkverify.model import Inventory
 from sdkverify.rocm.layout import nested_prefix
-from sdkverify.scan import changed, scan
 from sdkverify.writing.plan import TrimPlan
-
-
-def _content(tree: Inventory) -> object:
-    return [(f.path, f.sha256, f.link) for f in tree.files], tree.empty_folders, tree.hazards
-
-
-def write_copy(plan: TrimPlan, out: disk.StrPath, progress: Progress) -> None:
-    """Build the result under a temporary name, then give it the name `out`."""
-    tree, target = plan.after.own, disk.real_path(out)
-    with disk.failing_as(f"cannot write {out}"):
-        if os.path.lexists(target) and (not os.path.isdir(target) or os.listdir(target)):
-            wanted = Inventory(tree.files, tree.empty_folders)
-            if os.path.isdir(target) and _content(scan(target, digests=True)) == _content(wanted):
-                return
-            raise SdkVerifyError(
-                f"{out} exists and holds something else; remove it or pick another"
-            )
-        # An empty folder may be a mount point or someone's current one, so it is filled instead.
-        fill = os.path.isdir(target)
-        with disk.staging(disk.under(target, "tree") if fill else target) as temporary:
-            for folder in ("", *sorted(tree.folders)):
-                os.makedirs(disk.under(temporary, folder), exist_ok=True)
-            done = 0
-            for file in tree.files:
-                mode = 0o777 if file.is_program else 0o666
-                with disk.failing_as(f"cannot write {file.path} in {out}"):
-                    disk.write_new(disk.under(temporary, file.path), _checked(plan, file), mode)
-                progress("Copying", done := done + file.size, tree.size)
-            if not fill:
-                disk.replace(temporary, target)
-            for name in os.listdir(temporary) if fill else ():
-                disk.replace(disk.under(temporary, name), disk.under(target, name))
-
-
-def _checked(plan: TrimPlan, file: File) -> Iterator[bytes]:
-    digest = hashlib.sha256()
-    yield from tapped(plan.store.read(file), digest.update)
-    if digest.hexdigest() != file.sha256:
-        raise changed(file.path)
 
 
 def write_in_place(plan: TrimPlan, source: disk.StrPath) -> None:

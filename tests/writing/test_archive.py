@@ -13,7 +13,7 @@ import pytest
 
 import sdkverify
 from sdkverify import SdkVerifyError
-from sdkverify.writing.gzip_stream import gzip_stream
+from sdkverify.writing.destinations.compressors import gzip_stream
 from tests.support import build
 from tests.support.tree import ARCHIVE_NAME, Tree, fresh, member, part, rules, summary, symlink
 

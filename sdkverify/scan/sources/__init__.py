@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 
 from sdkverify.base import disk
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
+from sdkverify.model import SourceKind
 from sdkverify.scan.sources.directory import directory_members
-from sdkverify.scan.sources.member import Member, Source
+from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
 
 __all__ = ["Member", "Source", "is_manifest", "open_source"]
 
@@ -28,7 +29,7 @@ def _head(path: disk.StrPath) -> bytes | None:
         if not stat.S_ISREG(mode):
             raise SdkVerifyError(f"{path} is a device or a pipe, not a file or a directory")
         with open(disk.long_path(path), "rb") as file:
-            return file.read(1024)
+            return file.read(HEAD)
 
 
 def is_manifest(path: disk.StrPath) -> bool:
@@ -42,7 +43,7 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
     """Find out what `path` is. `skip` leaves paths out of a directory."""
     head, real, name = _head(path), disk.real_path(path), os.fspath(path)
     if head is None:
-        return Source("directory", lambda: directory_members(real, skip))
+        return _listed("directory", directory_members(real, skip), name)
 
     from sdkverify.scan.sources.archive import open_archive  # its imports would slow every start
 
@@ -54,11 +55,18 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
         raise SdkVerifyError(
             f"{name} is not a tar (plain, gz, zst, xz) or zip archive: {_describe(head)}"
         )
+    only = Member(os.path.basename(name), "file", os.path.getsize(real), location=real)
+    return _listed("file", [only], name)
+
+
+def _listed(kind: SourceKind, found: Iterable[Member], name: str) -> Source:
+    """Listed first, so that a tree over a limit is refused before any of it is read."""
+    listing = list(within_limits(found, name))
 
     def members() -> Generator[Member, None, None]:
-        yield Member(os.path.basename(name), "file", os.path.getsize(real), location=real)
+        yield from listing
 
-    return Source("file", members)
+    return Source(kind, members, names=[member.name for member in listing])
 
 
 def _describe(head: bytes) -> str:

@@ -1,61 +1,109 @@
-"""Archives, told apart by content, with every kind of damage turned into one clear error."""
+"""Archives, told apart by content. One that only wraps another is opened in its place."""
 
 import contextlib
-import lzma
+import functools
 import os
-import struct
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Generator, Iterator
+import weakref
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager
 
-from sdkverify.base.compression import ZlibError
-from sdkverify.errors import FormatError, SdkVerifyError, cause_of
-from sdkverify.scan.sources.member import Member, Source
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer, Cursor, View, chunks
+from sdkverify.errors import SdkVerifyError
+from sdkverify.scan.sources.damage import guarded, reading
+from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
 from sdkverify.scan.sources.tar import is_tarball, tar_members
-from sdkverify.scan.sources.zip import is_zip, open_zip, wrapped_tarball, zip_members
+from sdkverify.scan.sources.wrapper import lone_archive
+from sdkverify.scan.sources.zip import is_zip, refuse_split, zip_directory, zip_entry, zip_members
+from sdkverify.scan.store import Spool
 
-_DAMAGE = (
-    *(FormatError, tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, ZlibError),
-    *(EOFError, OSError, ValueError, RuntimeError, IndexError, OverflowError, struct.error),
-)
+_MOST_WRAPPERS = 3
+
+# Each call starts again: a tarball needs only a stream, and a zip must be able to seek.
+_Stream = Callable[[], Generator[bytes, None, None]]
+_Opener = Callable[[], AbstractContextManager[Buffer]]
 
 
 def open_archive(path: str, name: str, head: bytes) -> Source | None:
     """The archive at `path`, or None if it is not one. `name` is for messages."""
-    wrapped = None
+
+    @contextlib.contextmanager
+    def opened() -> Iterator[Buffer]:
+        with open(path, "rb") as file:
+            yield View(file, file.seek(0, 2))
+
+    def stream() -> Generator[bytes, None, None]:
+        with opened() as buffer:
+            yield from chunks(buffer)
+
+    with reading(name), opened() as buffer:
+        refuse_split(buffer, name)
     if is_zip(head):
-        with _reading(name), open_zip(path) as archive:
-            wrapped = wrapped_tarball(archive)
-    elif not is_tarball(head):
+        source, inner = _zip(opened, name)
+    elif is_tarball(head):
+        source, inner = _tar(stream, name)
+    else:
         return None
+    source = source._replace(download_size=os.path.getsize(path))
+    while inner and len(source.inner) < _MOST_WRAPPERS:
+        name, size, names = f"{name}: {inner.name}", inner.size, (*source.inner, inner.name)
+        source, inner = _open_inner(functools.partial(_content, source, inner.name), name)
+        source = source._replace(download_size=size, inner=names)
+    return source
+
+
+def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
+    with reading(name), opened() as buffer:
+        directory = zip_directory(buffer)
+    listing = [zip_entry(info) for info in directory]
+    inner = lone_archive(listing)
+    # A wrapped archive is held to the limits of a tree, not to those of one file.
+    is_exempt = inner is not None and inner.size <= limits.TREE_BYTES
+    for _ in within_limits((m for m in listing if not (is_exempt and m is inner)), name):
+        pass
 
     def members() -> Generator[Member, None, None]:
-        with _reading(name), contextlib.ExitStack() as stack:
-            if not is_zip(head):
-                found = tar_members(stack.enter_context(open(path, "rb")))
-            else:
-                outer = stack.enter_context(open_zip(path))
-                inner = stack.enter_context(outer.open(wrapped)) if wrapped else None
-                found = tar_members(inner) if inner else zip_members(outer)
-            for member in stack.enter_context(contextlib.closing(found)):
-                yield member._replace(content=_guarded(member.content, name))
+        with opened() as buffer:
+            yield from zip_members(buffer, directory)
 
-    if wrapped:
-        return Source("tar", members, wrapped.file_size)
-    return Source("zip" if is_zip(head) else "tar", members, os.path.getsize(path))
+    names = [member.name for member in listing]
+    return Source("zip", lambda: guarded(members(), name), names=names), inner
 
 
-def _guarded(content: Iterator[bytes], name: str) -> Iterator[bytes]:
-    with _reading(name):
-        for piece in content:  # noqa: UP028 - `yield from` would close `content` when we close
-            yield piece
+def _tar(stream: _Stream, name: str) -> tuple[Source, Member | None]:
+    def members() -> Generator[Member, None, None]:
+        with (
+            contextlib.closing(stream()) as pieces,
+            contextlib.closing(tar_members(pieces)) as found,
+        ):
+            yield from within_limits(found, name)
+
+    source = Source("tar", lambda: guarded(members(), name))
+    with contextlib.closing(source.members()) as first:  # an ordinary file ends this look
+        return source, lone_archive(first)
 
 
-@contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _content(source: Source, name: str) -> Generator[bytes, None, None]:
+    """The bytes of one member. The others are read too, so that damage to them shows."""
+    with contextlib.closing(source.members()) as members:
+        for member in members:
+            if member.name == name:
+                yield from member.content
+
+
+def _open_inner(stream: _Stream, name: str) -> tuple[Source, Member | None]:
+    with contextlib.closing(stream()) as pieces:
+        head = Cursor(pieces).read(HEAD)
+    if is_tarball(head):
+        return _tar(stream, name)
+    if not is_zip(head):
+        raise SdkVerifyError(f"{name} is not a tar (plain, gz, zst, xz) or zip archive")
+    spool = Spool()
     try:
-        yield
-    except _DAMAGE as error:
-        cause = "it is cut short" if isinstance(error, EOFError) else cause_of(error)
-        raise SdkVerifyError(f"{name}: cannot read this archive: {cause}") from error
+        with contextlib.closing(stream()) as pieces:
+            view = spool.append(pieces)
+    except BaseException:
+        spool.close()
+        raise
+    weakref.finalize(view, spool.close)  # the temporary file lasts as long as the source
+    return _zip(lambda: contextlib.nullcontext(view), name)

@@ -1,9 +1,13 @@
 """What every kind of source yields."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from sdkverify.base import limits
+from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
+
+HEAD = 1024  # the bytes that tell one kind of source from another
 
 MemberKind = Literal["file", "folder", "symlink", "hardlink", "special"]
 
@@ -24,9 +28,35 @@ class Member(NamedTuple):
 
 
 class Source(NamedTuple):
-    """A tree to read. Each call of `members` is one pass; it raises if the source is damaged."""
+    """A tree to read. Each call of `members` is one pass; it raises if the source is damaged or
+    over a limit.
+
+    `names` lists the members of a directory or a zip before any is read, and is empty for a
+    tarball. If the tree came out of wrappers, `inner` names the archives that were opened inside
+    them, outermost first, and the other fields describe the last of those.
+    """
 
     kind: SourceKind
     members: Callable[[], Generator[Member, None, None]]
     download_size: int | None = None
-    names: tuple[str, ...] = ()
+    names: Collection[str] = ()
+    inner: tuple[str, ...] = ()
+
+
+def within_limits(members: Iterable[Member], source: str) -> Iterator[Member]:
+    """The same members, up to one that passes a limit."""
+    size = name_lengths = 0
+    for entries, member in enumerate(members, 1):
+        size += member.size
+        name_lengths += len(member.name) + len(member.target)
+        for what, value, limit in (
+            ("the number of entries", entries, limits.ENTRIES),
+            ("the unpacked size", size, limits.TREE_BYTES),
+            ("the size of a file", abs(member.size), limits.FILE_BYTES),
+            ("the length of a name", max(len(member.name), len(member.target)), limits.NAME_LENGTH),
+            ("the length of all names", name_lengths, limits.ALL_NAMES_LENGTH),
+        ):
+            if value > limit:
+                where = member.name[:200]
+                raise SdkVerifyError(f"{source}: {what} is over the limit of {limit:,}, at {where}")
+        yield member

@@ -6,10 +6,13 @@ the two closing blocks, and reads the stream to its end.
 """
 
 import contextlib
+import io
+import itertools
 import lzma
+import sys
 import tarfile
-from collections.abc import Generator, Iterator
-from typing import IO, cast
+from collections.abc import Generator, Iterable, Iterator
+from typing import IO, Any, cast
 
 from zlib_ng import gzip_ng
 
@@ -44,20 +47,31 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK), b"")
 
 
-def _decompressed(file: IO[bytes]) -> Iterator[bytes]:
-    head = file.read(8)
-    file.seek(0)
+class _File(io.RawIOBase):
+    """A stream of pieces, for the decompressors that want a file."""
+
+    def __init__(self, source: Cursor) -> None:
+        self._source = source
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._source.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _decompressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    rest = Cursor(pieces)
+    head = rest.read(8)
+    source = Cursor(itertools.chain([head], rest.take(sys.maxsize)))
     if head.startswith(_GZIP):
-        with gzip_ng.open(file) as stream:  # type: ignore[no-untyped-call]
+        with gzip_ng.open(_File(source)) as stream:  # type: ignore[no-untyped-call]
             yield from _pieces(stream)
     elif head.startswith(_XZ):
-        with lzma.open(file) as stream:
+        with lzma.open(cast(IO[bytes], _File(source))) as stream:
             yield from _pieces(cast(IO[bytes], stream))
-    elif _is_zstd(head):
-        blocks = Cursor(unzstd(Cursor(_pieces(file))))
-        yield from iter(lambda: blocks.read(CHUNK), b"")
     else:
-        yield from _pieces(file)
+        plain = Cursor(unzstd(source)) if _is_zstd(head) else source
+        yield from iter(lambda: plain.read(CHUNK), b"")
 
 
 class _Headers:
@@ -82,8 +96,8 @@ class _Headers:
         self._stream.skip_to(position)
 
 
-def tar_members(file: IO[bytes]) -> Generator[Member, None, None]:
-    with contextlib.closing(read_ahead(_decompressed(file))) as pieces:
+def tar_members(compressed: Iterable[bytes]) -> Generator[Member, None, None]:
+    with contextlib.closing(read_ahead(_decompressed(compressed))) as pieces:
         stream = Cursor(pieces)
         headers = _Headers(stream)
         try:

@@ -1,70 +1,171 @@
-"""Zip files and wheels. Every member is read to its end, which checks its CRC."""
+"""Zip files and wheels. zipfile parses the directory; the members are inflated here, faster."""
 
 import re
 import stat
 import struct
 import zipfile
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from typing import IO, cast
+
+from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.compression import inflate, inflate64
 from sdkverify.errors import FormatError
 from sdkverify.scan.sources.member import Member
 
-_TARBALL = re.compile(r"\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst)$", re.IGNORECASE)
+_LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
+_SPLIT = b"PK\x07\x08"
+_PART_NAME = re.compile(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
+_TRAILER_REACH = 65 << 10
+_ENCRYPTED, _UTF8_NAME = 1, 1 << 11
+
+_METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
+    0: lambda source: source.take(limits.TREE_BYTES),
+    8: inflate,
+    9: inflate64,
+}
+_OTHER_METHODS = {12: "bzip2", 14: "LZMA", 93: "zstd", 95: "xz", 98: "PPMd"}
 
 
 def is_zip(head: bytes) -> bool:
-    return head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+    return head.startswith((b"PK\x03\x04", b"PK\x05\x06", _SPLIT + b"PK\x03\x04"))
 
 
-def open_zip(path: str) -> zipfile.ZipFile:
-    """zipfile loads the whole directory, so its size is judged first, from the zip64 trailer."""
-    with open(path, "rb") as file:
-        file.seek(max(file.seek(0, 2) - (65 << 10), 0))
-        trailer = re.search(
-            rb"PK\x06\x06.{28}(.{16}).{8}PK\x06\x07.{16}PK\x05\x06", file.read(), re.S
+def refuse_split(buffer: Buffer, name: str) -> None:
+    """The first part starts with a mark, the last has a part number in its trailer, and those
+    between have only their names. A set of one part is an ordinary zip."""
+    head, tail = buffer[:8], buffer[-_TRAILER_REACH:]
+    _, magic, trailer = tail.rpartition(b"PK\x05\x06")
+    ends = bool(magic) and len(trailer) == 18 + int.from_bytes(trailer[16:18], "little")
+    is_last = ends and trailer[:2] not in (b"\0\0", b"\xff\xff")
+    looks_split = head.startswith(_SPLIT) or _PART_NAME.search(name)
+    if is_last or (looks_split and not (ends and is_zip(head))):
+        raise FormatError(
+            "it is one part of a split zip; unpack the whole set with 7-Zip and name the folder"
         )
-    entries, size = struct.unpack("<QQ", trailer[1]) if trailer else (0, 0)
-    if entries > limits.ENTRIES or size > limits.ALL_NAMES_LENGTH + 64 * entries:
+
+
+class _File:
+    """As much of a file as zipfile needs for the directory."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        self._buffer, self._position = buffer, 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = (0, self._position, len(self._buffer))[whence] + offset
+        if position < 0:
+            raise OSError("it is cut short")
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._buffer[self._position : None if size < 0 else self._position + size]
+        self._position += len(data)
+        return data
+
+
+def _declared(tail: bytes) -> tuple[int, int]:
+    """The directory's number of entries and its size, as the trailer gives them."""
+    if zip64 := re.search(rb"PK\x06\x06.{28}(.{16}).{8}PK\x06\x07.{16}PK\x05\x06", tail, re.S):
+        return struct.unpack("<QQ", zip64[1])
+    _, magic, trailer = tail.rpartition(b"PK\x05\x06")
+    return struct.unpack("<6xHI", trailer[:12]) if magic and len(trailer) >= 12 else (0, 0)
+
+
+def zip_directory(buffer: Buffer) -> list[zipfile.ZipInfo]:
+    """zipfile loads the whole directory, so its size is judged first. And it does not count the
+    entries, so one damaged length could hide all that follow."""
+    entries, size = _declared(buffer[-_TRAILER_REACH:])
+    if entries > limits.ENTRIES:
         raise FormatError(f"it has more entries than the limit of {limits.ENTRIES:,}")
-    return zipfile.ZipFile(path)
+    if size > limits.ALL_NAMES_LENGTH + 64 * entries:
+        raise FormatError(f"its directory is over the limit of {limits.ALL_NAMES_LENGTH:,} bytes")
+    with zipfile.ZipFile(cast(IO[bytes], _File(buffer))) as archive:
+        directory = archive.infolist()
+    if len(directory) < entries:
+        raise FormatError(f"its directory is damaged: it lists {len(directory)} of {entries} files")
+    if sum(info.compress_size for info in directory) > len(buffer):
+        raise FormatError("its members overlap, or it is cut short")
+    for info in directory:
+        if info.flag_bits & _ENCRYPTED:
+            raise FormatError(
+                f"{info.filename} is encrypted; unpack the zip with its password, and name the "
+                "folder"
+            )
+        if info.compress_type not in _METHODS and zip_entry(info).kind != "folder":
+            method = _OTHER_METHODS.get(info.compress_type, f"method {info.compress_type}")
+            raise FormatError(
+                f"{info.filename} is compressed with {method}; make the zip with deflate, or "
+                "unpack it with 7-Zip and name the folder"
+            )
+    return directory
 
 
-def wrapped_tarball(archive: zipfile.ZipFile) -> zipfile.ZipInfo | None:
-    """The tarball in a CI artifact: a zip of that, and perhaps of checksums, logs and reports."""
-    beside = ("/", ".sha256", ".json", ".txt", ".log", ".md", ".xml", ".html")
-    files = [info for info in archive.infolist() if not info.filename.endswith(beside)]
-    return files[0] if len(files) == 1 and _TARBALL.search(files[0].filename) else None
+def zip_entry(info: zipfile.ZipInfo) -> Member:
+    """A member as the directory lists it: without its content or its target."""
+    name, kind = info.orig_filename, stat.S_IFMT(info.external_attr >> 16)
+    if name.endswith(("/", "\\")):
+        return Member(name, "folder")
+    if kind == stat.S_IFLNK:
+        return Member(name, "symlink")
+    if kind in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO, stat.S_IFSOCK):
+        return Member(name, "special")
+    return Member(name, "file", info.file_size)
 
 
-def zip_members(archive: zipfile.ZipFile) -> Generator[Member, None, None]:
-    for info in archive.infolist():
-        name, kind = info.orig_filename, stat.S_IFMT(info.external_attr >> 16)
-        if name.endswith(("/", "\\")):
-            archive.open(info).close()  # compares the two copies of the name
-            yield Member(name, "folder")
-        elif kind == stat.S_IFLNK:
-            with archive.open(info) as file:
-                target = file.read(limits.NAME_LENGTH).decode("utf-8", "replace")
-            yield Member(name, "symlink", target=target)
-        elif kind in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO, stat.S_IFSOCK):
-            yield Member(name, "special")
-        else:
-            content = _content(archive, info)
-            yield Member(name, "file", info.file_size, content=content)
+def zip_members(buffer: Buffer, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:
+    """Every file is read to its end, which checks its CRC."""
+    targets = 0
+    for info in directory:
+        member, content = zip_entry(info), zip_content(buffer, info)
+        if member.kind == "file":
+            yield member._replace(content=content)
             for _ in content:
                 pass
+        elif member.kind == "symlink":
+            targets += info.file_size
+            if info.file_size > limits.NAME_LENGTH or targets > limits.ALL_NAMES_LENGTH:
+                raise FormatError(f"the length of a link is over the limit, at {member.name}")
+            yield member._replace(target=b"".join(content).decode("utf-8", "replace"))
+        else:
+            _data_start(buffer, info)
+            yield member
 
 
-def _content(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        # zipfile puts no bound on what one read of the other methods decompresses to.
-        raise FormatError(f"{info.filename} uses zip method {info.compress_type}, not deflate")
-    size = 0
-    with archive.open(info) as file:
-        while piece := file.read(CHUNK):
-            size += len(piece)
-            yield piece
-    if size != info.file_size:
-        raise FormatError(f"it is cut short inside {info.filename}")
+def _data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
+    """Checks the member's own header, whose name is the one that a streaming extractor uses."""
+    name_start = info.header_offset + _LOCAL_HEADER.size
+    header = buffer[info.header_offset : name_start] if info.header_offset >= 0 else b""
+    if len(header) != _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+        raise FormatError(f"the header of {info.filename} is damaged")
+    _, flags, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+    encoding = "utf-8" if flags & _UTF8_NAME else "cp437"
+    name = buffer[name_start : name_start + name_length].decode(encoding, "replace")
+    if name != info.orig_filename:
+        raise FormatError(f"{info.filename} has another name in its own header, {name}")
+    return name_start + int(name_length + extra_length)
+
+
+def zip_content(buffer: Buffer, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    """One member's bytes. Several members can be read at once, on different threads."""
+    start = _data_start(buffer, info)
+    source = Cursor(chunks(buffer, start, start + info.compress_size))
+    size = crc = 0
+    try:
+        if info.compress_size:
+            for piece in filter(None, _METHODS[info.compress_type](source)):
+                size, crc = size + len(piece), zlib_ng.crc32(piece, crc)
+                if size > info.file_size:
+                    raise FormatError("it is longer than the directory says")
+                yield piece
+        if size < info.file_size:
+            raise FormatError("it is cut short")
+        if crc != info.CRC:
+            raise FormatError("its CRC is wrong")
+    except FormatError as error:
+        raise FormatError(f"in {info.filename}, {error}") from None

@@ -1,0 +1,71 @@
+"""What every archive format has in common."""
+
+import abc
+import os
+from typing import ClassVar
+
+from sdkverify.base.parallel import Progress
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
+from sdkverify.scan.store import Store, changed
+
+_FIXED_TIME = 946_684_800  # 2000-01-01: zip has no earlier than 1980
+
+AS_WRITTEN = "the archive that was just written"
+
+
+class Destination(abc.ABC):
+    """An archive format. Its bytes depend on nothing but the tree's paths and contents.
+
+    `root` is the leading directory, or "" for none. `links` lets twins be stored once, where the
+    format can do that. The first of `extensions` is the usual one.
+    """
+
+    extensions: ClassVar[tuple[str, ...]]
+    levels: ClassVar[range] = range(1, 10)
+    default_level: ClassVar[int] = 6
+
+    def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
+        self.root, self.links = root, links
+        self.level = self.default_level if level is None else level
+        if self.level not in self.levels:
+            raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
+
+    def prepare(self, tree: Inventory, store: Store) -> Inventory:
+        """The tree as this format will hold it, which is the one to check and to write."""
+        return tree
+
+    @abc.abstractmethod
+    def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
+        """Write a new file, read it back, `compare` it, and return its SHA-256."""
+
+    def entries(self, tree: Inventory) -> list[tuple[str, File | None]]:
+        """The members' names in order, each with its file. A folder's name ends in a slash."""
+        found: dict[str, File | None] = dict.fromkeys(tree.folders)
+        found |= {file.path: file for file in tree.files}
+        prefix = f"{self.root}/" if self.root else ""
+        named = [(prefix + p if f else f"{prefix}{p}/", f) for p, f in sorted(found.items())]
+        return [(prefix, None), *named] if prefix else named
+
+    def compare(self, tree: Inventory, digests: dict[str, str | None]) -> None:
+        """`digests` has every member that was read back, with None for a folder."""
+        unexpected = dict(digests)
+        for name, file in self.entries(tree):
+            if name not in unexpected:
+                raise SdkVerifyError(f"{AS_WRITTEN} read back without {name}")
+            digest = unexpected.pop(name)
+            if file and digest != file.sha256:
+                raise changed(file.path)
+        if unexpected:
+            raise SdkVerifyError(f"{AS_WRITTEN} read back with an extra member, {min(unexpected)}")
+
+
+def mode_of(file: File | None) -> int:
+    return 0o644 if file and not file.is_program else 0o755
+
+
+def timestamp() -> int:
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
+    if text and not (text.isascii() and text.isdigit() and len(text) < 12):
+        raise SdkVerifyError(f"SOURCE_DATE_EPOCH is '{text}', not a number of seconds")
+    return int(text) if text else _FIXED_TIME

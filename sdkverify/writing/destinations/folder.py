@@ -1,0 +1,108 @@
+"""A tree as a folder, which is built under a temporary name."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+
+from sdkverify.base import disk
+from sdkverify.base.buffers import tapped
+from sdkverify.base.parallel import Progress
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
+from sdkverify.scan.sources.directory import directory_members
+from sdkverify.scan.store import Store, changed
+
+
+class Folder:
+    """`out` may be new, empty, or hold what this same write left, finished or not. Nothing in it
+    is ever overwritten."""
+
+    def __init__(self, out: disk.StrPath) -> None:
+        self._out, self._target = out, disk.real_path(out)
+
+    def write(self, tree: Inventory, store: Store, progress: Progress) -> None:
+        with disk.failing_as(f"cannot write {self._out}"):
+            if os.path.lexists(self._target):
+                self._fill(tree, store, progress)
+                return
+            with disk.staging(self._target) as temporary:
+                self._build(temporary, tree, store, progress)
+                disk.replace(temporary, self._target)
+
+    def _fill(self, tree: Inventory, store: Store, progress: Progress) -> None:
+        """A folder that exists may be a mount point or someone's current one, so it stays, and
+        the tree's top-level entries are moved into it one by one."""
+        target = self._target
+        names = set(os.listdir(target)) if os.path.isdir(target) else None
+        leftovers = {name for name in names or () if _is_leftover(disk.under(target, name))}
+        present = (names or set()) - leftovers
+        if names is None or not _holds_only(target, leftovers, _part(tree, present)):
+            raise SdkVerifyError(
+                f"{self._out} exists and holds something else; remove it or pick another"
+            )
+        for name in leftovers:
+            # Renamed first, so that a run which is still writing there fails instead of going on.
+            with disk.staging(disk.under(target, name)) as doomed:
+                disk.replace(disk.under(target, name), doomed)
+        missing = {_top(path) for path in (*tree.folders, *(f.path for f in tree.files))} - present
+        if not missing:
+            return
+        with disk.staging(disk.under(target, "tree")) as temporary, contextlib.ExitStack() as undo:
+            self._build(temporary, _part(tree, missing), store, progress)
+            for name in sorted(missing):
+                built, final = disk.under(temporary, name), disk.under(target, name)
+                undo.callback(_move_back, final, built)
+                disk.replace(built, final)
+            undo.pop_all()
+
+    def _build(self, root: str, tree: Inventory, store: Store, progress: Progress) -> None:
+        for folder in ("", *sorted(tree.folders)):
+            os.makedirs(disk.under(root, folder), exist_ok=True)
+        done = 0
+        for file in tree.files:
+            mode = 0o777 if file.is_program else 0o666
+            with disk.failing_as(f"cannot write {file.path} in {self._out}"):
+                disk.write_new(disk.under(root, file.path), _checked(store, file), mode)
+            done += file.size
+            progress("Copying", done, tree.size)
+
+
+def _top(path: str) -> str:
+    return path.partition("/")[0]
+
+
+def _part(tree: Inventory, tops: set[str]) -> Inventory:
+    files = tuple(file for file in tree.files if _top(file.path) in tops)
+    return Inventory(files, tuple(path for path in tree.empty_folders if _top(path) in tops))
+
+
+def _is_leftover(path: str) -> bool:
+    return path.endswith(disk.TEMP_SUFFIX) and os.path.isdir(path)
+
+
+def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
+    """Whether the folder is exactly the tree, but for the leftovers."""
+    files, folders = {file.path: file for file in tree.files}, set(tree.empty_folders)
+    for member in directory_members(root, leftovers.__contains__):
+        if member.kind == "folder" and member.name in folders:
+            folders.remove(member.name)
+        elif member.location and member.name in files:
+            with open(member.location, "rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != files.pop(member.name).sha256:
+                    return False
+        else:
+            return False
+    return not files and not folders
+
+
+def _move_back(final: str, built: str) -> None:
+    if not os.path.lexists(built):
+        disk.replace(final, built)
+
+
+def _checked(store: Store, file: File) -> Iterator[bytes]:
+    digest = hashlib.sha256()
+    yield from tapped(store.read(file), digest.update)
+    if digest.hexdigest() != file.sha256:
+        raise changed(file.path)

@@ -1,0 +1,125 @@
+"""Puts archives on disk, each with its checksum and its manifest: all of them, or none."""
+
+import contextlib
+import functools
+import os
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+from sdkverify.base import disk
+from sdkverify.base.parallel import Progress
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Inventory
+from sdkverify.results import Archive
+from sdkverify.scan.manifest import encode_manifest, manifest_name
+from sdkverify.scan.store import Store
+from sdkverify.writing.destinations.destination import Destination
+
+CHECKSUM = ".sha256"
+
+
+class _Staged(NamedTuple):
+    """A file's real path, where its new bytes wait, and where the earlier ones are kept."""
+
+    path: str
+    new: str
+    earlier: str
+
+
+class Publication:
+    """Archives under temporary names, which only `publish` turns into their real ones. Leaving
+    the `with` block removes whatever was not published."""
+
+    def __init__(self, out: disk.StrPath) -> None:
+        self._out, self._folder = out, disk.real_path(out)
+        self._cleanup = contextlib.ExitStack()
+        self._taken: set[str] = set()
+        self._staged: dict[Archive, list[_Staged]] = {}  # the archive, then its sidecars
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cleanup.close()
+
+    def stage(
+        self, name: str, destination: Destination, tree: Inventory, store: Store, progress: Progress
+    ) -> Archive:
+        """Write the archive, read it back and compare every file with its digest."""
+        path = os.path.join(self._out, name)
+        with disk.failing_as(f"cannot write {path}"):
+            files = [self._reserve(each) for each in (name, name + CHECKSUM, manifest_name(name))]
+            archive_file, checksum, manifest = (file.new for file in files)
+            digest = destination.write(archive_file, tree, store, progress)
+            size = os.path.getsize(archive_file)
+            disk.write_new(checksum, [f"{digest}  {name}\n".encode()], sync=True)
+            disk.write_new(manifest, [encode_manifest(tree, name, size, digest)], sync=True)
+        archive = Archive(path, name, size, digest)
+        self._staged[archive] = files
+        return archive
+
+    def staged_path(self, archive: Archive) -> str:
+        """Where a staged archive can be read until it is published."""
+        return self._staged[archive][0].new
+
+    def _reserve(self, name: str) -> _Staged:
+        if name.lower() in self._taken:
+            raise SdkVerifyError(f"two of the files to write would both be named {name}")
+        self._taken.add(name.lower())
+        path = disk.under(self._folder, name)
+        new = self._cleanup.enter_context(disk.staging(path))
+        return _Staged(path, new, self._cleanup.enter_context(disk.staging(path)))
+
+    def publish(self) -> None:
+        """Give every staged file its name. If that fails, the earlier files come back.
+
+        An archive is replaced in one step, while it has no sidecars. So a process that is killed
+        leaves the old archive or the new, and never a checksum or a manifest of the other.
+        """
+        undo: list[Callable[[], None]] = []
+        try:
+            for archive, (file, *sidecars) in self._staged.items():
+                with disk.failing_as(f"cannot write {archive.path}"):
+                    _keep_earlier(file)
+                    for sidecar in sidecars:
+                        if os.path.isfile(sidecar.path):
+                            undo.append(functools.partial(_bring_back, sidecar))
+                            disk.replace(sidecar.path, sidecar.earlier)
+                    undo.append(functools.partial(_withdraw, file, keep_name=True))
+                    disk.replace(file.new, file.path)
+                    for sidecar in sidecars:
+                        undo.append(functools.partial(_withdraw, sidecar, keep_name=False))
+                        disk.replace(sidecar.new, sidecar.path)
+        except BaseException:
+            # A step that fails ends the undoing: the next could pair old files with new ones.
+            with disk.failing_as(f"cannot put back the earlier files in {self._out}"):
+                for step in reversed(undo):
+                    step()
+            raise
+
+
+def _keep_earlier(file: _Staged) -> None:
+    """Give the earlier archive a second name."""
+    if os.path.isfile(file.path):
+        # This fails if Windows has the file open, when a link to it could not be removed either.
+        disk.replace(file.path, file.path)
+        try:
+            os.link(file.path, file.earlier)
+        except OSError:  # not every file system has links
+            shutil.copy2(file.path, file.earlier)
+
+
+def _bring_back(file: _Staged) -> None:
+    if os.path.lexists(file.earlier):
+        disk.replace(file.earlier, file.path)
+
+
+def _withdraw(file: _Staged, keep_name: bool) -> None:
+    """Undo a file's renaming, if it got that far. `keep_name` hands the name straight back."""
+    if os.path.lexists(file.new):
+        return
+    if keep_name and os.path.lexists(file.earlier):
+        disk.replace(file.earlier, file.path)
+    else:
+        disk.remove(file.path)

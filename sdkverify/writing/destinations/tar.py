@@ -1,0 +1,153 @@
+"""Tarballs. Another thread reads the file back while it is still being written."""
+
+import abc
+import contextlib
+import hashlib
+import os
+import tarfile
+import threading
+from collections.abc import Generator, Iterable
+from queue import SimpleQueue
+
+from sdkverify.base import limits
+from sdkverify.base.buffers import CHUNK, sha256, tapped
+from sdkverify.base.parallel import Progress, cores, thread_pool
+from sdkverify.model import Inventory
+from sdkverify.scan.sources.damage import reading
+from sdkverify.scan.sources.tar import tar_members
+from sdkverify.scan.store import Store
+from sdkverify.writing.destinations.compressors import gzip_stream, zstd_stream
+from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination, mode_of, timestamp
+
+_SMALLEST_TWIN = limits.MIB
+_SHORT_NAME = 100  # longer or non-ASCII names need a pax header, which extractors strip unevenly
+
+
+class Tarball(Destination):
+    """A tar stream, which a subclass compresses."""
+
+    @abc.abstractmethod
+    def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]: ...
+
+    def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
+        reader = _Follower(path)
+        with (
+            open(path, "xb") as file,
+            thread_pool(1) as pool,
+            contextlib.closing(reader),
+            contextlib.closing(self._tar(tree, store, progress)) as tar,
+            contextlib.closing(self.compress(tar)) as stream,
+        ):
+            digests = pool.submit(reader.read_back)
+            for piece in filter(None, stream):
+                file.write(piece)
+                file.flush()
+                reader.grown.put(True)
+            reader.grown.put(False)
+            os.fsync(file.fileno())
+            for done in iter(reader.done.get, None):
+                progress("Reading back", done, tree.size)
+            self.compare(tree, digests.result())
+        return reader.digest.hexdigest()
+
+    def _twins(self, tree: Inventory) -> dict[str, str]:
+        """For each member that can be a hard link, the earlier one with the same bytes and mode."""
+        first: dict[object, str] = {}
+        twins = {}
+        for name, file in self.entries(tree):
+            if file and file.size >= _SMALLEST_TWIN and len(name) < _SHORT_NAME and name.isascii():
+                original = first.setdefault((file.sha256, file.is_program), name)
+                if original != name:
+                    twins[name] = original
+        return twins
+
+    def _tar(
+        self, tree: Inventory, store: Store, progress: Progress
+    ) -> Generator[bytes, None, None]:
+        entries, mtime = self.entries(tree), timestamp()
+        twins = self._twins(tree) if self.links else {}
+        done, total = 0, sum(file.size for name, file in entries if file and name not in twins)
+        for name, file in entries:
+            info = tarfile.TarInfo(name)
+            info.mtime, info.mode = mtime, mode_of(file)
+            if not file:
+                info.type = tarfile.DIRTYPE
+            elif name in twins:
+                info.type, info.linkname = tarfile.LNKTYPE, twins[name]
+            else:
+                info.size = file.size
+            yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "strict")
+            if file and info.isreg():
+                for piece in store.read(file):
+                    yield piece
+                    done += len(piece)
+                    progress("Packing", done, total)
+                yield bytes(-file.size % tarfile.BLOCKSIZE)
+        yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+class TarGz(Tarball):
+    extensions = (".tar.gz", ".tgz")
+
+    def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
+        return gzip_stream(tar, self.level, cores())
+
+
+class TarZst(Tarball):
+    extensions = (".tar.zst", ".tzst")
+    levels = range(1, 20)
+    default_level = 3
+
+    def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
+        return zstd_stream(tar, self.level, cores())
+
+
+class _Follower:
+    """Reads a tarball from the disk as it grows.
+
+    The writer puts True in `grown` after each write, and False after the last. `done` gets the
+    bytes read back so far, then None.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path, self._closed = path, threading.Event()
+        self.grown: SimpleQueue[bool] = SimpleQueue()
+        self.done: SimpleQueue[int | None] = SimpleQueue()
+        self.digest = hashlib.sha256()
+
+    def close(self) -> None:
+        self._closed.set()
+        self.grown.put(False)
+
+    def _pieces(self) -> Generator[bytes, None, None]:
+        with open(self._path, "rb", buffering=0) as file:
+            while not self._closed.is_set():
+                if piece := file.read(CHUNK):
+                    yield piece
+                elif not self.grown.get():
+                    yield file.read()
+                    return
+
+    def read_back(self) -> dict[str, str | None]:
+        digests: dict[str, str | None] = {}
+        sizes: dict[str, int] = {}
+        done = 0
+        try:
+            with (
+                reading(AS_WRITTEN),
+                contextlib.closing(self._pieces()) as pieces,
+                contextlib.closing(tar_members(tapped(pieces, self.digest.update))) as members,
+            ):
+                for member in members:
+                    if member.kind == "file":
+                        digests[member.name] = sha256(member.content)
+                        sizes[member.name] = member.size
+                    elif member.kind == "hardlink":
+                        digests[member.name] = digests.get(member.target)
+                    else:
+                        digests[f"{member.name}/"] = None
+                    done += sizes.get(member.target, member.size)
+                    self.done.put(done)
+        finally:
+            self.done.put(None)
+        return digests

@@ -1,0 +1,96 @@
+"""The records of a zip file. zipfile cannot take data that is already compressed."""
+
+import stat
+import struct
+import time
+from dataclasses import dataclass, field
+
+from sdkverify.writing.destinations.compressors import Deflation
+
+# From these values on, a field is full and the true value is in a zip64 record.
+ZIP64_BYTES, ZIP64_ENTRIES = 0xFFFFFFFF, 0xFFFF
+_FULL = 0xFFFFFFFF
+_PLAIN, _ZIP64 = 20, 45  # the version of the format that a reader needs
+_MADE_ON_UNIX = 3 << 8
+_UTF8_NAME = 1 << 11
+_DOS_FOLDER = 0x10
+_FIRST_TIME, _LAST_TIME = 315_532_800, 4_354_819_198  # 1980 to 2107
+
+
+def dos_time(seconds: int) -> int:
+    year, month, day, hour, minute, second, *_ = time.gmtime(
+        min(max(seconds, _FIRST_TIME), _LAST_TIME)
+    )
+    return (year - 1980) << 25 | month << 21 | day << 16 | hour << 11 | minute << 5 | second // 2
+
+
+def _zip64_field(values: list[int]) -> bytes:
+    return struct.pack(f"<HH{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+
+
+@dataclass
+class Entry:
+    """One member. `start` and `end` enclose its compressed bytes in the file."""
+
+    name: str
+    mode: int
+    time: int
+    size: int
+    stream: Deflation = field(default_factory=Deflation)
+    offset: int = 0
+    start: int = 0
+    end: int = 0
+
+    @property
+    def _is_large(self) -> bool:
+        """The header's length is fixed before the data is compressed, which can add an eighth."""
+        return self.size + self.size // 7 >= ZIP64_BYTES
+
+    def _fields(self, zip64_offset: list[int]) -> tuple[bytes, bytes]:
+        """What both headers have: the fixed fields, and the name with the extra field."""
+        name, packed = self.name.encode(), self.end - self.start
+        sizes = [self.size, packed] if self._is_large else []
+        extra = _zip64_field(sizes + zip64_offset)
+        fixed = struct.pack(
+            "<3H4I2H",
+            self._version,
+            0 if name.isascii() else _UTF8_NAME,
+            8 if self.size else 0,  # deflated or stored
+            self.time,
+            self.stream.crc,
+            _FULL if sizes else packed,
+            _FULL if sizes else self.size,
+            len(name),
+            len(extra),
+        )
+        return fixed, name + extra
+
+    @property
+    def _version(self) -> int:
+        return _ZIP64 if self._is_large or self.offset >= ZIP64_BYTES else _PLAIN
+
+    def local_header(self) -> bytes:
+        return b"PK\3\4" + b"".join(self._fields([]))
+
+    def central_header(self) -> bytes:
+        is_far = self.offset >= ZIP64_BYTES
+        fixed, name = self._fields([self.offset] if is_far else [])
+        if self.name.endswith("/"):
+            attributes = (stat.S_IFDIR | self.mode) << 16 | _DOS_FOLDER
+        else:
+            attributes = (stat.S_IFREG | self.mode) << 16
+        start = struct.pack("<4sH", b"PK\1\2", _MADE_ON_UNIX | self._version)
+        end = struct.pack("<6xII", attributes, _FULL if is_far else self.offset)
+        return start + fixed + end + name
+
+
+def trailer(count: int, start: int, end: int) -> bytes:
+    """What follows a central directory of `count` entries that lies from `start` to `end`."""
+    size, records = end - start, b""
+    if count >= ZIP64_ENTRIES or max(start, size) >= ZIP64_BYTES:
+        versions = (_MADE_ON_UNIX | _ZIP64, _ZIP64)
+        records = struct.pack("<4sQ2H8x4Q", b"PK\6\6", 44, *versions, count, count, size, start)
+        records += struct.pack("<4s4xQI", b"PK\6\7", end, 1)
+    count = count if count < ZIP64_ENTRIES else 0xFFFF
+    size, start = (value if value < ZIP64_BYTES else _FULL for value in (size, start))
+    return records + struct.pack("<4s4x2H2I2x", b"PK\5\6", count, count, size, start)
