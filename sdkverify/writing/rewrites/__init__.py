@@ -1,5 +1,6 @@
 """Changes to a file's bytes. A plan names them; only `apply_rewrites` reads or writes."""
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
@@ -23,13 +24,15 @@ def apply_rewrites(
     """Rewrite files on all cores. Each is scanned again, and `store` then gives its new bytes."""
     results = {}
     done, total = 0, sum(file.size for file, _ in jobs)
+    largest_first = sorted(jobs, key=lambda job: -job[0].size)  # so that no core ends up alone
     with thread_pool(cores()) as pool:
-        work = (functools.partial(_apply, *job, store, reader, pool) for job in jobs)
-        for (old, _), result in zip(jobs, in_order(work, cores()), strict=True):
-            results[old.path] = result
-            done += old.size
-            progress("Rewriting", done, total)
-    return results
+        work = (functools.partial(_apply, *job, store, reader, pool) for job in largest_first)
+        with contextlib.closing(in_order(work, cores() + 1)) as outcomes:
+            for (old, _), result in zip(largest_first, outcomes, strict=True):
+                results[old.path] = result
+                done += old.size
+                progress("Rewriting", done, total)
+    return {file.path: results[file.path] for file, _ in jobs}
 
 
 def _apply(
@@ -37,7 +40,7 @@ def _apply(
 ) -> tuple[File, Outcome]:
     try:
         with store.open(file) as old:
-            if file.sha256 not in (None, sha256(chunks(old))):
+            if file.sha256 and file.sha256 != sha256(chunks(old)):
                 raise changed(file.path)
             outcome = rewrite.apply(file, old, store.spool, pool)
     except FormatError as error:

@@ -1,0 +1,163 @@
+"""Takes one bundle apart and writes it again. bundle.py describes the format."""
+
+import hashlib
+import math
+import struct
+from collections.abc import Sequence
+from mmap import mmap
+from typing import NamedTuple
+
+import zstandard
+from zlib_ng import zlib_ng
+
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.errors import FormatError
+from sdkverify.formats import elf
+from sdkverify.formats.bundle import (
+    _CCOB_HEADERS,
+    _METHODS,
+    CCOB_MAGIC,
+    PLAIN_MAGIC,
+    _content,
+    _read_table,
+    _Row,
+)
+from sdkverify.model import Bundle, Compression
+
+ALIGNMENT = 4096  # of the code objects in a bundle, and of the bundles in a section
+
+_ROW = struct.Struct("<QQQ")
+_HOST_ID = "host-x86_64-unknown-linux-gnu-"  # on Windows too
+_DEVICE_ID = "hipv4-amdgcn-amd-amdhsa--"
+_HSA, _CODE_OBJECT_V4 = 64, 2  # bytes 7 and 8 of an ELF file
+_FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}
+_FEATURE_SIGNS = {2: "-", 3: "+"}  # the others are "unsupported" and "any", which an ID omits
+
+# On real code level 5 is 2 to 5% smaller than the bundler's output; level 9 gains 3 to 6% more, in
+# twice the time. The later levels are fallbacks: see `_zstd`.
+_ZSTD_LEVELS = (5, 6, 7)
+_ZSTD_WINDOW_LOG = 27  # the bundler's, and the most that a default decoder accepts
+_LONG_MATCHES_FROM = 16 << 20  # on smaller bundles they cost both time and size
+
+
+class Plain(NamedTuple):
+    """An uncompressed bundle in memory, and its table with the host entries."""
+
+    content: mmap
+    rows: Sequence[_Row]
+
+    @property
+    def device_rows(self) -> list[_Row]:
+        return [row for row in self.rows if not row.id.startswith("host-")]
+
+    def code(self, row: _Row) -> memoryview:
+        return memoryview(self.content)[row.offset : row.offset + row.size]
+
+    def digests(self, rows: Sequence[_Row]) -> list[tuple[str, bytes]]:
+        return [(row.id, hashlib.sha256(self.code(row)).digest()) for row in rows]
+
+
+def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
+    """A bundle's content, checked against its header so that damage never gets a new hash.
+    A raw code object is put in a bundle."""
+    table = b""
+    if bundle.container == "elf":
+        name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or _DEVICE_ID
+        rows = [_Row(ALIGNMENT, 0, _HOST_ID), _Row(ALIGNMENT, bundle.size, name)]
+        table = _table(rows).ljust(ALIGNMENT, b"\0")
+    content = _memory(len(table) + bundle.uncompressed_size)
+    content.write(table)
+    for piece in _content(buffer, bundle):
+        content.write(piece)
+    if content.tell() != len(content):
+        raise FormatError("a bundle does not have the size in its header")
+    if bundle.hash and _hash(content).hex() != bundle.hash:
+        raise FormatError("a bundle does not match the hash in its header")
+    return Plain(content, _all_rows(content))
+
+
+def _memory(size: int) -> mmap:
+    """Zeros that go back to the system after use. malloc would keep them, for each thread."""
+    return mmap(-1, size)
+
+
+def _all_rows(content: mmap) -> list[_Row]:
+    _, end = _read_table(Cursor(chunks(content, size=ALIGNMENT)))
+    if end > len(content):
+        raise FormatError("a bundle's entries end past its end")
+    rows, at = [], len(PLAIN_MAGIC) + 8
+    for _ in range(int.from_bytes(content[at - 8 : at], "little")):
+        offset, size, length = _ROW.unpack_from(content, at)
+        at += _ROW.size + length
+        rows.append(_Row(offset, size, content[at - length : at].decode("latin-1")))
+    return rows
+
+
+def entry_id(head: bytes) -> str | None:
+    """The ID by which the runtime would ask for a raw code object, if its header says."""
+    header = elf.read_header(head)
+    if not header or head[7] != _HSA or head[8] < _CODE_OBJECT_V4:
+        return None
+    name = _DEVICE_ID + header.arch
+    for feature, shift in _FEATURE_SHIFTS.items():
+        if sign := _FEATURE_SIGNS.get(header.flags >> shift & 3):
+            name += f":{feature}{sign}"
+    return name
+
+
+def select(plain: Plain, rows: Sequence[_Row]) -> mmap:
+    """A plain bundle of only these rows, aligned as they were. Shared code stays shared."""
+    alignment = math.gcd(ALIGNMENT, *(row.offset for row in plain.rows if row.size))
+    end = len(_table(rows))
+    offsets: dict[tuple[int, int], int] = {}
+    for row in rows:
+        if (row.offset, row.size) not in offsets:
+            end += -end % alignment
+            offsets[row.offset, row.size] = end
+            end += row.size
+    moved = [row._replace(offset=offsets[row.offset, row.size]) for row in rows]
+    content = _memory(end)
+    content.write(_table(moved))
+    for old, new in zip(rows, moved, strict=True):
+        content[new.offset : new.offset + new.size] = plain.code(old)
+    return content
+
+
+def _table(rows: Sequence[_Row]) -> bytes:
+    packed = (_ROW.pack(r.offset, r.size, len(r.id)) + r.id.encode("latin-1") for r in rows)
+    return PLAIN_MAGIC + struct.pack("<Q", len(rows)) + b"".join(packed)
+
+
+def compress(content: mmap, method: Compression, version: int) -> list[bytes]:
+    """A CCOB's header and payload. Sizes that do not fit in 32 bits make it version 3."""
+    payload = _zstd(content) if method == "zstd" else zlib_ng.compress(content)
+    if max(len(content), len(payload) + 32) >> 32:
+        version = 3
+    layout = _CCOB_HEADERS[version]
+    total = b"" if version == 1 else 8 + layout.size + len(payload)
+    number = next(number for number, name in _METHODS.items() if name == method)
+    start = struct.pack("<4sHH", CCOB_MAGIC, version, number)
+    return [start + layout.pack(total, len(content), _hash(content)), payload]
+
+
+def _zstd(content: mmap) -> bytes:
+    """One frame, made on one thread so that it is the same everywhere.
+
+    Some LLVM releases end a bundle at the next magic, even inside its payload. That happens once in
+    4 GB of output, and another level then gives other bytes.
+    """
+    for level in _ZSTD_LEVELS:
+        parameters = zstandard.ZstdCompressionParameters(
+            compression_level=level,
+            window_log=_ZSTD_WINDOW_LOG,
+            enable_ldm=len(content) >= _LONG_MATCHES_FROM,
+        )
+        compressor = zstandard.ZstdCompressor(compression_params=parameters)
+        frame = compressor.compress(memoryview(content))
+        if CCOB_MAGIC not in frame:
+            break
+    return frame
+
+
+def _hash(content: mmap) -> bytes:
+    return hashlib.md5(content, usedforsecurity=False).digest()[:8]

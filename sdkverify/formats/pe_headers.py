@@ -1,0 +1,163 @@
+"""A PE file's headers with the place of each field, for the writers.
+
+pefile mends what it reads, such as a misaligned offset. A writer must see what is really there.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from sdkverify.base.buffers import CHUNK, Buffer, chunks
+from sdkverify.errors import FormatError
+from sdkverify.formats.pe_checksum import checksum
+
+# New bytes for a file's fields, by their offsets in it.
+Patches = Mapping[int, bytes]
+
+EXPORTS, CERTIFICATES, RELOCATIONS, DEBUG, DOTNET = 0, 4, 5, 6, 14
+
+_X64, _PE32_PLUS, _IS_DLL, _EXECUTES = 0x8664, 0x20B, 0x2000, 0x20000000
+_COFF = struct.Struct("<4sHH4xIIHH")
+_OPTIONAL = struct.Struct("<H6xI4xI4xQII20xII40xI")
+_SECTION = struct.Struct("<8s4IQ4xI")
+
+
+class Section(NamedTuple):
+    """`at` is where its header lies. `tables` is zero unless it has an object file's tables."""
+
+    at: int
+    name: bytes
+    virtual_size: int
+    rva: int
+    stored_size: int
+    offset: int
+    tables: int
+    flags: int
+
+    @property
+    def stored(self) -> range:
+        return range(self.offset, self.offset + self.stored_size)
+
+    @property
+    def content(self) -> range:
+        """What is stored, less the padding."""
+        return self.stored[: self.virtual_size or None]
+
+    @property
+    def executes(self) -> bool:
+        return bool(self.flags & _EXECUTES)
+
+
+class Headers(NamedTuple):
+    """`at` is where the PE signature lies. Directories are RVAs, but for the certificates."""
+
+    at: int
+    is_dll: bool
+    symbols_at: int
+    symbols: int
+    data_size: int
+    entry_point: int
+    image_base: int
+    section_alignment: int
+    file_alignment: int
+    size: int
+    checksum: int
+    directories: tuple[range, ...]
+    sections: tuple[Section, ...]
+
+    @property
+    def checksum_at(self) -> int:
+        return self.at + 88
+
+    def named(self, name: str) -> list[Section]:
+        return [s for s in self.sections if s.name.rstrip(b"\0") == name.encode()]
+
+    def section(self, name: str) -> Section:
+        found = self.named(name)
+        if len(found) != 1:
+            raise FormatError(f"it has {len(found)} sections named {name}, not one")
+        return found[0]
+
+    def in_file(self, rvas: range) -> range:
+        """Where these addresses are stored."""
+        if not rvas:
+            return range(0)
+        for section in self.sections:
+            if section.rva <= rvas.start and rvas.stop <= section.rva + section.stored_size:
+                return section.stored[rvas.start - section.rva : rvas.stop - section.rva]
+        raise FormatError(f"it refers to address {rvas.start:#x}, which no section stores")
+
+
+def fields(layout: struct.Struct, buffer: Buffer, at: int) -> tuple[int, ...]:
+    return layout.unpack(_exactly(buffer, at, layout.size))
+
+
+def _exactly(buffer: Buffer, at: int, size: int) -> bytes:
+    if at + size > len(buffer):
+        raise FormatError("it is cut short")
+    return buffer[at : at + size]
+
+
+def u32(number: int) -> bytes:
+    return number.to_bytes(4, "little")
+
+
+def read_headers(buffer: Buffer) -> Headers:
+    """The headers of a file that may be edited: an unsigned x64 module, the only kind HIP has."""
+    at = int.from_bytes(buffer[60:64], "little")
+    coff = _COFF.unpack(_exactly(buffer, at, _COFF.size))
+    signature, machine, count, symbols_at, symbols, optional_size, flags = coff
+    optional_at = at + _COFF.size
+    magic, *optional, listed = _OPTIONAL.unpack(_exactly(buffer, optional_at, _OPTIONAL.size))
+    if (signature, machine, magic) != (b"PE\0\0", _X64, _PE32_PLUS):
+        raise FormatError("it is not an x64 module")
+    if listed != 16 or optional_size != _OPTIONAL.size + 8 * listed:
+        raise FormatError("its optional header has an unusual size")
+    pairs = struct.iter_unpack("<II", _exactly(buffer, optional_at + _OPTIONAL.size, 8 * listed))
+    directories = tuple(range(start, start + size) for start, size in pairs)
+    if directories[CERTIFICATES].stop:
+        raise FormatError("it is signed, and any change would break the signature")
+    sections = []
+    for number in range(count):
+        row_at = optional_at + optional_size + number * _SECTION.size
+        section = Section(row_at, *_SECTION.unpack(_exactly(buffer, row_at, _SECTION.size)))
+        if section.stored and section.stored.stop > len(buffer):
+            raise FormatError("it is cut short")
+        if section.stored and section.offset < optional_at + optional_size + count * _SECTION.size:
+            raise FormatError("a section overlaps its headers")
+        sections.append(section)
+    is_dll = bool(flags & _IS_DLL)
+    return Headers._make([at, is_dll, symbols_at, symbols, *optional, directories, tuple(sections)])
+
+
+def has_true_checksum(buffer: Buffer, headers: Headers) -> bool:
+    """Zero, which linkers write by default, is neither true nor false."""
+    if not headers.checksum:
+        return False
+    return headers.checksum == checksum(chunks(buffer), headers.checksum_at)
+
+
+def patched(buffer: Buffer, span: range, patches: Patches) -> Iterator[bytes]:
+    """A stretch of a file, with those patches that start in it."""
+    start = span.start
+    for at in sorted(at for at in patches if at in span):
+        if at < start or at + len(patches[at]) > span.stop:
+            raise FormatError("its fields overlap")
+        yield from chunks(buffer, start, at)
+        yield patches[at]
+        start = at + len(patches[at])
+    yield from chunks(buffer, start, span.stop)
+
+
+def require_same(old: Buffer, span: range, new: Buffer, new_at: int, changes: Patches) -> None:
+    """Prove that a stretch of `old` is at `new_at` in `new`, but for the changed fields."""
+    shift = new_at - span.start
+    for start in range(span.start, span.stop, CHUNK):
+        stop = min(start + CHUNK, span.stop)
+        expected = bytearray(old[start:stop])
+        for at, data in changes.items():
+            first, last = max(at, start), min(at + len(data), stop)
+            if first < last:
+                expected[first - start : last - start] = data[first - at : last - at]
+        if new[start + shift : stop + shift] != expected:
+            raise FormatError(f"the bytes from offset {start:,} would not be kept")

@@ -1,0 +1,71 @@
+"""Gives a PE file's device-code section new, shorter content.
+
+The section keeps its size in memory, so no address changes but those in the wrappers. It takes less
+of the file, and all that follows it moves up.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from sdkverify.base.buffers import Buffer
+from sdkverify.errors import FormatError
+from sdkverify.formats.pe_checksum import checksum
+from sdkverify.formats.pe_headers import Patches, has_true_checksum, patched, require_same, u32
+from sdkverify.formats.pe_layout import Layout, read_layout
+
+
+class NewCode(NamedTuple):
+    """A section's content. `moved` has each bundle's place in it, by the old file offset."""
+
+    pieces: Callable[[], Iterable[bytes]]
+    size: int
+    moved: Mapping[int, int]
+
+
+def changed_fields(old: Buffer, layout: Layout, new: NewCode) -> Patches:
+    headers, code = layout.headers, layout.code
+    lost = code.stored_size - _stored_size(layout, new)
+    patches = {code.at + 16: u32(code.stored_size - lost)}
+    if headers.data_size >= lost:
+        patches[headers.at + 32] = u32(headers.data_size - lost)
+    for at, offset in layout.offsets.items():
+        if offset >= code.stored.stop:
+            patches[at] = u32(offset - lost)
+    for at, offset in layout.pointers.items():
+        patches[at] = (headers.image_base + code.rva + new.moved[offset]).to_bytes(8, "little")
+    if headers.checksum:
+        total = checksum(write(old, layout, new, patches), headers.checksum_at)
+        patches[headers.checksum_at] = u32(total)
+    return patches
+
+
+def _stored_size(layout: Layout, new: NewCode) -> int:
+    return new.size + -new.size % layout.headers.file_alignment
+
+
+def write(old: Buffer, layout: Layout, new: NewCode, patches: Patches) -> Iterator[bytes]:
+    yield from patched(old, range(layout.code.offset), patches)
+    yield from new.pieces()
+    yield bytes(_stored_size(layout, new) - new.size)
+    yield from patched(old, range(layout.code.stored.stop, len(old)), patches)
+
+
+def prove(old: Buffer, before: Layout, new: Buffer, patches: Patches) -> Layout:
+    """Parse the new file, and prove that all but the section and the patched fields is the same."""
+    after = read_layout(new)
+    old_end, new_end = before.code.stored.stop, after.code.stored.stop
+    require_same(old, range(before.code.offset), new, 0, patches)
+    require_same(old, range(old_end, len(old)), new, new_end, patches)
+    lost = len(old) - len(new)
+    expected = [at - lost if at >= old_end else at for at in before.offsets.values()]
+    if old_end - new_end != lost or list(after.offsets.values()) != expected:
+        raise FormatError("its file offsets would be wrong")
+    if _in_memory(before) != _in_memory(after) or len(before.pointers) != len(after.pointers):
+        raise FormatError("it would not be mapped as it was")
+    if before.headers.checksum and not has_true_checksum(new, after.headers):
+        raise FormatError("its checksum would be wrong")
+    return after
+
+
+def _in_memory(layout: Layout) -> list[tuple[int, int]]:
+    return [(section.rva, section.virtual_size) for section in layout.headers.sections]

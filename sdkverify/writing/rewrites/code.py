@@ -1,0 +1,134 @@
+"""Stores a file's GPU code in less space: fewer entries, and zstd. The code itself is kept."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from sdkverify.base.buffers import Buffer
+from sdkverify.errors import FormatError
+from sdkverify.formats import bundle_writer, elf, pe_headers, pe_layout, pe_writer
+from sdkverify.formats.bundle import read_bundles
+from sdkverify.model import Bundle, File
+from sdkverify.results import Step
+from sdkverify.rocm.archs import KNOWN, serves_any
+from sdkverify.scan.store import Spool
+from sdkverify.writing.rewrites import bundles
+from sdkverify.writing.rewrites.bundles import Change, Stored
+from sdkverify.writing.rewrites.rewrite import Outcome
+
+
+@dataclass(frozen=True)
+class StoreCode:
+    """Drops the entries that serve none of `archs`, if there are any archs. With `zstd`, also
+    stores plain bundles, zlib bundles and a raw code object as zstd CCOBs."""
+
+    archs: tuple[str, ...]
+    zstd: bool
+
+    def changes(self, file: File) -> bool:
+        """Whether there is work to do. The file's bytes may still give a reason to skip it."""
+        return self._has_work(file) and not _obstacle(file)
+
+    def skipped(self, file: File) -> tuple[str, ...]:
+        """What will be left undone, as far as the facts say. `apply` repeats these reasons."""
+        reasons = []
+        if self._has_work(file) and (obstacle := _obstacle(file)):
+            reasons.append(obstacle)
+        if count := sum(map(self._would_be_emptied, file.bundles)):
+            total = len(file.bundles)
+            which = "it" if total == 1 else f"{count} of its {total} bundles"
+            reasons.append(f"{which} would have no code left for {', '.join(self.archs)}")
+        return tuple(reasons)
+
+    def _has_work(self, file: File) -> bool:
+        return not file.error and not all(self._change(b).is_idle for b in file.bundles)
+
+    def _serves(self, arch: str) -> bool:
+        return not self.archs or serves_any([arch], self.archs)
+
+    def _would_be_emptied(self, bundle: Bundle) -> bool:
+        if all(self._serves(entry.arch) for entry in bundle.entries):
+            return False
+        return not any(entry.size and self._serves(entry.arch) for entry in bundle.entries)
+
+    def _change(self, bundle: Bundle) -> Change:
+        if self._would_be_emptied(bundle):
+            return Change(bundle, frozenset(), to_zstd=False)
+        drop = {n for n, entry in enumerate(bundle.entries) if not self._serves(entry.arch)}
+        return Change(bundle, frozenset(drop), self.zstd and bundle.compression != "zstd")
+
+    def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
+        outcome = Outcome(None)
+        if self.changes(file):
+            rewrite = _rewrite_module if file.module else _rewrite_standalone
+            outcome = rewrite(old, [self._change(b) for b in file.bundles], spool, pool)
+        return outcome._replace(skipped=self.skipped(file) + outcome.skipped)
+
+
+def _obstacle(file: File) -> str | None:
+    if not file.module and not file.is_code_object:
+        return "it is not a PE file; a Linux host binary is never rewritten"
+    for bundle in file.bundles:
+        if bundle.container == "elf" and bundle.offset:
+            return "it embeds a raw code object, whose end is not certain"
+        if bundle.container == "elf" and bundle.entries[0].arch not in KNOWN:
+            return "its processor is unknown, so a bundle could not name it"
+    return None
+
+
+def _rewrite_standalone(
+    old: Buffer, changes: Sequence[Change], spool: Spool, pool: Executor
+) -> Outcome:
+    if changes[0].bundle.container == "elf" and not bundle_writer.entry_id(old[: elf.HEADER_SIZE]):
+        return Outcome(None, skipped=("it is not an HSA code object of version 4 or later",))
+    stored = bundles.store_all(old, changes, spool, pool)
+    new = stored[0].data
+    if len(stored) > 1:
+        new = spool.append(bundles.in_a_row(stored, bundles.packed(stored)))
+    bundles.prove_all(new, read_bundles(new), stored, pool)
+    return Outcome(new, _saved(stored, len(old) - len(new)))
+
+
+def _rewrite_module(
+    old: Buffer, changes: Sequence[Change], spool: Spool, pool: Executor
+) -> Outcome:
+    offsets = [change.bundle.offset for change in changes]
+    try:
+        before = pe_layout.read_layout(old)
+        pe_layout.check_references(old, before, offsets)
+    except FormatError as reason:
+        return Outcome(None, skipped=(str(reason),))
+    if before.headers.checksum and not pe_headers.has_true_checksum(old, before.headers):
+        return Outcome(None, skipped=("its checksum is wrong, and a new one would hide that",))
+
+    stored = bundles.store_all(old, changes, spool, pool)
+    starts = bundles.packed(stored)
+    if not before.pointers:  # nothing shows how the bundles are found, so each keeps its address
+        starts = [offset - before.code.offset for offset in offsets]
+    ends = [start + len(item.data) for start, item in zip(starts, stored, strict=True)]
+    limits = [*starts[1:], len(before.code.content)]
+    if any(end > limit for end, limit in zip(ends, limits, strict=True)):
+        return Outcome(None, skipped=("its code would need more room than it has now",))
+    moved = dict(zip(offsets, starts, strict=True))
+    code = pe_writer.NewCode(functools.partial(bundles.in_a_row, stored, starts), ends[-1], moved)
+    patches = pe_writer.changed_fields(old, before, code)
+    new = spool.append(pe_writer.write(old, before, code, patches))
+
+    after = pe_writer.prove(old, before, new, patches)
+    found = read_bundles(new, after.code.content)
+    bundles.prove_all(new, found, stored, pool)
+    successors = dict(zip(offsets, (bundle.offset for bundle in found), strict=True))
+    if list(after.pointers.values()) != [successors[at] for at in before.pointers.values()]:
+        raise FormatError("a wrapper would not lead to its own bundle")
+    return Outcome(new, _saved(stored, len(old) - len(new)))
+
+
+def _saved(stored: Sequence[Stored], lost: int) -> dict[Step, int]:
+    """Dropping comes first, and compression has the rest, with any change in padding."""
+    if not any(item.change.to_zstd for item in stored):
+        return {"entries": lost}
+    if not any(item.change.drop for item in stored):
+        return {"compression": lost}
+    by_entries = sum(item.saved_by_entries for item in stored)
+    return {"entries": by_entries, "compression": lost - by_entries}

@@ -1,0 +1,69 @@
+"""Points a kpack-split PE file at another place for its packs."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import msgspec
+
+from sdkverify.base.buffers import Buffer
+from sdkverify.errors import FormatError
+from sdkverify.formats import kpack, pe_headers
+from sdkverify.formats.pe_checksum import checksum
+from sdkverify.formats.pe_headers import Headers, patched, u32
+from sdkverify.model import File
+from sdkverify.scan.store import Spool
+from sdkverify.writing.rewrites.rewrite import Outcome
+
+_SECTION = ".kpackrf"
+_MARKER_BYTES = 64 << 10  # all that the runtime reads
+
+
+@dataclass(frozen=True)
+class Repoint:
+    """Replaces the marker's search paths. The file keeps its size."""
+
+    search_paths: tuple[str, ...]
+
+    def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
+        if file.marker and file.marker.search_paths == self.search_paths:
+            return Outcome(None)
+        headers = pe_headers.read_headers(old)
+        patches = self._marker_fields(old, headers)
+        whole = range(len(old))
+        # A wrong checksum is left wrong, since a new one would hide damage.
+        if pe_headers.has_true_checksum(old, headers):
+            total = checksum(patched(old, whole, patches), headers.checksum_at)
+            patches[headers.checksum_at] = u32(total)
+        new = spool.append(patched(old, whole, patches))
+
+        pe_headers.require_same(old, whole, new, 0, patches)
+        marker = pe_headers.read_headers(new).section(_SECTION).content
+        if kpack.read_marker(new, marker, range(0)).search_paths != self.search_paths:
+            raise FormatError("its kpack marker would not have the new paths")
+        return Outcome(new)
+
+    def _marker_fields(self, old: Buffer, headers: Headers) -> dict[int, bytes]:
+        section = headers.section(_SECTION)
+        span = section.content[:_MARKER_BYTES]
+        keys = _decode(old[span.start : span.stop])
+        marker = msgspec.msgpack.encode({**keys, "kpack_search_paths": self.search_paths})
+        # It may grow into the section's padding, as far as that is both stored and mapped.
+        mapped = len(span) + -len(span) % max(headers.section_alignment, 1)
+        room = min(section.stored_size, mapped, _MARKER_BYTES)
+        if len(marker) > room:
+            raise FormatError(f"its new kpack marker needs {len(marker)} bytes, and {room} fit")
+        patches = {section.offset: marker.ljust(len(span), b"\0")}
+        if len(marker) > len(span):
+            patches[section.at + 8] = u32(len(marker))
+        return patches
+
+
+def _decode(data: bytes) -> dict[str, msgspec.Raw]:
+    """msgspec rejects padding, and the map's own last bytes may be zeros too."""
+    end = len(data.rstrip(b"\0"))
+    for zeros in range(9):
+        try:
+            return msgspec.msgpack.decode(data[: end + zeros], type=dict[str, msgspec.Raw])
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            continue
+    raise FormatError("its kpack marker is damaged or cut short")
