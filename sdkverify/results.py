@@ -68,12 +68,13 @@ class VerifyResult(Result, frozen=True, kw_only=True, tag="verify"):
 
 class ArchSizes(Struct, frozen=True):
     """Standalone .co files and their stored size, all uncompressed device code, and the number
-    of bundles by method."""
+    of bundles by method. `embedded_bytes` is the arch's share of what host binaries store."""
 
     co_files: int
     co_bytes: int
     code_bytes: int
     methods: dict[str, int]
+    embedded_bytes: int = 0
 
 
 class EntryRow(Struct, frozen=True):
@@ -140,7 +141,7 @@ class Versions(Struct, frozen=True):
 
 
 class Cell(Struct, frozen=True):
-    """Bytes of device code (uncompressed) and of Tensile data (as stored); 0 if there is none."""
+    """Bytes of device code (uncompressed) and of data such as Tensile's (as stored), or 0."""
 
     code: int
     data: int
@@ -154,7 +155,7 @@ class SizedPath(Struct, frozen=True):
 
 
 class Group(Struct, frozen=True):
-    """A folder near the top of the tree, with its largest files."""
+    """A folder without those below it that are groups too, and its largest files."""
 
     path: str
     size: int
@@ -163,13 +164,19 @@ class Group(Struct, frozen=True):
 
 
 class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
-    """An SDK at a glance."""
+    """An SDK at a glance. `gpus` has known products for each arch that any library serves, and
+    `gemm` the bytes of Tensile shards by library, input type and arch. `uncompressed_code` is the
+    GPU code of the kinds that --shrink compresses."""
 
     versions: Versions
     size: int
     matrix: dict[str, dict[str, Cell]]
     groups: tuple[Group, ...]
     needs_from_machine: tuple[str, ...]
+    gpus: dict[str, tuple[str, ...]] = {}
+    compiles_at_run_time: bool = False
+    gemm: dict[str, dict[str, dict[str, int]]] = {}
+    uncompressed_code: int = 0
 
 
 class RuledFile(Struct, frozen=True):
@@ -278,7 +285,7 @@ class FileChange(Struct, frozen=True):
 
 
 class GroupChange(Struct, frozen=True):
-    """A folder near the top of the tree, on both sides."""
+    """A folder without those below it that are groups too, on both sides."""
 
     path: str
     old_size: int
@@ -305,8 +312,17 @@ class ArchChange(Struct, frozen=True):
     explanation: str
 
 
+class VersionChange(Struct, frozen=True):
+    """The versions of both sides."""
+
+    old: Versions = Versions()
+    new: Versions = Versions()
+
+
 class DiffResult(Result, frozen=True, kw_only=True, tag="diff"):
-    """Losses are findings. `source` is the new side, and `baseline` the old."""
+    """Losses are findings. `source` is the new side, and `baseline` the old. `lost` has what is
+    gone in a few words each, waived or not. `saved` is negative where compression got weaker, and
+    `debug_growth` is the part of the change in size that is debug information."""
 
     baseline: str
     gained: tuple[str, ...]
@@ -315,6 +331,11 @@ class DiffResult(Result, frozen=True, kw_only=True, tag="diff"):
     archs: dict[str, ArchChange]
     groups: tuple[GroupChange, ...]
     files: tuple[FileChange, ...]
+    versions: VersionChange = VersionChange()
+    lost: tuple[str, ...] = ()
+    newly_needed: tuple[str, ...] = ()
+    saved: dict[Step, int] = {}
+    debug_growth: int = 0
 
 
 class InitResult(Result, frozen=True, kw_only=True, tag="init"):

@@ -88,8 +88,7 @@ def test_links_lead_somewhere():
 
 @pytest.mark.judge
 def test_workflows_pass_actionlint():
-    Path("release.yml").write_text(*blocks("docs/ci.md", "yaml"))
-    assert judge("actionlint")("release.yml", *ROOT.glob(".github/workflows/*.yml")) == ""
+    assert judge("actionlint")(*ROOT.glob(".github/workflows/*.yml")) == ""
 
 
 @pytest.mark.judge

@@ -145,9 +145,9 @@ def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     "capability-lost",
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
-    It compares archs, DLLs, exports, the DLLs needed from the user's machine, and HIP's major and
-    minor version, and reports what still ships but newly fails to load. Only `diff` has two trees,
-    so only it reports this.
+    It compares archs, GEMM types, DLLs, exports, the DLLs needed from the user's machine, and HIP's
+    major and minor version, and reports what still ships but newly fails to load. Only `diff`
+    reports this, and takes waivers for it from `--rules`.
 
     Users see: what worked with the last release stops working
 

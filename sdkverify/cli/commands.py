@@ -148,7 +148,9 @@ _command(
     "Compare two sources or manifests: what was lost, what grew, and why.",
     click.argument("old"),
     click.argument("new"),
+    rules,
     click.option("--max-growth", metavar="5%|1MiB", help="Fail if a size grew by more."),
+    _flag("--fail-on-new", "Check both sides, and fail on an error that only NEW has."),
     strict,
 )
 _command(

@@ -4,16 +4,17 @@ import contextlib
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.report import github, render
-from sdkverify.results import ExplainResult, InitResult, PackResult, Result
+from sdkverify.results import ExplainResult, Finding, InitResult, PackResult, Result
 
 
 def refuse_to_overwrite(output: str, options: dict[str, Any]) -> None:
@@ -22,7 +23,12 @@ def refuse_to_overwrite(output: str, options: dict[str, Any]) -> None:
         raise SdkVerifyError(f"--output {output} would replace an input")
 
 
-def emit(result: Result, format: str, output: str | None, list_all: bool) -> None:
+def emit(
+    result: Result | Sequence[Result], format: str, output: str | None, list_all: bool
+) -> None:
+    """Print one result, or those of several sources. A list of one counts as that one."""
+    several = [result] if isinstance(result, Result) else result
+    result = several[0] if len(several) == 1 else several
     if output is None:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         colour = colour and os.environ.get("TERM") != "dumb"
@@ -32,9 +38,15 @@ def emit(result: Result, format: str, output: str | None, list_all: bool) -> Non
         _write(output, render(result, format, list_all=list_all).encode())
     if format == "text" and os.environ.get("GITHUB_ACTIONS") == "true":
         # Before the report, so that its last line stays the verdict.
-        text = "".join(f"{line}\n" for line in github.annotations(result.findings)) + text
-    _append_github_files(result)
+        text = "".join(f"{line}\n" for line in github.annotations(_findings(several))) + text
+    _append_github_files(several)
     _print(text)
+
+
+def _findings(results: Sequence[Result]) -> list[Finding]:
+    if len(results) == 1:
+        return list(results[0].findings)
+    return [replace(f, path=f"{each.source}: {f.path}") for each in results for f in each.findings]
 
 
 def _encoding() -> str:
@@ -59,11 +71,12 @@ def _write(output: str, data: bytes) -> None:
             disk.write_atomically(disk.real_path(output), data)
 
 
-def _append_github_files(result: Result) -> None:
-    if isinstance(result, PackResult) and result.archive:
-        _append("GITHUB_OUTPUT", github.outputs(result.archive))
-    if os.environ.get("GITHUB_STEP_SUMMARY") and not isinstance(result, InitResult | ExplainResult):
-        _append("GITHUB_STEP_SUMMARY", render(result, "markdown") + "\n")
+def _append_github_files(results: Sequence[Result]) -> None:
+    first = results[0]
+    if isinstance(first, PackResult) and first.archive:
+        _append("GITHUB_OUTPUT", github.outputs(first.archives or [first.archive]))
+    if os.environ.get("GITHUB_STEP_SUMMARY") and not isinstance(first, InitResult | ExplainResult):
+        _append("GITHUB_STEP_SUMMARY", render(results, "markdown") + "\n")
 
 
 def _append(variable: str, text: str) -> None:
@@ -86,7 +99,9 @@ def progress_bars() -> Iterator[Progress]:
         def show(stage: str, done: int, total: int) -> None:
             nonlocal bar, counter
             if not total:
-                if counter != (counter := f"\r{stage} {done // 10**6} MB "):
+                latest = f"\r{stage} {done // 10**6} MB "
+                if latest != counter:
+                    counter = latest
                     click.echo(counter, nl=False, err=True)
                 return
             if bar is None or bar.label != stage:

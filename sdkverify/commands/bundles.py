@@ -61,17 +61,23 @@ def bundles(
 
 def arch_sizes(sdk: Sdk) -> dict[str, ArchSizes]:
     co_files, co_bytes, code_bytes = Counter[str](), Counter[str](), Counter[str]()
+    embedded = Counter[str]()
     methods: dict[str, Counter[str]] = defaultdict(Counter)
     for file in sdk.files:
         for bundle in file.bundles:
             for arch, size in code_by_arch(bundle).items():
                 code_bytes[arch] += size
                 methods[arch][bundle.compression] += 1
-        for arch, size in shares(file, file.size).items() if file.is_co else ():
-            co_files[arch] += 1
-            co_bytes[arch] += size
+            if not file.is_code_object:
+                embedded.update(shares(replace(file, bundles=(bundle,)), bundle.size))
+        if file.is_co:
+            for arch, size in shares(file, file.size).items():
+                co_files[arch] += 1
+                co_bytes[arch] += size
     return {
-        arch: ArchSizes(co_files[arch], co_bytes[arch], code_bytes[arch], dict(methods[arch]))
+        arch: ArchSizes(
+            co_files[arch], co_bytes[arch], code_bytes[arch], dict(methods[arch]), embedded[arch]
+        )
         for arch in sorted(methods)
     }
 

@@ -8,20 +8,22 @@ from msgspec.structs import replace
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import OF_READING, run_checks
+from sdkverify.checks.bundles import is_judged
 from sdkverify.commands.summary import largest
+from sdkverify.diffing.abilities import gemm_sizes
+from sdkverify.diffing.groups import group_files
 from sdkverify.policy.rules import Rules
-from sdkverify.results import (
-    Group,
-    InspectResult,
-)
-from sdkverify.rocm.layout import group_of
+from sdkverify.results import Group, InspectResult
+from sdkverify.rocm.archs import is_concrete, members
+from sdkverify.rocm.gpus import PRODUCTS, in_order
 from sdkverify.scan import scan_or_load
 from sdkverify.sdk import Sdk
 
 
 def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> InspectResult:
-    """Describe a source or a manifest: versions, archs, sizes, and what users must supply."""
+    """Describe a source or a manifest: versions, GPUs, sizes, and what users must supply."""
     sdk = Sdk(scan_or_load(source, digests=False, progress=progress), Rules())
+    archs = in_order(filter(is_concrete, members(sdk.coverage.archs)))
     return InspectResult(
         source=os.fspath(source),
         examined=sdk.examined,
@@ -31,13 +33,23 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         matrix=sdk.coverage.matrix,
         groups=size_groups(sdk),
         needs_from_machine=tuple(sdk.graph.from_machine()),
+        gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
+        compiles_at_run_time=bool(sdk.compilers),
+        gemm=gemm_sizes(sdk),
+        uncompressed_code=sum(
+            bundle.size
+            for file in sdk.files
+            for bundle in file.bundles
+            if bundle.compression == "none" and (file.module or is_judged(file, bundle))
+        ),
     )
 
 
 def size_groups(sdk: Sdk) -> tuple[Group, ...]:
+    group_of = group_files({file.path: file.size for file in sdk.files})
     by_group = defaultdict(list)
     for file in sdk.files:
-        by_group[group_of(file.path)].append(file)
+        by_group[group_of[file.path]].append(file)
     groups = (
         Group(path, sum(file.size for file in files), len(files), largest(files, 12))
         for path, files in by_group.items()

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from sdkverify.base.sizes import format_change, format_size, parse_size
 from sdkverify.base.text import count
 from sdkverify.checks import Problem
+from sdkverify.diffing.groups import group_files
 from sdkverify.diffing.pairing import Pair
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.results import ArchChange, Cause, Change, FileChange, GroupChange, Shared
-from sdkverify.rocm.layout import group_of
 from sdkverify.sdk.coverage import code_by_arch, shares
 
 
@@ -34,10 +34,12 @@ def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
 def group_changes(pairs: list[Pair]) -> tuple[GroupChange, ...]:
     """A file that moved counts under its new group on both sides."""
     sizes = defaultdict[str, list[int]](lambda: [0, 0])
-    for pair in pairs:
-        group = group_of(next(file.path for file in reversed(pair) if file))
+    paths = [next(file.path for file in reversed(pair) if file) for pair in pairs]
+    weights = (max(file.size for file in pair if file) for pair in pairs)
+    group_of = group_files(dict(zip(paths, weights, strict=True)))
+    for path, pair in zip(paths, pairs, strict=True):
         for side, file in enumerate(pair):
-            sizes[group][side] += file.size if file else 0
+            sizes[group_of[path]][side] += file.size if file else 0
     groups = (GroupChange(path, old, new) for path, (old, new) in sizes.items())
     return tuple(sorted(groups, key=lambda g: (-abs(g.new_size - g.old_size), g.path)))
 
@@ -50,7 +52,7 @@ class _Tally:
     new: int = 0
     added: int = 0
     removed: int = 0
-    shared: list[int] = field(default_factory=lambda: [0] * 5)
+    shared: list[int] = field(default_factory=lambda: [0, 0, 0, 0, 0])
     effects: dict[Cause, float] = field(default_factory=lambda: defaultdict(float))
     methods: set[str] = field(default_factory=set)
 

@@ -16,6 +16,7 @@ _MOVES = [
         (r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/"),  # nested and flat LLVM
         (r"^lib/clang/[\d.]+/", "lib/clang/N/"),
         (r"(^|/)library/gfx[^/]+/", r"\1library/"),  # per-arch and flat Tensile folders
+        (r"(^|/)([^/-]+)-[^/]+\.(dist-info|data)/", r"\1\2.\3/"),  # a wheel's version
         (r"\.dat\.zlib$", ".dat"),
     )
 ]

@@ -1,70 +1,115 @@
-"""A diff as blocks: sizes, then causes by arch, then groups and files."""
+"""The report of `diff`: what changed in a few lines, then sizes, causes, folders and files."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sdkverify.base.names import name_of
+from sdkverify.base.names import name_of, parents
 from sdkverify.base.sizes import format_change, format_size
-from sdkverify.base.text import count, some
-from sdkverify.report.document import Block, Lines, Table, Tile, Treemap
-from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange
-from sdkverify.rocm.layout import group_of
+from sdkverify.base.text import some
+from sdkverify.report.document import Block, Lines, Row, Table, Tile, Treemap
+from sdkverify.report.parts import (
+    CHANGE_HEADERS,
+    STEPS,
+    change_cells,
+    head_and_rest,
+    more,
+    under_folders,
+)
+from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange, VersionChange
+from sdkverify.rocm.gpus import folded, in_order
 
-_GROUPS, _FILES, _TILES = 8, 15, 12
-_HEADERS = ["old", "new", "change"]
-
-Row = tuple[str, int, int]
+_GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
 
 
-def _cells(label: str, old: int, new: int) -> list[str]:
-    return [label, format_size(old), format_size(new), format_change(old, new)]
+def diff_lead(result: DiffResult) -> Iterator[str]:
+    sizes = [
+        f"{label} {format_change(old, new)}" for label, old, new in _sizes(result) if old != new
+    ]
+    yield f"{_versions(result.versions)}; {', '.join(sizes) or 'no change in size'}"
+    if failed := dict.fromkeys(f.check for f in result.findings if f.severity == "error"):
+        yield f"Fails: {some(list(failed))}"
+    if result.lost:
+        yield f"Lost: {_phrases(result.lost)}"
+    if result.newly_needed:
+        yield f"Now needs from the machine: {some(result.newly_needed)}"
+    if result.gained:
+        yield f"Gained: {_phrases(result.gained)}"
+    for step, size in result.saved.items():
+        if size > 0:
+            yield f"Saved {format_size(size)} by {STEPS[step]}"
+        else:
+            yield f"Weaker compression of GPU code added {format_size(-size)}"
+    debug, change = result.debug_growth, (result.unpacked.new or 0) - (result.unpacked.old or 0)
+    if debug and abs(debug) >= abs(change) / 4:
+        yield f"Debug information {'grew' if debug > 0 else 'shrank'} by {format_size(abs(debug))}"
 
 
-def _folded(rows: list[Row], most: int, noun: str) -> list[list[str]]:
-    """The first rows, and one for all the others, so that the columns still add up."""
-    if len(rows) > most + 1:
-        rest = rows[most:]
-        tail = f"({count(len(rest), f'more {noun}')})"
-        rows = [*rows[:most], (tail, sum(row[1] for row in rest), sum(row[2] for row in rest))]
-    return [_cells(*row) for row in rows]
+def _versions(versions: VersionChange) -> str:
+    old, new, parts = versions.old, versions.new, []
+    for product, was, now in (("ROCm", old.rocm, new.rocm), ("HIP", old.hip, new.hip)):
+        if was != now:
+            parts.append(f"{product} {was or 'not stated'} to {now or 'not stated'}")
+        elif was:
+            parts.append(f"{product} {was} on both sides")
+    return ", ".join(parts) or "No version stated"
+
+
+def _phrases(phrases: Sequence[str]) -> str:
+    shown, rest = head_and_rest(phrases, _PHRASES)
+    return "; ".join([*shown, f"and {len(rest):,} more"] if rest else shown)
+
+
+def _sizes(result: DiffResult) -> Iterator[tuple[str, int, int]]:
+    for label, change in (("download", result.download), ("unpacked", result.unpacked)):
+        if change.old is not None and change.new is not None:
+            yield label, change.old, change.new
 
 
 def diff_blocks(result: DiffResult) -> Iterator[Block]:
-    if result.gained:
-        yield Lines([f"Gained: {some(result.gained)}"])
-    sizes = []
-    for label, change in (("download", result.download), ("unpacked", result.unpacked)):
-        if change.old is not None and change.new is not None:
-            sizes.append(_cells(label, change.old, change.new))
-    yield Table("", ["size", *_HEADERS], "lrrr", sizes)
-    yield Lines(list(_causes(result)) if result.files else ["No file differs."])
+    sizes = [[label, *change_cells(old, new)] for label, old, new in _sizes(result)]
+    yield Table("", ["size", *CHANGE_HEADERS], "lrrr", sizes)
     if not result.files:
+        yield Lines(["No file differs."])
         return
-    headers = ["arch", *_HEADERS, "shared", "stored", "raw", "cause"]
-    rows = [_arch_row(arch, change) for arch, change in result.archs.items()]
-    title = ".co files by arch, and how the shared stems changed as stored and uncompressed"
-    yield Table(title, headers, "lrrrrrrl", rows, True)
-    by_group = defaultdict(list)
-    for file in result.files:
-        by_group[group_of(file.path)].append(file)
-    yield Treemap(
-        "Where the bytes are; red grew, blue shrank",
-        [_group_tile(group, by_group[group.path]) for group in result.groups],
-    )
-    groups = [(group.path, group.old_size, group.new_size) for group in result.groups]
-    changed = min(sum(old != new for _, old, new in groups), _GROUPS)
-    yield Table("Groups", ["folder", *_HEADERS], "lrrr", _folded(groups, changed, "group"), True)
-    files = [(_label(file), file.old_size, file.new_size) for file in result.files]
-    yield Table(
-        "Files that differ", ["file", *_HEADERS], "lrrr", _folded(files, _FILES, "file"), True
-    )
+    yield Lines(list(_causes(result)))
+    if any(change.cause != "none" for change in result.archs.values()):
+        headers = ["arch", *CHANGE_HEADERS, "shared", "stored", "raw", "cause"]
+        rows = [_arch_row(arch, result.archs[arch]) for arch in in_order(result.archs)]
+        title = ".co files by arch, and how the shared stems changed as stored and uncompressed"
+        yield Table(title, headers, "lrrrrrrl", rows, detail=True)
+    yield _treemap(result)
+    yield _groups(result.groups)
+    yield _files(result.files)
+
+
+def _rest_row(rest: Sequence[FileChange | GroupChange], noun: str) -> Row:
+    """One row for all that are not shown, so that the columns still add up."""
+    old, new = sum(each.old_size for each in rest), sum(each.new_size for each in rest)
+    return [more(rest, noun), *change_cells(old, new)]
+
+
+def _groups(groups: Sequence[GroupChange]) -> Table:
+    changed = sum(group.old_size != group.new_size for group in groups)
+    shown, rest = head_and_rest(groups, min(changed, _GROUPS))
+    rows: list[Row] = [[g.path, *change_cells(g.old_size, g.new_size)] for g in shown]
+    if rest:
+        rows.append(_rest_row(rest, "folder"))
+    return Table("Folders", ["folder", *CHANGE_HEADERS], "lrrr", rows, detail=True)
+
+
+def _files(files: Sequence[FileChange]) -> Table:
+    shown, rest = head_and_rest(files, _FILES)
+    rows = list(under_folders((_label(f), change_cells(f.old_size, f.new_size)) for f in shown))
+    if rest:
+        rows.append(_rest_row(rest, "file"))
+    return Table("Files that differ", ["file", *CHANGE_HEADERS], "lrrr", rows, detail=True)
 
 
 def _arch_row(arch: str, change: ArchChange) -> list[str]:
     shared = change.shared
     sides = ((shared.old, shared.new), (shared.old_uncompressed, shared.new_uncompressed))
     drifts = [f"{new / old - 1:+.1%}" if old else "" for old, new in sides]
-    return [*_cells(arch, change.old, change.new), str(shared.stems), *drifts, change.cause]
+    return [arch, *change_cells(change.old, change.new), str(shared.stems), *drifts, change.cause]
 
 
 def _label(file: FileChange) -> str:
@@ -83,7 +128,17 @@ def _causes(result: DiffResult) -> Iterator[str]:
     for cause, (first, *others) in by_cause.items():
         if cause != "none":
             yield f"{first}: {result.archs[first].explanation}"
-            yield from [f"The same cause for {some(sorted(others))}"] if others else []
+            if others:
+                yield f"The same cause for {folded(others)}"
+
+
+def _treemap(result: DiffResult) -> Treemap:
+    by_group: dict[str, list[FileChange]] = {group.path: [] for group in result.groups}
+    for file in result.files:
+        group = next((folder for folder in parents(file.path) if folder in by_group), ".")
+        by_group.setdefault(group, []).append(file)
+    tiles = [_group_tile(group, by_group[group.path]) for group in result.groups]
+    return Treemap("Where the bytes are; red grew, blue shrank", tiles)
 
 
 def _tile(label: str, old: int, new: int) -> Tile:

@@ -5,14 +5,44 @@ Every string here is plain and untrusted; the formats do the escaping.
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sdkverify.base.text import some
 from sdkverify.results import Finding
+from sdkverify.rocm.gpus import PRODUCTS, folded, in_order
 
 
 class Lines(NamedTuple):
     lines: Sequence[str]
+
+
+class Styled(NamedTuple):
+    """A cell that stands out: all there, partly there, absent, at fault, or under another row."""
+
+    text: str
+    style: Literal["full", "part", "none", "bad", "item"]
+
+
+class Listing(NamedTuple):
+    """A cell in the last column, which may be wrapped between its items."""
+
+    items: Sequence[str]
+
+
+class Heading(NamedTuple):
+    """A row across all columns, such as the folder of the files below it."""
+
+    text: str
+
+
+Cell = str | Styled | Listing
+Row = Sequence[Cell] | Heading
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, Listing):
+        return ", ".join(cell.items)
+    return cell.text if isinstance(cell, Styled) else cell
 
 
 class Table(NamedTuple):
@@ -21,8 +51,25 @@ class Table(NamedTuple):
     title: str
     headers: Sequence[str]
     align: str
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Row]
     detail: bool = False
+
+    @property
+    def cells(self) -> list[Sequence[Cell]]:
+        return [row for row in self.rows if not isinstance(row, Heading)]
+
+    def only(self, columns: Sequence[int]) -> "Table":
+        return self._replace(
+            headers=[self.headers[i] for i in columns],
+            align="".join(self.align[i] for i in columns),
+            rows=[r if isinstance(r, Heading) else [r[i] for i in columns] for r in self.rows],
+        )
+
+    def without_empty_columns(self) -> "Table":
+        """The first and the last stay, if it would otherwise be no table."""
+        cells, others = self.cells, range(1, len(self.headers))
+        used = [i for i in others if any(text_of(row[i]) for row in cells)]
+        return self.only([0, *(used or others[-1:])])
 
 
 class Findings(NamedTuple):
@@ -50,13 +97,26 @@ Block = Lines | Table | Findings | Treemap
 
 
 class Report(NamedTuple):
-    """`footer` is the last line: the counts of findings and of what was examined."""
+    """`verdict` is empty for a command that judges nothing. `lead` has the lines to read first,
+    and `footer` is the last line: the counts of findings and of what was examined."""
 
     command: str
     subject: str
-    ok: bool
+    verdict: str
     blocks: Sequence[Block]
     footer: str
+    lead: Sequence[str] = ()
+
+
+class Page(NamedTuple):
+    """The reports of one command on one source or several, and the verdict on them all."""
+
+    verdict: str
+    reports: Sequence[Report]
+
+    @property
+    def command(self) -> str:
+        return self.reports[0].command
 
 
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -74,15 +134,22 @@ def inert(line: str) -> str:
 
 def finding_lines(finding: Finding, most: int) -> list[str]:
     """All of a finding below its heading, with at most `most` files in each list."""
-    lines = [finding.message]
-    if finding.paths and finding.paths != (finding.path,):
-        paths = [path.removeprefix(f"{finding.path}/") for path in finding.paths]
+    lines = [finding.message.replace(", ".join(finding.archs), folded(finding.archs))]
+    if products := [PRODUCTS[arch][0] for arch in in_order(finding.archs) if arch in PRODUCTS]:
+        lines.append(f"GPUs such as: {', '.join(products[-3:])}")
+    paths = [path.removeprefix(f"{finding.path}/") for path in finding.paths]
+    named = {finding.path, *finding.message.replace(",", " ").split()}
+    if not named.issuperset(paths):
         lines += paths[:most]
-        lines += [f"and {len(paths) - most:,} more"] * (len(paths) > most)
+        if len(paths) > most:
+            lines.append(f"and {len(paths) - most:,} more")
     users = finding.needed_by
     if len(users) > 1 or (users and users[0].rpartition("/")[2] not in finding.message):
         lines.append(f"Needed by: {some(users, most)}")
     if finding.severity == "waived":
         return [*lines, finding.fix]
-    lines += [f"Users see: {finding.symptom}"] * bool(finding.symptom)
-    return lines + [f"Fix: {finding.fix}"] * bool(finding.fix)
+    if finding.symptom:
+        lines.append(f"Users see: {finding.symptom}")
+    if finding.fix:
+        lines.append(f"Fix: {finding.fix}")
+    return lines

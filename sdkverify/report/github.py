@@ -1,7 +1,10 @@
 """What GitHub Actions reads: annotations and step outputs."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from sdkverify.report.document import finding_lines, inert, visible
 from sdkverify.results import Archive, Finding
@@ -31,13 +34,21 @@ def annotations(findings: Sequence[Finding]) -> Iterator[str]:
         last = [finding for group in groups[_SHOWN_PER_LEVEL - 1 :] for finding in group]
         for group in filter(None, [*groups[: _SHOWN_PER_LEVEL - 1], last]):
             title = ", ".join(dict.fromkeys(finding.check for finding in group))
-            lines = [f"{finding.path}: {finding.message}" for finding in group[:20]]
-            lines += finding_lines(group[0], 5)[1:] if len(group) == 1 else []
-            lines += [f"and {len(group) - 20:,} more"] * (len(group) > 20)
+            lines = [f"{finding.path}: {finding_lines(finding, 0)[0]}" for finding in group[:20]]
+            if len(group) == 1:
+                lines += finding_lines(group[0], 5)[1:]
+            elif len(group) > 20:
+                lines.append(f"and {len(group) - 20:,} more")
             text = "\n".join(inert(visible(line)) for line in lines)
             yield f"::{level} title={_property(title)}::{_data(text)}"
 
 
-def outputs(archive: Archive) -> str:
-    values = {key: getattr(archive, key) for key in ("path", "name", "sha256", "size")}
-    return "".join(f"{key}={visible(str(value))}\n" for key, value in values.items())
+def outputs(archives: Sequence[Archive]) -> str:
+    """The first archive's facts. Of several, also `paths`, one a line, and `archives`, as JSON."""
+    first = msgspec.structs.asdict(archives[0])
+    lines = [f"{key}={visible(str(first[key]))}" for key in ("path", "name", "sha256", "size")]
+    if len(archives) > 1:
+        # No path is the delimiter, since each ends in its format's extension.
+        lines += ["paths<<END", *(visible(archive.path) for archive in archives), "END"]
+        lines.append(f"archives={json.dumps(msgspec.to_builtins(archives))}")
+    return "".join(f"{line}\n" for line in lines)

@@ -1,23 +1,30 @@
 """A report as one page, with no script and no network."""
 
 import html
+import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from importlib import resources
 
+from sdkverify.base.text import some
 from sdkverify.report.document import (
     Block,
+    Cell,
     Findings,
+    Heading,
     Lines,
-    Report,
+    Listing,
+    Page,
+    Row,
+    Styled,
     Table,
     Tile,
     finding_lines,
+    text_of,
     visible,
 )
 from sdkverify.report.treemap import Box, squarify
 
 _MAP = Box(0, 0, 1120, 560)  # about its size in pixels, to decide which labels fit
-_CELL_STYLES = {"code+data": "full", "code": "part", "data": "part", "-": "none", "MISSING": "bad"}
 
 
 def escape(text: str) -> str:
@@ -25,38 +32,63 @@ def escape(text: str) -> str:
     return text.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def render_html(report: Report) -> str:
-    style = Path(__file__).with_name("page.css").read_text(encoding="ascii")
-    title = f"sdkverify {report.command}"
-    verdict = (
-        '<span class="passed">passed</span>' if report.ok else '<span class="failed">failed</span>'
-    )
+def _words(text: str) -> str:
+    """A line may break between words and after a slash, but not at a hyphen inside a name."""
+    parts = []
+    for piece in re.findall(r"[^ /]+/?|.", visible(text)):
+        parts.append(f"<span>{escape(piece)}</span>" if "-" in piece else escape(piece))
+        if piece.endswith("/"):
+            parts.append("<wbr>")
+    return "".join(parts)
+
+
+def _badge(verdict: str) -> str:
+    if not verdict:
+        return ""
+    style = "failed" if verdict.startswith("failed") else "warned"
+    return f' <span class="badge {"passed" if verdict == "passed" else style}">{verdict}</span>'
+
+
+def render_html(page: Page) -> str:
+    style = resources.files("sdkverify.report").joinpath("page.css").read_text(encoding="ascii")
+    title = f"sdkverify {page.command}"
     lines = [
         "<!doctype html>",
         '<html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         """<meta http-equiv="Content-Security-Policy" """
         """content="default-src 'none'; style-src 'unsafe-inline'">""",
-        f"<title>{title}: {escape(report.subject)}</title>",
+        f"<title>{title}: {escape(some([report.subject for report in page.reports]))}</title>",
         f"<style>\n{style}</style></head><body>",
-        f"<h1>{title} {verdict if report.command not in ('inspect', 'explain') else ''}</h1>",
-        f'<p class="subject">{escape(report.subject)}<br>{escape(report.footer)}</p>',
-        *(line for block in report.blocks for line in _block(block)),
-        "</body></html>",
+        f"<h1>{title}{_badge(page.verdict)}</h1>",
     ]
-    return "\n".join(lines) + "\n"
+    for report in page.reports:
+        if len(page.reports) > 1:
+            lines.append(
+                f'<h2 class="source">{_words(report.subject)}{_badge(report.verdict)}</h2>'
+            )
+            lines.append(f'<p class="subject">{escape(report.footer)}</p>')
+        else:
+            about = "<br>".join(_words(text) for text in (report.subject, report.footer) if text)
+            lines.append(f'<p class="subject">{about}</p>')
+        if report.lead:
+            items = "".join(f"<li>{_words(line)}</li>" for line in report.lead)
+            lines.append(f'<ul class="lead">{items}</ul>')
+        lines += (line for block in report.blocks for line in _block(block))
+    return "\n".join([*lines, "</body></html>"]) + "\n"
 
 
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Lines):
-        yield f"<p>{'<br>'.join(map(escape, block.lines))}</p>"
+        yield f"<p>{'<br>'.join(map(_words, block.lines))}</p>"
     elif isinstance(block, Findings):
         for finding in block.findings:
             yield f'<div class="finding {finding.severity}"><b>{finding.severity}</b>'
-            yield f"<code>{finding.check}</code> <b>{escape(finding.path)}</b>"
-            yield f"<br>{'<br>'.join(map(escape, finding_lines(finding, 20)))}</div>"
+            yield f"<code>{finding.check}</code> <b>{_words(finding.path)}</b>"
+            yield f"<br>{'<br>'.join(map(_words, finding_lines(finding, 20)))}</div>"
     elif isinstance(block, Table):
-        yield f"<h2>{escape(block.title)}</h2>" if block.title else ""
+        if block.title:
+            yield f"<h2>{_words(block.title)}</h2>"
         yield f'<div class="scroll"><table>{_row("th", block.headers, block.align)}'
         yield from (_row("td", row, block.align) for row in block.rows)
         yield "</table></div>"
@@ -66,12 +98,19 @@ def _block(block: Block) -> Iterator[str]:
         yield "</div>"
 
 
-def _row(tag: str, cells: Sequence[str], align: str) -> str:
-    def cell(text: str, side: str) -> str:
-        style = "bad" if text.startswith("NOT Z") else _CELL_STYLES.get(text, "")
-        return f'<{tag} class="{f"{side} {style}".strip()}">{escape(text)}</{tag}>'
+def _cell(tag: str, cell: Cell, side: str) -> str:
+    if isinstance(cell, Listing):
+        items = ", ".join(f"<span>{escape(item)}</span>" for item in cell.items)
+        return f'<{tag} class="list">{items}</{tag}>'
+    style = f"{side} {cell.style}" if isinstance(cell, Styled) else side
+    return f'<{tag} class="{style}">{_words(text_of(cell))}</{tag}>'
 
-    return f"<tr>{''.join(map(cell, cells, align))}</tr>"
+
+def _row(tag: str, row: Row, align: str) -> str:
+    if isinstance(row, Heading):
+        return f'<tr><th class="heading" colspan="{len(align)}">{_words(row.text)}</th></tr>'
+    cells = (_cell(tag, cell, side) for cell, side in zip(row, align, strict=True))
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _colour(tile: Tile, hue: int) -> str:
@@ -80,9 +119,8 @@ def _colour(tile: Tile, hue: int) -> str:
     if not tile.growth:
         return f"hsl(0 0% {78 if tile.parts else 91}%)"
     strength = abs(tile.growth) ** 0.5
-    return (
-        f"hsl({6 if tile.growth > 0 else 212} 78% {88 - 24 * strength - 6 * bool(tile.parts):.0f}%)"
-    )
+    lightness = (82 if tile.parts else 88) - 24 * strength
+    return f"hsl({6 if tile.growth > 0 else 212} 78% {lightness:.0f}%)"
 
 
 def _tiles(tiles: Sequence[Tile], area: Box, hue: int | None) -> Iterator[str]:

@@ -1,18 +1,34 @@
 """Findings as JUnit XML: a test case for each, and one for the run."""
 
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from sdkverify.report.document import Report, finding_lines, visible
+from sdkverify.report.document import Page, Report, finding_lines, visible
 from sdkverify.results import Result
 
 
-def render_junit(result: Result, report: Report) -> str:
+def render_junit(results: Sequence[Result], page: Page) -> str:
+    """A suite for each source."""
+    suites = ElementTree.Element("testsuites")
+    for result, report in zip(results, page.reports, strict=True):
+        suite = _suite(result, report)
+        if len(results) > 1:
+            suite.set("name", f"{suite.get('name')} {visible(report.subject)}")
+        suites.append(suite)
+    for element in (suites, *suites):
+        element.set("tests", str(len(element.findall(".//testcase"))))
+        element.set("failures", str(len(element.findall(".//failure"))))
+    ElementTree.indent(suites)
+    xml: str = ElementTree.tostring(suites, "us-ascii", xml_declaration=True).decode()
+    return xml.replace("##[", "#&#35;[") + "\n"
+
+
+def _suite(result: Result, report: Report) -> ElementTree.Element:
     """Errors fail, and so do warnings where they alone made the command fail."""
     severities = {finding.severity for finding in result.findings}
     failing = "warning" if not result.ok and "error" not in severities else "error"
     name = f"sdkverify {report.command}"
-    suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", name=name, errors="0")
+    suite = ElementTree.Element("testsuite", name=name, errors="0")
     run = ElementTree.SubElement(suite, "testcase", classname=name, name=visible(report.subject))
     ElementTree.SubElement(run, "system-out").text = report.footer
     for finding in result.findings:
@@ -26,10 +42,5 @@ def render_junit(result: Result, report: Report) -> str:
         attributes = {} if tag == "system-out" else {"message": visible(finding.message)}
         lines = (f"{finding.severity}: {visible(line)}" for line in finding_lines(finding, 100))
         ElementTree.SubElement(case, tag, attributes).text = "\n".join(lines)
-    for element in (suites, suite):
-        element.set("tests", str(len(suite)))
-        element.set("failures", str(len(suite.findall("*/failure"))))
     suite.set("skipped", str(len(suite.findall("*/skipped"))))
-    ElementTree.indent(suites)
-    xml: str = ElementTree.tostring(suites, "us-ascii", xml_declaration=True).decode()
-    return xml.replace("##[", "#&#35;[") + "\n"
+    return suite

@@ -3,7 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from sdkverify.report.document import Findings, Lines, Report, Table, finding_lines, visible
+from sdkverify.report.document import (
+    Cell,
+    Findings,
+    Heading,
+    Lines,
+    Listing,
+    Page,
+    Report,
+    Styled,
+    Table,
+    finding_lines,
+    text_of,
+    visible,
+)
 from sdkverify.results import Finding
 
 _COMMENT_LIMIT = 65_536
@@ -24,32 +37,52 @@ def escape(text: str) -> str:
 
 def _headline(finding: Finding) -> str:
     subject = f"**{finding.severity}** `{finding.check}` {escape(finding.path)}"
-    return f"- {subject}: {escape(finding.message)}"
+    return f"- {subject}: {escape(finding_lines(finding, 0)[0])}"
 
 
-def _table(table: Table, rows: Sequence[Sequence[str]]) -> str:
-    from tabulate import tabulate
+def _cell(cell: Cell) -> str:
+    if isinstance(cell, Listing):
+        return ", ".join(map(escape, cell.items))
+    text = escape(text_of(cell))
+    if isinstance(cell, Styled):
+        return {"bad": f"**{text}**", "item": f"&emsp;{text}"}.get(cell.style, text)
+    return text
 
-    cells = [[escape(cell) for cell in row] for row in (table.headers, *rows)]
-    align = ["right" if side == "r" else "left" for side in table.align]
-    drawn = tabulate(cells[1:], cells[0], "pipe", disable_numparse=True, colalign=align)
-    drawn = re.sub("-{4,}(?=:?\\|)", "---", re.sub(" {2,}", " ", drawn))
-    left_out = len(table.rows) - len(rows)
-    return drawn + f"\n\nand {left_out:,} more rows" * bool(left_out)
+
+def _table(table: Table, most: int) -> str:
+    """Unpadded, since a comment's length is limited."""
+    rows = [list(map(escape, table.headers)), ["--:" if a == "r" else ":--" for a in table.align]]
+    for row in table.rows[:most]:
+        if isinstance(row, Heading):
+            rows.append([f"**{escape(row.text)}**", *("" for _ in table.headers[1:])])
+        else:
+            rows.append(list(map(_cell, row)))
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    if len(table.rows) > most:
+        lines.append(f"\nand {len(table.rows) - most:,} more rows")
+    return "\n".join(lines)
+
+
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {escape(line)}" for line in lines)
 
 
 def _sections(report: Report, most: int) -> Iterator[tuple[str, str]]:
     """Pieces of Markdown, each with the title to collapse it under, or none."""
     for block in report.blocks:
         if isinstance(block, Lines):
-            yield "", "\n".join(f"- {escape(line)}" for line in block.lines[:most])
+            yield "", _bullets(block.lines[:most])
         elif isinstance(block, Table):
-            collapse = block.detail or len(block.rows) > 10
-            yield (block.title or "Details") * collapse, _table(block, block.rows[:most])
+            title, table = escape(block.title), _table(block, most)
+            if block.detail or len(block.rows) > 10:
+                yield title or "Details", table
+            else:
+                yield "", f"**{title}**\n\n{table}" if title else table
         elif isinstance(block, Findings):
             lines = list(map(_headline, block.findings[:_SHOWN]))
-            rest = len(block.findings) - _SHOWN
-            yield "", "\n".join(lines + [f"- and {rest:,} more"] * (rest > 0))
+            if rest := block.findings[_SHOWN:]:
+                lines.append(f"- and {len(rest):,} more")
+            yield "", "\n".join(lines)
             lines = []
             for finding in block.findings[:most]:
                 lines.append(_headline(finding))
@@ -57,20 +90,34 @@ def _sections(report: Report, most: int) -> Iterator[tuple[str, str]]:
             yield "Findings, with their fixes", "\n".join(lines)
 
 
-def render_markdown(report: Report) -> str:
+def _subject(report: Report) -> str:
+    return ": ".join(escape(text) for text in (report.subject, report.footer) if text)
+
+
+def _body(report: Report, most: int) -> Iterator[str]:
+    yield _bullets(report.lead)
+    yield _subject(report)
+    sections = list(_sections(report, most))
+    yield from (body for title, body in sections if not title)
+    for title, body in sections:
+        if title:
+            yield f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def render_markdown(page: Page) -> str:
     """The first line is a marker, by which a workflow can find its comment and update it."""
-    verdict = "passed" if report.ok else "failed"
-    head = [
-        f"<!-- sdkverify:{report.command} -->\n### sdkverify {report.command} {verdict}",
-        ": ".join(escape(text) for text in (report.subject, report.footer) if text),
-    ]
+    head = (
+        f"<!-- sdkverify:{page.command} -->\n### sdkverify {page.command} {page.verdict}".rstrip()
+    )
     for most in (200, 40, 5):
-        sections = list(_sections(report, most))
-        parts = head + [body for title, body in sections if not title]
-        for title, body in sections:
-            if title:
-                parts.append(f"<details><summary>{title}</summary>\n\n{body}\n\n</details>")
+        parts = [head]
+        for report in page.reports:
+            if len(page.reports) > 1:
+                parts.append(f"#### {escape(report.subject)} {report.verdict}".rstrip())
+                report = report._replace(subject="")
+            parts += _body(report, most)
         text = "\n\n".join(filter(None, parts)) + "\n"
         if len(text) <= _COMMENT_LIMIT:
             return text
-    return "\n\n".join(head) + "\n"
+    subjects = "\n\n".join([head, *map(_subject, page.reports)]) + "\n"
+    return subjects[:_COMMENT_LIMIT].rpartition("\n")[0] + "\n"

@@ -1,45 +1,60 @@
-"""A report for a terminal or a log, at most 100 columns wide."""
+"""A report for a terminal or a log: 100 columns wide, unless one name is longer."""
 
-import re
-import unicodedata
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
-from sdkverify.report.document import Findings, Lines, Report, Table, finding_lines, inert, visible
+from sdkverify.report.document import (
+    Cell,
+    Findings,
+    Heading,
+    Lines,
+    Listing,
+    Page,
+    Report,
+    Styled,
+    Table,
+    finding_lines,
+    inert,
+    text_of,
+    visible,
+)
 from sdkverify.results import Finding
 
 _WIDTH = 100
-_COLOURS = {"error": "1;31", "warning": "1;33", "note": "36", "waived": "2", "title": "1"}
 _INDENT = " " * 7
-_NARROWEST = 36  # a column of names is not shortened below this; the table is split instead
-_HALF = "\0"  # goes before each double-width character during layout, so that length is width
+_NAME_ROOM, _LIST_ROOM = 24, 36  # the least that a column of names and one of lists are given
+# A space that textwrap does not break at and tabulate does not strip. `visible` escapes a user's.
+_SPACE = "\uffff"
+_COLOURS = {
+    "error": ("red", ["bold"]),
+    "bad": ("red", ["bold"]),
+    "warning": ("yellow", ["bold"]),
+    "note": ("cyan", []),
+    "waived": (None, ["dark"]),
+    "title": (None, ["bold"]),
+}
 
 
-def _wrap(text: str, first: str, rest: str) -> Iterator[str]:
-    """Break at a space, else after a slash, else anywhere, so that nothing is lost."""
-    indent = first
-    while len(indent + text) > _WIDTH:
-        head = text[: _WIDTH - len(indent)].rstrip(_HALF)
-        cut = head.rfind(" ") + 1
-        if not cut or len(rest + text[cut:].partition(" ")[0]) > _WIDTH:
-            cut = max(cut, head.rfind("/") + 1) or len(head)
-        yield indent + text[:cut].rstrip()
-        text, indent = inert(text[cut:]), rest
-    yield indent + text
+def _wrap(text: str, width: int = _WIDTH, first: str = "", rest: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        width, first, rest, break_long_words=False, break_on_hyphens=False
+    )
+    return wrapper.wrap(text) or [""]
 
 
-def _shorten(text: str, width: int) -> str:
-    """Leave out folders and Tensile's boilerplate before anything that tells names apart."""
-    for pattern, stand_in in (
-        (r"TensileLibrary_", "..."),
-        (r"^.*/(?=.)(\.\.\.)?", ".../"),
-        (r"Contraction_l_|Cijk_Dijk_", ""),
-    ):
-        if len(text) > width:
-            text = re.sub(pattern, stand_in, text)
-    if len(text) <= width:
-        return text
-    head = width // 3
-    return f"{text[:head]}...{text[head + 4 - width :]}"
+def _draw(rows: Sequence[Sequence[str]], align: str) -> list[str]:
+    """The headers, a rule, and a line for each other row."""
+    from tabulate import tabulate
+
+    sides = ["right" if side == "r" else "left" for side in align]
+    return tabulate(rows[1:], rows[0], disable_numparse=True, colalign=sides).split("\n")
+
+
+def _room(headers: Sequence[str], widest: Sequence[str]) -> int:
+    """What columns with these cells leave of a line, for one more column."""
+    rule = _draw([headers, widest], "l" * len(headers))[1]
+    return _WIDTH - len(f"{rule}  ")
 
 
 class _Writer:
@@ -48,64 +63,110 @@ class _Writer:
 
     def plain(self, text: str) -> str:
         """Escaped before the layout, so that the escapes count towards the width."""
-        text = visible(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
-        if not text.isascii():
-            text = "".join(_HALF * (unicodedata.east_asian_width(c) in "WF") + c for c in text)
-        return inert(text)
+        return inert(
+            visible(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
+        )
 
     def paint(self, text: str, style: str) -> str:
-        return f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if self._colour else text
+        if not self._colour or style not in _COLOURS:
+            return text
+        from termcolor import colored
+
+        colour, attributes = _COLOURS[style]
+        return colored(text, colour, attrs=attributes, force_color=True)
 
     def lines(self, text: str, first: str = "", rest: str = "  ") -> list[str]:
-        return list(_wrap(self.plain(text), first, rest))
+        return _wrap(self.plain(text), _WIDTH, first, rest)
+
+    def title(self, text: str) -> list[str]:
+        return [self.paint(line, "title") for line in self.lines(text)]
 
     def finding(self, finding: Finding) -> Iterator[str]:
         severity = finding.severity
         heading, *more = self.lines(f"{severity}  {finding.check}  {finding.path}", "", _INDENT)
-        yield self.paint(severity, severity) + heading[len(severity) :]
+        yield self.paint(severity, severity) + heading.removeprefix(severity)
         yield from more
         for line in finding_lines(finding, 5):
             yield from self.lines(line, _INDENT, _INDENT)
 
+    def cell(self, cell: Cell) -> str:
+        if isinstance(cell, Listing):
+            return ", ".join(self.plain(item).replace(" ", _SPACE) for item in cell.items)
+        text = self.plain(text_of(cell))
+        is_item = isinstance(cell, Styled) and cell.style == "item"
+        return f"{_SPACE}{_SPACE}{text}" if is_item else text
+
+    def _widest(self, table: Table) -> list[str]:
+        """The longest cell of each column. A list can be wrapped, and so counts for less."""
+        widest = [""] * len(table.headers)
+        for row in table.cells:
+            for column, cell in enumerate(row):
+                text = self.cell(cell)[: _LIST_ROOM if isinstance(cell, Listing) else None]
+                widest[column] = max(widest[column], text, key=len)
+        return widest
+
     def table(self, table: Table) -> Iterator[str]:
+        """Columns that do not fit go into a further table below."""
         if table.title:
-            yield self.paint(table.title, "title")
-        rows = [[self.plain(cell) for cell in row] for row in (table.headers, *table.rows)]
-        # tabulate gives a header two spare columns, and puts two between columns.
-        widths = [max(len(c[0]) + 2, *map(len, c)) + 2 for c in zip(*rows, strict=True)]
-        shown = [i for i in range(len(widths)) if any(row[i] for row in rows)]
-        while sum(widths[i] for i in shown) - 2 > _WIDTH and max(widths) > _NARROWEST:
-            widths[widths.index(max(widths))] -= 1
-        parts = [shown[:1]]
-        for column in shown[1:]:
-            if sum(widths[i] for i in parts[-1]) + widths[column] - 2 > _WIDTH:
-                parts.append(shown[:1])
-            parts[-1].append(column)
-        for number, columns in enumerate(parts):
-            cells = [[_shorten(row[i], widths[i] - 2) for i in columns] for row in rows]
-            yield from [""] * bool(number)
-            yield from self._draw(cells, [table.align[i] for i in columns])
+            yield from self.title(table.title)
+        headers, widest = list(map(self.plain, table.headers)), self._widest(table)
+        least = len(max(f"{headers[0]}  ", widest[0][:_NAME_ROOM], key=len))
+        start = 1
+        for end in range(2, len(headers)):
+            if _room(headers[start : end + 1], widest[start : end + 1]) < least:
+                yield from self._fitted(table.only([0, *range(start, end)]))
+                yield ""
+                start = end
+        yield from self._fitted(table.only([0, *range(start, len(headers))]))
 
-    def _draw(self, cells: list[list[str]], align: list[str]) -> Iterator[str]:
-        from tabulate import tabulate
+    def _fitted(self, table: Table) -> Iterator[str]:
+        """A name too long for the first column gets a line of its own; a last list is wrapped."""
+        headers, widest = list(map(self.plain, table.headers)), self._widest(table)
+        name_room = max(_room(headers[1:], widest[1:]), _NAME_ROOM)
+        names = [self.cell(row[0]) for row in table.cells]
+        widest[0] = max((name for name in names if len(name) <= name_room), key=len, default="")
+        list_room = max(_room(headers[:-1], widest[:-1]), _LIST_ROOM)
 
-        colalign = ["right" if side == "r" else "left" for side in align]
-        drawn = tabulate(cells[1:], cells[0], disable_numparse=True, colalign=colalign)
-        for line in drawn.split("\n"):
-            line = inert(line).rstrip()
-            yield re.sub(r"NOT Z[A-Z]+$|MISSING$", lambda m: self.paint(m[0], "error"), line)
+        grid = [headers]
+        above: dict[int, list[str]] = {}  # lines that stand outside the columns, by the next row
+        for row in table.rows:
+            before = above.setdefault(len(grid), [])
+            if isinstance(row, Heading):
+                before += self.title(row.text)
+                continue
+            columns = [[self.cell(cell)] for cell in row]
+            if len(columns[0][0]) > name_room:
+                before += _wrap(columns[0].pop(), rest="    ")
+            if isinstance(row[-1], Listing):
+                columns[-1] = _wrap(columns[-1][0], list_room)
+            for column, cell in zip(columns, row, strict=True):
+                if isinstance(cell, Styled):
+                    column[:] = (self.paint(text, cell.style) for text in column)
+            grid += map(list, zip_longest(*columns, fillvalue=""))
+        head, rule, *body = _draw(grid, table.align)
+        yield from (head, rule)
+        for number, line in enumerate(body, 1):
+            yield from above.get(number, ())
+            yield line
+
+    def paragraphs(self, report: Report) -> Iterator[list[str]]:
+        for block in (Lines(report.lead), *report.blocks, Lines([report.footer])):
+            if isinstance(block, Lines):
+                yield [line for text in block.lines if text for line in self.lines(text)]
+            elif isinstance(block, Table):
+                yield list(self.table(block))
+            elif isinstance(block, Findings):
+                yield from (list(self.finding(finding)) for finding in block.findings)
 
 
-def render_text(report: Report, encoding: str = "utf-8", colour: bool = False) -> str:
+def render_text(page: Page, encoding: str = "utf-8", colour: bool = False) -> str:
     writer = _Writer(encoding, colour)
     paragraphs: list[list[str]] = []
-    for block in report.blocks:
-        if isinstance(block, Lines):
-            paragraphs.append([line for text in block.lines for line in writer.lines(text)])
-        elif isinstance(block, Table):
-            paragraphs.append(list(writer.table(block)))
-        elif isinstance(block, Findings):
-            paragraphs += (list(writer.finding(finding)) for finding in block.findings)
-    if report.footer:
-        paragraphs.append(writer.lines(report.footer))
-    return "\n\n".join("\n".join(lines) for lines in paragraphs).replace(_HALF, "") + "\n"
+    for report in page.reports:
+        if len(page.reports) > 1:
+            paragraphs.append(writer.title(f"== {report.subject}"))
+        paragraphs += writer.paragraphs(report)
+    if len(page.reports) > 1 and page.verdict:
+        paragraphs.append(writer.title(f"== {page.command} {page.verdict}"))
+    text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines).replace(_SPACE, " ")
+    return "".join(f"{inert(line).rstrip()}\n" for line in text.split("\n"))

@@ -71,16 +71,16 @@ class Sdk:
         return self.untrimmed.versions if self.untrimmed else detect_versions(self.inventory)
 
     @cached_property
-    def compiles_at_run_time(self) -> bool:
-        """Whether any module compiles its kernels with hiprtc."""
+    def compilers(self) -> set[str]:
+        """The modules that compile kernels with hiprtc, and so may serve GPUs without code."""
         needs = (need for need in self.graph.by(*DLL_HOWS) if not is_runtime(need.source))
-        return any(is_dll_of(need.name, HIPRTC) or compiles_with(need.symbols) for need in needs)
+        return {n.source for n in needs if is_dll_of(n.name, HIPRTC) or compiles_with(n.symbols)}
 
     @property
     def needs_no_device_code(self) -> bool:
         """Whether it serves any GPU without: by hiprtc, or by being only the runtime."""
         modules = [file.path for file, _ in self.inventory.modules]
-        return self.compiles_at_run_time or (bool(modules) and all(map(is_runtime_part, modules)))
+        return bool(self.compilers) or (bool(modules) and all(map(is_runtime_part, modules)))
 
     @property
     def hip_version(self) -> str | None:

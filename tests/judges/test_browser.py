@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from html import escape
 from pathlib import Path
 
 import pytest
@@ -62,3 +63,26 @@ def test_page(sdk, command):
     colours = [list(map(int, re.findall(r"\d+", colour))) for colour in seen["colours"]]
     assert any(red > blue + 30 for red, _, blue in colours)
     assert any(blue > red + 30 for red, _, blue in colours)
+
+
+# Chromium's window cannot be as narrow as a phone, but a frame can.
+PHONE = """<iframe width="375" srcdoc="%s" onload='
+const page = contentDocument, range = page.createRange(), broken = [];
+const texts = page.createTreeWalker(page.body, NodeFilter.SHOW_TEXT);
+while (texts.nextNode())
+  for (const name of texts.currentNode.data.matchAll(/[^\\s/]+/g)) {
+    range.setStart(texts.currentNode, name.index);
+    range.setEnd(texts.currentNode, name.index + name[0].length);
+    if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) broken.push(name[0]);
+  }
+document.title = JSON.stringify({broken, width: page.documentElement.scrollWidth});
+'></iframe>"""
+
+
+def test_a_phone_breaks_no_name_and_the_page_does_not_scroll_sideways(sdk):
+    old = sdk.put("bin/a-name-with-many-hyphens-that-is-long-enough-to-wrap.dll", build.pe()).tar()
+    new = build.zlib_twin(sdk).remove("*HH_HH*gfx1151.co", "*hyphens*").tar()
+    html = render([sdkverify.diff(old, new), sdkverify.diff(new, old)], "html")
+    seen = json.loads(re.search("<title>(.*?)</title>", load(PHONE % escape(html)))[1])
+    assert seen["broken"] == []
+    assert seen["width"] <= 375

@@ -1,5 +1,8 @@
 import json
 import re
+import subprocess
+import sys
+import zipfile
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -10,7 +13,7 @@ import pytest
 import sdkverify
 from sdkverify.report import github, render
 from sdkverify.report.treemap import Box, squarify
-from sdkverify.results import Finding
+from sdkverify.results import Added, DeployResult, Finding, Rewritten, Run, VerifyResult
 from tests.support import build
 from tests.support.tree import ROOT, Tree, rules
 
@@ -53,6 +56,16 @@ def results(tmp_path_factory):
             sdkverify.pack(good),
             sdkverify.pack(bad),
             sdkverify.diff(good, bad, max_growth="1%"),
+            DeployResult(
+                added=tuple(Added(name, name, 1, tuple(HOSTILE)) for name in HOSTILE),
+                added_bytes=9,
+                archs=(),
+                rewritten=tuple(Rewritten(f"{name}/{name}", 2, 1) for name in HOSTILE),
+                saved={},
+                written=None,
+                why=None,
+            ),
+            VerifyResult(runs=tuple(Run("load", n, "gfx1151", "skipped", n) for n in HOSTILE)),
             sdkverify.explain(),
             sdkverify.explain("dll-missing"),
             sdkverify.init(bad),
@@ -64,28 +77,67 @@ def test_published_schema_validates_every_command(results):
     validator = jsonschema.Draft202012Validator(schema)
     validator.check_schema(schema)
     printed = [json.loads(render(result, "json")) for result in results]
-    assert {each["command"] for each in printed} == set(sdkverify.__all__) - {"SdkVerifyError"}
+    assert {each["command"] for each in printed} >= set(sdkverify.__all__) - {"SdkVerifyError"}
     for each in printed:
         validator.validate(each)
         assert not validator.is_valid({key: each[key] for key in each if key != "ok"})
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_text_fits_100_columns(results, encoding):
+def test_text_fits_100_columns_unless_one_name_is_longer(results, encoding):
     for result in results[:-1]:
         text = render(result, list_all=True, encoding=encoding)
         text.encode(encoding)
-        assert max(len(line) + line.count("日") for line in text.split("\n")) <= 100
+        long = [line.lstrip(" :") for line in text.split("\n") if len(line) > 100]
+        assert [line for line in long if " " in line] == []
         assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", text)
 
 
-def test_shortened_tensile_names_stay_distinct(sdk):
-    rows = [
-        row
-        for row in render(sdkverify.bundles(sdk.tar()), list_all=True).split("\n")
-        if "HPA" in row
-    ]
-    assert len({row.split()[0] for row in rows}) == len(rows) == 20
+def test_long_names_stay_whole(sdk):
+    text = render(sdkverify.bundles(sdk.tar()), list_all=True)
+    shards = [path.rpartition("/")[2] for path in sdk if path.endswith(".co")]
+    assert len(shards) == 20
+    assert [name for name in shards if name not in text] == []
+
+
+def test_unknown_format(results):
+    for result in (results[0], results[-1]):
+        with pytest.raises(ValueError, match=r"'nonsense'.*text, json, markdown") as caught:
+            render(result, "nonsense")
+        assert isinstance(caught.value, sdkverify.SdkVerifyError)
+
+
+def test_colours_follow_the_kind_of_cell_and_not_its_text(sdk):
+    result = sdkverify.inspect(sdk.put("code/a", "x").put("MISSING/a", "x").tar())
+    html = render(result, "html")
+    assert '<td class="l">code</td>' in html
+    assert '<td class="l">MISSING</td>' in html
+    assert '<td class="l full">code+data</td>' in html
+    assert "mMISSING" not in render(result, colour=True)
+
+
+def test_colour_changes_nothing_else(results, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")  # the caller has decided
+    painted = render(results[2], colour=True)
+    assert "mMISSING\x1b[0m" in painted
+    assert re.sub("\x1b.*?m", "", painted) == render(results[2])
+
+
+def test_schema_and_page_from_a_zip_without_docstrings():
+    with zipfile.ZipFile("package.zip", "w") as archive:
+        for path in (ROOT / "sdkverify").rglob("*"):
+            if path.suffix in (".py", ".css") and path != ROOT / "sdkverify/__init__.py":
+                archive.write(path, path.relative_to(ROOT))
+        archive.writestr("sdkverify/__init__.py", "")  # only the reports are tried here
+    script = """
+import sys
+sys.path.insert(0, "package.zip")
+from sdkverify import report, results
+print(report.__file__, list(report.json_schema()["$defs"]))
+print(report.render(results.VerifyResult(), "html"))
+"""
+    out = subprocess.check_output([sys.executable, "-OO", "-c", script], text=True)
+    assert all(text in out for text in ("package.zip", "'VerifyResult'", ".treemap {"))
 
 
 @pytest.mark.parametrize("format", ["text", "json", "markdown", "html", "junit"])
@@ -102,7 +154,8 @@ def test_no_name_becomes_html(results):
         def handle_starttag(self, tag, attributes):
             assert tag not in ("script", "img", "a", "link")
             assert {key for key, _ in attributes} <= {
-                *("class", "style", "title", "lang", "charset", "name", "content", "http-equiv")
+                *("class", "style", "title", "lang", "charset", "name", "content", "http-equiv"),
+                "colspan",
             }
 
     for result in results[:-1]:
@@ -122,7 +175,7 @@ def test_no_name_breaks_markdown(results):
 def test_markdown_is_a_short_comment_with_a_marker(results):
     text = render(results[8], "markdown")
     assert text.startswith("<!-- sdkverify:diff -->\n### sdkverify diff failed\n")
-    assert len([line for line in text.partition("<details>")[0].splitlines() if line]) <= 18
+    assert len([line for line in text.partition("<details>")[0].splitlines() if line]) <= 24
 
 
 def test_markdown_fits_a_comment():

@@ -1,0 +1,68 @@
+name: sdkverify
+description: Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
+
+inputs:
+  command:
+    description: What follows `sdkverify`, such as `pack prefix --rules hip-ep`.
+    default: verify
+  baseline:
+    description: A directory, archive or manifest to diff with, in the step summary.
+    default: ""
+  compare:
+    description: The new side of that diff. By default the archive written, else the source.
+    default: ""
+  diff-options:
+    description: Options for that diff, such as `--max-growth 5% --fail-on-new`.
+    default: ""
+  python-version:
+    description: The Python that runs sdkverify.
+    default: "3.12"
+
+outputs:
+  path:
+    description: The path of the first archive that `pack` wrote.
+    value: ${{ steps.run.outputs.path }}
+  name:
+    description: Its file name.
+    value: ${{ steps.run.outputs.name }}
+  sha256:
+    description: Its SHA-256.
+    value: ${{ steps.run.outputs.sha256 }}
+  size:
+    description: Its size in bytes.
+    value: ${{ steps.run.outputs.size }}
+  paths:
+    description: Every archive's path, one a line.
+    value: ${{ steps.run.outputs.paths || steps.run.outputs.path }}
+  archives:
+    description: If there are several archives, the path, name, sha256 and size of each, as JSON.
+    value: ${{ steps.run.outputs.archives }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v5
+      with:
+        python-version: ${{ inputs.python-version }}
+        update-environment: false
+
+    - name: Install sdkverify
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -P -m pip install --quiet --upgrade --target "$RUNNER_TEMP/sdkverify" "$GITHUB_ACTION_PATH"
+
+    - id: run
+      name: Run sdkverify
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        PYTHONPATH: ${{ runner.temp }}/sdkverify
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_COMPARE: ${{ inputs.compare }}
+        INPUT_DIFF_OPTIONS: ${{ inputs.diff-options }}
+      run: |
+        "$PYTHON" -P "$GITHUB_ACTION_PATH/.github/action.py"

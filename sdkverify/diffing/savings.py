@@ -1,0 +1,64 @@
+"""What the steps of a trim saved between two trees, and what debug information added."""
+
+from collections import Counter
+
+from sdkverify.diffing.abilities import gemm_sizes
+from sdkverify.diffing.pairing import Pair
+from sdkverify.model import File
+from sdkverify.results import Step
+from sdkverify.rocm.archs import arch_in
+from sdkverify.rocm.gemm import input_type
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.coverage import code_by_arch, shares
+
+
+def savings(old: Sdk, new: Sdk, pairs: list[Pair]) -> dict[Step, int]:
+    """Bytes by step. Compression that got weaker has saved less than nothing."""
+    saved = Counter[Step]()
+    was, now = ({arch_in(file.path) for file in side.files} - {None} for side in (old, new))
+    gone_archs = was - now if now else set()  # where none stays, a whole library went
+    shards = {entry.file.path: entry for entry in old.graph.tensile.files}
+    types = gemm_sizes(new)
+    for before, after in pairs:
+        if before and after:
+            saved.update(_inside_bundles(before, after))
+        elif before and arch_in(before.path) in gone_archs:
+            saved["archs"] += before.size
+        elif before and (shard := shards.get(before.path)):
+            kind = input_type(shard.shard)
+            if kind and shard.library in types and kind not in types[shard.library]:
+                saved["gemm"] += before.size
+    return {step: size for step, size in saved.most_common() if size}
+
+
+def _inside_bundles(old: File, new: File) -> dict[Step, int]:
+    """Dropped entries count at their share of the old stored size. What stays counts only if its
+    method changed, and then apart from any change in its content."""
+    old_code, new_code = code_by_arch(*old.bundles), code_by_arch(*new.bundles)
+    kept = old_code.keys() & new_code.keys()
+    if not kept or old.size == new.size:  # padding can hide a change, which then saves nothing
+        return {}
+    was, now = (shares(file, sum(b.size for b in file.bundles)) for file in (old, new))
+    saved: dict[Step, int] = {"entries": sum(was[arch] for arch in was.keys() - kept)}
+    if {b.compression for b in old.bundles} != {b.compression for b in new.bundles}:
+        as_before = sum(was[arch] * new_code[arch] // (old_code[arch] or 1) for arch in kept)
+        saved["compression"] = as_before - sum(now[arch] for arch in kept)
+    return saved
+
+
+def debug_growth(pairs: list[Pair]) -> int:
+    """How much of the change in size is debug information. No file counts for more than it
+    changed, since older manifests record none."""
+    total = 0
+    for old, new in pairs:
+        change = (new.size if new else 0) - (old.size if old else 0)
+        debug = _debug_bytes(new) - _debug_bytes(old)
+        if change * debug > 0:
+            total += min(change, debug, key=abs)
+    return total
+
+
+def _debug_bytes(file: File | None) -> int:
+    if file and file.path.lower().endswith(".pdb"):
+        return file.size
+    return file.module.debug_bytes if file and file.module else 0

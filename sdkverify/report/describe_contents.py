@@ -1,0 +1,88 @@
+"""The reports of `bundles` and `dlls`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import count
+from sdkverify.report.document import Block, Cell, Lines, Row, Styled, Table
+from sdkverify.report.parts import under_folders
+from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
+from sdkverify.rocm.gpus import in_order
+
+
+def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
+    mark = Styled(f"NOT {(result.require or '').upper()}", "bad")
+    wrong = {e.arch for row in result.bundles if row.verdict == "wrong" for e in row.entries}
+    headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
+    rows: list[Row] = [
+        [arch, *_arch_cells(result.archs[arch]), mark if arch in wrong else ""]
+        for arch in in_order(result.archs)
+    ]
+    yield Table("", [*headers, "bundles", ""], "lrrrrll", rows)
+    if result.exempt:
+        yield Lines([f"{count(result.exempt, 'bundle')} exempt: upstream does not compress them"])
+    if list_all:
+        files = under_folders(_bundle_row(row, mark) for row in result.bundles)
+        headers = ["file", "kind", "stored", "raw", "archs", ""]
+        yield Table("Bundles", headers, "llrrll", list(files), detail=True)
+
+
+def _arch_cells(sizes: ArchSizes) -> list[str]:
+    methods = (
+        f"{number} {'plain' if method == 'none' else method}"
+        for method, number in sorted(sizes.methods.items())
+    )
+    return [
+        str(sizes.co_files) if sizes.co_files else "",
+        format_size(sizes.co_bytes) if sizes.co_files else "",
+        format_size(sizes.embedded_bytes) if sizes.embedded_bytes else "",
+        format_size(sizes.code_bytes),
+        ", ".join(methods),
+    ]
+
+
+def _bundle_row(row: BundleRow, mark: Cell) -> tuple[str, list[Cell]]:
+    archs = list(dict.fromkeys(entry.arch for entry in row.entries))
+    holds = archs[0] if len(archs) == 1 else count(len(archs), "arch")
+    if kernels := [entry.kernels for entry in row.entries if entry.kernels is not None]:
+        holds += f", {count(sum(kernels), 'kernel')}"
+    return f"{row.path}@{row.offset}" if row.offset else row.path, [
+        f"{row.compression} v{row.ccob_version}" if row.ccob_version else row.container,
+        format_size(row.size),
+        format_size(row.uncompressed_size),
+        holds,
+        {"wrong": mark, "exempt": "exempt"}.get(row.verdict or "", ""),
+    ]
+
+
+def dlls_blocks(result: DllsResult) -> Iterator[Block]:
+    by_folder = defaultdict[str, list[Row]](list)
+    for module in result.modules:
+        by_folder[folder_of(module.path)] += _module_rows(module)
+    for folder, rows in by_folder.items():
+        title = f"In {folder}/" if folder else "At the top"
+        yield Table(title, ["module, and its DLLs", "how", "resolves to"], "lll", rows, detail=True)
+
+
+def _module_rows(module: ModuleRow) -> Iterator[Row]:
+    suffix = f"suffix {module.suffix}" if module.suffix else ""
+    yield [name_of(module.path), module.machine, suffix]
+    for need in module.needs:
+        if need.kind != "system":
+            yield [Styled(need.name, "item"), need.how, _place(module, need)]
+    if system := [need for need in module.needs if need.kind == "system"]:
+        label = system[0].name if len(system) == 1 else f"{len(system)} system DLLs"
+        hows = ", ".join(dict.fromkeys(need.how for need in system))
+        yield [Styled(label, "item"), hows, "Windows"]
+
+
+def _place(module: ModuleRow, need: NeedRow) -> Cell:
+    if need.kind == "missing":
+        return Styled("MISSING", "bad")
+    place = need.resolved or ("the user's machine" if need.kind == "machine" else "external")
+    if need.kind == "unknown":
+        return f"{place} (name unknown)"
+    is_beside = need.resolved and folder_of(need.resolved) == folder_of(module.path)
+    return "beside it" if is_beside else place

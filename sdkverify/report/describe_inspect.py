@@ -1,0 +1,105 @@
+"""The report of `inspect`: versions, GPUs, what each library has for them, and sizes."""
+
+import heapq
+from collections.abc import Iterator
+
+from sdkverify import results
+from sdkverify.base.names import name_of
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import count, some
+from sdkverify.report.document import Block, Cell, Listing, Row, Styled, Table, Tile, Treemap
+from sdkverify.report.parts import head_and_rest, more, under_folders
+from sdkverify.results import Group, InspectResult
+from sdkverify.rocm.archs import runs_on
+from sdkverify.rocm.gpus import fold, in_order
+
+_GROUPS, _FILES = 12, 5
+_WORTH_SHRINKING = 0.1  # of the tree
+
+
+def inspect_lead(result: InspectResult) -> Iterator[str]:
+    rocm, hip = result.versions.rocm, result.versions.hip
+    versions = f"HIP {hip or 'not stated'}"
+    if rocm:
+        versions = f"ROCm {rocm}, {versions}"
+    yield f"{versions}; {format_size(result.size)} in {count(result.examined.files, 'file')}"
+    needs = ", ".join(result.needs_from_machine) or "only Windows"
+    yield f"Needs from the machine: {needs if result.examined.modules else 'unknown; no PE file'}"
+    if result.compiles_at_run_time:
+        yield "Compiles kernels at run time with hiprtc, so it may also serve other GPUs"
+    share = result.uncompressed_code / (result.size or 1)
+    if share >= _WORTH_SHRINKING:
+        size = format_size(result.uncompressed_code)
+        yield f"{size} ({share:.0%}) is uncompressed GPU code; try trim or pack with --shrink"
+
+
+def inspect_blocks(result: InspectResult) -> Iterator[Block]:
+    yield _gpus(result)
+    yield _matrix(result)
+    for library, types in result.gemm.items():
+        rows = [
+            [arch, *(_gemm_cell(sizes.get(arch)) for sizes in types.values())]
+            for arch in in_order(arch for sizes in types.values() for arch in sizes)
+        ]
+        align = "l" + "r" * len(types)
+        yield Table(f"GEMM kernels of {library}, by input type", ["arch", *types], align, rows)
+    yield Treemap("Where the bytes are", [_group_tile(group) for group in result.groups])
+    yield _groups(result)
+    files = (file for group in result.groups for file in group.largest)
+    notable = (file for file in files if file.size >= result.size / 200)
+    largest = heapq.nlargest(_FILES, notable, key=lambda file: file.size)
+    listed = under_folders((file.path, [format_size(file.size)]) for file in largest)
+    yield Table("Largest files", ["file", "size"], "lr", list(listed), detail=True)
+
+
+def _gpus(result: InspectResult) -> Table:
+    def lacking(arch: str) -> list[str]:
+        return [library for library, row in result.matrix.items() if not runs_on(row, arch)]
+
+    rows: list[Row] = []
+    for label, archs in fold(result.gpus, lacking).items():
+        products = [product for arch in archs for product in result.gpus[arch]]
+        gaps = Styled(some(lacking(archs[0]), 2), "bad")
+        rows.append([label, gaps, Listing(products or ["(no name known)"])])
+    return Table("GPUs", ["arch", "not served by", "products, among others"], "lll", rows)
+
+
+def _matrix(result: InspectResult) -> Table:
+    def column(arch: str) -> list[Cell]:
+        return [_matrix_cell(row.get(arch)) for row in result.matrix.values()]
+
+    labels = fold((arch for row in result.matrix.values() for arch in row), column)
+    rows = zip(result.matrix, *(column(archs[0]) for archs in labels.values()), strict=True)
+    headers = ["library", *labels]
+    return Table("Device code and data", headers, "l" * len(headers), list(rows))
+
+
+def _matrix_cell(found: results.Cell | None) -> Cell:
+    if not found:
+        return Styled("-", "none")
+    if found.code and found.data:
+        return Styled("code+data", "full")
+    return Styled("code" if found.code else "data", "part")
+
+
+def _gemm_cell(size: int | None) -> Cell:
+    return Styled("-", "none") if size is None else format_size(size)
+
+
+def _groups(result: InspectResult) -> Table:
+    def row(label: str, *groups: Group) -> Row:
+        size, files = sum(g.size for g in groups), sum(g.files for g in groups)
+        return [label, format_size(size), f"{size / (result.size or 1):.1%}", f"{files:,}"]
+
+    shown, rest = head_and_rest(result.groups, _GROUPS)
+    rows = [row(group.path, group) for group in shown]
+    if rest:
+        rows.append(row(more(rest, "folder"), *rest))
+    return Table("Largest folders", ["folder", "size", "share", "files"], "lrrr", rows, detail=True)
+
+
+def _group_tile(group: Group) -> Tile:
+    parts = [Tile(name_of(file.path), file.size, format_size(file.size)) for file in group.largest]
+    if rest := group.size - sum(part.size for part in parts):
+        parts.append(Tile(count(group.files - len(parts), "more file"), rest, format_size(rest)))
+    return Tile(group.path, group.size, format_size(group.size), parts=parts)

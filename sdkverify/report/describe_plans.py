@@ -1,0 +1,152 @@
+"""The reports of `trim`, `deploy` and `pack`: what goes, what comes, and what was written."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.base.sizes import format_size
+from sdkverify.base.text import count
+from sdkverify.report.document import Block, Cell, Findings, Lines, Listing, Table
+from sdkverify.report.parts import (
+    CHANGE_HEADERS,
+    STEPS,
+    change_cells,
+    head_and_rest,
+    more,
+    under_folders,
+)
+from sdkverify.results import Added, DeployResult, PackResult, RuledFile, SizedPath, TrimResult, Why
+from sdkverify.rocm.gpus import folded
+
+_FILES, _ADDED, _LOOSE, _USERS = 12, 40, 3, 3
+_HINT = "pass --out or --in-place to do it"
+
+
+def trim_blocks(result: TrimResult) -> Iterator[Block]:
+    if result.why:
+        yield _why(result.why, "kept", "dropped")
+    else:
+        by_rule = defaultdict(list)
+        for file in result.dropped:
+            by_rule[file.rule].append(file.size)
+        ranked = sorted(by_rule.items(), key=lambda item: -sum(item[1]))
+        rows = [[rule, f"{len(sizes):,}", format_size(sum(sizes))] for rule, sizes in ranked]
+        yield Table("Dropped", ["by rule", "files", "size"], "lrr", rows)
+        yield _files("Kept because kept files need them", result.followed)
+        yield from _savings(result)
+        yield _files("Largest survivors", result.largest)
+    yield Findings(result.findings)
+    yield Lines([_trim_outcome(result)])
+
+
+def _trim_outcome(result: TrimResult) -> str:
+    if not result.ok:
+        return "Refused: this trim would break what it keeps. Nothing was written."
+    dropped = f"{format_size(result.dropped_bytes)} in {count(len(result.dropped), 'file')}"
+    kept, rewritten = format_size(result.kept_bytes), count(len(result.rewritten), "file")
+    if result.written is None:
+        also = f", rewrite {rewritten}" if result.rewritten else ""
+        return f"Would drop {dropped}{also} and keep {kept}; {_HINT}"
+    also = f" and rewrote {rewritten}" if result.rewritten else ""
+    return f"Dropped {dropped}{also}; {kept} is in {result.written}"
+
+
+def deploy_blocks(result: DeployResult) -> Iterator[Block]:
+    if result.why:
+        yield _why(result.why, "included", "left out")
+    else:
+        yield _added(result.added)
+        yield from _savings(result)
+    yield Findings(result.findings)
+    yield Lines([_deploy_outcome(result)])
+
+
+def _deploy_outcome(result: DeployResult) -> str:
+    if not result.ok:
+        return "Refused: the application would not work. Nothing was written."
+    added = f"{format_size(result.added_bytes)} in {count(len(result.added), 'file')}"
+    if result.archs:
+        added += f", for {folded(result.archs)}"
+    if result.written is not None:
+        return f"Added {added}; the application is in {result.written}"
+    if not result.added and not result.rewritten:
+        return "Nothing to add."
+    return f"Would add {added}; {_HINT}"
+
+
+def pack_blocks(result: PackResult) -> Iterator[Block]:
+    if not result.archive:
+        yield Lines(["Refused: nothing was written."])
+        return
+    yield _added(result.added)._replace(detail=True)
+    yield from _savings(result)
+    kept, archives = format_size(result.kept_bytes), result.archives or (result.archive,)
+    size = format_size(sum(archive.size for archive in archives))
+    if len(archives) == 1:
+        lines = [f"Wrote {result.archive.path}"]
+        total = f"Packed {count(result.examined.files, 'file')}, {kept}, into {size}"
+    else:
+        lines = [f"Wrote {archive.path} ({format_size(archive.size)})" for archive in archives]
+        total = f"Packed {kept} into {len(archives)} archives, {size} in all"
+    if result.added_bytes:
+        total += f"; added {format_size(result.added_bytes)}"
+    if result.dropped_bytes:
+        total += f"; dropped {format_size(result.dropped_bytes)}"
+    yield Lines([*lines, total])
+
+
+def _why(why: Why, kept: str, gone: str) -> Lines:
+    chains = [f"Needed by {' > '.join(chain)}" for chain in why.chains]
+    verdict = f"{why.path} is {kept if why.kept else gone}: {why.rule}"
+    return Lines([verdict, *(chains or [f"No {kept} file needs it."])])
+
+
+def _files(title: str, files: Sequence[SizedPath | RuledFile]) -> Table:
+    shown, rest = head_and_rest(files, _FILES)
+    rows = list(under_folders((file.path, [format_size(file.size)]) for file in shown))
+    if rest:
+        rows.append([more(rest, "file"), format_size(sum(file.size for file in rest))])
+    return Table(title, ["file", "size"], "lr", rows, detail=True)
+
+
+def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
+    ranked = sorted(result.rewritten, key=lambda file: file.new_size - file.old_size)
+    shown, rest = head_and_rest(ranked, _FILES)
+    rows = list(under_folders((f.path, change_cells(f.old_size, f.new_size)) for f in shown))
+    if rest:
+        old, new = sum(f.old_size for f in rest), sum(f.new_size for f in rest)
+        rows.append([more(rest, "file"), *change_cells(old, new)])
+    yield Table("Rewritten", ["file", *CHANGE_HEADERS], "lrrr", rows, detail=True)
+    saved = {step: size for step, size in result.saved.items() if size}
+    if saved.keys() - {"rules"}:  # alone, it is what was dropped
+        rows = [[STEPS[step], format_size(saved[step])] for step in STEPS if step in saved]
+        yield Table(f"Saved {format_size(sum(saved.values()))}", ["by", "size"], "lr", rows)
+
+
+def _added(added: Sequence[Added]) -> Table:
+    """Largest first. Each binary has a row, and a folder's other files share one if many."""
+    groups: list[list[Added]] = []
+    data = defaultdict(list)
+    for file in added:
+        if file.path.lower().endswith((".dll", ".exe")):
+            groups.append([file])
+        else:
+            data[folder_of(file.path)].append(file)
+    for files in data.values():
+        groups += [files] if len(files) > _LOOSE else [[file] for file in files]
+    groups.sort(key=lambda files: -sum(file.size for file in files))
+    shown, rest = head_and_rest(groups, _ADDED)
+    rows = [_added_row(files) for files in shown]
+    if others := [file for files in rest for file in files]:
+        rows.append([more(others, "file"), format_size(sum(file.size for file in others)), ""])
+    return Table("From the SDK", ["file", "size", "needed by"], "lrl", rows)
+
+
+def _added_row(files: Sequence[Added]) -> list[Cell]:
+    label = files[0].path
+    if len(files) > 1:
+        label = f"{folder_of(label) or '.'}/ ({count(len(files), 'file')})"
+    needers = {user for file in files for user in file.needed_by} - {file.path for file in files}
+    users, rest = head_and_rest(sorted({name_of(user) for user in needers}), _USERS)
+    listing = Listing([*users, f"{len(rest):,} more"] if rest else users)
+    return [label, format_size(sum(file.size for file in files)), listing]

@@ -1,0 +1,49 @@
+"""Pieces that the reports of several commands share."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.base.sizes import format_change, format_size
+from sdkverify.base.text import count
+from sdkverify.report.document import Cell, Heading, Row, Styled
+from sdkverify.results import Step
+
+T = TypeVar("T")
+
+STEPS: dict[Step, str] = {
+    "rules": "the keep and drop rules",
+    "archs": "dropping other archs' files",
+    "gemm": "dropping other GEMM types",
+    "entries": "dropping other archs' code from bundles",
+    "compression": "compressing GPU code",
+}
+CHANGE_HEADERS = ("old", "new", "change")
+_LONG_PATH = 60
+
+
+def change_cells(old: int, new: int) -> list[str]:
+    return [format_size(old), format_size(new), format_change(old, new)]
+
+
+def head_and_rest(items: Sequence[T], most: int) -> tuple[Sequence[T], Sequence[T]]:
+    """The rest is to become one row, which is no gain for one item."""
+    return (items, ()) if len(items) <= most + 1 else (items[:most], items[most:])
+
+
+def more(rest: Sequence[object], noun: str) -> str:
+    return f"({count(len(rest), f'more {noun}')})"
+
+
+def under_folders(files: Iterable[tuple[str, Sequence[Cell]]]) -> Iterator[Row]:
+    """A row for each file. A folder of several, or with a long path, becomes a heading."""
+    by_folder = defaultdict(list)
+    for path, cells in files:
+        by_folder[folder_of(path)].append((path, cells))
+    for folder, rows in by_folder.items():
+        if folder and (len(rows) > 1 or len(rows[0][0]) > _LONG_PATH):
+            yield Heading(f"{folder}/")
+            yield from ([Styled(name_of(path), "item"), *cells] for path, cells in rows)
+        else:
+            yield from ([path, *cells] for path, cells in rows)

@@ -1,0 +1,117 @@
+"""The GitHub action: its script, and the workflows of docs/ci.md that use it."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from sdkverify.report import github
+from sdkverify.results import Archive
+from tests.support.judges import JudgeRefused, judge
+from tests.support.tree import ROOT, Tree
+
+ACTION = (ROOT / "action.yml").read_text(encoding="utf-8")
+SCRIPT = ROOT / ".github/action.py"
+
+
+def step(launcher=(sys.executable, "-P", SCRIPT), **inputs):
+    """Runs the script as a runner would; gives the exit code, stderr and the step summary."""
+    environment = {f"INPUT_{name.upper()}": str(value) for name, value in inputs.items()}
+    assert all(f"{name}: ${{{{ inputs." in ACTION for name in environment)
+    for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"):
+        Path(name).write_text("")
+        environment[name] = name
+    environment |= {"PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    environment |= {"GITHUB_ACTION_PATH": str(ROOT)}
+    done = subprocess.run(launcher, env=os.environ | environment, capture_output=True, text=True)
+    return done.returncode, done.stderr, Path("GITHUB_STEP_SUMMARY").read_text()
+
+
+def headings(summary):
+    return re.findall("^### sdkverify (.*)", summary, re.MULTILINE)
+
+
+def test_pack_is_compared_with_the_baseline(sdk):
+    old = Tree.sdk().remove("bin/LTO.dll").tar()
+    sdk.directory("my prefix #1")
+    code, err, summary = step(
+        command='pack "my prefix #1"\n--out out', baseline=old, diff_options="--max-growth 0"
+    )
+    assert (code, err, headings(summary)) == (1, "", ["pack passed", "diff failed"])
+    assert "Gained: bin/LTO.dll" in summary
+    assert "download" in summary  # so it was the archive, and not the folder
+    assert Path("GITHUB_OUTPUT").read_text().startswith(f"path=out{os.sep}rocm-")
+
+
+def test_failed_checks_fail_the_step_and_still_get_their_diff(sdk):
+    sdk.remove("bin/amdhip64_7.dll").directory("build-1")
+    code, err, summary = step(command="verify build-*", baseline="build-1")
+    assert (code, err, headings(summary)) == (1, "", ["verify failed", "diff passed"])
+
+
+def test_absent_baseline_is_no_silent_pass(sdk):
+    code, err, _ = step(command=f"inspect '{sdk.tar()}'", baseline="last/*.json")
+    assert (code, "*.json" in err) == (2, True)
+
+
+@pytest.mark.judge
+def test_the_step_as_written_gives_no_input_to_the_shell(sdk):
+    judge("bash")
+    name = "$(touch ran); `touch ran`"
+    sdk.directory(name)
+    script = re.findall(r"run: \|\n(.*)", ACTION)[-1]
+    code, err, summary = step(["bash", "-ec", script], command=f"verify '{name}'")
+    assert (code, err, headings(summary)) == (0, "", ["verify passed"])
+    assert not Path("ran").exists()
+
+
+def test_no_expression_is_put_into_a_script():
+    scripts = re.findall(r"^ {6}run:.*\n(?: {8}.*\n)*", ACTION, re.MULTILINE)
+    assert len(scripts) == 2
+    assert "${{" not in "".join(scripts)
+
+
+def test_words_and_several_archives(monkeypatch):
+    script = runpy.run_path(str(SCRIPT))
+    monkeypatch.setenv("INPUT_COMMAND", r'pack C:\a\b --name "x {archs}.zip"')
+    assert script["words"]("command") == ["pack", r"C:\a\b", "--name", "x {archs}.zip"]
+    monkeypatch.setenv("INPUT_COMMAND", 'pack "a')
+    with pytest.raises(script["SdkVerifyError"], match="'command' has a quote"):
+        script["words"]("command")
+
+    Path("out").write_text(github.outputs([Archive(n, n, 1, "0") for n in ("a.zip", "b.zip")]))
+    monkeypatch.setenv("GITHUB_OUTPUT", "out")
+    assert script["archives_written"]() == ["a.zip", "b.zip"]
+    with pytest.raises(script["SdkVerifyError"], match="not 2; set 'compare'"):
+        script["only"](script["archives_written"](), "compare")
+
+
+@pytest.mark.judge
+def test_action_and_its_examples_pass_actionlint():
+    actionlint = judge("actionlint")
+    Path(".git").mkdir()
+    (folder := Path(".github/workflows")).mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", ".")
+    page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+    page = re.sub(r"OWNER/sdkverify@\S+", "./", page)
+    first, *workflows = re.findall(r"^```yaml\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert len(workflows) == 3
+
+    # actionlint reads an action's inputs and outputs, but not its steps: those become a job.
+    inputs = ACTION[ACTION.index("inputs:") : ACTION.index("outputs:")]
+    job = "jobs:\n  job:\n    runs-on: ubuntu-latest\n    steps:\n"
+    head = f"on:\n  workflow_dispatch:\n{textwrap.indent(inputs, '    ')}{job}"
+    workflows += [head + textwrap.indent(first, "    "), head + ACTION.partition("  steps:\n")[2]]
+    for number, text in enumerate(workflows):
+        (folder / f"{number}.yml").write_text(text)
+    assert actionlint() == ""
+
+    (folder / "0.yml").write_text(workflows[0].replace("diff-options:", "options:"))
+    with pytest.raises(JudgeRefused, match='input "options" is not defined'):
+        actionlint()
