@@ -1,10 +1,11 @@
-"""Verify, trim, pack and size-diff Windows ROCm/HIP SDKs.
+"""Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
 
 Each command is one function here. It returns the typed result that `--format json` prints (see
 `sdkverify.results`), and raises `SdkVerifyError` where the command exits 2.
 """
 
 from sdkverify.commands.bundles import bundles
+from sdkverify.commands.deploy import deploy
 from sdkverify.commands.diff import diff
 from sdkverify.commands.dlls import dlls
 from sdkverify.commands.explain import explain
@@ -15,11 +16,12 @@ from sdkverify.commands.trim import trim
 from sdkverify.commands.verify import verify
 from sdkverify.errors import SdkVerifyError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "SdkVerifyError",
     "bundles",
+    "deploy",
     "diff",
     "dlls",
     "explain",

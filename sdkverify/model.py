@@ -275,6 +275,14 @@ class Inventory:
         """The file that Windows would open for this path."""
         return self._by_path.get(path.lower())
 
+    @cached_property
+    def _by_exact_path(self) -> dict[str, File]:
+        return {file.path: file for file in self.files}
+
+    def at(self, path: str) -> File:
+        """A file that is known to be there, under exactly this path."""
+        return self._by_exact_path[path]
+
     def named(self, name: str) -> list[File]:
         return self._by_name.get(name.lower(), [])
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.tree import Tree
+from tests.support.tree import APP, Tree
 
 settings.register_profile(
     "seeded",
@@ -28,6 +28,11 @@ def _plain_environment(monkeypatch, tmp_path):
 @pytest.fixture
 def sdk():
     return Tree.sdk()
+
+
+@pytest.fixture
+def app():
+    return Tree.read(APP)
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ RELEASES = sorted(ROOT.glob("tests/stored/*/interface.json"))
 def breaks(old, new, where=""):
     """Each way in which a program written against `old` would fail with `new`."""
     if not isinstance(old, dict):
-        relaxed = old == "required" or (where.endswith(".required") and not new)
+        # A default may become None where that means "as before, for what was possible before".
+        relaxed = old == "required" or new == "None" or (where.endswith(".required") and not new)
         grown = where.endswith(".enum") and set(old) <= set(new)
         if old != new and not relaxed and not grown:
             yield f"{where} was {old!r}, and is {new!r}"

@@ -133,7 +133,10 @@ def write_new(path: str, pieces: Iterable[bytes], mode: int = 0o666, sync: bool 
             os.fsync(file.fileno())
 
 
-def write_atomically(path: str, data: bytes) -> None:
+def write_atomically(path: str, pieces: Iterable[bytes]) -> None:
+    """A file that is replaced passes on its permissions."""
     with staging(path) as temporary:
-        write_new(temporary, [data], sync=True)
+        write_new(temporary, pieces, sync=True)
+        if os.path.isfile(path):
+            os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
         replace(temporary, path)

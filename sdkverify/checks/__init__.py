@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from sdkverify.checks import (
     plans,
     processes,
     rules,
+    runs,
     runtime,
     served,
     tensile,
@@ -30,7 +31,7 @@ from sdkverify.checks.waivers import apply_waivers
 from sdkverify.results import Finding
 from sdkverify.sdk import Sdk
 
-__all__ = ["CHECKS", "Problem", "cmake", "passes", "run_checks", "to_finding", "waive"]
+__all__ = ["CHECKS", "Problem", "passes", "run_checks", "to_finding", "waive"]
 
 OF_READING = (files.unreadable_file, tree.unsafe_member, examined.nothing_examined)
 OF_BUNDLES = (
@@ -57,7 +58,12 @@ OF_BREAKAGE = (
 )
 # What a plan is told of itself, and not of the tree.
 _OF_THE_PLAN = (rules.rule_unused, plans.tensile_rewritten, plans.shrink_skipped)
-NEVER_SKIPPED = (tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped)
+NEVER_SKIPPED = (tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, runs.run_failed)
+# What the rules ask of a whole SDK, and so not of its runtime archive.
+OF_THE_WHOLE = (
+    *(files.required_file, files.file_content, libraries.required_export, cmake.cmake_target),
+    *(rules.rule_unused, rules.stray_file, examined.nothing_examined),
+)
 
 _ORDER = ("error", "warning", "note", "waived")
 
@@ -133,6 +139,16 @@ def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Worst first, and each once."""
     unique = dict.fromkeys(findings)
     return tuple(sorted(unique, key=lambda f: (_ORDER.index(f.severity), f.check, f.path)))
+
+
+def of_all_parts(parts: Sequence[Collection[Finding]]) -> tuple[Finding, ...]:
+    """The findings of a split. A rule that any of its archives uses is not unused."""
+    return in_order(
+        finding
+        for findings in parts
+        for finding in findings
+        if finding.check != rules.rule_unused.info.check or all(finding in other for other in parts)
+    )
 
 
 def _filled_in(finding: Finding, sdk: Sdk) -> Finding:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sdkverify.base.text import count, some
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.runs import no_probe_ran
 from sdkverify.policy import Rules
 from sdkverify.sdk import Sdk
 
@@ -28,6 +29,8 @@ def nothing_examined(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if reason := _nothing(sdk, rules):
         yield Problem(".", reason)
         return
+    if problem := no_probe_ran(sdk):
+        yield problem
     unread = defaultdict(list)
     for file in sdk.files:
         if file.is_archive:

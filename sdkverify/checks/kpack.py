@@ -33,7 +33,8 @@ def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for need in sdk.graph.by("kpack"):
         file = sdk.inventory.find(need.source)
         if file and file.marker and (problem := _fault(sdk, need, file, file.marker)):
-            sources[problem if has_kernels(file) else _softened(problem)].append(file.path)
+            is_fatal = has_kernels(file) or file.path in sdk.stranded
+            sources[problem if is_fatal else _softened(problem)].append(file.path)
     yield from (problem._replace(needed_by=users) for problem, users in sources.items())
 
 

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 from sdkverify.base import names
 from sdkverify.base.text import count, some
-from sdkverify.checks.registry import CHAIN, Problem, check
+from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.dlls import library_of
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import How
+from sdkverify.sdk.need import How, Need
 from sdkverify.sdk.tensile_sets import TensileSet
 
 _NO_GEMM = "no GEMM on that GPU"
@@ -135,27 +134,24 @@ def _hiding(found: TensileSet) -> Problem:
     """,
 )
 def tensile_kernel(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    helpers = defaultdict[str, list[str]](list)
-    for need in sdk.graph.by("tensile-kernels"):
-        helpers[names.folder_of(need.name)].extend(need.targets)
+    lacking, unknown = defaultdict[str, dict[Need, list[str]]](dict), []
     for need in sdk.graph.by("tensile-code"):
         index = sdk.inventory.find(need.beside)
         if not (need.targets and index and index.index and index.index.kernel_names):
             continue
-        arch = arch_in(names.name_of(need.targets[0]))
-        shared = [p for p in helpers[index.folder] if arch_in(names.name_of(p)) == arch]
-        files = list(filter(None, map(sdk.inventory.find, (*need.targets, *shared))))
+        helpers = (n for n in sdk.graph.of(need.source) if n.how == "tensile-kernels")
+        files = [sdk.inventory.at(path) for each in (need, *helpers) for path in each.targets]
         entries = [entry for file in files for bundle in file.bundles for entry in bundle.entries]
-        absent = sorted(
-            set(index.index.kernel_names).difference(*(e.kernel_names for e in entries))
-        )
-        if not absent or any(file.error for file in files):
-            continue
-        if any(entry.kernels is None for entry in entries):
-            message = "is too large to read its kernels, so whether it has them all is unknown"
-            yield Problem(need.targets[0], message, severity="note")
-        else:
-            message = (
-                f"lacks {count(len(absent), 'kernel')} that {index.name} names: {some(absent, 2)}"
-            )
-            yield Problem(need.targets[0], message, needed_by=[index.path])
+        absent = set(index.index.kernel_names).difference(*(e.kernel_names for e in entries))
+        if absent and not any(file.error for file in files):
+            if any(entry.kernels is None for entry in entries):
+                unknown.append(need.targets[0])
+            else:
+                lacking[index.folder][need] = sorted(absent)
+    for by_shard in lacking.values():
+        paths = [need.targets[0] for need in by_shard]
+        kernels = [kernel for absent in by_shard.values() for kernel in absent]
+        message = f"lacks {count(len(kernels), 'kernel')} that its index names: {some(kernels, 2)}"
+        yield Problem(names.common_path(paths), message, paths=paths)
+    too_large = "is too large to read its kernels, so whether it has them all is unknown"
+    yield from grouped({too_large: unknown}, severity="note")

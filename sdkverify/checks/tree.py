@@ -58,7 +58,8 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     "archive-layout",
     """An SDK tarball does not have exactly one leading component, such as `rocm/` or `./`.
 
-    It is a warning for a tarball with `bin/` and none of `lib/`, `include/` and `share/`.
+    It is a warning for a tarball with `bin/` and none of `lib/`, `include/` and `share/`. With
+    `package.flat` it is not judged.
 
     Users see: tar --strip-components=1 exits 0 and unpacks the wrong tree
 
@@ -66,7 +67,7 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """,
 )
 def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if fault := sdk.inventory.layout_fault:
+    if not rules.package.flat and (fault := sdk.inventory.layout_fault):
         kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & PREFIX_FOLDERS
         yield Problem(sdk.own.name, fault, severity="error" if len(kinds) > 1 else "warning")
 

@@ -10,10 +10,8 @@ from typing import NoReturn
 import click
 
 from sdkverify.cli.commands import cli
+from sdkverify.cli.output import CANNOT_RUN, complain
 from sdkverify.errors import SdkVerifyError, cause_of
-from sdkverify.report.document import inert, visible
-
-CANNOT_RUN = 2
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -36,8 +34,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         if os.environ.get("SDKVERIFY_DEBUG"):
             raise
         message = f"internal error, {error!r}; please report it, run with SDKVERIFY_DEBUG=1"
-    click.echo(inert(f"sdkverify: error: {visible(message)}"), err=True)
-    return CANNOT_RUN
+    return complain(message)
 
 
 def main() -> NoReturn:

@@ -1,27 +1,52 @@
 """The commands and their options. Each passes its options on to the function of the same name."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import sdkverify
-from sdkverify.cli.output import emit, progress_bars, refuse_to_overwrite
+from sdkverify.cli.options import (
+    Decorator,
+    add,
+    archs,
+    deep,
+    external,
+    flag,
+    from_,
+    off,
+    out,
+    rules,
+    running,
+    shrinking,
+    source,
+    source_or_here,
+    sources,
+    strict,
+    why,
+    with_,
+    words,
+)
+from sdkverify.cli.output import FAILED, PASSED, complain, emit, progress_bars
+from sdkverify.cli.paths import expand, refuse_to_overwrite
+from sdkverify.errors import SdkVerifyError
+from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.results import Result
-
-Decorator = Callable[[Any], Any]
 
 _REPORTS = ("text", "json", "markdown", "html")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(sdkverify.__version__, message="sdkverify %(version)s")
-def cli() -> None:
-    """Verify, trim, pack and size-diff Windows ROCm/HIP SDKs.
+@click.group(
+    help="""Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
 
     SOURCE is a directory, one file, or a tar (plain, gz, zst, xz), zip or wheel, read in place.
     Exit codes: 0 passed, 1 the artifact failed, 2 could not run.
-    """
+    """,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(sdkverify.__version__, message="sdkverify %(version)s")
+def cli() -> None:
+    pass
 
 
 def _command(
@@ -31,14 +56,25 @@ def _command(
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
 ) -> None:
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
-        if output is not None:
-            refuse_to_overwrite(output, options)
-        with progress_bars() as progress:
-            if function is not sdkverify.explain:
-                options["progress"] = progress
-            result = function(**options)
-        emit(result, format, output, list_all)
-        return 0 if result.ok else 1
+        several = isinstance(options.get("source"), tuple)
+        calls = (
+            [options | {"source": s} for s in expand(options["source"])] if several else [options]
+        )
+        results, code = [], PASSED
+        for arguments in calls:
+            if output is not None:
+                refuse_to_overwrite(output, arguments)
+        for arguments in calls:
+            try:
+                with progress_bars() as progress:
+                    if function is not sdkverify.explain:
+                        arguments["progress"] = progress
+                    results.append(function(**arguments))
+            except SdkVerifyError as error:  # the other sources are still worth a report
+                code = complain(str(error))
+        if results:
+            emit(results if len(calls) > 1 else results[0], format, output, list_all)
+        return max([code, *(PASSED if result.ok else FAILED for result in results)])
 
     common = (
         click.option("--format", type=click.Choice(formats), default="text", help="Default: text."),
@@ -49,42 +85,10 @@ def _command(
     cli.command(function.__name__, help=summary, short_help=summary)(callback)
 
 
-def _flag(name: str, help: str) -> Decorator:
-    return click.option(name, is_flag=True, help=help)
-
-
-def _off(name: str, help: str, default: bool | None) -> Decorator:
-    """`--no-x`, which passes x=False."""
-    return click.option(
-        f"--no-{name}", name, is_flag=True, help=help,
-        callback=lambda context, option, given: False if given else default,
-    )  # fmt: skip
-
-
-_RULES_HELP = "A rules file, or a preset: hip-ep, therock, runtime."
-source = click.argument("source")
-source_or_here = click.argument("source", default=".")
-rules = click.option("--rules", metavar="R", help=_RULES_HELP)
-archs = click.option(
-    "--archs",
-    metavar="A",
-    multiple=True,
-    callback=lambda context, option, given: given or None,
-    help="The archs that must be served, such as 'gfx115X-all;gfx1170'.",
-)
-with_ = click.option(
-    "--with", "with_", metavar="SOURCE", multiple=True, help="A companion unpacked over SOURCE."
-)
-external = click.option(
-    "--external", metavar="GLOB", multiple=True, help="DLLs that the user supplies."
-)
-deep = _flag("--deep", "Decompress every bundle; check sizes, hashes and ELF headers.")
-strict = _flag("--strict", "Fail on warnings too.")
-
 _command(
     sdkverify.verify,
-    "Run every check.",
-    *(source_or_here, rules, archs, with_, external, deep, strict),
+    "Run every check, on one source or several.",
+    *(sources, rules, archs, with_, external, deep, strict, *running),
 )
 _command(
     sdkverify.bundles,
@@ -113,35 +117,51 @@ _command(
 _command(
     sdkverify.inspect,
     "Show versions, archs and sizes of a source or a manifest.",
-    source_or_here,
+    sources,
     formats=_REPORTS,
 )
 _command(
+    sdkverify.deploy,
+    "Add the ROCm parts that an app needs. Without --out or --in-place, only show the plan.",
+    click.argument("source", metavar="APP"),
+    from_(required=True),
+    out,
+    flag("--in-place", "Add to APP, and change none of its files."),
+    *(archs, add, rules, external, why, *shrinking, with_, strict),
+)
+_command(
     sdkverify.trim,
-    "Drop files by the rules. Without --out or --in-place, only show the plan.",
-    source,
-    click.option("--rules", metavar="R", required=True, help=_RULES_HELP),
-    archs,
-    click.option("--out", metavar="DIR", help="Write the result into this new folder."),
-    _flag("--in-place", "Delete from SOURCE."),
-    click.option("--why", metavar="PATH", help="Show a file's rule, and what needs it."),
+    "Drop files and shrink GPU code. Without --out or --in-place, only show the plan.",
+    *(source, rules, archs, out),
+    flag("--in-place", "Change SOURCE itself."),
+    *(why, *shrinking, with_),
 )
 _command(
     sdkverify.pack,
-    "Trim, verify, write the release tarball and read it back.",
+    "Deploy, trim, verify, write the release archives and read them back.",
     source,
     rules,
     click.option("--out", metavar="DIR", default="dist", help="Default: dist."),
+    click.option(
+        "--archive",
+        type=click.Choice(get_args(ArchiveFormat), case_sensitive=False),
+        help="Default: tar.gz, or as the name's extension says.",
+    ),
+    click.option(
+        "--name", metavar="TEMPLATE", help="The file name, with {what} {archs} {version} {variant}."
+    ),
+    click.option("--flat", is_flag=True, default=None, help="Write no leading directory."),
+    words("--split", "HOW", "Write several archives: by family or arch, and by runtime."),
     click.option("--what", metavar="W", help="The name's first part. Default: rocm."),
     archs,
     click.option("--arch-tag", metavar="T", help="The name's arch part, verbatim."),
     click.option("--version", metavar="V", help="The name's version. Default: the tree's."),
     click.option("--version-file", metavar="F", help="Take the version from HIP's VERSION file."),
     click.option("--variant", metavar="X", help="The name's last part."),
-    click.option("--level", type=click.IntRange(1, 9), default=6, help="gzip level. Default: 6."),
-    _off("links", "Store identical files twice, not as hard links.", None),
-    _off("verify", "Skip the checks.", True),
-    *(with_, external, deep, strict),
+    click.option("--level", type=int, help="1 to 9, default 6; for tar.zst 1 to 19, default 3."),
+    off("links", "Store identical files twice, not as hard links.", None),
+    off("verify", "Skip the checks.", True),
+    *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running),
 )
 _command(
     sdkverify.diff,
@@ -150,7 +170,7 @@ _command(
     click.argument("new"),
     rules,
     click.option("--max-growth", metavar="5%|1MiB", help="Fail if a size grew by more."),
-    _flag("--fail-on-new", "Check both sides, and fail on an error that only NEW has."),
+    flag("--fail-on-new", "Check both sides, and fail on an error that only NEW has."),
     strict,
 )
 _command(

@@ -12,23 +12,23 @@ from msgspec.structs import replace
 
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.errors import SdkVerifyError
 from sdkverify.report import github, render
+from sdkverify.report.document import inert, visible
 from sdkverify.results import ExplainResult, Finding, InitResult, PackResult, Result
 
+PASSED, FAILED, CANNOT_RUN = 0, 1, 2
 
-def refuse_to_overwrite(output: str, options: dict[str, Any]) -> None:
-    inputs = [options.get(name) for name in ("source", "old", "new", "rules", "version_file")]
-    if any(path and disk.same_file(path, output) for path in (*inputs, *options.get("with_", ()))):
-        raise SdkVerifyError(f"--output {output} would replace an input")
+
+def complain(message: str) -> int:
+    click.echo(inert(f"sdkverify: error: {visible(message)}"), err=True)
+    return CANNOT_RUN
 
 
 def emit(
     result: Result | Sequence[Result], format: str, output: str | None, list_all: bool
 ) -> None:
-    """Print one result, or those of several sources. A list of one counts as that one."""
+    """Print one result, or those of several sources."""
     several = [result] if isinstance(result, Result) else result
-    result = several[0] if len(several) == 1 else several
     if output is None:
         colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         colour = colour and os.environ.get("TERM") != "dumb"
@@ -68,7 +68,7 @@ def _write(output: str, data: bytes) -> None:
             with open(output, "wb") as file:
                 file.write(data)
         else:
-            disk.write_atomically(disk.real_path(output), data)
+            disk.write_atomically(disk.real_path(output), [data])
 
 
 def _append_github_files(results: Sequence[Result]) -> None:

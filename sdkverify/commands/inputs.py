@@ -1,9 +1,10 @@
 """From a command's arguments to rules and a scanned tree."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,37 +13,66 @@ from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.parallel import Progress
 from sdkverify.checks import CHECKS
 from sdkverify.errors import SdkVerifyError
-from sdkverify.policy.rules import Archs, Rules
+from sdkverify.policy.rules import Archs, Deploy, Rules, Types
 from sdkverify.rocm.archs import parse_archs
+from sdkverify.rocm.gemm import parse_types
 from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.sdk import Sdk
+
+if TYPE_CHECKING:  # their imports would slow every start
+    from sdkverify.probing import Runner
+    from sdkverify.writing.supply import Supply
 
 Words = str | Iterable[str]
 Paths = disk.StrPath | Iterable[disk.StrPath]
 
 
 def make_rules(
-    rules: disk.StrPath | None, archs: Words | None = None, external: Words = (), **package: Any
+    rules: disk.StrPath | None, archs: Words | None = None, external: Words = ()
 ) -> Rules:
-    """The rules file, if any, with the flags on top. A flag that is None was not given."""
+    """The rules file, if any, with these flags on top."""
     loaded = Rules()
     if rules is not None:
         from sdkverify.policy.file import load_rules  # its imports would slow every start
 
         loaded = load_rules(rules, CHECKS)
-    try:
+    package = loaded.package
+    with as_usage_error():
+        dlls = replace(loaded.dlls, external=extended(loaded.dlls.external, external))
         if archs is not None:
-            package["archs"] = Archs(parse_archs(archs))
-            if not package["archs"]:
+            # A tag in the rules describes the rules' archs.
+            package = replace(package, archs=Archs(parse_archs(archs)), arch_tag="")
+            if not package.archs:
                 raise ValueError("the list of archs is empty; is a variable unset?")
-        extra = map(Glob, [external] if isinstance(external, str) else external)
-        dlls = replace(loaded.dlls, external=Globs((*loaded.dlls.external, *extra)))
+    return replace(loaded, package=package, dlls=dlls)
+
+
+def with_trim_flags(
+    rules: Rules, shrink: bool, assume_zstd: bool, gemm: Words | None, add: Words = ()
+) -> Rules:
+    """The rules with the flags of the commands that write."""
+    shrink = shrink or rules.trim.shrink
+    with as_usage_error():
+        trim = replace(
+            rules.trim,
+            shrink=shrink,
+            assume_zstd=assume_zstd or rules.trim.assume_zstd,
+            drop_other_archs=rules.trim.drop_other_archs or (shrink and bool(rules.package.archs)),
+            gemm=rules.trim.gemm if gemm is None else Types(parse_types(gemm)),
+        )
+        return replace(rules, trim=trim, deploy=Deploy(extended(rules.deploy.add, add)))
+
+
+def extended(globs: Globs, more: Words) -> Globs:
+    return Globs((*globs, *map(Glob, [more] if isinstance(more, str) else more)))
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise SdkVerifyError(str(error)) from None
-    if archs is not None and package.get("arch_tag") is None:
-        package["arch_tag"] = ""  # a tag in the rules describes the rules' archs
-    given = {key: value for key, value in package.items() if value is not None}
-    return replace(loaded, package=replace(loaded.package, **given), dlls=dlls)
 
 
 def listed(paths: Paths) -> list[disk.StrPath]:
@@ -77,8 +107,20 @@ def read_sdk(
     return Sdk(own, rules, ruled, companions[::-1])
 
 
-def inside_of(source: disk.StrPath, out: disk.StrPath) -> str | None:
-    """Where `out` is within the source's tree, if it is."""
-    if not os.fspath(out):
-        raise SdkVerifyError("the path of --out is empty; is a variable unset?")
-    return disk.relative_to(disk.real_path(source), disk.real_path(out))
+def find_runner(run: bool, runner: str | None) -> "Runner | None":
+    """Before the scan, so that a wrong command costs no time."""
+    if not run:
+        if runner is not None:
+            raise SdkVerifyError("--runner is for --run, which was not given")
+        return None
+    from sdkverify import probing
+
+    return probing.find_runner(runner)
+
+
+def read_supply(sources: Paths, rules: Rules, store: Store, progress: Progress) -> "Supply | None":
+    """The SDKs of --from. The last to be scanned is the one that the store remembers."""
+    from sdkverify.writing.supply import Supply
+
+    trees = [scan(source, store=store, progress=progress) for source in listed(sources)[::-1]]
+    return Supply(trees[::-1], rules) if trees else None

@@ -3,30 +3,31 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections import Counter
 
-from sdkverify.base import disk, names
+from msgspec.structs import replace
+
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import CHECKS, NEVER_SKIPPED, judge_trim, passes, run_checks
-from sdkverify.commands.inputs import Paths, Words, inside_of, make_rules, read_sdk, reader_for
-from sdkverify.errors import SdkVerifyError
-from sdkverify.results import Archive, Finding, PackResult
-from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
-from sdkverify.scan import Depth, Store
-from sdkverify.sdk import Sdk
-from sdkverify.writing.name import (
-    base_name,
-    is_product,
-    read_version_file,
-    root_folder,
-    validate_parts,
+from sdkverify.commands.inputs import (
+    Paths,
+    Words,
+    as_usage_error,
+    find_runner,
+    listed,
+    make_rules,
+    read_sdk,
+    read_supply,
+    reader_for,
+    with_trim_flags,
 )
-from sdkverify.writing.plan import TrimPlan, plan_trim
-
-if TYPE_CHECKING:
-    from sdkverify.writing.destinations import Destination
+from sdkverify.commands.places import archive_output
+from sdkverify.errors import SdkVerifyError
+from sdkverify.policy import Rules
+from sdkverify.policy.rules import Splits
+from sdkverify.results import PackResult, Step
+from sdkverify.scan import Depth, Reader
+from sdkverify.sdk.selection import dropping_rule
 
 
 def pack(
@@ -40,112 +41,117 @@ def pack(
     version: str | None = None,
     version_file: StrPath | None = None,
     variant: str | None = None,
-    archive: str = "tar.gz",
-    flat: bool = False,
-    level: int = 6,
+    level: int | None = None,
     links: bool | None = None,
+    archive: str | None = None,
+    name: str | None = None,
+    flat: bool | None = None,
+    split: Words | None = None,
+    from_: Paths = (),
+    add: Words = (),
+    shrink: bool = False,
+    assume_zstd: bool = False,
+    gemm: Words | None = None,
     verify: bool = True,
     with_: Paths = (),
     external: Words = (),
     deep: bool = False,
     strict: bool = False,
+    run: bool = False,
+    runner: str | None = None,
     progress: Progress = no_progress,
 ) -> PackResult:
-    """Trim, verify the tree as it will be written, write the tarball into `out`, read it back.
+    """Deploy, trim, verify the tree as it will be written, write it into `out`, and read it back.
 
-    `what`, `archs`, `arch_tag`, `variant` and `links` override the rules' [package] table. The
-    last arguments are those of `verify`. If a check fails, nothing is written and the result's
-    `archive` is None. The source is never changed.
+    `what`, `archs`, `arch_tag`, `variant`, `links`, `archive`, `name`, `flat` and `split` override
+    the rules' [package] table. The others are those of `deploy`, `trim` and `verify`. If a check
+    fails, nothing is written and the result's `archive` is None. The source is never changed.
     """
+    from sdkverify.commands.release import Release  # their imports would slow every start
+    from sdkverify.writing.name import read_version_file, validate_parts
+    from sdkverify.writing.output import Workshop
+
     if version is not None and version_file is not None:
         raise SdkVerifyError("give --version or --version-file, not both")
-    policy = make_rules(
-        rules, archs, external, what=what, arch_tag=arch_tag, variant=variant, links=links
-    )
+    policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)
+    policy = _with_package(
+        policy, split, what=what, arch_tag=arch_tag, variant=variant, links=links,
+        archive=archive, name=name, flat=flat,
+    )  # fmt: skip
     label = version if version_file is None else read_version_file(version_file)
     validate_parts(policy.package, label)
-    from sdkverify.writing.destinations import FORMATS  # its imports would slow every start
+    sdks, companions = listed(from_), listed(with_)
+    if add and not sdks:
+        raise SdkVerifyError("--add names files of an SDK; pass --from too")
+    release = Release(source, policy.package, level, verify, strict, progress)
+    skip, windows = archive_output(source, out), find_runner(run, runner)
+    reader = _reader(policy, verify, deep)
 
-    root = "" if flat else root_folder(policy.package)
-    destination = FORMATS[archive](root, level, policy.package.links)
-    with contextlib.closing(Store()) as store:
+    with contextlib.closing(Workshop(reader, progress)) as workshop:
         sdk = read_sdk(
             source,
             policy,
             progress,
-            reader_for(policy, Depth.DEEP if deep else Depth.WHOLE, digests=True),
+            reader,
             ruled=rules is not None,
-            with_=with_,
-            skip=_own_output(source, out),
-            store=store,
+            with_=companions,
+            skip=skip,
+            store=workshop.source,
+            store_companions=run,
         )
-        sdk = dataclasses.replace(sdk, label=label, label_is_hip=version_file is not None)
-        plan = plan_trim(sdk, store)
-        findings, packed = _pack(plan, source, out, destination, verify, strict, progress)
+        sdk.label, sdk.label_is_hip = label, version_file is not None
+        supply = read_supply(sdks, policy, workshop.supply, progress)
+        release.plan(sdk, supply, workshop, variant)
+        findings, archives = release.publish(out, [source, *sdks, *companions], windows)
+
+    outputs, parts = release.outputs, [part.sdk for part in release.parts]
+    added = tuple({file.path: file for output in outputs for file in output.added}.values())
+    saved = Counter[Step]()
+    for output in outputs:
+        saved.update(output.saved)
     return PackResult(
-        ok=packed is not None,
+        ok=bool(archives),
         source=os.fspath(source),
-        examined=plan.after.examined,
+        examined=replace(outputs[0].sdk.examined, files=len(outputs[0].sdk.own.files)),
         findings=findings,
-        archive=packed,
+        archive=archives[0] if archives else None,
+        archives=archives,
         verified=verify,
-        dropped_bytes=sum(file.size for file in plan.dropped),
-        kept_bytes=plan.after.own.size,
+        dropped_bytes=sum(output.dropped_bytes for output in outputs),
+        kept_bytes=sum(part.own.size for part in parts),
+        added=added,
+        added_bytes=sum(file.size for file in added),
+        rewritten=tuple(dict.fromkeys(file for output in outputs for file in output.rewritten)),
+        saved=dict(saved),
+        runs=tuple(dict.fromkeys(each for part in parts for each in part.runs or ())),
     )
 
 
-def _pack(
-    plan: TrimPlan,
-    source: StrPath,
-    out: StrPath,
-    destination: "Destination",
-    verify: bool,
-    strict: bool,
-    progress: Progress,
-) -> tuple[tuple[Finding, ...], Archive | None]:
-    from sdkverify.writing.destinations import Publication  # its imports would slow every start
+def _with_package(rules: Rules, split: Words | None, **flags: str | bool | None) -> Rules:
+    """A flag that is None was not given. One that is wins over the rules, also where it is the
+    name that says the format."""
+    from sdkverify.writing.name import format_in, without_extension
 
-    def as_packed(**changes: Any) -> Sdk:
-        return dataclasses.replace(plan.after, own=dataclasses.replace(plan.after.own, **changes))
-
-    if verify:
-        prefix = nested_prefix(file.path for file in plan.before.own.files)
-        fault = prefix and f"the SDK is in {prefix}/, which would be a second leading directory"
-        # Unused waivers are judged only once the archive has a size, which one may be for.
-        findings = run_checks(as_packed(layout_fault=fault), CHECKS.values())
-    else:
-        caused = (
-            finding
-            for finding in judge_trim(plan.before, plan.after)
-            if finding.severity == "error"
-        )
-        findings = (*caused, *run_checks(plan.after, NEVER_SKIPPED))
-    if not passes(findings, strict):
-        return findings, None
-    name = base_name(plan.after) + destination.extensions[0]
-    if disk.same_file(source, os.path.join(out, name)):
-        raise SdkVerifyError(f"the archive would replace its own source, {source}; pass --out")
-    tree = destination.prepare(plan.after.own, plan.store)
-    with Publication(out) as publication:
-        archive = publication.stage(name, destination, tree, plan.store, progress)
-        if verify:
-            findings = run_checks(as_packed(name=archive.name, download_size=archive.size))
-        if not passes(findings, strict):
-            return findings, None
-        publication.publish()
-    return findings, archive
+    package = rules.package
+    if split is not None:
+        with as_usage_error():
+            package = replace(package, split=Splits.parse(split))
+    if package.split.by_arch:
+        package = replace(package, arch_tag="")
+    if flags["name"] == "":
+        raise SdkVerifyError("the name is empty; is a variable unset?")
+    if flags["archive"]:
+        package = replace(package, name=without_extension(package.name))
+    elif format_in(str(flags["name"])):
+        package = replace(package, archive=None)
+    given = {key: value for key, value in flags.items() if value is not None}
+    return replace(rules, package=replace(package, **given))
 
 
-def _own_output(source: StrPath, out: StrPath) -> Callable[[str], bool]:
-    """What not to pack: what an earlier `pack` wrote, and `out` while it is an empty folder."""
-    inside, folder = inside_of(source, out), disk.real_path(out)
-    empty = inside if inside and os.path.isdir(folder) and not os.listdir(folder) else None
-
-    def skip(path: str) -> bool:
-        in_sdk = path.partition("/")[0].lower() in PREFIX_FOLDERS
-        earlier = is_product(names.name_of(path)) and (
-            names.folder_of(path) == inside or not in_sdk
-        )
-        return earlier or path == empty
-
-    return skip
+def _reader(rules: Rules, verify: bool, deep: bool) -> Reader:
+    """What is certain to be dropped is only skimmed."""
+    depth = Depth.DEEP if deep else Depth.WHOLE
+    reader = reader_for(rules, depth if verify else Depth.QUICK, digests=True)
+    if rules.trim.follow_dependencies or not (rules.keep or rules.drop):
+        return reader
+    return dataclasses.replace(reader, skim=lambda path: bool(dropping_rule(path, rules)))

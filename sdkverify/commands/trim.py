@@ -3,76 +3,86 @@
 import contextlib
 import os
 
-from sdkverify.base import disk
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import judge_trim, passes
-from sdkverify.commands.inputs import Words, inside_of, make_rules, read_sdk, reader_for
+from sdkverify.commands.inputs import (
+    Paths,
+    Words,
+    make_rules,
+    read_sdk,
+    reader_for,
+    with_trim_flags,
+)
+from sdkverify.commands.places import folder_output
 from sdkverify.commands.summary import largest
-from sdkverify.errors import SdkVerifyError
 from sdkverify.results import TrimResult
 from sdkverify.rocm.tensile import is_index
-from sdkverify.scan import Store
-from sdkverify.writing.folder import write_in_place
-from sdkverify.writing.plan import explain_path, plan_trim
 
 
 def trim(
     source: StrPath,
     *,
-    rules: StrPath,
+    rules: StrPath | None = None,
     archs: Words | None = None,
     out: StrPath | None = None,
     in_place: bool = False,
     why: str | None = None,
+    shrink: bool = False,
+    assume_zstd: bool = False,
+    gemm: Words | None = None,
+    with_: Paths = (),
     progress: Progress = no_progress,
 ) -> TrimResult:
     """Work out what the rules drop, and with `out` or `in_place`, do it.
 
     A trim that would break what stays is refused, and nothing is written. `why` names a file
-    whose fate is to be explained.
+    whose fate is to be explained. `shrink` drops other archs' GPU code and stores the rest as zstd,
+    where no comgr ships only with `assume_zstd`. `gemm` keeps the Tensile shards of these types.
     """
-    if out is not None and in_place:
-        raise SdkVerifyError("give --out or --in-place, not both")
-    if in_place and os.path.isfile(disk.long_path(source)):
-        raise SdkVerifyError(f"{source} is not a directory, so it cannot be trimmed in place")
-    inside = inside_of(source, out) if out is not None else None
-    if inside == "":
-        raise SdkVerifyError(f"--out {out} is the source itself; use --in-place")
-    policy = make_rules(rules, archs)
-    with contextlib.closing(Store()) as store:
+    from sdkverify.writing.destinations import Folder  # their imports would slow every start
+    from sdkverify.writing.in_place import trim_in_place
+    from sdkverify.writing.output import Workshop
+    from sdkverify.writing.plan import make_plan
+    from sdkverify.writing.why import explain_path
+
+    skip = folder_output(source, out, in_place)
+    policy = with_trim_flags(make_rules(rules, archs), shrink, assume_zstd, gemm)
+    reader = reader_for(policy, digests=out is not None or policy.trim.shrink)
+    with contextlib.closing(Workshop(reader, progress)) as workshop:
         sdk = read_sdk(
             source,
             policy,
             progress,
-            reader_for(policy, digests=out is not None),
-            skip=lambda path: path == inside,
-            store=store,
-            retain=lambda path: out is not None or is_index(path),
+            reader,
+            ruled=rules is not None,
+            with_=with_,
+            skip=skip,
+            store=workshop.source,
+            retain=lambda path: reader.digests or is_index(path),
         )
-        plan = plan_trim(sdk, store)
-        findings, reason = (
-            judge_trim(plan.before, plan.after),
-            explain_path(plan, why) if why else None,
-        )
+        output = workshop.carry_out(make_plan(sdk))
+        findings = judge_trim(sdk, output.sdk)
+        reason = explain_path(output, why) if why else None
         written = None
         if passes(findings) and out is not None:
-            from sdkverify.writing.destinations import Folder  # its imports would slow every start
-
+            Folder(out).write(output.sdk.own, output.store, progress)
             written = os.fspath(out)
-            Folder(out).write(plan.after.own, store, progress)
         elif passes(findings) and in_place:
-            write_in_place(plan, written := os.fspath(source))
+            trim_in_place(output, source)
+            written = os.fspath(source)
     return TrimResult(
         ok=passes(findings),
         source=os.fspath(source),
         examined=sdk.examined,
         findings=findings,
-        dropped=plan.dropped,
-        dropped_bytes=sum(file.size for file in plan.dropped),
-        kept_bytes=plan.after.own.size,
-        followed=plan.ruled(sdk.selection.followed),
-        largest=largest(plan.after.own.files, 10),
+        dropped=output.plan.ruled(output.plan.dropped),
+        dropped_bytes=output.dropped_bytes,
+        kept_bytes=output.sdk.own.size,
+        followed=output.plan.ruled(sdk.selection.followed),
+        largest=largest(output.sdk.own.files, 10),
         written=written,
         why=reason,
+        rewritten=output.rewritten,
+        saved=output.saved,
     )

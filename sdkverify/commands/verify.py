@@ -1,15 +1,22 @@
 """The `verify` command."""
 
+import contextlib
 import os
 
-from sdkverify.base.disk import StrPath
+from sdkverify.base.disk import StrPath, long_path
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import passes, run_checks
-from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk, reader_for
-from sdkverify.results import (
-    VerifyResult,
+from sdkverify.commands.inputs import (
+    Paths,
+    Words,
+    find_runner,
+    listed,
+    make_rules,
+    read_sdk,
+    reader_for,
 )
-from sdkverify.scan import Depth
+from sdkverify.results import VerifyResult
+from sdkverify.scan import Depth, Store
 
 
 def verify(
@@ -21,18 +28,37 @@ def verify(
     external: Words = (),
     deep: bool = False,
     strict: bool = False,
+    run: bool = False,
+    runner: str | None = None,
     progress: Progress = no_progress,
 ) -> VerifyResult:
     """Run every check on a directory, a file or an archive.
 
     `rules` is a rules file or a preset's name, and `archs` replaces its `package.archs`. `with_`
     names companions that users unpack over the source, and `external` the DLLs that they supply.
-    `deep` decompresses every bundle. `strict` makes warnings fail.
+    `deep` reads every byte and every kernel. `strict` makes warnings fail. `run` executes the
+    source's own DLLs, in the Windows Python that `runner` starts or else in this one.
     """
-    policy = make_rules(rules, archs, external)
-    reader = reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
-    sdk = read_sdk(source, policy, progress, reader, ruled=rules is not None, with_=with_)
-    findings = run_checks(sdk)
+    policy, companions = make_rules(rules, archs, external), listed(with_)
+    windows = find_runner(run, runner)
+    unpack = run and (bool(companions) or not os.path.isdir(long_path(source)))
+    with contextlib.closing(Store()) as store:
+        sdk = read_sdk(
+            source,
+            policy,
+            progress,
+            reader_for(policy, Depth.DEEP if deep else Depth.QUICK, digests=unpack),
+            ruled=rules is not None,
+            with_=companions,
+            store=store if unpack else None,
+            store_companions=unpack,
+        )
+        findings = run_checks(sdk)
+        if windows:
+            from sdkverify.commands.running import probe
+
+            probe(sdk, store if unpack else os.fspath(source), windows, findings, progress)
+            findings = run_checks(sdk)
     entries = (entry for file in sdk.files for bundle in file.bundles for entry in bundle.entries)
     return VerifyResult(
         ok=passes(findings, strict),
@@ -40,4 +66,5 @@ def verify(
         examined=sdk.examined,
         findings=findings,
         kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,
+        runs=sdk.runs or (),
     )

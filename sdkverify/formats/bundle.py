@@ -1,7 +1,7 @@
 """Offload bundles: plain, compressed (CCOB) and raw code objects, alone or many in a row.
 
 A plain bundle is the magic, a u64 count, and per entry a u64 offset, size and ID length and the
-ID. It stores no total: it ends where its last entry does. A CCOB is a header (`_CCOB_HEADERS`)
+ID. It stores no total: it ends where its last entry does. A CCOB is a header (`CCOB_HEADERS`)
 and a plain bundle in zlib or zstd. Bundles are always walked by size, never by looking for the
 next magic, which compressed data can contain.
 """
@@ -25,15 +25,19 @@ PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 CCOB_MAGIC = b"CCOB"
 
 # By version, after the magic, u16 version and u16 method: total size (none in v1), size, hash.
-_CCOB_HEADERS = {1: struct.Struct("<0sI8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
-_METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
+CCOB_HEADERS = {1: struct.Struct("<0sI8s"), 2: struct.Struct("<II8s"), 3: struct.Struct("<QQ8s")}
+METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
 _PEEK = 16 << 10  # a quick scan decompresses this far to see ELF headers
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     offset: int
     size: int
     id: str
+
+    @property
+    def is_host(self) -> bool:
+        return self.id.startswith("host-")
 
 
 def read_bundles(buffer: Buffer, span: range | None = None) -> tuple[Bundle, ...]:
@@ -66,14 +70,14 @@ def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
     if head.startswith(CCOB_MAGIC):
         return _read_ccob(buffer, start, stop)
     if head.startswith(PLAIN_MAGIC):
-        rows, size = _read_table(Cursor(chunks(buffer, start, stop, 4096)))
+        rows, size = read_table(Cursor(chunks(buffer, start, stop, 4096)))
         _require(size, stop - start)
         entries = tuple(_stored_entry(row, buffer, start + row.offset) for row in rows)
         return Bundle(start, "bundle", None, "none", size, size, entries)
     if (header := elf.read_header(head)) and header.is_device_code:
         elf.require_whole(header, stop - start)
         size = header.tables_end if start else stop
-        entry = _stored_entry(_Row(0, size, ""), buffer, start)
+        entry = _stored_entry(Row(0, size, ""), buffer, start)
         return Bundle(start, "elf", None, "none", size, size, (entry,))
     raise FormatError("there are bytes that are not a bundle or a GPU code object")
 
@@ -86,13 +90,13 @@ def _require(needed: int, available: int) -> None:
 def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
     head = Cursor([buffer[start : min(start + 32, stop)]])
     version, method = struct.unpack("<4xHH", head.exactly(8))
-    if version not in _CCOB_HEADERS or method not in _METHODS:
+    if version not in CCOB_HEADERS or method not in METHODS:
         raise FormatError(f"it is a CCOB of unknown version {version} or method {method}")
-    layout = _CCOB_HEADERS[version]
+    layout = CCOB_HEADERS[version]
     size, claimed, digest = layout.unpack(head.exactly(layout.size))
     if claimed > limits.BUNDLE_BYTES:
         raise FormatError(f"it claims {claimed:,} bytes, over the limit for one bundle")
-    bundle = Bundle(start, "ccob", version, _METHODS[method], size, claimed, (), digest.hex())
+    bundle = Bundle(start, "ccob", version, METHODS[method], size, claimed, (), digest.hex())
     if version == 1:  # no total is stored: it ends where the compressed stream does
         payload = Cursor(chunks(buffer, start + head.position, stop, _PEEK))
         for _ in _decompress(payload, bundle):
@@ -100,8 +104,8 @@ def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
         size = head.position + payload.position
     _require(size, stop - start)
     bundle = replace(bundle, size=size)
-    content = Cursor(_content(buffer, bundle))
-    rows, end = _read_table(content)
+    content = Cursor(content_of(buffer, bundle))
+    rows, end = read_table(content)
     if end > claimed:
         raise FormatError(f"its entries end at byte {end:,}, but its header says {claimed:,}")
     entries = {}
@@ -114,12 +118,12 @@ def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def _content(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
+def content_of(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
     """A bundle's uncompressed bytes."""
     start, stop = bundle.offset, bundle.offset + bundle.size
     if bundle.ccob_version is None:
         return chunks(buffer, start, stop)
-    start += 8 + _CCOB_HEADERS[bundle.ccob_version].size
+    start += 8 + CCOB_HEADERS[bundle.ccob_version].size
     return _decompress(Cursor(chunks(buffer, start, stop, 128 << 10)), bundle)
 
 
@@ -135,8 +139,8 @@ def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
         yield piece
 
 
-def _read_table(content: Cursor) -> tuple[list[_Row], int]:
-    """The device entries of a plain bundle, and where the bundle ends."""
+def read_table(content: Cursor, with_host: bool = False) -> tuple[list[Row], int]:
+    """The entries of a plain bundle, and where the bundle ends."""
     if content.exactly(len(PLAIN_MAGIC)) != PLAIN_MAGIC:
         raise FormatError("its payload is not an offload bundle")
     (count,) = struct.unpack("<Q", content.exactly(8))
@@ -147,12 +151,12 @@ def _read_table(content: Cursor) -> tuple[list[_Row], int]:
         offset, size, length = struct.unpack("<QQQ", content.exactly(24))
         if length > limits.BUNDLE_ID_LENGTH:
             raise FormatError(f"an entry ID is over the limit of {limits.BUNDLE_ID_LENGTH} bytes")
-        rows.append(_Row(offset, size, content.exactly(length).decode("latin-1")))
+        rows.append(Row(offset, size, content.exactly(length).decode("latin-1")))
     end = max([content.position, *(row.offset + row.size for row in rows)])
-    return [row for row in rows if not row.id.startswith("host-")], end
+    return [row for row in rows if with_host or not row.is_host], end
 
 
-def _entry(row: _Row, head: bytes) -> Entry:
+def _entry(row: Row, head: bytes) -> Entry:
     """The ELF header decides the arch, unless it or the ID names one that we cannot judge."""
     arch = arch_in(row.id)
     header = elf.read_header(head[: row.size])
@@ -164,7 +168,7 @@ def _entry(row: _Row, head: bytes) -> Entry:
     return Entry(row.id, arch, row.size, code_version=header.code_version)
 
 
-def _stored_entry(row: _Row, buffer: Buffer, start: int) -> Entry:
+def _stored_entry(row: Row, buffer: Buffer, start: int) -> Entry:
     """An entry whose bytes are at hand, from `start` on."""
     head = buffer[start : start + min(row.size, elf.HEADER_SIZE)]
     entry = _entry(row, head)
@@ -178,9 +182,9 @@ def _stored_entry(row: _Row, buffer: Buffer, start: int) -> Entry:
 def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
     md5 = hashlib.md5(usedforsecurity=False)
-    pieces = _content(buffer, bundle)
+    pieces = content_of(buffer, bundle)
     content = Cursor(tapped(pieces, md5.update) if bundle.hash else pieces)
-    rows = [_Row(0, bundle.size, "")] if bundle.container == "elf" else _read_table(content)[0]
+    rows = [Row(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):
         if row.offset >= content.position:  # entries may share their bytes
@@ -197,7 +201,7 @@ def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def _deep_entry(row: _Row, content: Cursor, kernels: bool) -> Entry:
+def _deep_entry(row: Row, content: Cursor, kernels: bool) -> Entry:
     start = content.position
     kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES
     code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))

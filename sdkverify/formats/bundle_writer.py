@@ -14,13 +14,13 @@ from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
 from sdkverify.formats.bundle import (
-    _CCOB_HEADERS,
-    _METHODS,
+    CCOB_HEADERS,
     CCOB_MAGIC,
+    METHODS,
     PLAIN_MAGIC,
-    _content,
-    _read_table,
-    _Row,
+    Row,
+    content_of,
+    read_table,
 )
 from sdkverify.model import Bundle, Compression
 
@@ -44,16 +44,16 @@ class Plain(NamedTuple):
     """An uncompressed bundle in memory, and its table with the host entries."""
 
     content: mmap
-    rows: Sequence[_Row]
+    rows: Sequence[Row]
 
     @property
-    def device_rows(self) -> list[_Row]:
-        return [row for row in self.rows if not row.id.startswith("host-")]
+    def device_rows(self) -> list[Row]:
+        return [row for row in self.rows if not row.is_host]
 
-    def code(self, row: _Row) -> memoryview:
+    def code(self, row: Row) -> memoryview:
         return memoryview(self.content)[row.offset : row.offset + row.size]
 
-    def digests(self, rows: Sequence[_Row]) -> list[tuple[str, bytes]]:
+    def digests(self, rows: Sequence[Row]) -> list[tuple[str, bytes]]:
         return [(row.id, hashlib.sha256(self.code(row)).digest()) for row in rows]
 
 
@@ -63,34 +63,25 @@ def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
     table = b""
     if bundle.container == "elf":
         name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or _DEVICE_ID
-        rows = [_Row(ALIGNMENT, 0, _HOST_ID), _Row(ALIGNMENT, bundle.size, name)]
+        rows = [Row(ALIGNMENT, 0, _HOST_ID), Row(ALIGNMENT, bundle.size, name)]
         table = _table(rows).ljust(ALIGNMENT, b"\0")
     content = _memory(len(table) + bundle.uncompressed_size)
     content.write(table)
-    for piece in _content(buffer, bundle):
+    for piece in content_of(buffer, bundle):
         content.write(piece)
     if content.tell() != len(content):
         raise FormatError("a bundle does not have the size in its header")
     if bundle.hash and _hash(content).hex() != bundle.hash:
         raise FormatError("a bundle does not match the hash in its header")
-    return Plain(content, _all_rows(content))
+    rows, end = read_table(Cursor(chunks(content, size=ALIGNMENT)), with_host=True)
+    if end > len(content):
+        raise FormatError("a bundle's entries end past its end")
+    return Plain(content, rows)
 
 
 def _memory(size: int) -> mmap:
     """Zeros that go back to the system after use. malloc would keep them, for each thread."""
     return mmap(-1, size)
-
-
-def _all_rows(content: mmap) -> list[_Row]:
-    _, end = _read_table(Cursor(chunks(content, size=ALIGNMENT)))
-    if end > len(content):
-        raise FormatError("a bundle's entries end past its end")
-    rows, at = [], len(PLAIN_MAGIC) + 8
-    for _ in range(int.from_bytes(content[at - 8 : at], "little")):
-        offset, size, length = _ROW.unpack_from(content, at)
-        at += _ROW.size + length
-        rows.append(_Row(offset, size, content[at - length : at].decode("latin-1")))
-    return rows
 
 
 def entry_id(head: bytes) -> str | None:
@@ -105,7 +96,7 @@ def entry_id(head: bytes) -> str | None:
     return name
 
 
-def select(plain: Plain, rows: Sequence[_Row]) -> mmap:
+def select(plain: Plain, rows: Sequence[Row]) -> mmap:
     """A plain bundle of only these rows, aligned as they were. Shared code stays shared."""
     alignment = math.gcd(ALIGNMENT, *(row.offset for row in plain.rows if row.size))
     end = len(_table(rows))
@@ -123,7 +114,7 @@ def select(plain: Plain, rows: Sequence[_Row]) -> mmap:
     return content
 
 
-def _table(rows: Sequence[_Row]) -> bytes:
+def _table(rows: Sequence[Row]) -> bytes:
     packed = (_ROW.pack(r.offset, r.size, len(r.id)) + r.id.encode("latin-1") for r in rows)
     return PLAIN_MAGIC + struct.pack("<Q", len(rows)) + b"".join(packed)
 
@@ -133,9 +124,9 @@ def compress(content: mmap, method: Compression, version: int) -> list[bytes]:
     payload = _zstd(content) if method == "zstd" else zlib_ng.compress(content)
     if max(len(content), len(payload) + 32) >> 32:
         version = 3
-    layout = _CCOB_HEADERS[version]
+    layout = CCOB_HEADERS[version]
     total = b"" if version == 1 else 8 + layout.size + len(payload)
-    number = next(number for number, name in _METHODS.items() if name == method)
+    number = next(number for number, name in METHODS.items() if name == method)
     start = struct.pack("<4sHH", CCOB_MAGIC, version, number)
     return [start + layout.pack(total, len(content), _hash(content)), payload]
 

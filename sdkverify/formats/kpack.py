@@ -1,5 +1,6 @@
 """kpack, which moves device code out of a binary: the marker left behind, and the archives."""
 
+import contextlib
 import struct
 from typing import TypeVar
 
@@ -14,7 +15,7 @@ from sdkverify.rocm.archs import arch_in
 MAGIC = b"KPAK"
 
 _WRAPPER = struct.Struct("<4s12xI4x")  # one per bundle: "HIPK", and the bundle's index
-_MARKER_BYTES = 64 << 10  # all that the runtime reads
+MARKER_BYTES = 64 << 10  # all that the runtime reads
 
 T = TypeVar("T")
 
@@ -51,17 +52,18 @@ def _decode(data: bytes, kind: type[T], what: str) -> T:
         raise FormatError(f"its {what} is damaged or cut short ({error})") from None
 
 
-def read_marker(buffer: Buffer, marker: range, wrappers: range) -> KpackMarker:
-    data = buffer[marker.start : min(marker.stop, marker.start + _MARKER_BYTES)]
-    # msgspec rejects padding, and the map's own last bytes may be zeros too.
+def decode_marker(buffer: Buffer, marker: range, kind: type[T]) -> T:
+    """msgspec rejects padding, and the map's own last bytes may be zeros too."""
+    data = buffer[marker.start : min(marker.stop, marker.start + MARKER_BYTES)]
     end = len(data.rstrip(b"\0"))
-    for zeros in range(9):
-        try:
-            found = _decode(data[: end + zeros], _Marker, "kpack marker")
-            break
-        except FormatError:
-            if zeros == 8:
-                raise
+    for zeros in range(8):
+        with contextlib.suppress(FormatError):
+            return _decode(data[: end + zeros], kind, "kpack marker")
+    return _decode(data[: end + 8], kind, "kpack marker")
+
+
+def read_marker(buffer: Buffer, marker: range, wrappers: range) -> KpackMarker:
+    found = decode_marker(buffer, marker, _Marker)
     table = buffer[wrappers.start : min(wrappers.stop, wrappers.start + 4 * limits.MIB)]
     starts = range(0, len(table) - _WRAPPER.size + 1, 8)
     rows = (_WRAPPER.unpack_from(table, start) for start in starts)

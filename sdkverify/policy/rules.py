@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 
 from sdkverify.base.globs import Glob, Globs
 
+ArchiveFormat = Literal["tar.gz", "tar.zst", "zip", "wheel"]
+
 
 class Size(int):
     """Bytes."""
@@ -40,6 +42,10 @@ class Splits(tuple[str, ...]):
             raise ValueError("split by family or by arch, not both")
         return cls(sorted(words))
 
+    @property
+    def by_arch(self) -> bool:
+        return "family" in self or "arch" in self
+
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the rules file."""
@@ -52,7 +58,7 @@ class Package(Table, frozen=True):
     root: str = ""
     arch_tag: str = ""
     links: bool = True
-    archive: Literal["tar.gz", "tar.zst", "zip", "wheel"] | None = None
+    archive: ArchiveFormat | None = None
     name: str = ""
     flat: bool = False
     split: Splits = Splits()

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 from sdkverify.errors import nearest
 
 SPIRV = "amdgcnspirv"
+COMMON_ARCH = "gfx1100"  # every hiprtc for Windows knows it
 
 
 def _gfx(names: str) -> tuple[str, ...]:
@@ -161,3 +162,12 @@ def archs_like(label: str) -> tuple[str, ...]:
     pattern = "gfx" + re.escape(label.removeprefix("gfx")).replace("x", r"\w")
     known = sorted(arch for arch in KNOWN if re.fullmatch(pattern, arch))
     return tuple(known or filter(None, [arch_in(label)]))
+
+
+def targets_of(arch: str) -> list[str]:
+    """The names under which GPUs of an arch look for code, whatever their features; best first."""
+    features = [""]
+    if not lacks_features(arch):
+        features += (f":sramecc{ecc}:xnack{xnack}" for ecc in "+-" for xnack in "-+")
+    generics = [generic for generic, members in GENERICS.items() if arch in members]
+    return [name + suffix for name in (arch, *generics) for suffix in features]

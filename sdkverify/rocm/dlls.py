@@ -60,8 +60,9 @@ def is_runtime_part(path: str) -> bool:
 
 
 def is_rocm_dll(path: str) -> bool:
+    """Not amd_comgr_drivers.dll, which is the driver's own and which no release ships."""
     is_library = path.lower().endswith(".dll") and _LIBRARIES.fullmatch(library_of(path))
-    return bool(is_library) or is_runtime_part(path)
+    return bool(is_library) or is_dll_of(path, *_RUNTIME_PARTS)
 
 
 def comes_with_driver(name: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 
+_WHEEL_FILE = re.compile(r"([^/]+\.dist-info)/(WHEEL|INSTALLER)")
 _LICENCE = re.compile(
     r"(^|/)(licen[cs]es?/|[^/]*(licen[cs]e|notice|copying|copyright|eula)[^/]*$)", re.IGNORECASE
 )
@@ -62,3 +63,12 @@ def licence_folders(library: str) -> tuple[str, ...]:
 def is_wheel_dll_folder(folder: str) -> bool:
     """Whether a wheel adds this folder to the search path at import, as delvewheel and torch do."""
     return f"/{folder.lower()}".endswith((".libs", "/torch/lib"))
+
+
+def wheel_metadata(paths: Iterable[str]) -> str | None:
+    """The .dist-info folder of a tree that is one wheel. An installed one has an INSTALLER."""
+    found = {match.groups() for path in paths if (match := _WHEEL_FILE.fullmatch(path))}
+    if len(found) != 1:
+        return None
+    ((folder, name),) = found
+    return folder if name == "WHEEL" else None

@@ -12,20 +12,16 @@ from sdkverify.base.buffers import View, chunks, sha256
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory, Mismatch
+from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.manifest import described_archive, manifest_name
 
-_RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 _DIGEST = re.compile(r"\b[0-9a-fA-F]{64}\b")
 _SIGNATURES = (".dist-info/RECORD", ".dist-info/RECORD.jws", ".dist-info/RECORD.p7s")
 
 
 def record_in(paths: Iterable[str]) -> str | None:
-    """A wheel's RECORD. Those in a zip of an installed environment describe no archive."""
-    paths = set(paths)
-    records = list(filter(_RECORD.fullmatch, paths))
-    if len(records) != 1 or records[0].removesuffix("RECORD") + "INSTALLER" in paths:
-        return None
-    return records[0]
+    metadata = wheel_metadata(paths)
+    return metadata and f"{metadata}/RECORD"
 
 
 def against_record(tree: Inventory, record: str, data: bytes) -> Iterator[Mismatch]:

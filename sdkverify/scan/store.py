@@ -45,8 +45,8 @@ class Spool:
 class Store:
     """The content of each file: a path on disk, or a stretch of the spool."""
 
-    def __init__(self) -> None:
-        self.spool = Spool()
+    def __init__(self, spool: Spool | None = None) -> None:
+        self.spool = spool or Spool()
         self.places: dict[str, str | Buffer] = {}
 
     def close(self) -> None:

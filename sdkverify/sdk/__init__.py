@@ -1,7 +1,7 @@
 """What a check looks at: an inventory, and all that follows from it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -9,7 +9,14 @@ from typing import Literal
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive, Examined, Run, Versions
-from sdkverify.rocm.dlls import HIPRTC, compiles_with, is_dll_of, is_runtime, is_runtime_part
+from sdkverify.rocm.dlls import (
+    HIPRTC,
+    compiles_with,
+    is_dll_of,
+    is_runtime,
+    is_runtime_part,
+    major_minor,
+)
 from sdkverify.rocm.tensile import part_of
 from sdkverify.sdk.coverage import Coverage
 from sdkverify.sdk.graph import Graph
@@ -27,6 +34,8 @@ class Sdk:
     untrimmed: the tree that this one was trimmed from, and `rewritten`, the indexes that changed.
     label: the version that the archive will be named with; `label_is_hip` if it is HIP's.
     unshrunk: the files that --shrink left alone, with the reasons.
+    supplied, stranded: the versions of the SDKs that it was deployed from, and the split DLLs whose
+        packs those had, but which cannot be made to find them.
     subject: what the command is about, and so must have been examined.
     archive, runs: what is learnt once the tree is packed, and under --run.
     """
@@ -40,6 +49,8 @@ class Sdk:
     label: str | None = None
     label_is_hip: bool = False
     unshrunk: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    supplied: Versions = Versions()  # noqa: RUF009 - it is frozen
+    stranded: Collection[str] = ()
     subject: Literal["all", "bundles", "dlls"] = "all"
     archive: Archive | None = None
     runs: tuple[Run, ...] | None = None
@@ -68,7 +79,12 @@ class Sdk:
     @cached_property
     def versions(self) -> Versions:
         """A trim may drop the headers, so the tree that it started from is asked."""
-        return self.untrimmed.versions if self.untrimmed else detect_versions(self.inventory)
+        if self.untrimmed:
+            return self.untrimmed.versions
+        own = detect_versions(self.inventory)
+        if major_minor(own.hip) in (None, major_minor(self.supplied.hip)):
+            return Versions(own.rocm or self.supplied.rocm, self.supplied.hip or own.hip)
+        return own
 
     @cached_property
     def compilers(self) -> set[str]:

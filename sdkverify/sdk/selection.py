@@ -13,6 +13,7 @@ from sdkverify.sdk.graph import Graph
 from sdkverify.sdk.keep_sets import TensileCut
 from sdkverify.sdk.need import DLL_HOWS, Need
 
+LEFTOVER = "left by an interrupted run"
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
 
@@ -65,7 +66,7 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 
 def dropping_rule(path: str, rules: Rules) -> str | None:
     if f"{TEMP_SUFFIX}/" in f"{path}/":
-        return "left by an interrupted run"
+        return LEFTOVER
     for drop in rules.drop:
         for glob in drop.paths.matching(path):
             return f"drop {glob}"

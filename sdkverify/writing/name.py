@@ -1,4 +1,4 @@
-"""The archive's name: <what>-dist-windows-<archs>-<version>-<variant>.tar.gz."""
+"""The archive's name and format."""
 
 import re
 
@@ -9,14 +9,53 @@ from sdkverify.formats.version import read_version
 from sdkverify.policy.rules import Package
 from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS
+from sdkverify.scan.roles import Role, role_of
 from sdkverify.sdk import Sdk
+from sdkverify.writing.destinations import FORMATS
+from sdkverify.writing.destinations.publication import products_of
 
-ARCHIVE, CHECKSUM, MANIFEST = ".tar.gz", ".tar.gz.sha256", ".manifest.json"
+_DEFAULT = "{what}-dist-windows-{archs}-{version}-{variant}"
+_PLACEHOLDER = re.compile(r"\{(what|archs|version|variant)\}")
+_FILE_NAME = re.compile(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,200}')
+_ANY_ARCH = "multiarch"  # as TheRock calls it
+
+
+def format_in(name: str) -> str | None:
+    """The format that a file name's extension stands for."""
+    return next((kind for kind, f in FORMATS.items() if name.lower().endswith(f.extensions)), None)
+
+
+def without_extension(name: str) -> str:
+    endings = (end for f in FORMATS.values() for end in f.extensions if name.lower().endswith(end))
+    return name[: len(name) - len(next(endings, ""))]
 
 
 def is_product(name: str) -> bool:
-    """Whether `pack` could have written a file of this name."""
-    return "-dist-windows-" in name and name.endswith((ARCHIVE, CHECKSUM, MANIFEST))
+    """Whether `pack` could have written this file under the default name."""
+    endings = (product for f in FORMATS.values() for product in products_of(f.extensions[0]))
+    return "-dist-windows-" in name and name.endswith(tuple(endings))
+
+
+def choose_format(package: Package) -> str:
+    """Checks the template too."""
+    template, kind = package.name, package.archive
+    if kind is not None and kind not in FORMATS:
+        raise SdkVerifyError(f"the archive format is '{kind}', not one of {', '.join(FORMATS)}")
+    literal = _PLACEHOLDER.sub("x", template)
+    if unknown := re.search(r"\{[^{}]*\}?|\}", literal):
+        raise SdkVerifyError(
+            f"the name '{template}' has {unknown[0]}; the placeholders are {{what}}, {{archs}}, "
+            "{version} and {variant}"
+        )
+    if template and (not _FILE_NAME.fullmatch(literal) or literal.startswith((".", " "))):
+        raise SdkVerifyError(f"the name '{template}' is not a file name; --out gives the folder")
+    named = format_in(template)
+    if not named and role_of(literal) is Role.ARCHIVE:
+        usual = ", ".join(each.extensions[0] for each in FORMATS.values())
+        raise SdkVerifyError(f"the name '{template}' is of no format that pack writes ({usual})")
+    if named and kind and named != kind:
+        raise SdkVerifyError(f"the name '{template}' is that of a {named}, not of a {kind}")
+    return named or kind or "tar.gz"
 
 
 def read_version_file(path: disk.StrPath) -> str:
@@ -46,16 +85,36 @@ def validate_parts(package: Package, version: str | None) -> None:
         )
 
 
-def base_name(sdk: Sdk) -> str:
-    """The name without its extension."""
+def archive_name(sdk: Sdk, archs: tuple[str, ...], variant: str, kind: str) -> str:
+    """A part that the template does not use need not be known."""
     package = sdk.rules.package
-    archs = package.arch_tag or arch_tag(package.archs or sdk.coverage.concrete_archs)
-    version = sdk.label or sdk.versions.rocm or sdk.versions.hip
-    if not version:
+    if not package.name and not sdk.own.modules and any(f.is_host_elf for f in sdk.own.files):
         raise SdkVerifyError(
-            f"{sdk.own.name} states no version in rocm_version.h, .info/version, hip_version.h or "
-            ".hipVersion; pass --version or --version-file"
+            f"{sdk.own.name} has Linux binaries and none for Windows, so it cannot be named "
+            "-dist-windows-; pass --name"
         )
-    if not archs:
-        raise SdkVerifyError(f"{sdk.own.name} has no arch to name the archive by; pass --arch-tag")
-    return "-".join(filter(None, (package.what, "dist-windows", archs, version, package.variant)))
+    template = package.name or _DEFAULT
+    if not variant:  # it takes its separator with it
+        template = re.sub(r"[-_.]\{variant\}|\{variant\}[-_]?", "", template)
+    parts = {"what": package.what, "variant": variant}
+    if "{version}" in template:
+        parts["version"] = _version(sdk)
+    if "{archs}" in template:
+        parts["archs"] = package.arch_tag or arch_tag(archs) or _any_arch(sdk)
+    name = _PLACEHOLDER.sub(lambda found: parts[found[1]], template)
+    return name if format_in(name) else name + FORMATS[kind].extensions[0]
+
+
+def _version(sdk: Sdk) -> str:
+    if version := sdk.label or sdk.versions.rocm or sdk.versions.hip:
+        return version
+    raise SdkVerifyError(
+        f"{sdk.own.name} states no version in rocm_version.h, .info/version, hip_version.h, "
+        ".hipVersion or a HIP DLL; pass --version or --version-file"
+    )
+
+
+def _any_arch(sdk: Sdk) -> str:
+    if sdk.needs_no_device_code:
+        return _ANY_ARCH
+    raise SdkVerifyError(f"{sdk.own.name} has no arch to name the archive by; pass --arch-tag")

@@ -1,110 +1,79 @@
-"""A trim, worked out in full before a byte is written."""
+"""What is to be written, worked out from the facts alone. Nothing here touches a file."""
 
 import dataclasses
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sdkverify.base import names
-from sdkverify.base.buffers import sha256
-from sdkverify.base.text import some
-from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.formats import tensile
-from sdkverify.model import File
-from sdkverify.results import RuledFile, Why
-from sdkverify.scan import Store, changed
+from sdkverify.model import File, Inventory
+from sdkverify.results import RuledFile, Step
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.selection import keeping_rule
+from sdkverify.sdk.keep_sets import KEEP_SET, OTHER_ARCHS
+from sdkverify.sdk.selection import LEFTOVER, Selection
+from sdkverify.writing.deploying import Deployment, Taken, plan_deploy
+from sdkverify.writing.rewrites.index import CutIndex
+from sdkverify.writing.rewrites.rewrite import Rewrite
+from sdkverify.writing.shrinking import plan_shrink
+from sdkverify.writing.supply import Supply
 
 
 @dataclass(frozen=True)
-class TrimPlan:
-    """A tree before and after. `store` gives the bytes of each file of `after`."""
+class Plan:
+    """`before` is the source with all that was deployed, and `tree` what is left of that.
+
+    A file of `tree` comes from an SDK if it is in `deployment.taken`, else from the source. One
+    that is in `rewrites` still has its old size and digest.
+    """
 
     before: Sdk
-    after: Sdk
-    store: Store
+    tree: Inventory
+    dropped: Mapping[str, str]
+    deployment: Deployment
+    rewrites: Mapping[str, Rewrite]
+    unshrunk: Mapping[str, tuple[str, ...]]
 
-    def ruled(self, rules: dict[str, str]) -> tuple[RuledFile, ...]:
+    def ruled(self, rules: Mapping[str, str]) -> tuple[RuledFile, ...]:
         tree = self.before.own
         sizes = {hazard.path: 0 for hazard in tree.hazards} | {f.path: f.size for f in tree.files}
         return tuple(RuledFile(p, sizes[p], rules[p]) for p in sorted(rules) if p in sizes)
 
     @property
-    def dropped(self) -> tuple[RuledFile, ...]:
-        return self.ruled(self.before.selection.dropped)
+    def taken(self) -> dict[str, Taken]:
+        return {p: taken for p, taken in self.deployment.taken.items() if p not in self.dropped}
 
 
-def plan_trim(source: Sdk, store: Store) -> TrimPlan:
-    """Apply the rules. The result is the tree as it will be written: links have become copies,
-    indexes are rewritten, and it is no longer the archive that it may have come from."""
-    selection = source.selection
-    kept = selection.apply(source.own)
-    files = tuple(
-        replace(
-            _rewrite(file, store) if file.path in selection.cuts else file, link=None, origin=None
+def step_of(rule: str) -> Step:
+    if rule == OTHER_ARCHS:
+        return "archs"
+    return "gemm" if rule.startswith(KEEP_SET) else "rules"
+
+
+def make_plan(source: Sdk, supply: Supply | None = None, only_add: bool = False) -> Plan:
+    """Deploy from `supply`, apply the rules, and shrink. With `only_add`, the source's own files
+    are neither dropped nor changed."""
+    deployment = plan_deploy(source, supply, only_add) if supply else Deployment(source)
+    before, taken = deployment.sdk, deployment.taken
+    selection = before.selection
+    if only_add:
+        selection = Selection(
+            {p: rule for p, rule in selection.dropped.items() if p in taken or rule == LEFTOVER},
+            cuts={path: shards for path, shards in selection.cuts.items() if path in taken},
         )
-        for file in kept.files
-    )
-    kept = dataclasses.replace(kept, files=files, download_size=None, layout_fault=None)
-    rewritten = tuple(file.path for file in files if file.path in selection.cuts)
-    after = dataclasses.replace(source, own=kept, untrimmed=source, rewritten=rewritten)
-    return TrimPlan(source, after, store)
+    kept = selection.apply(before.own)
+    # As it will be written: links become copies, and it is no longer the archive that it came in.
+    files = tuple(replace(f, link=None, origin=None) if f.link else f for f in kept.files)
+    tree = dataclasses.replace(kept, files=files, download_size=None, layout_fault=None)
+
+    frozen = {file.path for file in source.own.files} if only_add else set()
+    rewrites, unshrunk = plan_shrink(before, tree, frozen)
+    rewrites |= deployment.repointed
+    step: Step = "gemm" if before.rules.keep_tensile or before.rules.trim.gemm else "archs"
+    for file in tree.files:
+        if file.index and _original(file, source, taken).index != file.index:
+            rewrites[file.path] = CutIndex(file.index.shards, step)
+    return Plan(before, tree, selection.dropped, deployment, rewrites, unshrunk)
 
 
-def _rewrite(file: File, store: Store) -> File:
-    old = b"".join(store.read(file))
-    name, shards = file.name.lower(), file.index.shards if file.index else ()
-    zipped = name.endswith(".zlib")
-    if "mapping" in name:
-        rewrite, read = tensile.rewrite_mapping, tensile.read_mapping
-    else:
-        rewrite, read = tensile.rewrite_index, tensile.read_index
-    try:
-        new = rewrite(old, zipped, set(shards).__contains__)
-        index = read(new, zipped)
-    except FormatError as error:
-        raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
-    if index.shards != shards or file.sha256 not in (None, sha256([old])):
-        raise changed(file.path)
-    store.places[file.path] = store.spool.append([new])
-    return replace(file, size=len(new), sha256=sha256([new]), index=index)
-
-
-def explain_path(plan: TrimPlan, asked: str) -> Why:
-    """The rule that decides a file, and the kept files that need it, directly or not."""
-    tree, selection = plan.before.own, plan.before.selection
-    by_name = tree.named(names.name_of(names.join(asked)))
-    file = tree.find(names.join(asked))
-    if not file and len(by_name) == 1 and by_name[0].name.lower() == asked.lower():
-        file = by_name[0]
-    if not file:
-        hint = f"; did you mean {some([f.path for f in by_name], 3)}?" if by_name else ""
-        raise SdkVerifyError(f"--why {asked}: no such file in {tree.name}{hint}")
-
-    users = defaultdict(set)
-    for need in plan.before.graph.binding:
-        # A rewritten index needs less than it did, and a library does without dropped data.
-        if need.source not in plan.after.rewritten and need.how != "tensile-data":
-            for target in need.targets:
-                users[target].add(need.source)
-    for need in plan.after.graph.binding:
-        for target in need.targets:
-            users[target].add(need.source)
-    chains: dict[str, tuple[str, ...]] = {file.path: (file.path,)}
-    queue = [file.path]
-    for path in queue:
-        for user in sorted(users[path] - chains.keys()):
-            if plan.after.own.find(user):
-                chains[user] = (user, *chains[path])
-                queue.append(user)
-    del chains[file.path]
-
-    if file.path in selection.followed:
-        rule = f"trim.follow_dependencies, against '{selection.followed[file.path]}'"
-    else:
-        rule = selection.dropped.get(file.path) or keeping_rule(file.path, plan.before.rules) or ""
-    kept = file.path not in selection.dropped
-    rule = rule or "no rule drops it"
-    return Why(file.path, kept, rule, tuple(sorted(chains)), tuple(sorted(chains.values())))
+def _original(file: File, source: Sdk, taken: Mapping[str, Taken]) -> File:
+    return taken[file.path].file if file.path in taken else source.own.at(file.path)

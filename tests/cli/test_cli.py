@@ -38,7 +38,7 @@ def test_version():
             "verify --rules missing",
             "verify --archs 1151",
         ),
-        *("trim .", "pack . --level 0", "diff .", "explain dll-mising", "inspect --format junit"),
+        *("deploy .", "pack . --level 0", "diff .", "explain dll-mising", "inspect --format junit"),
         *("pack . --version 1 --version-file V", "pack . --version-file missing", "init ."),
         "explain --output .",
     ],
@@ -174,3 +174,25 @@ def test_reader_that_stops_early_does_not_change_the_verdict():
     done = process("verify", SDK, stdout=write)
     os.close(write)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_several_sources(sdk, cli):
+    good, bad = sdk.zip(), Tree(sdk).remove("bin/amd_comgr*").zip()
+    code, out, _ = cli("verify", good.parent / "*.zip", "--format", "json")
+    assert (code, [result["ok"] for result in json.loads(out)]) == (1, [True, False])
+    code, out, err = cli("inspect", "gone.zip", bad, "--format", "json")
+    assert (code, len(json.loads(out)), "gone.zip" in err) == (2, 1, True)
+
+
+@pytest.mark.parametrize("format", ["text", "json", "markdown", "html", "junit"])
+def test_a_report_replaces_an_earlier_one_and_no_file_of_the_source(sdk, cli, format):
+    folder = Tree({"a.exe": sdk["bin/lld.exe"]}).directory()
+    for name, code in (("report", 0), ("report", 0), ("a.exe", 2)):
+        assert cli("verify", folder, "--format", format, "--output", folder / name)[0] == code
+    assert (folder / "a.exe").read_bytes() == sdk["bin/lld.exe"]
+
+
+def test_a_command_with_nothing_to_judge_fails(sdk, cli):
+    assert cli("dlls", Tree().directory())[0] == 1
+    split = build.with_kpacks(sdk).remove("bin/hipblaslt/*").tar()
+    assert cli("bundles", split, "--archs", "gfx942")[0] == 1

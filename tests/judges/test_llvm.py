@@ -16,7 +16,7 @@ from tests.support.tree import PARTS, ROOT, SDK, Tree
 def test_bundles_agree_with_the_bundler(sdk):
     bundler = judge("clang-offload-bundler-22")
     tree = sdk.remove("*gfx115[023]*", "*gfx1170*", "bin/hipblaslt.dll")
-    tree.update(Tree.read(PARTS))
+    tree.update(Tree.read(PARTS).remove("no-processor.co"))
     for version in (1, 2, 3):
         tree.put(f"own{version}.co", build.ccob(build.plain("gfx942", "gfx1151"), version=version))
     rows = [row for row in sdkverify.bundles(tree.tar()).bundles if row.container != "elf"]

@@ -190,7 +190,7 @@ def test_very_many_sources_still_fit_a_comment():
 
 
 def test_emit_takes_several(capsys, monkeypatch):
-    emit(SOURCES[:1], "json", None, False)
+    emit(SOURCES[0], "json", None, False)
     assert json.loads(capsys.readouterr().out)["source"] == "a.whl"
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     emit(SOURCES, "text", None, False)

@@ -109,8 +109,7 @@ def test_amds_dlls_fit_one_screen():
 def test_an_upgrade_is_told_in_five_lines():
     result = sdkverify.diff(real.wheel("7.1"), real.wheel("7.14"))
     head = " ".join(" ".join(render(result).splitlines()[:5]).split())
-    if result.versions.new.hip:
-        assert head.startswith("HIP 7.1 to 7.14; ")
+    assert head.startswith("HIP 7.1 to 7.14; ")
     for fact in ("unpacked +19.6 MB", "Lost: rocfft's device code", "vcruntime140_1.dll"):
         assert fact in head
     assert not [file for file in result.files if file.status == "removed"]

@@ -14,7 +14,7 @@ import pytest
 from sdkverify.base.disk import long_path
 
 ROOT = Path(__file__).resolve().parents[2]
-SDK, PARTS = ROOT / "testdata/sdk", ROOT / "testdata/parts"
+SDK, APP, PARTS = ROOT / "testdata/sdk", ROOT / "testdata/app", ROOT / "testdata/parts"
 
 ARCHS = ["gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1170"]
 LIBRARY = "bin/hipblaslt/library"
@@ -87,6 +87,11 @@ class Tree(dict):
         with tarfile.open(archive) as tar:
             files = [info for info in tar if not info.isdir()]
             return cls({i.name.partition("/")[2]: tar.extractfile(i).read() for i in files})
+
+    @classmethod
+    def unzip(cls, archive):
+        with zipfile.ZipFile(archive) as found:
+            return cls({name: found.read(name) for name in found.namelist() if name[-1] != "/"})
 
     def put(self, path, content):
         self[path] = content.encode() if isinstance(content, str) else content

@@ -187,3 +187,44 @@ def test_fallback_index_and_code_stay_together_under_a_stem_with_an_arch(sdk):
     result, kept = trimmed(build.rocblas(sdk, "gfx1151"), text)
     assert summary(result) == set()
     assert len([path for path in kept if "fallback" in path]) == 2
+
+
+def test_drop_other_archs_keeps_a_generic_master_whole(sdk):
+    build.rocblas(sdk, "gfx1151", "gfx11-generic")
+    _, kept = trimmed(sdk, 'package.archs = "gfx1151"\ntrim.drop_other_archs = true')
+    assert {p: c for p, c in kept.items() if "generic" in p} == {
+        p: c for p, c in sdk.items() if "generic" in p
+    }
+
+
+def test_a_new_fault_of_an_old_kind_is_new(sdk):
+    """hiprtc.lib was for the wrong machine; after the trim its DLL would be gone."""
+    sdk.put(
+        "bin/hiprtc0716.dll",
+        build.pe(["hiprtcCreateProgram"], machine="arm64", strings=[COMGR[4:]]),
+    )
+    assert sdkverify.trim(sdk.tar(), rules=rules(drop("opt.exe"))).ok
+    result = sdkverify.trim(sdk.tar(), rules=rules(drop("hiprtc0716.dll")))
+    assert summary(result, "error") == {("import-library", "lib/hiprtc.lib")}
+
+
+def test_a_librarys_other_files_are_followed_explained_and_dropped_by_arch(sdk):
+    images = [f"bin/aotriton.images/amd-{family}/a.aks2" for family in ("gfx115x", "gfx120x")]
+    sdk.update({"bin/aotriton_v2.dll": build.pe(), **dict.fromkeys(images, b"")})
+    assert trimmed(sdk, FOLLOW + drop("*.aks2"))[1] == sdk
+    assert sdkverify.trim(sdk.tar(), why=images[0]).why.needed_by == ("bin/aotriton_v2.dll",)
+    _, kept = trimmed(sdk, 'package.archs = "gfx1151"\ntrim.drop_other_archs = true')
+    assert [path for path in images if path in kept] == images[:1]
+
+
+def test_hip_ep_takes_its_newer_builds(sdk):
+    sdk.put("bin/hipblaslt.dll", build.hipblaslt({"origami.dll": ["f"]})).put(
+        "bin/origami.dll", build.pe(["f"])
+    )
+    sdk.move("bin/hipblaslt.dll", "bin/libhipblaslt.dll").remove(
+        "lib/hipblaslt.lib", "lib/cmake/hipblaslt/*targets*"
+    )
+    sdk.put("lib/cmake/hipblaslt/hipblaslt-config.cmake", "# nothing")
+    assert {"bin/libhipblaslt.dll", "bin/origami.dll"} <= trimmed(sdk, 'extends = "hip-ep"')[
+        1
+    ].keys()

@@ -19,6 +19,11 @@ from sdkverify.writing.destinations.destination import Destination
 CHECKSUM = ".sha256"
 
 
+def products_of(name: str) -> tuple[str, str, str]:
+    """An archive's name, its checksum's and its manifest's."""
+    return name, name + CHECKSUM, manifest_name(name)
+
+
 class _Staged(NamedTuple):
     """A file's real path, where its new bytes wait, and where the earlier ones are kept."""
 
@@ -49,7 +54,7 @@ class Publication:
         """Write the archive, read it back and compare every file with its digest."""
         path = os.path.join(self._out, name)
         with disk.failing_as(f"cannot write {path}"):
-            files = [self._reserve(each) for each in (name, name + CHECKSUM, manifest_name(name))]
+            files = [self._reserve(each) for each in products_of(name)]
             archive_file, checksum, manifest = (file.new for file in files)
             digest = destination.write(archive_file, tree, store, progress)
             size = os.path.getsize(archive_file)

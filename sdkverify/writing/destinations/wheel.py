@@ -4,15 +4,13 @@ import base64
 import csv
 import dataclasses
 import io
-import re
 
 from sdkverify.base.buffers import sha256
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
+from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.store import Store
 from sdkverify.writing.destinations.zip import Zip
-
-_WHEEL_FILE = re.compile(r"([^/]+\.dist-info)/WHEEL")
 
 
 class Wheel(Zip):
@@ -34,15 +32,12 @@ class Wheel(Zip):
 
 def _dist_info(tree: Inventory) -> str:
     """The folder of the wheel's metadata, with its slash."""
-    found = [match[1] for file in tree.files if (match := _WHEEL_FILE.fullmatch(file.path))]
-    if not found:
-        raise SdkVerifyError(
-            f"{tree.name} is not a wheel: it has no *.dist-info/WHEEL at its top level. Pack a "
-            "wheel and keep that folder, or pick another --archive"
-        )
-    if len(found) > 1:
-        raise SdkVerifyError(f"{tree.name} is not one wheel: it has {' and '.join(found)}")
-    return f"{found[0]}/"
+    if metadata := wheel_metadata(file.path for file in tree.files):
+        return f"{metadata}/"
+    raise SdkVerifyError(
+        f"{tree.name} is not a wheel: it has no single *.dist-info/WHEEL at its top level. Pack a "
+        "wheel and keep that folder, or pick another --archive"
+    )
 
 
 def with_record(tree: Inventory, store: Store) -> Inventory:

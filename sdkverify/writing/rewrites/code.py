@@ -67,6 +67,8 @@ class StoreCode:
 
 
 def _obstacle(file: File) -> str | None:
+    if file.module and file.module.signed:
+        return "it is signed, and any change would break the signature"
     if not file.module and not file.is_code_object:
         return "it is not a PE file; a Linux host binary is never rewritten"
     for bundle in file.bundles:

@@ -15,7 +15,6 @@ from sdkverify.scan.store import Spool
 from sdkverify.writing.rewrites.rewrite import Outcome
 
 _SECTION = ".kpackrf"
-_MARKER_BYTES = 64 << 10  # all that the runtime reads
 
 
 @dataclass(frozen=True)
@@ -44,26 +43,15 @@ class Repoint:
 
     def _marker_fields(self, old: Buffer, headers: Headers) -> dict[int, bytes]:
         section = headers.section(_SECTION)
-        span = section.content[:_MARKER_BYTES]
-        keys = _decode(old[span.start : span.stop])
+        span = section.content[: kpack.MARKER_BYTES]
+        keys = kpack.decode_marker(old, span, dict[str, msgspec.Raw])
         marker = msgspec.msgpack.encode({**keys, "kpack_search_paths": self.search_paths})
         # It may grow into the section's padding, as far as that is both stored and mapped.
         mapped = len(span) + -len(span) % max(headers.section_alignment, 1)
-        room = min(section.stored_size, mapped, _MARKER_BYTES)
+        room = min(section.stored_size, mapped, kpack.MARKER_BYTES)
         if len(marker) > room:
             raise FormatError(f"its new kpack marker needs {len(marker)} bytes, and {room} fit")
         patches = {section.offset: marker.ljust(len(span), b"\0")}
         if len(marker) > len(span):
             patches[section.at + 8] = u32(len(marker))
         return patches
-
-
-def _decode(data: bytes) -> dict[str, msgspec.Raw]:
-    """msgspec rejects padding, and the map's own last bytes may be zeros too."""
-    end = len(data.rstrip(b"\0"))
-    for zeros in range(9):
-        try:
-            return msgspec.msgpack.decode(data[: end + zeros], type=dict[str, msgspec.Raw])
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            continue
-    raise FormatError("its kpack marker is damaged or cut short")

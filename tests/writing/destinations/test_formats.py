@@ -121,7 +121,7 @@ def test_wheel_has_a_true_record_and_its_metadata_last():
 def test_wheel_needs_exactly_one_dist_info_at_the_top():
     with pytest.raises(SdkVerifyError, match="is not a wheel"):
         written(sample().move(DIST_INFO, f"vendor/{DIST_INFO}"), "wheel")
-    with pytest.raises(SdkVerifyError, match="is not one wheel"):
+    with pytest.raises(SdkVerifyError, match="no single"):
         written(sample().put("other-2.dist-info/WHEEL", ""), "wheel")
     assert written(sample().put("demo/other-2.dist-info/WHEEL", ""), "wheel").size
 

@@ -137,7 +137,7 @@ LEFT_ALONE = [
     ("not an x64 module", build.pe(sections=build.fat(*TWO), machine="x86")),
     ("unusual alignment", poked(120, "<I", 512)),
     ("not aligned", poked(124, "<I", 4096)),
-    ("do not follow one another", poked(CODE_ROW + 60, "<I", 1024)),
+    ("do not follow one another", poked(CODE_ROW - 60, "<I", 1536)),
     ("not plain data", poked(CODE_ROW + 36, "<I", 0x60000020)),
     ("its checksum is wrong", poked(152, "<I", 1)),
     ("raw code object", hip_module(build.code("gfx1151"))),

@@ -1,0 +1,90 @@
+"""The check of what the shipped DLLs answered under --run."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+
+from sdkverify.base.names import common_path
+from sdkverify.checks.registry import ARCHS, Problem, check
+from sdkverify.policy.rules import Rules
+from sdkverify.results import Finding, Probe, Run
+from sdkverify.sdk import Sdk
+
+_WHAT: dict[Probe, str] = {
+    "load": "fails the load probe",
+    "unbundle": f"the shipped comgr cannot unbundle it for {ARCHS}",
+    "kpack": f"the shipped rocm_kpack.dll cannot get its code for {ARCHS}",
+    "compile": f"cannot compile a kernel for {ARCHS}",
+}
+_FIXES: dict[Probe, str] = {
+    "load": "ship it with every DLL that it loads, from one build, and check its start-up code",
+    "unbundle": "rebuild or copy the file again, and ship the comgr of the LLVM that bundled it",
+    "kpack": "ship the packs and rocm_kpack.dll of the build that split it, under their own names",
+    "compile": "ship a hiprtc and its own comgr that know the arch, or stop promising the arch",
+}
+_SYMPTOMS: dict[Probe, str] = {
+    "load": "the program does not start, or works only with some drivers",
+    "unbundle": "hipErrorInvalidImage or a crash at the first kernel launch",
+    "kpack": "hipErrorInvalidImage at the first kernel launch",
+    "compile": "an error or a crash when the program first compiles a kernel on that GPU",
+}
+
+# The static checks that foresee a probe's failure. A DLL or a pack that is missing or unreadable
+# needs no entry, since such a probe is never started.
+_FORESEEN_BY: dict[Probe, tuple[str, ...]] = {
+    "load": ("dll-symbol", "vc-runtime"),
+    "unbundle": ("arch-mismatch", "bundle-entry", "bundle-runtime"),
+    "kpack": ("kpack-missing",),
+    "compile": ("dll-symbol",),
+}
+
+
+@check(
+    "run-failed",
+    """Under `--run`, a shipped DLL gave a wrong answer, crashed or hung.
+
+    The probes load each DLL, unbundle each bundle, look up each kpack and compile a kernel. A ROCm
+    DLL that Windows took from outside the tree counts too, unless it is in `dlls.external`. A probe
+    whose fault another check has named is skipped.
+
+    Users see: the same failure on their machine
+
+    Fix: act on the DLL's answer; on a slow machine, raise SDKVERIFY_RUN_TIMEOUT
+    """,
+)
+def run_failed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    archs_by_file = defaultdict(list)
+    for run in sdk.runs or ():
+        if run.status == "failed":
+            archs_by_file[run.probe, run.detail, run.path].append(run.arch)
+    alike = defaultdict(list)
+    for (probe, detail, path), failed_on in archs_by_file.items():
+        alike[probe, detail, tuple(filter(None, failed_on))].append(path)
+    for (probe, detail, archs), paths in alike.items():
+        yield Problem(
+            common_path(paths),
+            f"{_WHAT[probe]}: {detail}",
+            _FIXES[probe],
+            paths=paths,
+            archs=archs,
+            symptom=_SYMPTOMS[probe],
+        )
+
+
+def no_probe_ran(sdk: Sdk) -> Problem | None:
+    """For `nothing-examined`: --run was given, and every probe was skipped."""
+    if sdk.runs is None or any(run.status != "skipped" for run in sdk.runs):
+        return None
+    reasons = (f"{run.path}: {run.detail}" for run in sdk.runs if run.path != ".")
+    message = f"--run could run no probe ({next(reasons, 'no DLL ships')})"
+    return Problem(".", message, "add the DLLs that it needs with --with, or leave out --run")
+
+
+def already_named(run: Run, files: Collection[str], findings: Iterable[Finding]) -> Finding | None:
+    """The static error, waived or not, that accounts for a failed probe of these files."""
+    for finding in findings:
+        if finding.check in _FORESEEN_BY[run.probe] and finding.severity in ("error", "waived"):
+            sufferers = finding.needed_by or finding.paths or [finding.path]
+            is_its_arch = not finding.archs or run.arch in finding.archs
+            if is_its_arch and any(path in files for path in sufferers):
+                return finding
+    return None

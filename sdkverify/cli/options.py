@@ -1,0 +1,69 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def flag(name: str, help: str) -> Decorator:
+    return click.option(name, is_flag=True, help=help)
+
+
+def off(name: str, help: str, default: bool | None) -> Decorator:
+    """`--no-x`, which passes x=False."""
+    return click.option(
+        f"--no-{name}", name, is_flag=True, help=help,
+        callback=lambda context, option, given: False if given else default,
+    )  # fmt: skip
+
+
+def words(name: str, metavar: str, help: str) -> Decorator:
+    """A list, given at once or by repeating the option. It passes None if it is not given."""
+    return click.option(
+        name, metavar=metavar, multiple=True, help=help,
+        callback=lambda context, option, given: given or None,
+    )  # fmt: skip
+
+
+def from_(required: bool) -> Decorator:
+    help = "An SDK to take what the application needs from. The first that has a file wins."
+    return click.option(
+        "--from", "from_", metavar="SDK", multiple=True, required=required, help=help
+    )
+
+
+source = click.argument("source")
+source_or_here = click.argument("source", default=".")
+sources = click.argument("source", nargs=-1)
+rules = click.option(
+    "--rules", metavar="R", help="A rules file, or a preset: app, hip-ep, runtime, therock."
+)
+archs = words("--archs", "A", "The archs that must be served, such as 'gfx115X-all;gfx1170'.")
+with_ = click.option(
+    "--with", "with_", metavar="SOURCE", multiple=True, help="A companion unpacked over SOURCE."
+)
+external = click.option(
+    "--external", metavar="GLOB", multiple=True, help="DLLs that the user supplies."
+)
+add = click.option(
+    "--add",
+    metavar="GLOB",
+    multiple=True,
+    help="More files of the SDK, which the app loads by name.",
+)
+deep = flag("--deep", "Read every byte and every kernel, not only headers and tables.")
+strict = flag("--strict", "Fail on warnings too.")
+out = click.option("--out", metavar="DIR", help="Write the result into this new folder.")
+why = click.option("--why", metavar="PATH", help="Show what decides a file, and what needs it.")
+shrinking = (
+    flag("--shrink", "Drop the GPU code of other archs than --archs, and store the rest as zstd."),
+    flag("--assume-zstd", "Let --shrink write zstd although no comgr ships."),
+    words("--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."),
+)
+running = (
+    flag("--run", "Load and question the DLLs. This executes them: use it on your own builds."),
+    click.option("--runner", metavar="COMMAND", help="A Windows Python, as in 'wine python.exe'."),
+)

@@ -1,0 +1,85 @@
+"""`--run`: puts questions to the shipped DLLs themselves, in child processes of a Windows Python.
+
+The static model plans the jobs (dlls, unbundle, kpack), `pool` hands them to children, whose
+program is in child/, and `verdicts` judges the answers.
+"""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from sdkverify.base.names import name_of
+from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.probing.child_process import Answer
+from sdkverify.probing.dlls import compile_jobs, load_jobs
+from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.kpack import kpack_jobs
+from sdkverify.probing.libraries import Libraries
+from sdkverify.probing.pool import run_jobs
+from sdkverify.probing.runner import Runner, find_runner
+from sdkverify.probing.unbundle import unbundle_jobs
+from sdkverify.probing.verdicts import Verdicts
+from sdkverify.results import Finding, Probe, Run
+from sdkverify.sdk import Sdk
+
+__all__ = ["Runner", "find_runner", "run_probes"]
+
+
+def run_probes(
+    sdk: Sdk,
+    folder: str,
+    runner: Runner,
+    progress: Progress = no_progress,
+    findings: Iterable[Finding] = (),
+) -> tuple[Run, ...]:
+    """Run every probe on the files of `sdk.inventory`, which are in `folder`. A failure that one
+    of the static `findings` accounts for is reported as skipped."""
+    libraries, verdicts = Libraries(sdk, runner), Verdicts(sdk, findings)
+    planned = [
+        *load_jobs(sdk, libraries),
+        *compile_jobs(sdk, libraries),
+        *kpack_jobs(sdk, libraries),
+        *unbundle_jobs(sdk, libraries, folder),
+    ]
+    jobs = [job for job in planned if isinstance(job, Job)]
+    done: dict[int, Run] = {}
+    unloadable: dict[str, int] = {}  # each with its job's index
+
+    def record(index: int, answer: Answer) -> None:
+        run = done[index] = verdicts.of(jobs[index], answer)
+        if run.probe == "load" and run.status == "failed":
+            unloadable[run.path] = index
+
+    def culprit(job: Job) -> str | None:
+        """The first to fail of the DLLs that a job depends on, whichever child was faster."""
+        failed = [path for path in job.after if path in unloadable]
+        return min(failed, key=unloadable.__getitem__, default=None)
+
+    run_jobs(jobs, folder, runner, progress, lambda job: bool(culprit(job)), record)
+
+    runs = [run for run in planned if isinstance(run, Run)]
+    judged = []
+    for index, job in enumerate(jobs):
+        if dll := culprit(job):
+            runs.append(skipped(job.probe, job.path, job.arch, f"{name_of(dll)} fails to load"))
+        else:
+            judged.append((job, done[index]))
+    doubted = {job.comgr for job, run in judged if job.comgr and run.status == "failed"}
+    known = _known_archs(sorted(doubted), libraries, folder, runner)
+    runs += (verdicts.explained(job, run, known) for job, run in judged)
+    return tuple(sorted(runs, key=lambda r: (get_args(Probe).index(r.probe), r.path, r.arch or "")))
+
+
+def _known_archs(
+    comgrs: list[str], libraries: Libraries, folder: str, runner: Runner
+) -> dict[str, tuple[str, ...]]:
+    """Asked apart from the probes: a comgr that we had loaded would hide that hiprtc cannot."""
+    request = {"question": "archs"}
+    jobs = [Job("load", dll, None, libraries.get(dll), request, str, frozenset()) for dll in comgrs]
+    known = {}
+
+    def record(index: int, answer: Answer) -> None:
+        known[comgrs[index]] = answer.archs
+
+    if jobs:
+        run_jobs(jobs, folder, runner, no_progress, lambda job: False, record)
+    return known

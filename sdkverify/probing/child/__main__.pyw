@@ -1,0 +1,56 @@
+"""The process in which shipped DLLs run. It needs only Python 3.8 and the standard library.
+
+Each line of stdin is a request in JSON, and each answer is a line of stdout that starts with MARK.
+The first request names the tree and one DLL; the others are for that DLL. The process ends when
+stdin does.
+
+The runner may be any version of Python, so this folder ships as source even where sdkverify is
+only bytecode: hence the extension, which makes these files package data.
+"""
+
+import json
+import os
+import sys
+
+from host import Failed, Library, Skipped, contain, listen, module_path
+from questions import QUESTIONS
+
+MARK = b"@sdkverify "
+ANSWERS = os.dup(1)
+
+
+def say(**answer):
+    os.write(ANSWERS, b"\n" + MARK + json.dumps(answer).encode() + b"\n")
+
+
+def answer(library, question, **arguments):
+    try:
+        facts = QUESTIONS[question](library, **arguments)
+    except Failed as error:
+        facts = {"failed": str(error)}
+    except Skipped as error:
+        facts = {"skipped": str(error)}
+    except OSError as error:  # how ctypes reports a crash
+        facts = {"failed": f"it crashed ({error.strerror or error})", "fatal": True}
+    say(**facts, modules=library.foreign_modules())
+
+
+def main():
+    if os.name != "nt":
+        say(failed=f"it is Python for {sys.platform}, not for Windows")
+        return
+    contain()
+    requests = listen()
+    machine = "x64" if "AMD64" in sys.version else "arm64" if "ARM64" in sys.version else "x86"
+    say(machine=machine, python=os.path.basename(module_path(sys.dllhandle)).lower())
+    tree = next(requests)
+    if not os.path.isdir(tree["root"]):
+        say(failed=f"it cannot see the folder {tree['root']}")
+        return
+    library = Library(**tree)
+    say()
+    for request in requests:
+        answer(library, **request)
+
+
+main()

@@ -1,0 +1,145 @@
+"""One child process: starting it, asking it with a time limit, and ending it."""
+
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+
+import msgspec
+
+from sdkverify.base import disk
+from sdkverify.errors import SdkVerifyError, cause_of
+
+_MARK = b"@sdkverify "
+_START_SECONDS = 120  # Wine's first start makes its prefix
+_POLL_SECONDS = 0.05
+
+
+class Answer(msgspec.Struct, frozen=True):
+    """What a child said. After a `fatal` answer it is of no more use. `modules` has the paths of
+    those in its process that are not the tree's. The rest depends on the question."""
+
+    failed: str = ""
+    skipped: str = ""
+    fatal: bool = False
+    modules: tuple[str, ...] = ()
+    machine: str = ""
+    python: str = ""
+    size: int = 0
+    digests: tuple[str, ...] = ()
+    archs: tuple[str, ...] = ()
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[str]:
+    """A temporary folder that holds the child's program, and whatever the DLLs write."""
+    folder = tempfile.mkdtemp(prefix="sdkverify-run-")
+    try:
+        for script in (resources.files("sdkverify.probing") / "child").iterdir():
+            if script.name.endswith(".pyw"):
+                name = script.name.removesuffix("w")
+                disk.write_new(os.path.join(folder, name), [script.read_bytes()])
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            disk.remove(disk.long_path(folder))
+
+
+def _environment() -> dict[str, str]:
+    """Keeps Wine quiet, and its debugger from waiting on a crash. The child clears the rest."""
+    overrides = filter(None, [os.environ.get("WINEDLLOVERRIDES"), "winedbg.exe=d"])
+    return {"WINEDEBUG": "-all", **os.environ, "WINEDLLOVERRIDES": ";".join(overrides)}
+
+
+class Child:
+    """Whoever makes one must `close` it. Setting `stop` ends any wait for an answer."""
+
+    def __init__(self, command: Sequence[str], scratch: str, stop: threading.Event) -> None:
+        self._name, self._stop = " ".join(command), stop
+        self._answers = queue.SimpleQueue[bytes]()
+        self._printed = deque[bytes](maxlen=3)
+        try:
+            self._process = subprocess.Popen(
+                [*command, "-I", "-S", "-B", scratch],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=_environment(),
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise self._unusable(cause_of(error)) from None
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _unusable(self, cause: str) -> SdkVerifyError:
+        return SdkVerifyError(f"cannot use the runner '{self._name}': {cause}")
+
+    def _read(self) -> None:
+        """Wine's server inherits the pipe, so its end says nothing about the child's."""
+        assert self._process.stdout
+        with self._process.stdout as stream:
+            while line := stream.readline(16 << 20):
+                if line.startswith(_MARK):
+                    self._answers.put(line.removeprefix(_MARK))
+                elif line.strip():
+                    self._printed.append(line.strip()[:200])
+
+    def start(self, setup: Mapping[str, object] | None = None) -> Answer:
+        """Wait for the greeting, and tell the child its tree. A failure here is the runner's."""
+        greeting = answer = self._wait(_START_SECONDS)
+        if setup and not greeting.failed:
+            answer = self.ask(setup, _START_SECONDS)
+        if answer.failed:
+            raise self._unusable(answer.failed)
+        return greeting
+
+    def ask(self, request: Mapping[str, object], seconds: float) -> Answer:
+        assert self._process.stdin
+        self._printed.clear()
+        with contextlib.suppress(OSError):  # if it has died, the wait says how
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+        return self._wait(seconds)
+
+    def _wait(self, seconds: float) -> Answer:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self._stop.is_set():
+            code = self._process.poll()
+            try:  # its last words may still be in the pipe
+                line = self._answers.get(timeout=_POLL_SECONDS if code is None else 0.25)
+                return msgspec.json.decode(line, type=Answer)
+            except msgspec.DecodeError:
+                return self._lost("its answer was garbled")
+            except queue.Empty:
+                if code is not None:
+                    shown = f"0x{code:X}" if code > 255 else str(code)
+                    return self._lost(f"the process died with exit code {shown}")
+        return self._lost(f"it gave no answer in {seconds:g} s, and was stopped")
+
+    def _lost(self, how: str) -> Answer:
+        printed = b" ".join(self._printed.copy()).decode(errors="replace")
+        return Answer(failed=f"{how}; it printed: {printed}" if printed else how, fatal=True)
+
+    def close(self) -> None:
+        """The child ends itself and its Windows descendants when its input ends, however many
+        launchers stand in between. Whatever is left after that is killed."""
+        assert self._process.stdin
+        try:
+            with contextlib.suppress(OSError):
+                self._process.stdin.close()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(2)
+        finally:
+            if hasattr(os, "killpg"):
+                with contextlib.suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+            self._process.wait()

@@ -1,0 +1,52 @@
+"""The `load` and `compile` probes."""
+
+from collections.abc import Iterator
+
+from sdkverify.base.names import name_of
+from sdkverify.probing.child_process import Answer
+from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.libraries import Libraries
+from sdkverify.results import Run
+from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
+from sdkverify.rocm.dlls import is_comgr, library_of
+from sdkverify.rocm.windows import is_system
+from sdkverify.sdk import Sdk
+
+
+def shipped_dlls(sdk: Sdk) -> list[str]:
+    return [file.path for file in sdk.files if file.path.lower().endswith((".dll", ".pyd"))]
+
+
+def load_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
+    """Each DLL comes after those that it imports."""
+    for library in sorted(map(libraries.get, shipped_dlls(sdk)), key=lambda dll: len(dll.files)):
+        path = library.path
+        if is_system(name_of(path)):
+            yield skipped("load", path, None, "Windows has its own copy")
+        elif library.obstacle:
+            yield skipped("load", path, None, library.obstacle)
+        else:
+            # DLLs that import each other must not excuse each other.
+            after = frozenset(dll for dll in library.files if path not in libraries.get(dll).files)
+            yield Job("load", path, None, library, {"question": "load"}, lambda _: "loaded", after)
+
+
+def compile_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
+    promised = [arch for arch in sdk.rules.package.archs if arch != SPIRV]
+    archs = promised or sdk.coverage.concrete_archs or [COMMON_ARCH]
+    compilers = [path for path in shipped_dlls(sdk) if library_of(path) == "hiprtc"]
+    if not compilers:
+        yield skipped("compile", ".", None, "no hiprtc ships")
+    for path in compilers:
+        library = libraries.get(path, in_use=True)
+        comgr = next(filter(is_comgr, libraries.reach(path)), None)
+        for arch in archs:
+            if library.obstacle:
+                yield skipped("compile", path, arch, library.obstacle)
+            else:
+                request = {"question": "compile", "arch": arch}
+                yield Job("compile", path, arch, library, request, _compiled, library.files, comgr)
+
+
+def _compiled(answer: Answer) -> str:
+    return f"compiled a kernel of {answer.size:,} bytes"

@@ -1,0 +1,57 @@
+"""The `kpack` probe: rocm_kpack.dll must find the code that was moved out of a binary."""
+
+from collections.abc import Iterator
+
+from sdkverify.model import File, KpackMarker
+from sdkverify.probing.child_process import Answer
+from sdkverify.probing.dlls import shipped_dlls
+from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.libraries import Libraries
+from sdkverify.results import Run
+from sdkverify.rocm.archs import runs_on, targets_of
+from sdkverify.rocm.dlls import KPACK, library_of
+from sdkverify.sdk import Sdk
+
+
+def kpack_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
+    loaders = [path for path in shipped_dlls(sdk) if library_of(path) == KPACK]
+    for need in sdk.graph.by("kpack"):
+        file = sdk.inventory.find(need.source)
+        if not file or not file.marker:
+            continue
+        packs = list(filter(None, map(sdk.inventory.find, need.targets)))
+        held = {index: _archs(file.marker, index, packs) for index in file.marker.indexes or [0]}
+        archs = sdk.rules.package.archs or sorted(set().union(*held.values()))
+        loader = libraries.get(libraries.nearest(file.path, loaders)) if loaders else None
+        if not archs:
+            yield skipped("kpack", file.path, None, "no readable pack holds its code")
+        for arch in archs:
+            indexes = [index for index, code in held.items() if runs_on(code, arch)]
+            if not indexes:
+                yield skipped("kpack", file.path, arch, f"no readable pack holds code for {arch}")
+            elif file.error or not file.module or file.module.machine != "x64":
+                yield skipped("kpack", file.path, arch, "it is not a readable x64 Windows module")
+            elif not loader or loader.obstacle:
+                reason = loader.obstacle if loader else f"no {KPACK}.dll ships"
+                yield skipped("kpack", file.path, arch, reason)
+            else:
+                request = {
+                    "question": "kpack",
+                    "path": file.path,
+                    "indexes": indexes,
+                    "targets": targets_of(arch),
+                }
+                yield Job("kpack", file.path, arch, loader, request, _found, loader.files)
+
+
+def _archs(marker: KpackMarker, index: int, packs: list[File]) -> set[str]:
+    """The archs for which the packs list one bundle. Early packs gave the first one no number."""
+    keys = [f"{marker.kernel_name}#{index}"]
+    if index == 0:
+        keys.append(marker.kernel_name)
+    tables = [pack.kpack.code for pack in packs if pack.kpack]
+    return {arch for table in tables for key in keys for arch in table.get(key, ())}
+
+
+def _found(answer: Answer) -> str:
+    return f"found {answer.size:,} bytes of code"

@@ -1,0 +1,104 @@
+"""What the graph of needs says about loading one DLL."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.probing.runner import Runner
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.need import Need
+
+_VERSIONED_PYTHON = re.compile(r"python3\d+t?\.dll")
+
+
+class Library(NamedTuple):
+    """A DLL, ready to be loaded in a child.
+
+    files: itself, and the DLLs of the tree that load with it.
+    folders: those of the tree that its process searches, its own first.
+    outside: the DLLs that it takes from the machine, each with the functions that it must have.
+    obstacle: why loading it would prove nothing, if that is so.
+    """
+
+    path: str
+    files: frozenset[str]
+    folders: tuple[str, ...]
+    outside: dict[str, list[str]]
+    obstacle: str
+
+
+class Libraries:
+    def __init__(self, sdk: Sdk, runner: Runner) -> None:
+        self._sdk, self._runner = sdk, runner
+        self._needs: dict[str, list[Need]] = defaultdict(list)
+        for need in sdk.graph.by("import", "delay", "loaded"):
+            self._needs[need.source].append(need)
+        self._known: dict[tuple[str, bool], Library] = {}
+
+    def reach(self, path: str, in_use: bool = True) -> list[str]:
+        """A module and the DLLs that load with it; `in_use` adds those that it loads later."""
+        found = [path]
+        for source in found:
+            for need in self._needs_of(source, in_use):
+                found += (target for target in need.targets if target not in found)
+        return found
+
+    def _needs_of(self, path: str, in_use: bool) -> list[Need]:
+        def binds_at_once(need: Need) -> bool:
+            is_used_forward = need.how == "loaded" and bool(need.symbols)
+            return need.how == "import" or is_used_forward
+
+        return [need for need in self._needs.get(path, ()) if in_use or binds_at_once(need)]
+
+    def get(self, path: str, in_use: bool = False) -> Library:
+        if (path, in_use) not in self._known:
+            self._known[path, in_use] = self._describe(path, in_use)
+        return self._known[path, in_use]
+
+    def _describe(self, path: str, in_use: bool) -> Library:
+        files = self.reach(path, in_use)
+        needs = [need for file in files for need in self._needs_of(file, in_use)]
+        outside: dict[str, list[str]] = {}
+        for need in needs:
+            if need.kind in ("system", "machine") and need.how == "import":
+                symbols = outside.setdefault(need.name.lower(), [])
+                if need.kind == "machine":
+                    symbols += (symbol for symbol in need.symbols if not symbol.startswith("#"))
+        obstacles = [*map(self._unfit, files), *map(self._unmet, needs)]
+        return Library(
+            path,
+            frozenset(files),
+            tuple(dict.fromkeys(map(folder_of, self.reach(path)))),
+            outside,
+            next(filter(None, obstacles), ""),
+        )
+
+    def _unfit(self, path: str) -> str:
+        file = self._sdk.inventory.find(path)
+        if not file or file.error or not file.module:
+            return f"{name_of(path)} is unreadable"
+        if file.module.machine != self._runner.machine:
+            return f"{file.name} is {file.module.machine}, and the runner {self._runner.machine}"
+        return ""
+
+    def _unmet(self, need: Need) -> str:
+        name = need.name.lower()
+        if need.targets or need.kind == "system" or name == self._runner.python:
+            return ""
+        if _VERSIONED_PYTHON.fullmatch(name):
+            return f"it needs {need.name}, and the runner has {self._runner.python}"
+        if need.kind == "machine" and need.how != "loaded":
+            return ""  # only the child can tell
+        state = "missing" if need.kind == "missing" else "not the tree's to ship"
+        return f"{name_of(need.source)} needs {need.name}, which is {state}"
+
+    def nearest(self, user: str, candidates: list[str]) -> str:
+        """Of several copies of a DLL, the one that a file's process loads, or else the closest."""
+        reached = self.reach(user)
+
+        def distance(path: str) -> tuple[bool, bool, bool]:
+            above = f"/{user}".startswith(f"/{folder_of(path)}/")
+            return path not in reached, bool(self.get(path).obstacle), not above
+
+        return min(candidates, key=distance)

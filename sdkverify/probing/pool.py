@@ -1,0 +1,79 @@
+"""Runs jobs on all cores, in as few child processes as is safe."""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent import futures
+
+from sdkverify.base.parallel import Progress, cores, thread_pool
+from sdkverify.probing.child_process import Answer, Child, scratch_folder
+from sdkverify.probing.job import Job
+from sdkverify.probing.runner import Runner
+
+_MOST_CHILDREN = 16  # each may hold a compiler
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    folder: str,
+    runner: Runner,
+    progress: Progress,
+    is_moot: Callable[[Job], bool],
+    record: Callable[[int, Answer], None],
+) -> None:
+    """Start the jobs in order, and pass each one's index and answer to `record`, on any thread.
+
+    Neighbours with the same probe and library share a child, so each `load` has one to itself.
+    """
+    waiting, stop = deque(enumerate(jobs)), threading.Event()
+    root = _plain(os.path.abspath(folder))
+
+    def work(scratch: str) -> None:
+        child, serves = None, None
+        try:
+            while not stop.is_set():
+                try:
+                    index, job = waiting.popleft()
+                except IndexError:
+                    return
+                if is_moot(job):
+                    continue
+                if not child or serves != (job.probe, job.library.path):
+                    if child:
+                        child.close()
+                        child = None
+                    child = Child(runner.command, scratch, stop)
+                    child.start(_setup(job, root, scratch))
+                answer = child.ask(job.request, runner.seconds)
+                serves = None if answer.fatal else (job.probe, job.library.path)
+                record(index, answer)
+        finally:
+            if child:
+                child.close()
+
+    threads = min(cores(), _MOST_CHILDREN)
+    with scratch_folder() as scratch, thread_pool(threads) as pool, contextlib.ExitStack() as end:
+        end.callback(stop.set)
+        working = {pool.submit(work, scratch) for _ in range(threads)}
+        while working:  # in short waits, since Windows does not interrupt a long one for Ctrl-C
+            done, working = futures.wait(working, 0.2)
+            for worker in done:
+                worker.result()
+            progress("running", len(jobs) - len(waiting), len(jobs))
+
+
+def _plain(path: str) -> str:
+    """Without the prefix of a long path, under which DLLs cannot use `..`."""
+    return path.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
+
+
+def _setup(job: Job, root: str, scratch: str) -> dict[str, object]:
+    return {
+        "root": root,
+        "scratch": scratch,
+        "path": job.library.path,
+        "folders": job.library.folders,
+        "outside": job.library.outside,
+    }

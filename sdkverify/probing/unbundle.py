@@ -1,0 +1,129 @@
+"""The `unbundle` probe: comgr must return the code that sdkverify's own parser reads."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sdkverify.base import disk
+from sdkverify.base.buffers import Buffer, Cursor, View, sha256, tapped
+from sdkverify.base.text import count
+from sdkverify.errors import FormatError
+from sdkverify.formats.bundle import content_of, read_table
+from sdkverify.model import Bundle, Entry, File
+from sdkverify.probing.child_process import Answer
+from sdkverify.probing.dlls import shipped_dlls
+from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
+from sdkverify.probing.libraries import Libraries
+from sdkverify.results import Run
+from sdkverify.rocm.archs import SPIRV, runs_on
+from sdkverify.rocm.dlls import is_comgr
+from sdkverify.sdk import Sdk
+
+# The SHA-256 of each entry of a file, by its bundle's offset and its ID.
+Digests = dict[tuple[int, str], str]
+
+
+class _Wanted(NamedTuple):
+    """A target to ask comgr for, and the entries that are a right answer."""
+
+    bundle: Bundle
+    target: str
+    ids: list[str]
+
+
+def unbundle_jobs(sdk: Sdk, libraries: Libraries, folder: str) -> Iterator[Job | Run]:
+    comgrs = list(filter(is_comgr, shipped_dlls(sdk)))
+    carriers = {carrier.file.path for carrier in sdk.coverage.carriers}
+    for file in sdk.files:
+        if not file.bundles:
+            continue
+        held = {entry.arch for bundle in file.bundles for entry in bundle.entries}
+        comgr = libraries.get(libraries.nearest(file.path, comgrs)) if comgrs else None
+        digests = functools.cache(functools.partial(_read_digests, folder, file))
+        for arch in sdk.rules.package.archs or sorted(held):
+            if not runs_on(held, arch) and file.path not in carriers:
+                continue  # it is some other arch's file
+            wanted = [each for bundle in file.bundles for each in _wanted(bundle, arch)]
+            if reason := _obstacle(file, held, arch, wanted):
+                yield skipped("unbundle", file.path, arch, reason)
+            elif not comgr or comgr.obstacle:
+                reason = comgr.obstacle if comgr else "no comgr ships"
+                yield skipped("unbundle", file.path, arch, reason)
+            else:
+                request = {
+                    "question": "unbundle",
+                    "path": file.path,
+                    "mapped": bool(file.module and file.module.machine == "x64"),
+                    "wanted": [(w.bundle.offset, w.bundle.size, w.target) for w in wanted],
+                }
+                judge = functools.partial(_judge, wanted, digests)
+                yield Job(
+                    "unbundle", file.path, arch, comgr, request, judge, comgr.files, comgr.path
+                )
+
+
+def _obstacle(file: File, held: set[str], arch: str, wanted: list[_Wanted]) -> str:
+    if file.error:
+        return "it is unreadable"
+    if file.wrapped:
+        return "its program decompresses it first"
+    if wanted:
+        return ""
+    if all(bundle.container == "elf" for bundle in file.bundles):
+        return "a raw code object does not go through comgr"
+    if SPIRV in held:
+        return "SPIR-V is compiled at run time, for the GPU that is there"
+    return f"it has no code for {arch}"
+
+
+def _features(entry: Entry) -> list[str]:
+    return sorted(entry.id.split(":")[1:])
+
+
+def _wanted(bundle: Bundle, arch: str) -> Iterator[_Wanted]:
+    """The runtime takes code for the arch itself before generic code. Each variant, such as
+    gfx90a:xnack-, is asked for as by a GPU that has those features."""
+    code = [e for e in bundle.entries if e.id and e.size and e.arch.startswith("gfx")]
+    exact = [entry for entry in code if entry.arch == arch]
+    entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
+    for entry in entries:
+        features = _features(entry)
+        fitting = [e for e in entries if e.arch == entry.arch and set(_features(e)) <= {*features}]
+        yield _Wanted(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
+
+
+def _judge(wanted: list[_Wanted], read: Callable[[], Digests], answer: Answer) -> str:
+    try:
+        digests = read()
+    except FormatError as error:
+        raise Wrong(f"{DAMAGED}, though comgr does not notice: {error}") from None
+    for (bundle, target, ids), digest in zip(wanted, answer.digests, strict=True):
+        where = f" from the bundle at offset {bundle.offset:,}" if bundle.offset else ""
+        if not digest:
+            raise Wrong(f"comgr returned no code for {target}{where}")
+        if digest not in [digests.get((bundle.offset, name)) for name in ids]:
+            raise Wrong(f"comgr returned other code for {target}{where} than the file holds")
+    return f"comgr returned {count(len(wanted), 'code object')}"
+
+
+def _read_digests(folder: str, file: File) -> Digests:
+    path = disk.under(disk.long_path(folder), file.path)
+    with disk.failing_as(f"cannot read {file.path}"), open(path, "rb") as stream:
+        buffer = View(stream, file.size)
+        bundles = (bundle for bundle in file.bundles if bundle.container != "elf")
+        return {(b.offset, name): d for b in bundles for name, d in _entry_digests(buffer, b)}
+
+
+def _entry_digests(buffer: Buffer, bundle: Bundle) -> Iterator[tuple[str, str]]:
+    """comgr checks no hash, so it would agree with us on the bytes of a damaged frame."""
+    md5 = hashlib.md5(usedforsecurity=False)
+    whole = Cursor(tapped(content_of(buffer, bundle), md5.update))
+    for row in sorted(read_table(whole)[0]):
+        # Entries may share their bytes.
+        content = whole if row.offset >= whole.position else Cursor(content_of(buffer, bundle))
+        content.skip_to(row.offset)
+        yield row.id, sha256(content.take(row.size))
+    whole.skip_to(bundle.uncompressed_size + 1)
+    if bundle.hash and md5.digest()[:8].hex() != bundle.hash:
+        raise FormatError("its content does not match the hash in its header")

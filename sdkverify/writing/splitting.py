@@ -1,0 +1,62 @@
+"""--split: which archives one tree becomes."""
+
+import dataclasses
+from collections import defaultdict
+
+from msgspec.structs import replace
+
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Inventory
+from sdkverify.policy import Rules
+from sdkverify.policy.rules import Archs
+from sdkverify.rocm.archs import family_of, is_concrete, runs_on
+from sdkverify.sdk import Sdk
+from sdkverify.sdk.selection import select
+
+
+def archs_served(sdk: Sdk, own: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """The promised archs, else those found. A deployed application serves only its `own`."""
+    if sdk.rules.package.archs:
+        return sdk.rules.package.archs
+    found = (arch for arch in sdk.coverage.concrete_archs if not own or runs_on(own, arch))
+    return tuple(sorted({*found, *filter(is_concrete, own)}))
+
+
+def by_arch(rules: Rules, archs: tuple[str, ...]) -> list[Rules]:
+    """The rules of each archive, which promise its own archs and drop the others."""
+    if not archs:
+        raise SdkVerifyError("there is no device code to split by; pass --archs")
+    groups = defaultdict(list)
+    for arch in archs:
+        groups[family_of(arch) if "family" in rules.package.split else arch].append(arch)
+    trim = replace(rules.trim, drop_other_archs=True)
+    packages = (replace(rules.package, archs=Archs(group)) for group in groups.values())
+    return [replace(rules, package=package, trim=trim) for package in packages]
+
+
+def runtime_and_dev(whole: Sdk, preset: Rules) -> tuple[Sdk, Sdk]:
+    """The files that the `runtime` preset keeps, and the rest with those as its companion."""
+    others = select(whole.inventory, whole.graph, replace(preset, dlls=whole.rules.dlls)).dropped
+    tree = whole.own
+    runtime = _part(tree, {path for path in _paths(tree) if path not in others})
+    dev = _part(tree, _paths(tree) & others.keys())
+    if not runtime.modules or not dev.files:
+        empty = "dev" if runtime.modules else "runtime"
+        raise SdkVerifyError(
+            f"the {empty} archive of {tree.name} would be empty; --split runtime is for an SDK, "
+            "with its DLLs in bin/"
+        )
+    return (
+        dataclasses.replace(whole, own=runtime),
+        dataclasses.replace(whole, own=dev, companions=[runtime, *whole.companions]),
+    )
+
+
+def _paths(tree: Inventory) -> set[str]:
+    return {*(file.path for file in tree.files), *tree.empty_folders}
+
+
+def _part(tree: Inventory, paths: set[str]) -> Inventory:
+    files = tuple(file for file in tree.files if file.path in paths)
+    empty = tuple(folder for folder in tree.empty_folders if folder in paths)
+    return dataclasses.replace(tree, files=files, empty_folders=empty)

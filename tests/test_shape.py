@@ -1,0 +1,106 @@
+"""The architecture's claims, as far as a test can hold them. import-linter holds the layers."""
+
+import ast
+import builtins
+import os
+import py_compile
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import sdkverify
+from sdkverify.checks import CHECKS
+from sdkverify.commands.inputs import make_rules, with_trim_flags
+from sdkverify.scan import scan
+from sdkverify.sdk import Sdk, families, graph
+from sdkverify.sdk.families.family import Datum, Family
+from sdkverify.sdk.need import Lack, file_need
+from sdkverify.writing.plan import make_plan
+from sdkverify.writing.supply import Supply
+from tests.support.build import user
+from tests.support.tree import APP, ROOT, SDK, Tree, summary
+
+PACKAGE = ROOT / "sdkverify"
+
+
+def test_few_modules_lie_loose():
+    assert len(list(PACKAGE.glob("*.py"))) <= 5
+
+
+def test_only_the_checks_spell_check_ids():
+    kinds_of_need = {"import-library", "tensile-data"}
+    for path in PACKAGE.rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
+        assert path.parent.name == "checks" or not texts & (CHECKS.keys() - kinds_of_need), path
+
+
+def test_planning_does_no_io(monkeypatch):
+    rules = with_trim_flags(make_rules("app", "gfx1151"), True, False, "f16")
+    app, supply = scan(APP), scan(SDK)
+    make_plan(Sdk(app, rules), Supply([supply], rules))  # imports and tables are loaded on use
+    with monkeypatch.context() as patch:
+        for module, name in ((builtins, "open"), (os, "open"), (os, "stat"), (os, "scandir")):
+            patch.setattr(module, name, None)
+        plan = make_plan(Sdk(app, rules), Supply([supply], rules))
+    assert {type(each).__name__ for each in plan.rewrites.values()} == {"StoreCode", "CutIndex"}
+
+
+def test_pack_builds_each_graph_once(monkeypatch):
+    trees, build_graph = [], graph.Graph.__init__
+
+    def counting(self, tree, rules):
+        trees.append(len(tree.files))
+        build_graph(self, tree, rules)
+
+    monkeypatch.setattr(graph.Graph, "__init__", counting)
+    assert sdkverify.pack(SDK, rules="hip-ep").ok
+    assert len(trees) == len(set(trees)) == 2
+
+
+class Tuning(Family):
+    """tune.dll reads tuning/<arch>.bin."""
+
+    def data(self):
+        return [Datum(f, (f.name[:-4],), "tune") for f in self.tree.files if "tuning/" in f.path]
+
+    def needs(self):
+        for dll in self.dlls("tune"):
+            held = tuple(datum.file.path for datum in self.data())
+            yield file_need(dll.path, "data", "tuning", held, Lack("reads its tables from there"))
+
+
+def test_a_new_data_family_needs_no_other_edit(monkeypatch):
+    monkeypatch.setattr(graph, "FAMILIES", [*families.FAMILIES, Tuning])
+    bare = Tree({"bin/tune.dll": user()})
+    sdk = Tree(bare | {f"bin/tuning/{arch}.bin": b"x" for arch in ("gfx1100", "gfx1201")})
+    app = Tree({"a.exe": user("tune.dll", archs=["gfx1100", "gfx1201"])})
+    assert summary(sdkverify.verify(bare.zip())) == {("library-data", "tuning")}
+    assert "tune" in {path for _, path in summary(sdkverify.diff(sdk.zip(), bare.zip()))}
+    packed = sdkverify.pack(app.zip(), from_=sdk.zip(), split="arch", name="{archs}", flat=False)
+    for archive, arch in zip(packed.archives, ("gfx1100", "gfx1201"), strict=True):
+        assert Tree.unpack(archive.path).keys() == {"a.exe", "tune.dll", f"tuning/{arch}.bin"}
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it takes minutes under Wine")
+def test_zipped_bytecode_without_docstrings_is_the_same_program(cli):
+    with zipfile.ZipFile("program.zip", "w") as archive:
+        for path in PACKAGE.rglob("*.*"):
+            name = path.relative_to(ROOT).as_posix()
+            if path.suffix == ".py":
+                archive.write(py_compile.compile(path, "module.pyc", optimize=2), f"{name}c")
+            elif path.suffix != ".pyc":
+                archive.write(path, name)
+        for path in ROOT.glob("rules/*.toml"):
+            archive.write(path, f"sdkverify/rules/{path.name}")
+    environment = {**os.environ, "PYTHONPATH": str(Path("program.zip").absolute())}
+    for arguments in (
+        ["explain", "--format=json"],
+        ["verify", SDK, "--rules=hip-ep", "--format=html"],
+    ):
+        command = [sys.executable, "-OO", "-m", "sdkverify", *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert (done.returncode, done.stdout, done.stderr) == cli(*arguments)
