@@ -74,28 +74,37 @@ class Globs(tuple[Glob, ...]):
 
 
 class _Index:
-    """Patterns by the plain text that a file's name must start or end with, so that a list of
-    hundreds costs little more than one."""
+    """Patterns by the plain text that a file's name must start or end with, or else that its path
+    must hold, so that a list of hundreds costs little more than one."""
 
     def __init__(self, globs: Iterable[Glob]) -> None:
-        self._starts, self._ends = _Shelves(list), _Shelves(list)
+        self._starts, self._ends, self._others = _Shelves(list), _Shelves(list), _Shelves(list)
         for position, glob in enumerate(globs):
             start, end = _plain_ends(glob)
             if len(start) > len(end):
                 self._starts[start].append((position, glob))
-            else:
+            elif end:
                 self._ends[end].append((position, glob))
+            else:
+                self._others[_plain_part(glob)].append((position, glob))
         self._start_sizes = {len(start) for start in self._starts}
         self._end_sizes = {len(end) for end in self._ends}
 
     def candidates(self, path: str) -> list[Glob]:
-        name = path.rpartition("/")[2].casefold()
-        found: list[tuple[int, Glob]] = []
+        path = path.casefold()
+        name = path.rpartition("/")[2]
+        found = [each for part in self._others if part in path for each in self._others[part]]
         for size in self._start_sizes:
             found += self._starts.get(name[:size], ())
         for size in self._end_sizes:
             found += self._ends.get(name[max(len(name) - size, 0) :], ())
         return [glob for _, glob in sorted(set(found))]
+
+
+def _plain_part(pattern: str) -> str:
+    """Some text in every path that matches. What is in braces or brackets is only a choice."""
+    certain = re.split(r"[{\[]", pattern.casefold())[0]
+    return max(re.split(r"[*?/\\.]", certain), key=len)
 
 
 def _plain_ends(pattern: str) -> tuple[str, str]:

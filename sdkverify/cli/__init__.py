@@ -1,6 +1,7 @@
 """The command line: options, printing and exit codes."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -43,6 +44,7 @@ def main() -> NoReturn:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    gc.freeze()  # what was imported stays, and need not be searched for garbage, even at exit
     code = run()
     try:
         sys.stdout.flush()

@@ -11,9 +11,7 @@ from sdkverify.model import Clue
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.
-COMGR: dict[bytes, Clue] = {
-    b"LLVM was not built with LLVM_ENABLE_ZSTD": "no-zstd",
-    b"LLVM was not built with LLVM_ENABLE_ZLIB": "no-zlib",
+_COMGR: dict[bytes, Clue] = {
     b"Unknown frame descriptor": "zstd",
     b"Frame requires too much memory for decoding": "zstd",
     b"incorrect header check": "zlib",
@@ -21,6 +19,9 @@ COMGR: dict[bytes, Clue] = {
     b"Could not decompress embedded": "ccob",
     b"COMPRESSED_BUNDLE_FORMAT_VERSION": "ccob-v3",
 }
+
+_LACKS = b"LLVM was not built with LLVM_ENABLE_Z"
+_LACKING: dict[bytes, Clue] = {_LACKS + b"STD": "no-zstd", _LACKS + b"LIB": "no-zlib"}
 
 # Older hipBLASLt reads one mapping file; newer builds assemble a name for each arch.
 _HIPBLASLT: dict[bytes, Clue] = {
@@ -39,7 +40,12 @@ _COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|
 
 
 def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
-    return tuple(sorted({COMGR[text] for text in find_all(buffer, COMGR)}))
+    """A string that is absent costs a search of all 120 MB, so two such share one."""
+    found = find_all(buffer, [*_COMGR, _LACKS])
+    clues = {clue for text, clue in _COMGR.items() if text in found}
+    if _LACKS in found:
+        clues.update(_LACKING[text] for text in find_all(buffer, _LACKING))
+    return tuple(sorted(clues))
 
 
 def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:

@@ -2,10 +2,8 @@
 
 import re
 
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_INCLUDE = re.compile(
-    r'^[ \t]*#[ \t]*include[ \t]*(?:<(hip/[^>\n]{1,200})>|"([^"\n]{1,200})")', re.M
-)
+_COMMENT = re.compile(r"/(?:/[^\n]*+|\*(?:[^*]++|\*(?!/))*+(?:\*/)?)")
+_INCLUDE = re.compile(r'#[ \t]*+include[ \t]*+(?:<(hip/[^>\n]{1,200})>|"([^"\n]{1,200})")')
 _OPTIONAL = re.compile(r'__has_include[ (]{1,9}[<"]([^>"\n]{1,200})')
 
 

@@ -1,7 +1,7 @@
 """The facts of one file: picks parsers by role and magic bytes, and records damage as a fact."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,15 +55,18 @@ class Reader:
     def interest(self, path: str) -> Interest:
         return Interest(
             role_of(path),
-            any(_matches_a_tail(rule.path, path) for rule in self.content),
-            any(_matches_a_tail(glob, path) for glob in self.signed),
+            bool(self.content) and _matches_a_tail([rule.path for rule in self.content], path),
+            bool(self.signed) and _matches_a_tail(self.signed, path),
             self.skim is not None and self.skim(path),
         )
 
     def needs_buffer(self, interest: Interest, head: bytes) -> bool:
         """Whether `read` would want more than one pass over the bytes."""
-        has_parser = interest.role not in (Role.NONE, Role.ARCHIVE)
-        return has_parser or interest.pinned or head.startswith(_MAGICS)
+        if interest.pinned or head.startswith(_MAGICS):
+            return True
+        if interest.role is Role.HEADER:  # most files of an SDK; a quick scan looks only for zeros
+            return not any(head) or not (self.depth is Depth.QUICK or interest.skimmed)
+        return interest.role not in (Role.NONE, Role.ARCHIVE)
 
     def unparsed(self, path: str, interest: Interest, size: int) -> File:
         """What the name alone says."""
@@ -98,14 +101,15 @@ class Reader:
         if header := elf.read_header(head):
             return binary.read_host_elf(file, header)
         if role in texts.ROLES or (role is Role.NONE and head.startswith(b"#!")):
-            return texts.read_text(file, buffer, head, role, depth)
+            return texts.read_text(file, buffer, head, role)
         return _read_data(file, buffer, head, role, depth)
 
 
-def _matches_a_tail(glob: Glob, path: str) -> bool:
+def _matches_a_tail(globs: Iterable[Glob], path: str) -> bool:
     """An archive's root is known only at its end, so a rule's path may start at any depth."""
     parts = path.split("/")
-    return any(glob.matches("/".join(parts[depth:])) for depth in range(len(parts)))
+    tails = ["/".join(parts[depth:]) for depth in range(len(parts))]
+    return any(glob.matches(tail) for glob in globs for tail in tails)
 
 
 def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth) -> File:

@@ -92,7 +92,7 @@ class MemberReader:
 
     def _from_disk(self, path: str, interest: Interest, member: Member) -> File:
         try:
-            with open(member.location or "", "rb") as file:
+            with open(member.location or "", "rb", buffering=0) as file:
                 size = file.seek(0, 2)  # a listing's size can be stale on Windows
                 return self._reader.read(path, interest, View(file, size))
         except OSError as error:

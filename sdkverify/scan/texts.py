@@ -8,7 +8,6 @@ from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
 from sdkverify.formats import cmake, header, script, version
 from sdkverify.model import File
-from sdkverify.scan.binaries import Depth
 from sdkverify.scan.roles import Role
 
 MAY_BE_EMPTY = (
@@ -20,12 +19,10 @@ ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION)
 _TAIL = bytes(8)  # more zeros than text has in any encoding
 
 
-def read_text(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth) -> File:
+def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
     file = replace(file, executable=head.startswith(b"#!"))
     if head and not any(head):
         raise FormatError("it holds zeros, not text, as after an interrupted copy")
-    if role is Role.HEADER and depth is Depth.QUICK:
-        return file
     may_hold_data = role in (Role.NONE, Role.SCRIPT)  # a self-extracting script, say
     if not may_hold_data and buffer[max(len(buffer) - len(_TAIL), 0) :] == _TAIL:
         raise FormatError("its text ends in zeros, as after an interrupted copy")

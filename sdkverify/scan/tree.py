@@ -111,13 +111,14 @@ class TreeBuilder:
         self._dotted.add(member.name.startswith(("./", ".\\")))
         if path in self._files or path in self._links:  # the last one wins, as with tar
             self._hazards.append(Hazard(path, "it is in the archive more than once"))
-        target = normalise(member.target)
         if member.kind == "file":
             self._links.pop(path, None)
             self._files[path], place = self._members.start(path, member)
             if keep_place:
                 self._places[path] = place
-        elif member.kind == "symlink" or target in self._links:
+            return
+        target = normalise(member.target)
+        if member.kind == "symlink" or target in self._links:
             self._files.pop(path, None)
             self._links[path] = member.target if member.kind == "symlink" else self._links[target]
         elif target in self._files and not danger_in(member.target, True):

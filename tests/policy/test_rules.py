@@ -3,10 +3,12 @@
 import codecs
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import sdkverify
 from sdkverify import SdkVerifyError
-from sdkverify.base.globs import Glob, escape
+from sdkverify.base.globs import Glob, Globs, escape
 from sdkverify.checks import CHECKS
 from sdkverify.policy.file import load_rules, presets
 from sdkverify.rocm.archs import arch_in, arch_tag, parse_archs
@@ -186,3 +188,16 @@ def test_a_stray_byte_in_a_value_names_its_line():
     (file := fresh(".toml")).write_bytes("# é\n[[drop]]\npaths = ['#é.txt']".encode("cp1252"))
     with pytest.raises(SdkVerifyError, match="line 3 has a byte that is not UTF-8"):
         load_rules(file, CHECKS)
+
+
+PIECES = ["a", "B", ".", "/", "*", "**", "?", "[ab]", "{a,b/a}", "{,b}", "\\", "./", "é"]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join), max_size=4),
+    st.lists(st.text("aAbÉ", min_size=1, max_size=2), min_size=1, max_size=3).map("/".join),
+)
+def test_a_list_of_patterns_matches_as_each_does_alone(patterns, path):
+    globs = Globs(map(Glob, patterns))
+    assert list(globs.matching(path)) == [glob for glob in globs if glob.matches(path)]

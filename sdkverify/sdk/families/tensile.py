@@ -1,9 +1,9 @@
 """What a Tensile library and its indexes need."""
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 
 from sdkverify.base import names
-from sdkverify.base.globs import Glob
 from sdkverify.base.text import some
 from sdkverify.model import Clue, File, Inventory
 from sdkverify.policy import Rules
@@ -86,14 +86,18 @@ class Tensile(Family):
     def _extras(self, dll: File, data: Need) -> Iterator[Need]:
         clues = _clues(self.tree, dll)
         for clue, (pattern, symptom) in _EXTRAS.items():
-            held = [path for path in data.targets if Glob(pattern).matches(path)]
+            held = _named(data.targets, pattern)
             if held and clue == "extop":  # that file is an index of these
-                held += filter(Glob("extop_*.co").matches, data.targets)
+                held += _named(data.targets, "extop_*.co")
             if held or clue in clues:
                 lack = Lack("reads it for some of its functions", "warning", symptom)
                 name = data.name if held else names.join(data.found_in or "", pattern)
                 need = file_need(dll.path, "data", name, tuple(held), lack)
                 yield need._replace(found_in=data.found_in)
+
+
+def _named(paths: Iterable[str], pattern: str) -> list[str]:
+    return [path for path in paths if fnmatchcase(names.name_of(path).lower(), pattern.lower())]
 
 
 def _folders(dll: File) -> list[str]:
