@@ -1,11 +1,17 @@
-"""Fill a copy of testdata/sdk with real compiler, header and GPU code from public wheels.
+"""Make the benchmark's inputs from real compiler, header and GPU code in public wheels.
 
-    python benchmarks/assemble.py DIR
+    python -m benchmarks.assemble DIR
 
-The result is shaped like an untrimmed SDK of about 850 MB, and passes the hip-ep rules.
+DIR gets these folders:
+
+sdk      testdata/sdk filled up to an untrimmed SDK of about 850 MB, which passes the hip-ep rules
+app      an application that is mostly uncompressed GPU code, with AMD's runtime and no twins
+shards   raw Tensile shards
+huge     one DLL of 1 GB that holds many bundles
+bundles  AMD's comgr and a thousand small bundles
 """
 
-import hashlib
+import os
 import shutil
 import struct
 import subprocess
@@ -14,10 +20,9 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import zstandard
-
-from sdkverify.rocm.archs import PROCESSORS, arch_in
+from sdkverify.rocm.archs import arch_in
 from sdkverify.scan import scan
+from tests.support import build, modules, real
 
 WHEELS = {
     "ziglang==0.17.1": "win_amd64",
@@ -50,17 +55,12 @@ def largest_kernels(library):
 
 
 def shard(arch, code):
-    """A CCOB v3 around `code`, relabelled for `arch`."""
-    byte = next(byte for byte, name in PROCESSORS.items() if name == arch)
-    name = f"hipv4-amdgcn-amd-amdhsa--{arch}".encode()
-    table = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<4Q", 1, 4096, len(code), len(name)) + name
-    plain = table.ljust(4096, b"\0") + code[:48] + bytes([byte]) + code[49:]
-    frame = zstandard.compress(plain)
-    header = struct.pack("<4sHHQQ", b"CCOB", 3, 1, 32 + len(frame), len(plain))
-    return header + hashlib.md5(plain).digest()[:8] + frame
+    """A CCOB around `code`, relabelled for `arch`."""
+    relabelled = code[:48] + build.code(arch)[48:49] + code[49:]
+    return build.ccob(build.plain(**{arch: relabelled}))
 
 
-def assemble(tree, wheels):
+def assemble(tree, wheels, kernels):
     shutil.copytree(Path(__file__).resolve().parents[1] / "testdata/sdk", tree)
     zig = wheels / "ziglang"
     for name in ("clang.exe", "clang++.exe"):
@@ -83,13 +83,39 @@ def assemble(tree, wheels):
         ("lib/libc/include/any-windows-any", "include/windows"),
     ):
         shutil.copytree(zig / source, tree / target, dirs_exist_ok=True)
-    kernels = largest_kernels(next(wheels.rglob("libggml-hip*.so")))
     for folder in (tree / "bin/hipblaslt/library").iterdir():
         for path, code in zip(sorted(folder.glob("*.co")), kernels, strict=False):
             path.write_bytes(shard(arch_in(path.name), code))
 
 
+def application(folder):
+    real.folder_of(folder, "7.14", "amdhip64_7.dll", "amd_comgr.dll", "rocm_kpack.dll")
+    real.folder_of(folder, "bm3d", "bm3dhip.dll", "LICENSE")
+    real.folder_of(folder, "hip-quant", "hip_quantize*.dll", "_C.*.pyd")
+
+
+def gpu_code(root, kernels):
+    application(root / "app")
+    for folder in ("shards", "huge", "app/kernels"):
+        (root / folder).mkdir()
+    for number, code in enumerate(kernels):
+        (root / f"shards/TensileLibrary_{number}_gfx1100.co").write_bytes(code)
+        (root / f"app/kernels/{number}_gfx1100.co").write_bytes(build.plain(gfx1100=code))
+    filler = b"".join(kernels)
+    padded = (kernels[-1] + filler[n * 100_000 :][: 10**9 // 160] for n in range(160))
+    bundles = (build.plain(gfx1100=code) for code in padded)
+    (root / "huge/huge.dll").write_bytes(modules.hip_module(*bundles))
+    real.folder_of(root / "bundles", "7.14", "amd_comgr.dll")
+    for number in range(1000):
+        (root / f"bundles/{number}.co").write_bytes(shard("gfx1151", build.code("gfx1151")))
+
+
 if __name__ == "__main__":
+    root = Path(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:
-        unpack_wheels(Path(scratch))
-        assemble(Path(sys.argv[1]), Path(scratch))
+        wheels = Path(scratch)
+        unpack_wheels(wheels)
+        kernels = largest_kernels(next(wheels.rglob("libggml-hip*.so")))
+        assemble(root / "sdk", wheels, kernels)
+    real.fetch(os.environ.setdefault("SDKVERIFY_WHEELS", str(root / "wheels")))
+    gpu_code(root, kernels)

@@ -1,10 +1,11 @@
 """Measure sdkverify against tar, pigz and clang-offload-bundler, in one run on the same cores.
 
-    python benchmarks/run.py [TREE] [--rules hip-ep] [--runs 3]
+    python benchmarks/run.py [TREE] [--rules hip-ep] [--runs 3] [--runner "wine python.exe"]
 
-Without TREE, one is assembled from public wheels (see assemble.py). Prints the tables of
-docs/performance.md, and exits 1 if a row misses its bound. Needs a Unix with tar, pigz and
-clang-offload-bundler on PATH, and about 5 GB of temporary space.
+The inputs are assembled from public wheels (see assemble.py); TREE replaces the SDK among them.
+Prints the tables of docs/performance.md, and exits 1 if a row misses its bound. Needs a Unix with
+tar, pigz and clang-offload-bundler on PATH, and about 8 GB of temporary space. Without a runner,
+--run is not measured.
 """
 
 import argparse
@@ -23,11 +24,16 @@ from tabulate import tabulate
 HERE = Path(__file__).resolve().parent
 SDKVERIFY = [sys.executable, "-m", "sdkverify"]
 BUNDLE_FILES = 220
+PIGZ = "`tar cf - \\| pigz`"
+PYTORCH = ["--external", "{c10*,torch_*}.dll"]  # which one module of the application imports
+FOUR_ARCHS = ["gfx1100", "gfx1151", "gfx1170", "gfx1201"]
+# The flags that get their own row for memory, with its bound in MB. Any other command has 200.
+MEMORY = {"--deep": 200, "--shrink": 400, "--archive=tar.zst": 600, "--archive=zip": 200}
 
 
 class Bench:
     def __init__(self, runs):
-        self.runs, self.peaks, self.rows = runs, {}, []
+        self.runs, self.peaks, self.rows, self.missed = runs, {}, [], []
 
     def once(self, command):
         """Seconds and peak megabytes. A string is a shell command; a list, one of sdkverify's.
@@ -41,9 +47,12 @@ class Bench:
         seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
         if status:
             sys.exit(f"failed: {command}")
-        if not isinstance(command, str):
-            name = command[0] + " --deep" * ("--deep" in command)
+        if not isinstance(command, str) and "--run" not in command:  # that would count the DLLs'
+            flag = next((flag for flag in MEMORY if flag in command), "")
+            name = f"{command[0]} {flag}".strip()
             self.peaks[name] = max(self.peaks.get(name, 0), peak)
+            if peak > MEMORY.get(flag, 200):
+                self.missed.append(f"the memory of {name}")
         return seconds, peak
 
     def race(self, *commands):
@@ -53,29 +62,34 @@ class Bench:
 
     def row(self, what, ours, peer, unit, bound, faster=False):
         ratio = peer / ours if faster else ours / peer
-        holds = ratio >= bound if faster else ratio <= bound
-        suffix, digits = (" faster", 1) if faster else ("", 3 if unit == "MB" else 2)
-        sizes = (f"{value:.2f} {unit}" for value in (ours, peer))
-        cells = [what, *sizes, f"{ratio:.{digits}f}x{suffix}", f"{bound}x{suffix}"]
-        self.rows.append([*cells, "yes" if holds else "NO"])
+        if ratio < bound if faster else ratio > bound:
+            self.missed.append(f"{what}, whose bound is {bound}")
+        suffix, digits = (" faster", 1) if faster else ("", 2 if unit == "s" else 3)
+        sizes = (f"{value:.2f} {unit}" if unit else f"{value:,}" for value in (ours, peer))
+        self.rows.append([what, *sizes, f"{ratio:.{digits}f}x{suffix}"])
 
 
-def megabytes(path):
-    return (next(path.glob("*.tar.gz")) if path.is_dir() else path).stat().st_size / 1e6
+def megabytes(path, pattern="*.tar.gz"):
+    files = Path(path).glob(pattern) if os.path.isdir(path) else [Path(path)]
+    return sum(file.stat().st_size for file in files) / 1e6
 
 
 def against_peers(bench, tree, rules):
     bench.once(["trim", tree, "--rules", rules, "--out", "rocm"])
     pack = ["pack", tree, "--rules", rules, "--out"]
-    ours, pigz = bench.race([*pack, "dist"], "tar cf - rocm | pigz > pigz.tar.gz")
-    bench.row("`pack` against `tar cf - \\| pigz`", ours, pigz, "s", 1.8, faster=True)
+    formats = {"tar.gz": (2.4, 0.62), "tar.zst": (3.5, 0.55), "zip": (1.5, 1.05)}
+    commands = [[*pack, "dist", f"--archive={kind}"] for kind in formats]
+    *times, pigz = bench.race(*commands, "tar cf - rocm | pigz > pigz.tar.gz")
+    for (kind, (speed, size)), ours in zip(formats.items(), times, strict=True):
+        bench.row(f"SDK: `pack` as {kind} against {PIGZ}", ours, pigz, "s", speed, faster=True)
+        bench.row("Its size", megabytes("dist", f"*.{kind}"), megabytes("pigz.tar.gz"), "MB", size)
 
     bench.once("tar czf gzip.tar.gz rocm")
-    gzip = megabytes(Path("gzip.tar.gz"))
-    bench.row("Archive size against `tar czf`", megabytes(Path("dist")), gzip, "MB", 0.62)
+    gzip = megabytes("gzip.tar.gz")
+    bench.row("The tar.gz's size against `tar czf`", megabytes("dist"), gzip, "MB", 0.62)
     for flags, bound in (("--no-links", 1.035), ("--no-links --level 9", 1.0)):
         bench.once([*pack, "other", *flags.split()])
-        bench.row(f"The same with `{flags}`", megabytes(Path("other")), gzip, "MB", bound)
+        bench.row(f"The same with `{flags}`", megabytes("other"), gzip, "MB", bound)
 
     ours, tar = bench.race(["verify", "gzip.tar.gz"], "tar tzf gzip.tar.gz")
     bench.row("`verify` of that archive against `tar tzf`", ours, tar, "s", 1.0)
@@ -94,10 +108,54 @@ def against_peers(bench, tree, rules):
         ["dlls", tree],
         ["inspect", tree],
         ["init", tree],
+        ["deploy", HERE.parent / "testdata/app", "--from", "gzip.tar.gz"],
         ["diff", "gzip.tar.gz", tree],
         ["pack", "gzip.tar.gz", "--rules", rules, "--out", "other"],
     ):
         bench.once(command)
+
+
+def gpu_code(bench, inputs):
+    pack = ["pack", inputs / "app", *PYTORCH, "--arch-tag=all", "--out"]
+    peer = f"tar cf - -C {shlex.quote(str(inputs))} app | pigz > app.tar.gz"
+    plain, shrunk, pigz = bench.race([*pack, "plain"], [*pack, "shrunk", "--shrink"], peer)
+    for what, ours, out, size in (("", plain, "plain", 1.05), (" --shrink", shrunk, "shrunk", 0.9)):
+        bench.row(f"Application: `pack{what}` against {PIGZ}", ours, pigz, "s", 1.0, faster=True)
+        bench.row("Its size", megabytes(out), megabytes("app.tar.gz"), "MB", size)
+
+    shrink = ["trim", "--shrink", "--assume-zstd"]
+    targets = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx1100"
+    loop = (
+        f"mkdir -p bundled; for f in {shlex.quote(str(inputs))}/shards/*; do {bundler()} --type=o "
+        f'--compress --bundle-align=4096 --targets={targets} --input=/dev/null --input="$f" '
+        '--output="bundled/${f##*/}"; done'
+    )
+    rounds = []
+    for _ in range(bench.runs):
+        shutil.rmtree("small", ignore_errors=True)
+        ours = bench.once([*shrink, inputs / "shards", "--out", "small"])[0]
+        rounds.append((ours, bench.once(loop)[0]))
+    ours, peer = map(statistics.median, zip(*rounds, strict=True))
+    bench.row(
+        "`trim --shrink` of raw shards against a bundler loop", ours, peer, "s", 2, faster=True
+    )
+    bench.row("Their size", megabytes("small", "*"), megabytes("bundled", "*"), "MB", 1.0)
+    bench.once([*shrink, inputs / "huge", "--out", "huge"])
+
+
+def probes(bench, inputs, runner):
+    wheel = next(Path(os.environ["SDKVERIFY_WHEELS"], "7.14").glob("*.whl"))
+    hiprtc = next(wheel.parent.rglob("hiprtc0714.dll"))
+    alone = f"{runner} {HERE.parent}/tests/support/amd_child.py compiles {shlex.quote(str(hiprtc))}"
+    ours, peer = bench.race(
+        ["verify", wheel, "--archs", ",".join(FOUR_ARCHS), "--run", "--runner", runner],
+        "; ".join(f"{alone} {arch} </dev/null | cat" for arch in FOUR_ARCHS),
+    )
+    bench.row("`verify --run` for four archs against the four compiles", ours, peer, "s", 3)
+    counting = f"""sh -c 'echo >> {os.path.abspath("children")}; exec {runner} "$@"' sh"""
+    bench.once(["verify", inputs / "bundles", "--run", "--runner", counting])
+    children = os.path.getsize("children")
+    bench.row("Its child processes against the bundles that they probe", children, 1000, "", 0.02)
 
 
 def against_itself(bench, rules):
@@ -123,6 +181,12 @@ def against_itself(bench, rules):
     for many, few in zip(commands("many"), commands("few"), strict=True):
         times = Bench(bench.runs).race(many, few)
         bench.row(f"`{many[0]}` time, 100,000 files against 10,000", *times, "s", 12)
+    for count in (1, 500):
+        Path(f"{count}.toml").write_text(
+            f"drop = [{{paths = {[f'{n}.txt' for n in range(count)]}}}]"
+        )
+    times = bench.race(*(["trim", "few", "--rules", f"{count}.toml"] for count in (500, 1)))
+    bench.row("`trim` time, 500 names in a rule against one", *times, "s", 2)
     for large, small in zip(commands("large"), commands("small"), strict=True):
         peaks = [bench.once(command)[1] for command in (large, small)]
         bench.row(f"`{large[0]}` memory, a 1 GB DLL against 100 MB", *peaks, "MB", 1.25)
@@ -140,23 +204,29 @@ def main():
     parser.add_argument("tree", nargs="?", type=Path)
     parser.add_argument("--rules", default="hip-ep")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runner", help="a command that starts Windows Python")
     options = parser.parse_args()
     rules = os.path.abspath(options.rules) if os.path.isfile(options.rules) else options.rules
     tree, bench = options.tree and options.tree.resolve(), Bench(options.runs)
     bundler()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        if not tree:
-            subprocess.run([sys.executable, HERE / "assemble.py", tree := "tree"], check=True)
-        against_peers(bench, tree, rules)
+        inputs = Path(scratch, "inputs")
+        os.environ.setdefault("SDKVERIFY_WHEELS", str(inputs / "wheels"))
+        assemble = [sys.executable, "-m", "benchmarks.assemble", inputs]
+        subprocess.run(assemble, check=True, cwd=HERE.parent)
+        against_peers(bench, tree or inputs / "sdk", rules)
+        gpu_code(bench, inputs)
+        if options.runner:
+            probes(bench, inputs, options.runner)
         against_itself(bench, "hip-ep")
         os.chdir(HERE)
 
-    headers = ["Measure", "sdkverify", "Peer", "Ratio", "Bound", "Holds"]
+    headers = ["Measure", "sdkverify", "Peer", "Ratio"]
     print(tabulate(bench.rows, headers, "github", disable_numparse=True), end="\n\n")
     peaks = [[f"`{name}`", f"{peak:.0f} MB"] for name, peak in sorted(bench.peaks.items())]
-    print(tabulate(peaks, ["Command", "Peak memory (bound: 200 MB)"], "github"))
-    return any(row[-1] == "NO" for row in bench.rows) or max(bench.peaks.values()) > 200
+    print(tabulate(peaks, ["Command", "Peak memory"], "github"))
+    return "\n".join(f"Missed: {what}" for what in dict.fromkeys(bench.missed)) or 0
 
 
 if __name__ == "__main__":

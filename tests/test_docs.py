@@ -12,9 +12,10 @@ import sdkverify
 from sdkverify.checks import CHECKS, registry
 from sdkverify.policy.file import load_rules
 from tests.support.judges import judge
-from tests.support.tree import ROOT, SDK, Tree, rules, summary
+from tests.support.tree import APP, ROOT, SDK, Tree, rules, summary
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMPRESSED = re.compile(r"into [\d.]+|(?<=zip|.gz) \([\d.]+ kB\)")
 
 
 def blocks(page, language):
@@ -26,7 +27,7 @@ def assert_prints(cli, command, expected):
     """`...` stands for any lines. A compressed size may differ between versions of zlib-ng."""
     code, out, err = cli(*shlex.split(command))
     assert (code, err) == (int("error" in expected), ""), command
-    out, expected = (re.sub(r"into [\d.]+", "", t.replace("\\", "/")) for t in (out, expected))
+    out, expected = (COMPRESSED.sub("", t.replace("\\", "/")) for t in (out, expected))
     pattern = "(?s:.*)".join(map(re.escape, re.split(r"(?m)^\.\.\.\n", expected)))
     assert re.fullmatch(pattern, out), f"{command}\n{out}"
 
@@ -34,9 +35,10 @@ def assert_prints(cli, command, expected):
 @pytest.fixture(autouse=True)
 def _in_a_clone(_plain_environment):
     shutil.copytree(SDK, "testdata/sdk")
+    shutil.copytree(APP, "testdata/app")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md"])
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
 def test_console_examples(page, cli):
     examples = re.split(r"(?m)^\$ sdkverify ", "".join(blocks(page, "console")))[1:]
     assert examples
@@ -46,12 +48,14 @@ def test_console_examples(page, cli):
 
 
 def test_first_screen(cli):
-    command = blocks("README.md", "sh")[0].partition("bin/sdkverify ")[2]
-    assert_prints(cli, command, blocks("README.md", "text")[0])
+    jobs = re.findall(r"(?m)^sdkverify (.*)", blocks("README.md", "sh")[0])
+    assert [cli(*shlex.split(job))[::2] for job in jobs] == [(0, "")] * 3
+    assert len(list(Path("dist").glob("*.sha256"))) == 3
 
 
 def test_rules_examples():
-    everything, waivers = blocks("docs/rules.md", "toml")
+    first, everything, waivers = blocks("docs/rules.md", "toml")
+    assert sdkverify.pack(SDK, rules=rules(first), strict=True).ok
     assert sdkverify.pack(SDK, rules=rules(everything), strict=True).ok
     assert len(load_rules(rules(waivers), CHECKS).waive) == 2
 

@@ -26,3 +26,4 @@ jobs:
       # The outside judges are pinned to Debian's builds, so .ci/run is what runs those.
       - run: python -m pytest -m "not judge"
       - run: sdkverify pack testdata/sdk --rules hip-ep
+      - run: sdkverify pack testdata/app --from testdata/sdk --shrink --split family --archive zip

@@ -39,7 +39,7 @@ def hip_module(
     `pointer` and `export` are RVAs for one more of each. `debug` puts a debug record in a
     "section" after the code, or in the "tail". Other options go to `image`.
     """
-    code, starts = b"", []
+    code, starts = bytearray(), []
     for bundle in bundles:
         code += bytes(-len(code) % 4096)
         starts.append(BASE + CODE_RVA + len(code))

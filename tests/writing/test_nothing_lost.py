@@ -102,7 +102,8 @@ def test_write_that_the_system_cuts_short(source):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signal(source, number):
-    code = f"import os, signal\nos.fsync = lambda file: signal.raise_signal({number})"
+    code = "import os, signal\nsignal.signal(2, signal.default_int_handler)"  # a job may ignore it
+    code += f"\nos.fsync = lambda file: signal.raise_signal({number})"
     done = python(code, "pack", source, "--rules", "hip-ep")
     assert (done.returncode, done.stderr.strip()) == (2, "sdkverify: error: interrupted")
 
