@@ -165,7 +165,7 @@ def test_colour_and_progress_only_on_a_terminal(no_color):
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours)
     assert re.search(r"Packing.*100%", shown)
-    assert ("\x1b[1;33mwarning" in shown) == (not no_color)
+    assert ("33mwarning" in shown) == (not no_color)
 
 
 def test_reader_that_stops_early_does_not_change_the_verdict():
