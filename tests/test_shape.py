@@ -8,16 +8,19 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import sdkverify
 from sdkverify.checks import CHECKS
 from sdkverify.commands.inputs import make_rules, with_trim_flags
+from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.scan import scan
 from sdkverify.sdk import Sdk, families, graph
 from sdkverify.sdk.families.family import Datum, Family
 from sdkverify.sdk.need import Lack, file_need
+from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.plan import make_plan
 from sdkverify.writing.supply import Supply
 from tests.support.build import user
@@ -49,7 +52,8 @@ def test_planning_does_no_io(monkeypatch):
     assert {type(each).__name__ for each in plan.rewrites.values()} == {"StoreCode", "CutIndex"}
 
 
-def test_pack_builds_each_graph_once(monkeypatch):
+@pytest.mark.parametrize(("preset", "graphs"), [(None, 1), ("hip-ep", 2)])
+def test_pack_builds_each_graph_once(monkeypatch, preset, graphs):
     trees, build_graph = [], graph.Graph.__init__
 
     def counting(self, tree, rules):
@@ -57,8 +61,12 @@ def test_pack_builds_each_graph_once(monkeypatch):
         build_graph(self, tree, rules)
 
     monkeypatch.setattr(graph.Graph, "__init__", counting)
-    assert sdkverify.pack(SDK, rules="hip-ep").ok
-    assert len(trees) == len(set(trees)) == 2
+    assert sdkverify.pack(SDK, rules=preset).ok
+    assert len(trees) == len(set(trees)) == graphs
+
+
+def test_the_rules_know_every_format():
+    assert get_args(ArchiveFormat) == tuple(FORMATS)
 
 
 class Tuning(Family):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 
@@ -75,7 +76,8 @@ def _insist(action: Callable[[], None], victim: str) -> None:
             return action()
         except PermissionError:
             with contextlib.suppress(OSError):
-                if not is_link(status := os.lstat(victim)):
+                status = os.lstat(victim)
+                if not is_link(status):
                     os.chmod(victim, status.st_mode | stat.S_IWRITE)
             time.sleep(pause)
     return action()
@@ -140,3 +142,14 @@ def write_atomically(path: str, pieces: Iterable[bytes]) -> None:
         if os.path.isfile(path):
             os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
         replace(temporary, path)
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[str]:
+    """Unlike tempfile's, its removal copes with long paths and with a virus scanner."""
+    folder = tempfile.mkdtemp(prefix="sdkverify-")
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            remove(long_path(folder))

@@ -1,5 +1,6 @@
 """Threads, for work that releases the GIL: hashing and (de)compression."""
 
+import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -47,8 +48,7 @@ def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, None
 
 def read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
     """Produce non-empty chunks on another thread while the caller works on the earlier ones."""
-    endless = iter(lambda: lambda: next(chunks, b""), None)
-    results = in_order(endless, 1)
+    results = in_order(itertools.repeat(lambda: next(chunks, b"")), 1)
     try:
         yield from iter(lambda: next(results), b"")
     finally:

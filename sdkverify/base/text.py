@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 
 def decode_text(data: bytes) -> str:
@@ -11,11 +12,16 @@ def decode_text(data: bytes) -> str:
     return text.strip("\ufeff\x1a")
 
 
-def some(words: Sequence[str], most: int = 5) -> str:
+def some(items: Sequence[str], most: int = 5) -> str:
     """A short list for a message: "a, b and 3 more"."""
-    shown = ", ".join(words[:most])
-    return f"{shown} and {len(words) - most} more" if len(words) > most else shown
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def words(lists: str | Iterable[str]) -> list[str]:
+    """A user's list, given at once or in parts, and split by `;`, `,` or spaces."""
+    return re.findall(r"[^;,\s]+", lists if isinstance(lists, str) else " ".join(lists))

@@ -1,71 +1,22 @@
-"""Runs the checks. Importing a module registers its checks."""
+"""Runs the checks, and applies the waivers."""
 
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import get_args
 
 from msgspec.structs import replace
 
 from sdkverify.base.names import name_of
-from sdkverify.checks import (
-    archs,
-    bundles,
-    cmake,
-    data,
-    dlls,
-    examined,
-    files,
-    kpack,
-    libraries,
-    plans,
-    processes,
-    rules,
-    runs,
-    runtime,
-    served,
-    tensile,
-    tree,
-)
+from sdkverify.checks import rules
 from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Check, Problem
+from sdkverify.checks.sets import OF_THE_PLAN
 from sdkverify.checks.waivers import apply_waivers
-from sdkverify.results import Finding
+from sdkverify.results import Finding, Severity
 from sdkverify.sdk import Sdk
 
 __all__ = ["CHECKS", "Problem", "passes", "run_checks", "to_finding", "waive"]
 
-OF_READING = (files.unreadable_file, tree.unsafe_member, examined.nothing_examined)
-OF_BUNDLES = (
-    *(bundles.bundle_compression, bundles.bundle_count, bundles.bundle_entry, kpack.kpack_missing),
-    *(served.arch_missing, archs.arch_mismatch, archs.arch_unknown, *OF_READING),
-)
-OF_DLLS = (
-    *(
-        dlls.dll_missing,
-        dlls.dll_unreachable,
-        dlls.dll_symbol,
-        dlls.dll_machine,
-        dlls.dll_debug_crt,
-    ),
-    *(processes.dll_shadowed, processes.runtime_mixed, processes.vc_runtime, dlls.dll_unsigned),
-    *(runtime.dll_suffix, libraries.required_export, tree.overlay_conflict, *OF_READING),
-)
-# What still ships, but would not work.
-OF_BREAKAGE = (
-    *(files.unreadable_file, dlls.dll_unreachable, dlls.dll_symbol, dlls.dll_machine),
-    *(processes.runtime_mixed, runtime.bundle_runtime, bundles.bundle_entry, archs.arch_mismatch),
-    *(tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data),
-    *(data.toolchain_incomplete, examined.nothing_examined),
-)
-# What a plan is told of itself, and not of the tree.
-_OF_THE_PLAN = (rules.rule_unused, plans.tensile_rewritten, plans.shrink_skipped)
-NEVER_SKIPPED = (tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, runs.run_failed)
-# What the rules ask of a whole SDK, and so not of its runtime archive.
-OF_THE_WHOLE = (
-    *(files.required_file, files.file_content, libraries.required_export, cmake.cmake_target),
-    *(rules.rule_unused, rules.stray_file, examined.nothing_examined),
-)
-
-_ORDER = ("error", "warning", "note", "waived")
 
 Found = tuple[Check, Problem]
 
@@ -88,7 +39,7 @@ def judge_trim(before: Sdk, after: Sdk) -> tuple[Finding, ...]:
     problems = _problems(after, None)
     findings, old = [], []
     for check, problem in problems:
-        if check in _OF_THE_PLAN or not known.issuperset(_atoms(check, problem)):
+        if check in OF_THE_PLAN or not known.issuperset(_atoms(check, problem)):
             findings.append(to_finding(check, problem))
         else:
             old.append(to_finding(check, problem))
@@ -135,10 +86,15 @@ def waive(findings: Iterable[Finding], sdk: Sdk, report_unused: bool) -> tuple[F
     return in_order(_filled_in(finding, sdk) for finding in judged)
 
 
+def weight(finding: Finding) -> int:
+    """Lowest for the worst."""
+    return get_args(Severity).index(finding.severity)
+
+
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Worst first, and each once."""
     unique = dict.fromkeys(findings)
-    return tuple(sorted(unique, key=lambda f: (_ORDER.index(f.severity), f.check, f.path)))
+    return tuple(sorted(unique, key=lambda f: (weight(f), f.check, f.path)))
 
 
 def of_all_parts(parts: Sequence[Collection[Finding]]) -> tuple[Finding, ...]:

@@ -73,11 +73,11 @@ def arch_surplus(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     surplus, library_of = defaultdict(list), sdk.coverage.library_of
     for datum in sdk.graph.surplus(wanted):
         if not sdk.coverage.is_placeholder(library_of(datum.file), wanted):
-            surplus[datum.archs[0]].append(datum.file)
-    for arch, files in surplus.items():
+            surplus[datum.archs].append(datum.file)
+    for archs, files in surplus.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
-        message = f"{size} of data for {arch}, which is not in package.archs"
-        yield Problem(names.common_path(paths), message, "", "warning", paths, archs=[arch])
+        message = f"{size} of data for {ARCHS}, outside the promised archs"
+        yield Problem(names.common_path(paths), message, "", "warning", paths, archs=archs)
 
 
 @check(

@@ -7,7 +7,7 @@ from sdkverify.base import names
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import Bundle, File
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.archs import runs_on
+from sdkverify.rocm.archs import is_named, runs_on
 from sdkverify.rocm.entries import fault_in
 from sdkverify.rocm.tensile import is_built_uncompressed
 from sdkverify.sdk import Sdk
@@ -83,7 +83,7 @@ def bundle_entry(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
             verdicts = {e: fault_in(e.id, bundle.container == "ccob") for e in bundle.entries}
             served = {entry.arch for entry, fault in verdicts.items() if not fault}
             for entry, fault in verdicts.items():
-                if entry.arch.startswith("gfx") and not runs_on(served, entry.arch):
+                if is_named(entry.arch) and not runs_on(served, entry.arch):
                     faults[entry.arch, f"the ID {entry.id} {fault}"].append(file.path)
     for (arch, fault), paths in faults.items():
         message = f"the runtime finds no code for {ARCHS}: {fault}"

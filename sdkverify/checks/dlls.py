@@ -8,9 +8,10 @@ from sdkverify.base.text import some
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.dlls import ANY_COMGR, COMGR, is_comgr, library_of
+from sdkverify.rocm.dlls import ANY_COMGR, is_comgr, library_of
 from sdkverify.rocm.windows import is_debug_crt
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.families import comgr
 from sdkverify.sdk.loader import search_folders
 from sdkverify.sdk.need import DLL_HOWS, Need
 
@@ -100,7 +101,7 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
     message = f"{CHAIN} takes {name} from the driver"
     if could_be:
         message += f", unless it was patched to load {names.name_of(could_be[0])}"
-    if could_be or any(COMGR in glob.lower() for glob in rules.dlls.external):
+    if could_be or comgr.is_external(rules.dlls):
         return Problem(name, message, severity="note", needed_by=sources)
     fix = f"ship its comgr {place_beside(sources[0])}, or pass --external {name} (dlls.external)"
     symptom = "HIP fails to start where the driver has no such comgr"

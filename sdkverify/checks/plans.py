@@ -1,4 +1,4 @@
-"""What a trim, a deploy or a pack has to say of its own work."""
+"""What a command has to say of its own work: a trim, a split or a comparison."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -61,4 +61,21 @@ def shrink_skipped(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     """,
 )
 def split_identical(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+    return iter(())
+
+
+@check(
+    "capability-lost",
+    """`diff` found that the new side can do less, or asks for more, than the old (a warning).
+
+    It compares archs, GEMM types, DLLs, exports, the DLLs needed from the user's machine, and HIP's
+    major and minor version, and reports what still ships but newly fails to load. Only `diff`
+    reports this, and takes waivers for it from `--rules`.
+
+    Users see: what worked with the last release stops working
+
+    Fix: restore it, or say so in the release notes
+    """,
+)
+def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     return iter(())

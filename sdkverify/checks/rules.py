@@ -97,6 +97,8 @@ def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str
 def unused_waivers(sdk: Sdk, waivers: Sequence[Waive]) -> Iterator[Problem]:
     """Not those for a check that this run could not have fired."""
     elsewhere = {"capability-lost", "split-identical"}
+    if sdk.untrimmed is None:
+        elsewhere |= {"shrink-skipped", "tensile-rewritten"}
     if sdk.runs is None:
         elsewhere.add("run-failed")
     for waiver in waivers:

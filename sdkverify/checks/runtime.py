@@ -13,7 +13,13 @@ from sdkverify.rocm.dlls import is_dll_of, major_minor
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.coverage import has_kernels
 from sdkverify.sdk.families.comgr import abilities, comgrs_in_use
-from sdkverify.sdk.versions import release_of, runtime_releases, stated_versions, version_files
+from sdkverify.sdk.versions import (
+    release_of,
+    runtime_releases,
+    runtimes_in,
+    stated_versions,
+    version_files,
+)
 
 
 @check(
@@ -31,8 +37,7 @@ from sdkverify.sdk.versions import release_of, runtime_releases, stated_versions
     """,
 )
 def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    runtimes = [file for file, _ in sdk.inventory.modules if is_dll_of(file.path, dlls.HIP)]
-    yield from _too_new(sdk, runtimes)
+    yield from _too_new(sdk, runtimes_in(sdk.inventory))
     needing = defaultdict(list)
     for file in sdk.files:
         for bundle in file.bundles:
@@ -137,9 +142,9 @@ def _against_runtimes(
 ) -> Iterator[Problem]:
     """A file must be of the release of some amdhip64 in the folder, if each states one."""
     stated = {
-        runtime.path: module.version
-        for runtime, module in sdk.inventory.modules
-        if is_dll_of(runtime.path, dlls.HIP) and runtime.folder.lower() == folder.lower()
+        runtime.path: runtime.module.version
+        for runtime in runtimes_in(sdk.inventory)
+        if runtime.module and runtime.folder.lower() == folder.lower()
     }
     known = stated and all(stated.values())
     if release and known and release not in map(major_minor, stated.values()):

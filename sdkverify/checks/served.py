@@ -13,6 +13,7 @@ from sdkverify.rocm.archs import (
     NO_GENERIC_AT_RUN_TIME,
     SPIRV,
     is_concrete,
+    is_named,
     members,
     runs_on,
     serves_any,
@@ -117,7 +118,8 @@ def _askers(sdk: Sdk, owners: set[str]) -> dict[str, set[str]]:
     one. So do the BLAS's own, but only those that an application in the tree could use.
     """
     code, graph = sdk.coverage.kernels, sdk.graph
-    users = {path: behind for path in code if not owners.isdisjoint(behind := graph.reach(path))}
+    reached = {path: graph.reach(path) for path in code}
+    users = {path: behind for path, behind in reached.items() if not owners.isdisjoint(behind)}
     apps = users.keys() - {path for behind in users.values() for path in behind}
     usable = {arch for app in apps for arch in code[app]}
     askers = defaultdict(set)
@@ -126,10 +128,10 @@ def _askers(sdk: Sdk, owners: set[str]) -> dict[str, set[str]]:
             if not apps or serves_any([arch], usable):
                 askers[arch].add(owner)
     for app in (app for app in apps if not _is_blas(app)):
-        if not owners.isdisjoint(graph.reach(app, stop=_is_blas)):
+        if not owners.isdisjoint(graph.reach(app, lambda need: not _is_blas(need.source))):
             for arch in code[app]:
                 askers[arch].add(app)
-    return {arch: paths for arch, paths in askers.items() if arch.startswith("gfx")}
+    return {arch: paths for arch, paths in askers.items() if is_named(arch)}
 
 
 def _is_blas(path: str) -> bool:

@@ -140,20 +140,3 @@ def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if budget.archive is None and download and download >= _GITHUB_ASSET_LIMIT:
         message = f"the archive is {format_size(download)}; GitHub takes assets only under 2 GiB"
         yield Problem(name, message, severity="warning")
-
-
-@check(
-    "capability-lost",
-    """`diff` found that the new side can do less, or asks for more, than the old (a warning).
-
-    It compares archs, GEMM types, DLLs, exports, the DLLs needed from the user's machine, and HIP's
-    major and minor version, and reports what still ships but newly fails to load. Only `diff`
-    reports this, and takes waivers for it from `--rules`.
-
-    Users see: what worked with the last release stops working
-
-    Fix: restore it, or say so in the release notes
-    """,
-)
-def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    return iter(())

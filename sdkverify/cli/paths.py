@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sdkverify.base import disk
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
+from sdkverify.scan.manifest import CHECKSUM, MANIFEST
 from sdkverify.scan.roles import Role, role_of
 
 _INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
@@ -40,7 +41,7 @@ def refuse_to_overwrite(output: str, options: Mapping[str, object]) -> None:
     if any(disk.same_file(path, output) for path in _paths(options, _INPUTS)):
         raise SdkVerifyError(f"--output {output} would replace an input")
     name = os.path.basename(output).lower()
-    if role_of(name) is Role.ARCHIVE or name.endswith((".sha256", ".manifest.json")):
+    if role_of(name) is Role.ARCHIVE or name.endswith((CHECKSUM, MANIFEST)):
         raise SdkVerifyError(
             f"--output is for the report, and {output} is named as an archive or its sidecar; "
             "pack takes the archive's folder from --out and its name from --name"

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import OF_BUNDLES, passes, run_checks
+from sdkverify.checks import passes, run_checks
 from sdkverify.checks.bundles import is_judged
+from sdkverify.checks.sets import OF_BUNDLES
 from sdkverify.commands.inputs import Words, make_rules, read_sdk, reader_for
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Bundle, File

@@ -1,17 +1,17 @@
 """The `diff` command."""
 
 import os
-from typing import get_args
 
 from msgspec.structs import replace
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.globs import Globs
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, to_finding, waive
-from sdkverify.checks.tree import capability_lost, size_budget
+from sdkverify.checks import passes, to_finding, waive, weight
+from sdkverify.checks.plans import capability_lost
+from sdkverify.checks.tree import size_budget
 from sdkverify.commands.inputs import make_rules
-from sdkverify.results import Change, DiffResult, Severity, VersionChange
+from sdkverify.results import Change, DiffResult, VersionChange
 from sdkverify.scan import scan_or_load
 from sdkverify.sdk import Sdk
 
@@ -40,8 +40,9 @@ def diff(
     policy = make_rules(rules)
     # These rules want more of a file than a manifest has.
     policy = replace(policy, content=(), dlls=replace(policy.dlls, signed=Globs()))
-    trees = (scan_or_load(side, digests=True, progress=progress) for side in (old, new))
-    before, after = (Sdk(tree, policy) for tree in trees)
+    was, now = (scan_or_load(side, digests=True, progress=progress) for side in (old, new))
+    was = pairing.with_facts_of(was, now)
+    before, after = Sdk(was, policy), Sdk(pairing.with_facts_of(now, was), policy)
     pairs = pairing.pair_files(before.own, after.own)
     sizes = {
         "unpacked": Change(before.own.size, after.own.size),
@@ -54,7 +55,7 @@ def diff(
         found += (to_finding(size_budget, p) for p in growth.over_growth(sizes, max_growth))
     # One at a time, since waiving sorts by path, and the losses are in order of weight.
     judged = [part for each in found for part in waive([each], after, report_unused=False)]
-    findings = sorted([*errors, *judged], key=lambda f: get_args(Severity).index(f.severity))
+    findings = sorted([*errors, *judged], key=weight)
     return DiffResult(
         ok=passes(findings, strict),
         source=os.fspath(new),

@@ -6,7 +6,8 @@ from typing import cast
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import OF_DLLS, passes, run_checks
+from sdkverify.checks import passes, run_checks
+from sdkverify.checks.sets import OF_DLLS
 from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk
 from sdkverify.model import LoadedHow
 from sdkverify.results import (

@@ -13,15 +13,16 @@ from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.checks.served import arch_missing
 from sdkverify.model import File
 from sdkverify.policy.rules import Archs, Package, Rules
-from sdkverify.rocm.archs import arch_in
+from sdkverify.rocm.archs import arch_in, is_named
 from sdkverify.rocm.dlls import COMGR, HIPRTC, SUFFIX, library_of, major_minor, suffixes_for
+from sdkverify.rocm.layout import as_flat
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.families.cmake import listed_folders
 
 _TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
 _SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
 _NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
-_FOLDERS = re.compile(r"(lib/llvm/)?(amdgcn/bitcode|lib/clang)|include/(hip|amd_comgr)")
+_FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
 
 
 def draft_rules(sdk: Sdk) -> str:
@@ -64,7 +65,7 @@ def _only(file: File, others: list[File]) -> str:
 
 
 def _archs(sdk: Sdk) -> list[str]:
-    return sdk.coverage.concrete_archs or [a for a in sdk.coverage.archs if a.startswith("gfx")]
+    return sdk.coverage.concrete_archs or [a for a in sdk.coverage.archs if is_named(a)]
 
 
 def _package(sdk: Sdk) -> Iterator[str]:
@@ -85,7 +86,9 @@ def _require(sdk: Sdk) -> Iterator[str]:
             folder, arch = file.folder or ".", arch_in(file.name)
             files.append(f"{_pattern(f'{folder}/')}*{arch or file.name.rpartition('.')[2]}*")
     filled = {parent for file in sdk.files for parent in names.parents(file.path)}
-    files += [f"{folder}/**" for folder in sorted(filled) if _FOLDERS.fullmatch(folder)]
+    files += [
+        f"{folder}/**" for folder in sorted(filled) if _FOLDERS.fullmatch(as_flat(f"{folder}/"))
+    ]
     if files:
         yield "[require]"
         yield "# Each pattern must match a file. Version numbers are left open."

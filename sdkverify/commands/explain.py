@@ -9,6 +9,5 @@ def explain(check: str | None = None) -> ExplainResult:
     """Describe one check, or all of them."""
     if check is not None and check not in CHECKS:
         raise SdkVerifyError(f"unknown check '{check}'; did you mean '{nearest(check, CHECKS)}'?")
-    return ExplainResult(
-        checks=tuple(CHECKS[name].info for name in ([check] if check else sorted(CHECKS)))
-    )
+    names = [check] if check else sorted(CHECKS)
+    return ExplainResult(checks=tuple(CHECKS[name].info for name in names))

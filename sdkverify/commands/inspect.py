@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import OF_READING, run_checks
+from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
+from sdkverify.checks.sets import OF_READING
 from sdkverify.commands.summary import largest
 from sdkverify.diffing.abilities import gemm_sizes
 from sdkverify.diffing.groups import group_files

@@ -136,6 +136,8 @@ def _with_package(rules: Rules, split: Words | None, **flags: str | bool | None)
     if split is not None:
         with as_usage_error():
             package = replace(package, split=Splits.parse(split))
+        if not package.split:
+            raise SdkVerifyError("the list for --split is empty; is a variable unset?")
     if package.split.by_arch:
         package = replace(package, arch_tag="")
     if flags["name"] == "":

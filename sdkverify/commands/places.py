@@ -36,7 +36,7 @@ def folder_output(
 
 def archive_output(source: disk.StrPath, out: disk.StrPath) -> Callable[[str], bool]:
     """What not to pack: what an earlier `pack` wrote, and `out` while it is an empty folder."""
-    from sdkverify.writing.destinations.publication import products_of
+    from sdkverify.scan.manifest import products_of
     from sdkverify.writing.name import format_in, is_product
 
     inside, folder = _inside_of(source, out, "pass"), disk.real_path(out)

@@ -11,6 +11,7 @@ from sdkverify import checks
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
 from sdkverify.checks.plans import split_identical
+from sdkverify.checks.sets import NEVER_SKIPPED, OF_THE_WHOLE
 from sdkverify.commands.inputs import make_rules
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import Package
@@ -56,15 +57,12 @@ class Release:
             strict,
             progress,
         )
-        self._kind, self._wheel_name = choose_format(package), None
-        if self._kind == "wheel":
-            if not os.fspath(source).lower().endswith(".whl"):
-                raise SdkVerifyError(f"{source} is not a wheel, so it cannot be packed as one")
-            if package.split:
-                raise SdkVerifyError("a wheel cannot be split: its parts would have one name")
-            self._wheel_name = None if package.name else os.path.basename(source)
-        root = "" if package.flat or self._kind == "wheel" else root_folder(package)
+        self._kind = choose_format(package)
+        root = "" if package.flat else root_folder(package)
         self._destination = FORMATS[self._kind](root, level, package.links)
+        self._fixed_name = self._destination.fixed_name(os.fspath(source))
+        if self._fixed_name and package.split:
+            raise SdkVerifyError(f"a {self._kind} cannot be split: its parts would have one name")
         self.outputs: list[Output] = []
         self.parts: list[Part] = []
 
@@ -97,7 +95,7 @@ class Release:
         if prefix and self._destination.root:
             fault = f"the SDK is in {prefix}/, which would be a second leading directory"
             tree = dataclasses.replace(tree, layout_fault=fault)
-        return dataclasses.replace(output, sdk=dataclasses.replace(output.sdk, own=tree))
+        return dataclasses.replace(output, sdk=output.sdk.with_tree(tree))
 
     def publish(
         self, out: disk.StrPath, inputs: Sequence[disk.StrPath], runner: "Runner | None"
@@ -137,17 +135,17 @@ class Release:
         if not self._verify:
             trims = (checks.judge_trim(output.plan.before, output.sdk) for output in self.outputs)
             caused = [finding for trim in trims for finding in trim if finding.severity == "error"]
-            kept = (checks.run_checks(part.sdk, checks.NEVER_SKIPPED) for part in self.parts)
+            kept = (checks.run_checks(part.sdk, NEVER_SKIPPED) for part in self.parts)
             return checks.in_order(itertools.chain(caused, *kept))
         every = list(checks.CHECKS.values())
-        of_a_part = [check for check in every if check not in checks.OF_THE_WHOLE]
+        of_a_part = [check for check in every if check not in OF_THE_WHOLE]
         wholes = [checks.run_checks(p.sdk, None if final else every) for p in self.parts if p.whole]
         others = [checks.run_checks(p.sdk, of_a_part) for p in self.parts if not p.whole]
         return checks.in_order(itertools.chain(checks.of_all_parts(wholes), *others))
 
     def _names(self) -> list[str]:
-        if self._wheel_name:
-            return [self._wheel_name]
+        if self._fixed_name and not self._package.name:
+            return [self._fixed_name]
         names: list[str] = []
         for part in self.parts:
             whole = part.output.sdk

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterable
 
 from sdkverify.base import disk
@@ -20,9 +19,7 @@ def probe(
     """Give `sdk` its `runs`. Its files are in a folder, or are unpacked from a store."""
     with contextlib.ExitStack() as stack:
         if isinstance(where, Store):
-            scratch = tempfile.mkdtemp(prefix="sdkverify-")
-            stack.callback(disk.remove, disk.long_path(scratch))
-            folder = os.path.join(scratch, "tree")
+            folder = os.path.join(stack.enter_context(disk.temporary_folder()), "tree")
             # What could not be read has no digest to copy it by, and is a finding already.
             tree = sdk.inventory.with_files(file for file in sdk.files if file.sha256)
             Folder(folder).write(tree, where, progress)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from sdkverify.base import names
 from sdkverify.base.text import count, some
-from sdkverify.checks import OF_BREAKAGE, Problem
+from sdkverify.checks import Problem
 from sdkverify.checks.registry import ARCHS
+from sdkverify.checks.sets import OF_BREAKAGE
 from sdkverify.diffing.abilities import gemm_sizes
 from sdkverify.diffing.breakage import new_errors
 from sdkverify.diffing.pairing import Pair

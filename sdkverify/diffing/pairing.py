@@ -4,17 +4,18 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from sdkverify.base import names
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.dlls import library_of
+from sdkverify.rocm.layout import as_flat
 
 Pair = tuple[File | None, File | None]
 
 _MOVES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/"),  # nested and flat LLVM
-        (r"^lib/clang/[\d.]+/", "lib/clang/N/"),
         (r"(^|/)library/gfx[^/]+/", r"\1library/"),  # per-arch and flat Tensile folders
         (r"(^|/)([^/-]+)-[^/]+\.(dist-info|data)/", r"\1\2.\3/"),  # a wheel's version
         (r"\.dat\.zlib$", ".dat"),
@@ -25,7 +26,7 @@ _BINARY = re.compile(r".*\.(dll\.a|dll|lib)", re.DOTALL)
 
 def _identity(file: File) -> str:
     """A path without the parts that change from release to release."""
-    path = file.path.lower()
+    path = as_flat(file.path.lower())
     for pattern, replacement in _MOVES:
         path = pattern.sub(replacement, path)
     if binary := _BINARY.fullmatch(path):
@@ -60,3 +61,15 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
                 unpaired.append(file)
         olds, news = [file for files in waiting.values() for file in files], unpaired
     return [*pairs, *((file, None) for file in olds), *((None, file) for file in news)]
+
+
+def with_facts_of(tree: Inventory, other: Inventory) -> Inventory:
+    """A manifest has only the facts that its release knew. Where the other side has the same bytes
+    under the same name, it takes the facts of those, so that an old fault does not look new."""
+    if tree.kind != "manifest":
+        return tree
+    known = {_same_bytes_and_name(file): file for file in other.files}
+    twins = ((file, known.get(_same_bytes_and_name(file), file)) for file in tree.files)
+    return tree.with_files(
+        replace(twin, path=file.path, link=None, origin=None) for file, twin in twins
+    )

@@ -6,7 +6,6 @@ from sdkverify.diffing.abilities import gemm_sizes
 from sdkverify.diffing.pairing import Pair
 from sdkverify.model import File
 from sdkverify.results import Step
-from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.gemm import input_type
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.coverage import code_by_arch, shares
@@ -15,14 +14,15 @@ from sdkverify.sdk.coverage import code_by_arch, shares
 def savings(old: Sdk, new: Sdk, pairs: list[Pair]) -> dict[Step, int]:
     """Bytes by step. Compression that got weaker has saved less than nothing."""
     saved = Counter[Step]()
-    was, now = ({arch_in(file.path) for file in side.files} - {None} for side in (old, new))
-    gone_archs = was - now if now else set()  # where none stays, a whole library went
+    kept_archs = {arch for datum in new.graph.data for arch in datum.archs}
+    # Where no arch stays, a whole library went.
+    gone = {d.file.path for d in old.graph.surplus(kept_archs)} if kept_archs else set()
     shards = {entry.file.path: entry for entry in old.graph.tensile.files}
     types = gemm_sizes(new)
     for before, after in pairs:
         if before and after:
             saved.update(_inside_bundles(before, after))
-        elif before and arch_in(before.path) in gone_archs:
+        elif before and before.path in gone:
             saved["archs"] += before.size
         elif before and (shard := shards.get(before.path)):
             kind = input_type(shard.shard)

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
+from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzlib, unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import bitcode, elf
 from sdkverify.model import Bundle, Compression, Entry
-from sdkverify.rocm.archs import KNOWN, arch_in
+from sdkverify.rocm.archs import KNOWN, arch_in, is_named
 
 PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 CCOB_MAGIC = b"CCOB"
@@ -127,10 +127,27 @@ def content_of(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
     return _decompress(Cursor(chunks(buffer, start, stop, 128 << 10)), bundle)
 
 
+def checked_content(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
+    """The same. Reading past their end checks the size and the hash, which no loader does."""
+    md5, size = hashlib.md5(usedforsecurity=False), 0
+    for piece in content_of(buffer, bundle):
+        size += len(piece)
+        if bundle.hash:
+            md5.update(piece)
+        yield piece
+    if size != bundle.uncompressed_size:
+        raise FormatError(
+            f"it decompresses to {size:,} bytes, but its header says {bundle.uncompressed_size:,}"
+        )
+    if bundle.hash and md5.digest()[:8].hex() != bundle.hash:
+        raise FormatError("its content does not match the hash in its header")
+
+
 def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
     one_frame = bundle.ccob_version == 1
     size = 0
-    for piece in unzstd(payload, one_frame) if bundle.compression == "zstd" else unzlib(payload):
+    pieces = unzstd(payload, one_frame) if bundle.compression == "zstd" else unzlib(payload)
+    for piece in pieces:
         size += len(piece)
         if size > bundle.uncompressed_size:
             raise FormatError(
@@ -181,9 +198,7 @@ def _stored_entry(row: Row, buffer: Buffer, start: int) -> Entry:
 
 def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
-    md5 = hashlib.md5(usedforsecurity=False)
-    pieces = content_of(buffer, bundle)
-    content = Cursor(tapped(pieces, md5.update) if bundle.hash else pieces)
+    content = Cursor(checked_content(buffer, bundle))
     rows = [Row(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):
@@ -191,13 +206,6 @@ def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
             content.skip_to(row.offset)
             entries[row] = _deep_entry(row, content, kernels)
     content.skip_to(bundle.uncompressed_size + 1)
-    if content.position != bundle.uncompressed_size:
-        raise FormatError(
-            f"it decompresses to {content.position:,} bytes, "
-            f"but its header says {bundle.uncompressed_size:,}"
-        )
-    if bundle.hash and md5.digest()[:8].hex() != bundle.hash:
-        raise FormatError("its content does not match the hash in its header")
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
@@ -207,7 +215,7 @@ def _deep_entry(row: Row, content: Cursor, kernels: bool) -> Entry:
     code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))
     entry, header = _entry(row, code[: elf.HEADER_SIZE]), elf.read_header(code)
     if not header or not header.is_device_code:
-        if entry.arch.startswith("gfx") and not code.startswith(bitcode.MAGIC):
+        if is_named(entry.arch) and not code.startswith(bitcode.MAGIC):
             raise FormatError(f"its {entry.arch} entry is not a GPU code object")
         return entry
     if not kernels:

@@ -19,16 +19,15 @@ from sdkverify.formats.bundle import (
     METHODS,
     PLAIN_MAGIC,
     Row,
-    content_of,
+    checked_content,
     read_table,
 )
 from sdkverify.model import Bundle, Compression
+from sdkverify.rocm.entries import DEVICE_ID, HOST_ID
 
 ALIGNMENT = 4096  # of the code objects in a bundle, and of the bundles in a section
 
 _ROW = struct.Struct("<QQQ")
-_HOST_ID = "host-x86_64-unknown-linux-gnu-"  # on Windows too
-_DEVICE_ID = "hipv4-amdgcn-amd-amdhsa--"
 _HSA, _CODE_OBJECT_V4 = 64, 2  # bytes 7 and 8 of an ELF file
 _FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}
 _FEATURE_SIGNS = {2: "-", 3: "+"}  # the others are "unsupported" and "any", which an ID omits
@@ -62,17 +61,13 @@ def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
     A raw code object is put in a bundle."""
     table = b""
     if bundle.container == "elf":
-        name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or _DEVICE_ID
-        rows = [Row(ALIGNMENT, 0, _HOST_ID), Row(ALIGNMENT, bundle.size, name)]
+        name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or DEVICE_ID
+        rows = [Row(ALIGNMENT, 0, HOST_ID), Row(ALIGNMENT, bundle.size, name)]
         table = _table(rows).ljust(ALIGNMENT, b"\0")
     content = _memory(len(table) + bundle.uncompressed_size)
     content.write(table)
-    for piece in content_of(buffer, bundle):
+    for piece in checked_content(buffer, bundle):
         content.write(piece)
-    if content.tell() != len(content):
-        raise FormatError("a bundle does not have the size in its header")
-    if bundle.hash and _hash(content).hex() != bundle.hash:
-        raise FormatError("a bundle does not match the hash in its header")
     rows, end = read_table(Cursor(chunks(content, size=ALIGNMENT)), with_host=True)
     if end > len(content):
         raise FormatError("a bundle's entries end past its end")
@@ -89,7 +84,7 @@ def entry_id(head: bytes) -> str | None:
     header = elf.read_header(head)
     if not header or head[7] != _HSA or head[8] < _CODE_OBJECT_V4:
         return None
-    name = _DEVICE_ID + header.arch
+    name = DEVICE_ID + header.arch
     for feature, shift in _FEATURE_SHIFTS.items():
         if sign := _FEATURE_SIGNS.get(header.flags >> shift & 3):
             name += f":{feature}{sign}"
@@ -128,7 +123,8 @@ def compress(content: mmap, method: Compression, version: int) -> list[bytes]:
     total = b"" if version == 1 else 8 + layout.size + len(payload)
     number = next(number for number, name in METHODS.items() if name == method)
     start = struct.pack("<4sHH", CCOB_MAGIC, version, number)
-    return [start + layout.pack(total, len(content), _hash(content)), payload]
+    digest = hashlib.md5(content, usedforsecurity=False).digest()[:8]
+    return [start + layout.pack(total, len(content), digest), payload]
 
 
 def _zstd(content: mmap) -> bytes:
@@ -148,7 +144,3 @@ def _zstd(content: mmap) -> bytes:
         if CCOB_MAGIC not in frame:
             break
     return frame
-
-
-def _hash(content: mmap) -> bytes:
-    return hashlib.md5(content, usedforsecurity=False).digest()[:8]

@@ -119,5 +119,5 @@ def kernel_names(code_object: bytes) -> tuple[str, ...]:
         binary = lief.ELF.parse(code_object, config)
         if binary is None:
             raise FormatError("a code object is not a readable ELF file")
-        names = {name for symbol in binary.symbols if isinstance(name := symbol.name, str)}
+        names = {symbol.name for symbol in binary.symbols if isinstance(symbol.name, str)}
     return tuple(sorted(sys.intern(name[:-3]) for name in names if name.endswith(".kd")))

@@ -6,13 +6,16 @@ from sdkverify.base.buffers import Buffer
 
 _REACH = 8192
 _LAUNCHER = re.compile(rb'#!"?([^\0\r\n"]{1,1024})[^\0\n]{0,99}[\r\n]{1,3}PK\x03\x04')
-_PYINSTALLER = b"MEI\x0c\x0b\x0a\x0b\x0e"
-_PAYLOADS = {
+# The archives that an exe may carry. Their readers may seek by file offset.
+PAYLOADS = {
+    b"MEI\x0c\x0b\x0a\x0b\x0e": "PyInstaller",
     b"7z\xbc\xaf\x27\x1c": "7-Zip",
     b"Rar!\x1a\x07": "RAR",
     b"NullsoftInst": "NSIS",
+    b"Inno Setup": "Inno Setup",
     b"zlb\x1a": "Inno Setup",
-    b"PK\x03\x04": "zip",
+    b"MSCF\0\0\0\0": "cabinet",
+    b"PK\x05\x06": "zip",
 }
 
 
@@ -23,8 +26,6 @@ def launcher_python(buffer: Buffer, overlay: range) -> str | None:
 
 
 def payload_kind(buffer: Buffer, overlay: range) -> str | None:
-    """The kind of archive that an exe carries."""
-    if _PYINSTALLER in buffer[max(overlay.stop - _REACH, overlay.start) : overlay.stop]:
-        return "PyInstaller"
-    head = buffer[overlay.start : min(overlay.start + 64, overlay.stop)]
-    return next((kind for magic, kind in _PAYLOADS.items() if magic in head), None)
+    """The kind of archive that an exe carries, by either end of its overlay."""
+    ends = b"".join(buffer[end.start : end.stop] for end in (overlay[:64], overlay[-_REACH:]))
+    return next((kind for magic, kind in PAYLOADS.items() if magic in ends), None)

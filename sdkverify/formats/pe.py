@@ -67,13 +67,7 @@ def is_pe(buffer: Buffer) -> bool:
     return buffer[:2] == b"MZ" and buffer[at : at + 4] == b"PE\0\0"
 
 
-def read_pe(buffer: Buffer) -> tuple[Module, dict[str, range]]:
-    """A module, and where each of its sections lies in the file."""
-    module, layout = read_module(buffer)
-    return module, layout.sections
-
-
-def read_module(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]:
+def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]:
     import pefile
 
     # Past its default of 8,192 symbols pefile stops with a mere warning. For imports, the limit

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from sdkverify.base.buffers import CHUNK, Buffer, chunks, find_all
 from sdkverify.errors import FormatError
 from sdkverify.formats import pe_headers
+from sdkverify.formats.overlay import PAYLOADS
 from sdkverify.formats.pe_headers import Headers, Section, fields, u32
-
-CODE, WRAPPERS = ".hip_fat", ".hipFatB"
+from sdkverify.rocm.sections import PE
 
 _PAGE = 4096
 _WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare
@@ -26,11 +26,6 @@ _PADDING, _POINTER = 0, 10  # kinds of relocation
 _SYMBOL_SIZE = 18
 _LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
 
-# Zip, PyInstaller, 7-Zip, NSIS, Inno Setup and cabinets, whose readers may seek by file offset.
-_ARCHIVE_MAGICS = (
-    *(b"PK\5\6", b"MEI\x0c\x0b\x0a\x0b\x0e", b"7z\xbc\xaf\x27\x1c"),
-    *(b"NullsoftInst", b"Inno Setup", b"MSCF\0\0\0\0"),
-)
 _OVERLAY_ENDS = 128 << 10  # how much of each end is searched; a zip's comment can be 64 KiB
 
 
@@ -46,14 +41,14 @@ class Layout(NamedTuple):
 
 def read_layout(buffer: Buffer) -> Layout:
     headers = pe_headers.read_headers(buffer)
-    code = headers.section(CODE)
+    code = headers.section(PE.code)
     _check_sections(headers, code)
-    pointers = dict(_wrappers(buffer, headers, code)) if headers.named(WRAPPERS) else {}
+    pointers = dict(_wrappers(buffer, headers, code)) if headers.named(PE.wrappers) else {}
     offsets = {section.at + 20: section.offset for section in headers.sections if section.stored}
     known_end = max(section.stored.stop for section in headers.sections if section.stored)
     for field_at, data in _data_by_offset(buffer, headers):
         if data.stop > len(buffer) or _overlap(data, code.stored):
-            raise FormatError(f"its debug data or symbols are cut short or lie in {CODE}")
+            raise FormatError(f"its debug data or symbols are cut short or lie in {PE.code}")
         offsets[field_at] = data.start
         known_end = max(known_end, data.stop)
     _check_overlay(buffer, headers, known_end)
@@ -81,13 +76,13 @@ def _check_sections(headers: Headers, code: Section) -> None:
     if any(first.stop != second.start for first, second in itertools.pairwise(stored)):
         raise FormatError("its sections do not follow one another in the file")
     if not code.stored or code.executes or code.offset < headers.size:
-        raise FormatError(f"its {CODE} section is not plain data")
+        raise FormatError(f"its {PE.code} section is not plain data")
     if headers.directories[pe_headers.DOTNET]:
         raise FormatError("it is a .NET assembly")
 
 
 def _wrappers(buffer: Buffer, headers: Headers, code: Section) -> Iterator[tuple[int, int]]:
-    span = headers.section(WRAPPERS).content
+    span = headers.section(PE.wrappers).content
     at = span.start
     while at < span.stop:
         if not any(buffer[at : min(at + 8, span.stop)]):
@@ -96,7 +91,7 @@ def _wrappers(buffer: Buffer, headers: Headers, code: Section) -> Iterator[tuple
         wrapper = buffer[at : min(at + _WRAPPER.size, span.stop)].ljust(_WRAPPER.size, b"\xff")
         start, address, spare = _WRAPPER.unpack(wrapper)
         if start != _WRAPPER_START or spare:
-            raise FormatError(f"its {WRAPPERS} section holds something other than wrappers")
+            raise FormatError(f"its {PE.wrappers} section holds something other than wrappers")
         yield at + 8, address - headers.image_base - code.rva + code.offset
         at += _WRAPPER.size
 
@@ -123,7 +118,7 @@ def _check_overlay(buffer: Buffer, headers: Headers, start: int) -> None:
     if not headers.is_dll:
         raise FormatError("it is a program with appended data, which it may find by file offset")
     ends = buffer[start : start + _OVERLAY_ENDS] + buffer[max(start, len(buffer) - _OVERLAY_ENDS) :]
-    if find_all(ends, [*_ARCHIVE_MAGICS, u32(start)]):
+    if find_all(ends, [*PAYLOADS, u32(start)]):
         raise FormatError("the data appended to it is an archive or holds file offsets")
 
 
@@ -135,17 +130,17 @@ def check_references(buffer: Buffer, layout: Layout, bundles_at: Sequence[int]) 
     size = code.virtual_size + -code.virtual_size % headers.section_alignment
     section = range(code.rva, code.rva + size)
     if headers.entry_point in section or any(_overlap(d, section) for d in headers.directories):
-        raise FormatError(f"its headers point into {CODE}")
+        raise FormatError(f"its headers point into {PE.code}")
     if any(rva in section for rva in _exports(buffer, headers)):
-        raise FormatError(f"it exports something in {CODE}")
+        raise FormatError(f"it exports something in {PE.code}")
     relocated = set()
     for at, target in _relocated_pointers(buffer, headers):
         if at in code.stored:
-            raise FormatError(f"it has a relocation inside {CODE}")
+            raise FormatError(f"it has a relocation inside {PE.code}")
         if target in section:
             relocated.add(at)
     if relocated - layout.pointers.keys():
-        raise FormatError(f"it has a pointer into {CODE} that is not a wrapper's")
+        raise FormatError(f"it has a pointer into {PE.code} that is not a wrapper's")
     if layout.pointers.keys() - relocated:
         raise FormatError("a wrapper's pointer has no relocation")
     starts = {at - code.offset + code.rva for at in bundles_at}

@@ -53,7 +53,8 @@ def _decoding() -> Iterator[None]:
 def _load(buffer: Buffer, zipped: bool) -> bytearray:
     source = Cursor(chunks(buffer))
     data = bytearray()
-    for piece in unzlib(source) if zipped else chunks(buffer):
+    pieces = unzlib(source) if zipped else chunks(buffer)
+    for piece in pieces:
         data += piece
         if max(len(data), len(buffer)) > limits.INDEX_BYTES:
             raise FormatError(f"it is over the limit of {limits.INDEX_BYTES:,} bytes for an index")

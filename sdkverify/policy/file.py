@@ -112,7 +112,8 @@ def _reject_unknown_keys(raw: object, table: type[Table], where: str) -> None:
             raise ValueError(f"unknown key '{where}{key}'; did you mean '{where}{guess}'?")
         inner = get_args(types[key])[0] if get_origin(types[key]) is tuple else types[key]
         if isinstance(inner, type) and issubclass(inner, Table):
-            for item in value if isinstance(value, list) else [value]:
+            items = value if isinstance(value, list) else [value]
+            for item in items:
                 _reject_unknown_keys(item, inner, f"{where}{key}.")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sdkverify.base.globs import Glob, Globs
+from sdkverify.base.text import words
 
 ArchiveFormat = Literal["tar.gz", "tar.zst", "zip", "wheel"]
 
@@ -34,13 +35,12 @@ class Splits(tuple[str, ...]):
 
     @classmethod
     def parse(cls, lists: str | Iterable[str]) -> "Splits":
-        text = lists if isinstance(lists, str) else " ".join(lists)
-        words = set(re.findall(r"[^;,\s]+", text.lower()))
-        if unknown := words - {"family", "arch", "runtime"}:
+        asked = {word.lower() for word in words(lists)}
+        if unknown := asked - {"family", "arch", "runtime"}:
             raise ValueError(f"cannot split by '{min(unknown)}'; give family, arch or runtime")
-        if words >= {"family", "arch"}:
+        if asked >= {"family", "arch"}:
             raise ValueError("split by family or by arch, not both")
-        return cls(sorted(words))
+        return cls(sorted(asked))
 
     @property
     def by_arch(self) -> bool:

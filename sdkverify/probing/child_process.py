@@ -6,7 +6,6 @@ import os
 import queue
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections import deque
@@ -41,16 +40,12 @@ class Answer(msgspec.Struct, frozen=True):
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
     """A temporary folder that holds the child's program, and whatever the DLLs write."""
-    folder = tempfile.mkdtemp(prefix="sdkverify-run-")
-    try:
+    with disk.temporary_folder() as folder:
         for script in (resources.files("sdkverify.probing") / "child").iterdir():
             if script.name.endswith(".pyw"):
                 name = script.name.removesuffix("w")
                 disk.write_new(os.path.join(folder, name), [script.read_bytes()])
         yield folder
-    finally:
-        with contextlib.suppress(OSError):
-            disk.remove(disk.long_path(folder))
 
 
 def _environment() -> dict[str, str]:

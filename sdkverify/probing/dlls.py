@@ -8,7 +8,7 @@ from sdkverify.probing.job import Job, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
-from sdkverify.rocm.dlls import is_comgr, library_of
+from sdkverify.rocm.dlls import HIPRTC, is_comgr, library_of
 from sdkverify.rocm.windows import is_system
 from sdkverify.sdk import Sdk
 
@@ -34,7 +34,7 @@ def load_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
 def compile_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
     promised = [arch for arch in sdk.rules.package.archs if arch != SPIRV]
     archs = promised or sdk.coverage.concrete_archs or [COMMON_ARCH]
-    compilers = [path for path in shipped_dlls(sdk) if library_of(path) == "hiprtc"]
+    compilers = [path for path in shipped_dlls(sdk) if library_of(path) == HIPRTC]
     if not compilers:
         yield skipped("compile", ".", None, "no hiprtc ships")
     for path in compilers:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from sdkverify.model import File, KpackMarker
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.dlls import shipped_dlls
 from sdkverify.probing.job import Job, skipped
@@ -11,6 +10,7 @@ from sdkverify.results import Run
 from sdkverify.rocm.archs import runs_on, targets_of
 from sdkverify.rocm.dlls import KPACK, library_of
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.families.kpack import packed_code
 
 
 def kpack_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
@@ -20,7 +20,8 @@ def kpack_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
         if not file or not file.marker:
             continue
         packs = list(filter(None, map(sdk.inventory.find, need.targets)))
-        held = {index: _archs(file.marker, index, packs) for index in file.marker.indexes or [0]}
+        packed = packed_code(file.marker, packs)
+        held = {index: set(packed.get(index, ())) for index in file.marker.indexes or [0]}
         archs = sdk.rules.package.archs or sorted(set().union(*held.values()))
         loader = libraries.get(libraries.nearest(file.path, loaders)) if loaders else None
         if not archs:
@@ -42,15 +43,6 @@ def kpack_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
                     "targets": targets_of(arch),
                 }
                 yield Job("kpack", file.path, arch, loader, request, _found, loader.files)
-
-
-def _archs(marker: KpackMarker, index: int, packs: list[File]) -> set[str]:
-    """The archs for which the packs list one bundle. Early packs gave the first one no number."""
-    keys = [f"{marker.kernel_name}#{index}"]
-    if index == 0:
-        keys.append(marker.kernel_name)
-    tables = [pack.kpack.code for pack in packs if pack.kpack]
-    return {arch for table in tables for key in keys for arch in table.get(key, ())}
 
 
 def _found(answer: Answer) -> str:

@@ -1,13 +1,12 @@
 """What the graph of needs says about loading one DLL."""
 
 import re
-from collections import defaultdict
 from typing import NamedTuple
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.probing.runner import Runner
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import Need
+from sdkverify.sdk.need import DLL_HOWS, Need
 
 _VERSIONED_PYTHON = re.compile(r"python3\d+t?\.dll")
 
@@ -31,25 +30,15 @@ class Library(NamedTuple):
 class Libraries:
     def __init__(self, sdk: Sdk, runner: Runner) -> None:
         self._sdk, self._runner = sdk, runner
-        self._needs: dict[str, list[Need]] = defaultdict(list)
-        for need in sdk.graph.by("import", "delay", "loaded"):
-            self._needs[need.source].append(need)
         self._known: dict[tuple[str, bool], Library] = {}
 
     def reach(self, path: str, in_use: bool = True) -> list[str]:
         """A module and the DLLs that load with it; `in_use` adds those that it loads later."""
-        found = [path]
-        for source in found:
-            for need in self._needs_of(source, in_use):
-                found += (target for target in need.targets if target not in found)
-        return found
+        return [path, *self._sdk.graph.reach(path, lambda need: in_use or need.binds_at_once)]
 
     def _needs_of(self, path: str, in_use: bool) -> list[Need]:
-        def binds_at_once(need: Need) -> bool:
-            is_used_forward = need.how == "loaded" and bool(need.symbols)
-            return need.how == "import" or is_used_forward
-
-        return [need for need in self._needs.get(path, ()) if in_use or binds_at_once(need)]
+        needs = (need for need in self._sdk.graph.of(path) if need.how in DLL_HOWS)
+        return [need for need in needs if in_use or need.binds_at_once]
 
     def get(self, path: str, in_use: bool = False) -> Library:
         if (path, in_use) not in self._known:

@@ -61,7 +61,7 @@ def run_jobs(
             done, working = futures.wait(working, 0.2)
             for worker in done:
                 worker.result()
-            progress("running", len(jobs) - len(waiting), len(jobs))
+            progress("Running", len(jobs) - len(waiting), len(jobs))
 
 
 def _plain(path: str) -> str:

@@ -1,22 +1,21 @@
 """The `unbundle` probe: comgr must return the code that sdkverify's own parser reads."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sdkverify.base import disk
-from sdkverify.base.buffers import Buffer, Cursor, View, sha256, tapped
+from sdkverify.base.buffers import Buffer, Cursor, View, sha256
 from sdkverify.base.text import count
 from sdkverify.errors import FormatError
-from sdkverify.formats.bundle import content_of, read_table
+from sdkverify.formats.bundle import checked_content, content_of, read_table
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.dlls import shipped_dlls
 from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
-from sdkverify.rocm.archs import SPIRV, runs_on
+from sdkverify.rocm.archs import SPIRV, is_named, runs_on
 from sdkverify.rocm.dlls import is_comgr
 from sdkverify.sdk import Sdk
 
@@ -84,7 +83,7 @@ def _features(entry: Entry) -> list[str]:
 def _wanted(bundle: Bundle, arch: str) -> Iterator[_Wanted]:
     """The runtime takes code for the arch itself before generic code. Each variant, such as
     gfx90a:xnack-, is asked for as by a GPU that has those features."""
-    code = [e for e in bundle.entries if e.id and e.size and e.arch.startswith("gfx")]
+    code = [e for e in bundle.entries if e.id and e.size and is_named(e.arch)]
     exact = [entry for entry in code if entry.arch == arch]
     entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
     for entry in entries:
@@ -117,13 +116,10 @@ def _read_digests(folder: str, file: File) -> Digests:
 
 def _entry_digests(buffer: Buffer, bundle: Bundle) -> Iterator[tuple[str, str]]:
     """comgr checks no hash, so it would agree with us on the bytes of a damaged frame."""
-    md5 = hashlib.md5(usedforsecurity=False)
-    whole = Cursor(tapped(content_of(buffer, bundle), md5.update))
+    whole = Cursor(checked_content(buffer, bundle))
     for row in sorted(read_table(whole)[0]):
         # Entries may share their bytes.
         content = whole if row.offset >= whole.position else Cursor(content_of(buffer, bundle))
         content.skip_to(row.offset)
         yield row.id, sha256(content.take(row.size))
     whole.skip_to(bundle.uncompressed_size + 1)
-    if bundle.hash and md5.digest()[:8].hex() != bundle.hash:
-        raise FormatError("its content does not match the hash in its header")

@@ -13,6 +13,7 @@ from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
 from sdkverify.results import Finding, Run
 from sdkverify.rocm.dlls import is_rocm_dll
 from sdkverify.sdk import Sdk
+from sdkverify.sdk.need import DLL_HOWS
 
 _DETAIL_LENGTH = 1000
 _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
@@ -21,7 +22,7 @@ _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 class Verdicts:
     def __init__(self, sdk: Sdk, findings: Iterable[Finding]) -> None:
         self._rules, self._findings = sdk.rules, list(findings)
-        needs = sdk.graph.by("import", "delay", "loaded")
+        needs = sdk.graph.by(*DLL_HOWS)
         self._from_driver = {
             need.name.lower() for need in needs if need.kind != "missing" and not need.targets
         }

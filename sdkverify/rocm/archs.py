@@ -7,6 +7,7 @@ import functools
 import re
 from collections.abc import Collection, Iterable
 
+from sdkverify.base.text import words
 from sdkverify.errors import nearest
 
 SPIRV = "amdgcnspirv"
@@ -95,9 +96,8 @@ def arch_in(text: str) -> str | None:
 
 def parse_archs(lists: str | Iterable[str]) -> tuple[str, ...]:
     """Expand a user's list of archs and families. Raises ValueError on a word that is neither."""
-    text = lists if isinstance(lists, str) else " ".join(lists)
     archs: set[str] = set()
-    for word in re.findall(r"[^;,\s]+", text):
+    for word in words(lists):
         if family := FAMILIES.get(word.lower()):
             archs.update(family)
         elif single := _IN_LIST.fullmatch(word.lower()):
@@ -108,9 +108,14 @@ def parse_archs(lists: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(archs))
 
 
+def is_named(arch: str) -> bool:
+    """Whether this is a GPU or a generic target: not SPIR-V or a bare processor byte."""
+    return arch.startswith("gfx")
+
+
 def is_concrete(arch: str) -> bool:
-    """Whether this names one GPU: not a generic target, SPIR-V or a bare processor byte."""
-    return arch.startswith("gfx") and not arch.endswith("-generic")
+    """Whether this names one GPU."""
+    return is_named(arch) and not arch.endswith("-generic")
 
 
 def members(archs: Iterable[str]) -> set[str]:
@@ -128,8 +133,7 @@ def serves_any(code: Iterable[str], wanted: Iterable[str]) -> bool:
     """Whether code or data for these archs is of use to any wanted one. SPIR-V is to all, and so
     may be an arch that has no name."""
     held = members(code)
-    is_for_all = any(not arch.startswith("gfx") for arch in held)
-    return is_for_all or not held.isdisjoint(members(wanted))
+    return not all(map(is_named, held)) or not held.isdisjoint(members(wanted))
 
 
 def family_of(arch: str) -> str:

@@ -75,6 +75,18 @@ def driver_comgr(major: int | None) -> str | None:
     return _DRIVER_COMGR.get(major or 0)
 
 
+def comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str]:
+    """The names that a runtime is certain to load comgr by, given those among its strings."""
+    suffix = split_suffix(runtime)[1]
+    names = [name for name in literals if machine == "x86" or "comgr32." not in name]
+    # Up to HIP 6.1 the unsuffixed name is in both DLLs, although a suffixed one is loaded.
+    if names == [f"{COMGR}.dll"] and suffix.startswith(("05", "06", "_6")):
+        names = []
+    if not names and library_of(runtime) == HIPRTC and suffix.isdigit():
+        return [f"{COMGR}{suffix}.dll"]
+    return names
+
+
 def major_minor(version: str | None) -> Release | None:
     """All that is compared of a version."""
     found = re.match(r"v?(\d{1,9})\.(\d{1,9})", version or "")

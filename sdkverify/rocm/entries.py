@@ -7,6 +7,8 @@ from sdkverify.rocm.archs import SPIRV, arch_in, lacks_features
 _PLAIN_KINDS = ("hip", "hipv4", "hcc")
 _COMPRESSED_KINDS = ("hip", "hipv4", "openmp")
 _TRIPLE = "amdgcn-amd-amdhsa"
+HOST_ID = "host-x86_64-unknown-linux-gnu-"  # on Windows too
+DEVICE_ID = f"hipv4-{_TRIPLE}--"  # the processor follows
 _ID = re.compile(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>.*?)-gfx.*")
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from sdkverify.base.text import words
 from sdkverify.errors import nearest
 
 # Longest first: F8 and B8 are both 8-bit floats, while a lone B is bf16.
@@ -42,14 +43,13 @@ def input_type(shard: str) -> str | None:
 
 def parse_types(lists: str | Iterable[str]) -> tuple[str, ...]:
     """A user's list of types. Raises ValueError on a word that is none."""
-    text = lists if isinstance(lists, str) else " ".join(lists)
-    words = re.findall(r"[^;,\s]+", text.lower())
-    for word in words:
+    asked = [word.lower() for word in words(lists)]
+    for word in asked:
         if word not in _SPELLINGS:
             guess = nearest(word, _SPELLINGS)
             raise ValueError(
                 f"'{word}' is not a GEMM type ({', '.join(TYPES)}); did you mean '{guess}'?"
             )
-    if not words:
+    if not asked:
         raise ValueError("the list of GEMM types is empty; is a variable unset?")
-    return tuple(name for name in TYPES if name in map(_SPELLINGS.get, words))
+    return tuple(name for name in TYPES if name in map(_SPELLINGS.get, asked))

@@ -1,4 +1,4 @@
-"""The folders of an SDK."""
+"""Where things lie in an SDK and in a wheel."""
 
 import re
 from collections import defaultdict
@@ -72,3 +72,9 @@ def wheel_metadata(paths: Iterable[str]) -> str | None:
         return None
     ((folder, name),) = found
     return folder if name == "WHEEL" else None
+
+
+def as_flat(path: str) -> str:
+    """A lower-case path as the flat layout has it, with no version in clang's folder."""
+    path = re.sub(r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/", path)
+    return re.sub(r"^lib/clang/[\d.]+/", "lib/clang/N/", path)

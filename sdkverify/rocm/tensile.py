@@ -12,6 +12,8 @@ Part = Literal["master", "mapping", "index", "code", "other"]
 
 # The libraries that cannot work without Tensile data beside them.
 TENSILE_LIBRARIES = ("hipblaslt", "hipsparselt", "rocblas")
+_HOSTS = ("hipblaslt", "hipsparselt", "tensilelite")  # the DLLs that may name a mapping file
+XNACK_VARIANTS = ("", "-xnack-", "-xnack+")  # the loaders try each before the extension
 
 # TheRock leaves hipBLASLt out for these, and builds it for one other arch as a placeholder.
 WITHOUT_HIPBLASLT = parse_archs("gfx900 gfx906 gfx90c gfx101x gfx103x")
@@ -99,3 +101,26 @@ def data_folders(dll_folder: str, library: str) -> list[str]:
     if library == "rocblas":
         return [bare, join(dll_folder, "..", library, "library"), home]
     return [home, bare]
+
+
+def is_host(library: str) -> bool:
+    return library.startswith(_HOSTS)
+
+
+def master_name(arch: str) -> str:
+    return f"TensileLibrary_lazy_{arch}.dat"
+
+
+def mapping_name(arch: str | None) -> str:
+    """Newer hipBLASLt has a mapping for each arch, and older has one for all."""
+    return "_".join(filter(None, ["TensileLiteLibrary_lazy", arch, "Mapping.dat"]))
+
+
+def whole_code_stem(arch: str) -> str:
+    """The code of a master that is not lazy."""
+    return f"TensileLibrary_{arch}"
+
+
+def helper_kernels(arch: str) -> list[str]:
+    """The names of the kernels that are loaded at start, the usual one first."""
+    return [f"Kernels.so-000-{arch}{variant}.hsaco" for variant in (*XNACK_VARIANTS, "-strict")]

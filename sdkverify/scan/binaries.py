@@ -17,12 +17,10 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import authenticode, bundle, clues, elf, kpack, overlay, pe
 from sdkverify.formats.pe_checksum import checksum
 from sdkverify.model import File, Module
+from sdkverify.rocm.sections import ELF, PE, Sections
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
-# The sections of the code, of its wrappers, and of kpack's marker.
-_PE_SECTIONS = (".hip_fat", ".hipFatB", ".kpackrf")
-_ELF_SECTIONS = (".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref")
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
 _WRAPPED_NAMES = (".fatbin.zst", ".hipfb.zst", ".hsaco.zst", ".co.zst")
 
@@ -89,14 +87,12 @@ class Binary:
         file = replace(
             file, executable=elf.is_program(self.buffer, header), is_host_elf=header.is_linked
         )
-        return attempt(
-            file, lambda f: self._embedded(elf.sections(self.buffer, header), _ELF_SECTIONS, f)
-        )
+        return attempt(file, lambda f: self._embedded(elf.sections(self.buffer, header), ELF, f))
 
     def read_pe(self, file: File, must_be_signed: bool) -> File:
         if self.buffer[:2] != b"MZ":
             raise FormatError("it is not a PE file")
-        module, layout = pe.read_module(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
+        module, layout = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
             module = replace(module, intact=authenticode.is_intact(self.buffer))
         file = replace(file, module=self._with_clues(module))
@@ -105,7 +101,7 @@ class Binary:
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
         if kind := overlay.payload_kind(self.buffer, layout.overlay):
             file = replace(file, unread=f"carries an archive ({kind}) that was not opened")
-        file = attempt(file, functools.partial(self._embedded, layout.sections, _PE_SECTIONS))
+        file = attempt(file, functools.partial(self._embedded, layout.sections, PE))
         if self.depth is Depth.QUICK or not layout.checksum or file.error or file.unread:
             return file
         if checksum(chunks(self.buffer), layout.checksum_at) == layout.checksum:
@@ -123,7 +119,7 @@ class Binary:
             module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
         return module
 
-    def _embedded(self, sections: dict[str, range], names: tuple[str, ...], file: File) -> File:
+    def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:
         code, wrappers, marker = (sections.get(name) for name in names)
         if marker is not None:  # kpack took the code out; what it left of the section is no bundle
             return replace(
@@ -133,7 +129,7 @@ class Binary:
             return file
         file = replace(file, bundles=bundle.read_bundles(self.buffer, code))
         if not file.bundles:
-            raise FormatError(f"its {names[0]} section holds only zeros")
+            raise FormatError(f"its {names.code} section holds only zeros")
         return attempt(file, self._decompressed)
 
     def _decompressed(self, file: File) -> File:

@@ -1,8 +1,5 @@
 """Holds an archive against the checksums that are published with it."""
 
-import base64
-import csv
-import io
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from sdkverify.base import disk, limits
 from sdkverify.base.buffers import View, chunks, sha256
 from sdkverify.base.text import decode_text
-from sdkverify.errors import SdkVerifyError
+from sdkverify.errors import FormatError, SdkVerifyError
+from sdkverify.formats.record import read_record, unlisted
 from sdkverify.model import Inventory, Mismatch
 from sdkverify.rocm.layout import wheel_metadata
-from sdkverify.scan.manifest import described_archive, manifest_name
+from sdkverify.scan.manifest import described_archive, products_of
 
 _DIGEST = re.compile(r"\b[0-9a-fA-F]{64}\b")
-_SIGNATURES = (".dist-info/RECORD", ".dist-info/RECORD.jws", ".dist-info/RECORD.p7s")
 
 
 def record_in(paths: Iterable[str]) -> str | None:
@@ -26,27 +23,18 @@ def record_in(paths: Iterable[str]) -> str | None:
 
 def against_record(tree: Inventory, record: str, data: bytes) -> Iterator[Mismatch]:
     try:
-        rows = [[*row, "", ""] for row in csv.reader(io.StringIO(decode_text(data))) if row]
-    except csv.Error as error:
-        yield Mismatch(record, f"is not readable ({error})")
+        listed = read_record(data)
+    except FormatError as error:
+        yield Mismatch(record, str(error))
         return
     files = {file.path: file for file in tree.files}
-    listed = {row[0].replace("\\", "/"): row for row in rows if not row[0].endswith("/")}
-    for path, (_, digest, size, *_) in listed.items():
-        file = files.get(path)
-        if not file:
+    for path, line in listed.items():
+        if path not in files:
             yield Mismatch(path, "is in the wheel's RECORD, and does not ship")
-        elif size not in ("", str(file.size)) or _differs(digest, file.sha256 or ""):
+        elif not line.fits(files[path]):
             yield Mismatch(path, "differs from the wheel's RECORD")
-    for path in files.keys() - listed.keys():
-        if not path.endswith(_SIGNATURES):
-            yield Mismatch(path, "is not in the wheel's RECORD")
-
-
-def _differs(recorded: str, actual: str) -> bool:
-    algorithm, _, digest = recorded.partition("=")
-    encoded = base64.urlsafe_b64encode(bytes.fromhex(actual)).decode()
-    return algorithm == "sha256" and digest.rstrip("=") not in (encoded.rstrip("="), actual)
+    for path in sorted(files.keys() - listed.keys() - set(unlisted(record))):
+        yield Mismatch(path, "is not in the wheel's RECORD")
 
 
 def against_sidecars(archive: disk.StrPath) -> list[Mismatch]:
@@ -55,10 +43,9 @@ def against_sidecars(archive: disk.StrPath) -> list[Mismatch]:
         return []
     folder, name = os.path.split(os.fspath(archive))
     stated = {}
-    for sidecar in (f"{name}.sha256", manifest_name(name)):
+    for sidecar, read in zip(products_of(name)[1:], (_in_checksum_file, _in_manifest), strict=True):
         path = os.path.join(folder, sidecar)
         if os.path.isfile(disk.long_path(path)):
-            read = _in_checksum_file if sidecar.endswith(".sha256") else _in_manifest
             stated[sidecar] = read(path, name)
     if not any(stated.values()):
         actual = ""

@@ -21,10 +21,7 @@ from sdkverify.scan.roles import PE_ROLES, Role, role_of
 HEAD = 64
 
 _LFS_POINTER = b"version https://git-lfs"
-_MAGICS = (
-    *(b"MZ", b"#!", _LFS_POINTER, elf.MAGIC, kpack.MAGIC),
-    *(bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC),
-)
+_MAGICS = b"MZ", b"#!", _LFS_POINTER, elf.MAGIC, kpack.MAGIC, bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC
 _MAY_BE_EMPTY = (Role.NONE, Role.ARCHIVE, Role.WRAPPED_CODE, *texts.MAY_BE_EMPTY)
 
 

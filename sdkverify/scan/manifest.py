@@ -9,6 +9,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 
 SCHEMA = 1
+CHECKSUM, MANIFEST = ".sha256", ".manifest.json"
 
 
 class _Versioned(msgspec.Struct):
@@ -87,5 +88,7 @@ def read_manifest(path: disk.StrPath) -> Inventory:
         raise SdkVerifyError(f"{path}: not a readable sdkverify manifest: {error}") from None
 
 
-def manifest_name(archive_name: str) -> str:
-    return archive_name.removesuffix(".tar.gz") + ".manifest.json"
+def products_of(archive: str) -> tuple[str, str, str]:
+    """An archive's name, its checksum's and its manifest's. The last keeps any extension but
+    .tar.gz, so that the formats can share a folder."""
+    return archive, archive + CHECKSUM, archive.removesuffix(".tar.gz") + MANIFEST

@@ -58,7 +58,8 @@ def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[
     if is_sdk and 0 in depths:
         return root, "it has no leading directory"
     if is_sdk and depths != {1}:
-        return root, f"it has more than one leading component ({'./' * (True in dotted)}{root})"
+        leading = f"./{root}" if True in dotted else root
+        return root, f"it has more than one leading component ({leading})"
     return (f"{common[0]}/" if common and dotted != {True} else ""), None
 
 

@@ -88,7 +88,7 @@ def _dll_role(name: str) -> Role:
         return Role.RUNTIME
     if dlls.is_comgr(name) or library.startswith("llvm"):
         return Role.COMGR
-    if library.startswith(("hipblaslt", "hipsparselt", "tensilelite")):
+    if tensile.is_host(library):
         return Role.TENSILE_HOST
     return Role.VC_RUNTIME if windows.is_vc_runtime(name) else Role.PE
 

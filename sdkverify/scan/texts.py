@@ -11,9 +11,8 @@ from sdkverify.model import File
 from sdkverify.scan.roles import Role
 
 MAY_BE_EMPTY = (
-    *(Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT),
-    *(Role.HEADER, Role.HIP_HEADER, Role.PYTHON_PACKAGE),
-)
+    Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON_PACKAGE,
+)  # fmt: skip
 ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION)
 
 _TAIL = bytes(8)  # more zeros than text has in any encoding

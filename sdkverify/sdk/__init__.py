@@ -60,6 +60,14 @@ class Sdk:
         """The tree with its companions."""
         return self.own.over(self.companions)
 
+    def with_tree(self, tree: Inventory) -> "Sdk":
+        """The same, of another tree. If no file differs, a graph that was built is kept."""
+        other = dataclasses.replace(self, own=tree)
+        is_same = (tree.files, tree.empty_folders) == (self.own.files, self.own.empty_folders)
+        if is_same and "graph" in vars(self):
+            other.graph = self.graph
+        return other
+
     @property
     def files(self) -> tuple[File, ...]:
         return self.inventory.files

@@ -1,4 +1,4 @@
-"""The one graph of "file A needs file B". Nothing else resolves a name."""
+"""The one graph of "file A needs file B". Every check, trim and deploy reads it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -44,17 +44,14 @@ class Graph:
     def of(self, source: str) -> list[Need]:
         return self._by_source.get(source, [])
 
-    def reach(self, start: str, stop: Callable[[str], bool] = lambda path: False) -> list[str]:
-        """The DLLs that a module loads, directly or not, up to any that `stop` names."""
-        found = {start: None}
-        queue = [start]
-        for path in queue:
+    def reach(self, start: str, follow: Callable[[Need], bool] = lambda need: True) -> list[str]:
+        """The DLLs that a module loads, directly or not, through the needs that `follow` takes."""
+        found = [start]
+        for path in found:
             for need in self.of(path):
-                if need.how in DLL_HOWS:
-                    new = [target for target in need.targets if target not in found]
-                    found.update(dict.fromkeys(new))
-                    queue += (target for target in new if not stop(target))
-        return list(found)[1:]
+                if need.how in DLL_HOWS and follow(need):
+                    found += (target for target in need.targets if target not in found)
+        return found[1:]
 
     def by(self, *hows: How) -> list[Need]:
         return [need for need in self.needs if need.how in hows]

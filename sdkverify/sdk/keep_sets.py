@@ -36,7 +36,7 @@ def _can_be_cut(found: TensileSet) -> bool:
     return bool(found.master and found.master.index and not found.master.index.has_solutions)
 
 
-class TensileCut:
+class DataCut:
     """`dropped` maps files to their rules. `cuts` maps each master or mapping that must be
     rewritten to the shards that it may still name."""
 

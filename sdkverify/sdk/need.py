@@ -57,6 +57,11 @@ class Need(NamedTuple):
     found_in: str | None = None
     lack: Lack | None = None
 
+    @property
+    def binds_at_once(self) -> bool:
+        """Whether the DLL loads with its importer: an import, or a forwarded export in use."""
+        return self.how == "import" or (self.how == "loaded" and bool(self.symbols))
+
 
 def file_need(
     source: str, how: How, name: str, targets: tuple[str, ...], lack: Lack | None = None

@@ -10,7 +10,7 @@ from sdkverify.base.disk import TEMP_SUFFIX
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.sdk.graph import Graph
-from sdkverify.sdk.keep_sets import TensileCut
+from sdkverify.sdk.keep_sets import DataCut
 from sdkverify.sdk.need import DLL_HOWS, Need
 
 LEFTOVER = "left by an interrupted run"
@@ -20,7 +20,7 @@ _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 @dataclass
 class Selection:
     """`dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has
-    the files that a rule would drop but a kept file needs. `cuts` is TensileCut's."""
+    the files that a rule would drop but a kept file needs. `cuts` is DataCut's."""
 
     dropped: dict[str, str] = field(default_factory=dict)
     followed: dict[str, str] = field(default_factory=dict)
@@ -56,11 +56,11 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
         if rule := dropping_rule(f"{folder}/{_ANY_NAME}", rules):
             selection.dropped.setdefault(folder, rule)
 
-    tensile = TensileCut(graph, rules)
-    selection.dropped |= tensile.dropped
-    selection.cuts = tensile.cuts
+    cut = DataCut(graph, rules)
+    selection.dropped |= cut.dropped
+    selection.cuts = cut.cuts
     if rules.trim.follow_dependencies and selection.dropped:
-        _follow(inventory, graph, rules, selection, never=set(tensile.dropped))
+        _follow(inventory, graph, rules, selection, never=set(cut.dropped))
     return selection
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sdkverify.base.names import folder_of, join
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.tensile import Part, classify, folder_arch, library_at, root_of
+from sdkverify.rocm.tensile import Part, classify, folder_arch, library_at, master_name, root_of
 
 
 class TensileFile(NamedTuple):
@@ -37,7 +37,7 @@ class TensileSet:
     def master_path(self) -> str:
         if self.master:
             return self.master.path
-        return join(self.folder, f"TensileLibrary_lazy_{self.arch}.dat")
+        return join(self.folder, master_name(self.arch))
 
 
 def tensile_files(inventory: Inventory) -> list[TensileFile]:

@@ -56,9 +56,14 @@ def detect_versions(inventory: Inventory) -> Versions:
     return Versions(stated.rocm, f"{major}.{minor}")
 
 
+def runtimes_in(inventory: Inventory) -> list[File]:
+    """Every amdhip64."""
+    return [file for file, _ in inventory.modules if is_dll_of(file.path, HIP)]
+
+
 def runtime_releases(inventory: Inventory, stated: str | None = None) -> dict[str, Release]:
     """The release of each amdhip64 for which it is known: its own, or else the tree's."""
-    runtimes = [file for file, _ in inventory.modules if is_dll_of(file.path, HIP)]
+    runtimes = runtimes_in(inventory)
     of_tree = major_minor(stated or detect_versions(inventory).hip)
     is_alone = len({major_in(file.path) for file in runtimes}) == 1
     releases = {}

@@ -10,7 +10,7 @@ from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.rocm import windows
-from sdkverify.rocm.archs import SPIRV
+from sdkverify.rocm.archs import SPIRV, is_named
 from sdkverify.rocm.dlls import ANY_COMGR, HIP, is_dll_of
 from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.sdk import Sdk
@@ -60,7 +60,7 @@ def _own_archs(app: Sdk, supply: Supply) -> tuple[str, ...]:
     for path, held in app.coverage.kernels.items():  # that of split DLLs too
         if not supply.sdk.own.named(names.name_of(path)):
             archs |= held
-    return () if SPIRV in archs else tuple(sorted(a for a in archs if a.startswith("gfx")))
+    return () if SPIRV in archs else tuple(sorted(a for a in archs if is_named(a)))
 
 
 def _home(sdk: Sdk) -> str:
@@ -175,7 +175,8 @@ class _Closure:
             if need.how == "kpack":
                 paths = self._for_marker(dll, origin, paths)
             for file, path in zip(files, paths, strict=False):
-                if not names.is_outside(placed := names.join(dll.folder, path)):
+                placed = names.join(dll.folder, path)
+                if not names.is_outside(placed):
                     self._take(file, placed, dll.path)
         if len(self.taken) > count:
             self._origins[dll.path] = origin

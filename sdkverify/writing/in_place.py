@@ -77,7 +77,9 @@ def _require_links_intact(tree: Inventory, dropped: Mapping[str, str]) -> None:
     can go while another, which may lead through it, stays."""
     linked = [file for file in tree.files if file.link]
     kept = {file.link for file in linked if file.path not in dropped}
-    for file in linked if kept else ():
+    if not kept:
+        return
+    for file in linked:
         if file.link not in kept or (file.path in dropped) != (file.origin in dropped):
             raise SdkVerifyError(
                 f"{file.path} is {file.origin}, through the link {file.link}, and this trim could "

@@ -9,10 +9,10 @@ from sdkverify.formats.version import read_version
 from sdkverify.policy.rules import Package
 from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS
+from sdkverify.scan.manifest import products_of
 from sdkverify.scan.roles import Role, role_of
 from sdkverify.sdk import Sdk
 from sdkverify.writing.destinations import FORMATS
-from sdkverify.writing.destinations.publication import products_of
 
 _DEFAULT = "{what}-dist-windows-{archs}-{version}-{variant}"
 _PLACEHOLDER = re.compile(r"\{(what|archs|version|variant)\}")

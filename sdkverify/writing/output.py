@@ -74,10 +74,8 @@ class Workshop:
                 saved.update(outcome.saved)
                 files[path] = new
         cut = tuple(path for path in outcomes if isinstance(plan.rewrites[path], CutIndex))
-        tree = plan.tree.with_files(files.values())
-        sdk = dataclasses.replace(
-            plan.before, own=tree, untrimmed=plan.before, rewritten=cut, unshrunk=unshrunk
-        )
+        sdk = plan.before.with_tree(plan.tree.with_files(files.values()))
+        sdk.untrimmed, sdk.rewritten, sdk.unshrunk = plan.before, cut, unshrunk
         return Output(plan, sdk, store, tuple(rewritten), dict(saved))
 
     def _examine(self, origin: File, path: str) -> File:

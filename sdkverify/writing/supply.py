@@ -13,7 +13,7 @@ from sdkverify.policy.rules import Archs, Package, Trim
 from sdkverify.rocm.dlls import library_of
 from sdkverify.rocm.layout import is_licence, licence_folders
 from sdkverify.sdk import Sdk
-from sdkverify.sdk.keep_sets import TensileCut
+from sdkverify.sdk.keep_sets import DataCut
 from sdkverify.sdk.loader import search_folders
 from sdkverify.sdk.selection import Selection
 
@@ -44,7 +44,7 @@ class Supply:
     def only_for(self, archs: tuple[str, ...]) -> Selection:
         """What to leave out, and which indexes to cut, to keep only these archs' data."""
         rules = Rules(package=Package(archs=Archs(archs)), trim=Trim(drop_other_archs=bool(archs)))
-        cut = TensileCut(self.sdk.graph, rules)
+        cut = DataCut(self.sdk.graph, rules)
         return Selection(cut.dropped, cuts=cut.cuts)
 
     @cached_property

@@ -180,3 +180,14 @@ def test_what_ships_but_no_longer_works_is_a_loss(sdk, change, message):
     (finding,) = sdkverify.diff(old, new).findings
     assert (finding.check, finding.message[: len(message)]) == ("capability-lost", message)
     assert sdkverify.diff(new, new).findings == ()
+
+
+def test_a_fact_that_an_old_manifest_lacks_is_no_change(sdk):
+    sdk.remove("bin/.hipVersion", "*/hip_version.h").update(
+        build.hip_runtime("bin/", release="7.14")
+    )
+    archive = sdkverify.pack(sdk.tar(), verify=False).archive.path
+    manifest = Path(archive.replace(".tar.gz", ".manifest.json"))
+    manifest.write_text(manifest.read_text().replace(',"version":"7.14"', ""))
+    result = sdkverify.diff(manifest, archive, fail_on_new=True, strict=True)
+    assert (result.findings, result.versions.old.hip) == ((), "7.14")

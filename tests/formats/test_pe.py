@@ -39,9 +39,9 @@ def test_import_library_cut_between_members():
 
 
 def test_section_too_large_to_slice():
-    module, sections = read_pe(pe(["f"], {"a.dll": ["g"]}, strings=["x" * (5 << 20)]))
+    module, layout = read_pe(pe(["f"], {"a.dll": ["g"]}, strings=["x" * (5 << 20)]))
     assert (module.exports, module.exports_complete, len(module.imports)) == (("f",), True, 1)
-    assert len(sections[".rdata"]) > 5 << 20
+    assert len(layout.sections[".rdata"]) > 5 << 20
 
 
 def test_damaged_import_table_is_not_taken_for_an_empty_one():

@@ -127,8 +127,9 @@ def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> 
 
 def _content(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Iterator[bytes]:
     sparse = archive.extractfile(info) if info.issparse() else None
+    pieces = _pieces(sparse) if sparse else stream.take(info.size)
     size = 0
-    for piece in _pieces(sparse) if sparse else stream.take(info.size):
+    for piece in pieces:
         size += len(piece)
         yield piece
     if size != info.size:

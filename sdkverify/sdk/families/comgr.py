@@ -4,37 +4,35 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
+from sdkverify.policy.rules import Dlls
 from sdkverify.rocm import dlls
 from sdkverify.sdk.loader import Search
 from sdkverify.sdk.need import Need
-from sdkverify.sdk.versions import runtime_releases
-
-_UNSUFFIXED = f"{dlls.COMGR}.dll"
+from sdkverify.sdk.versions import runtime_releases, runtimes_in
 
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     """The runtime tries its own folder, then the normal search."""
-    if not dlls.is_runtime(runtime.path):
+    if not dlls.is_runtime(runtime.path) or _has_comgr(runtime):
         return
-    if "ccob" in module.clues or any(dlls.is_comgr(dll.name) for dll in module.imports):
-        return  # comgr is linked in, or is an ordinary import
+    if any(dlls.is_comgr(dll.name) for dll in module.imports):
+        return  # an ordinary import
     search = search.first_in(runtime.folder)
-    needs = [search.find(runtime, "loaded", name) for name in _names(runtime, module)]
+    certain = dlls.comgr_names(runtime.path, module.comgr_names, module.machine)
+    needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
     need = (met or needs)[0] if needs else _assembled(runtime, module, search)
     yield need._replace(beside=runtime.path)
 
 
-def _names(runtime: File, module: Module) -> list[str]:
-    """The names that it is certain to load comgr by."""
-    suffix = dlls.split_suffix(runtime.path)[1]
-    literals = [n for n in module.comgr_names if module.machine == "x86" or "comgr32." not in n]
-    # Up to HIP 6.1 the unsuffixed name is in both DLLs, although a suffixed one is loaded.
-    if literals == [_UNSUFFIXED] and suffix.startswith(("05", "06", "_6")):
-        literals = []
-    if not literals and dlls.library_of(runtime.path) == dlls.HIPRTC and suffix.isdigit():
-        return [f"{dlls.COMGR}{suffix}.dll"]
-    return literals
+def _has_comgr(file: File) -> bool:
+    """Whether this is a runtime with comgr linked in."""
+    return dlls.is_runtime(file.path) and file.module is not None and "ccob" in file.module.clues
+
+
+def is_external(rules: Dlls) -> bool:
+    """Whether users supply some comgr."""
+    return any(dlls.COMGR in glob.lower() for glob in rules.external)
 
 
 def _assembled(runtime: File, module: Module, search: Search) -> Need:
@@ -53,19 +51,18 @@ def _assembled(runtime: File, module: Module, search: Search) -> Need:
         near = names.folder_of(need.targets[0])
         could_be = tuple(file.path for file in comgrs if file.folder == near)
         return need._replace(kind="unknown", targets=could_be)
-    is_external = any(dlls.COMGR in glob.lower() for glob in search.rules.external)
-    if hip or is_external or need.kind == "external":
+    if hip or is_external(search.rules) or need.kind == "external":
         return need._replace(kind="unknown", elsewhere=())
     return need
 
 
 def comgrs_in_use(tree: Inventory, needs: Iterable[Need]) -> list[File]:
     """The comgr of each runtime; if that is not known, all that ship."""
-    runtimes = [file for file, _ in tree.modules if dlls.is_dll_of(file.path, dlls.HIP)]
+    runtimes = runtimes_in(tree)
     sources = {runtime.path for runtime in runtimes}
     used = {target for need in needs if need.source in sources for target in need.targets}
     shipped = [file for file, _ in tree.modules if dlls.is_comgr(file.path)]
-    linked_in = [file for file in runtimes if file.module and "ccob" in file.module.clues]
+    linked_in = list(filter(_has_comgr, runtimes))
     return linked_in or [file for file in shipped if file.path in used] or shipped
 
 
@@ -84,11 +81,7 @@ def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
 
 def comgrs_in(tree: Inventory) -> list[File]:
     """Every comgr that ships, as a DLL of its own or linked into a runtime."""
-    return [
-        file
-        for file, module in tree.modules
-        if dlls.is_comgr(file.path) or (dlls.is_runtime(file.path) and "ccob" in module.clues)
-    ]
+    return [file for file, _ in tree.modules if dlls.is_comgr(file.path) or _has_comgr(file)]
 
 
 def why_not_zstd(tree: Inventory, needs: Sequence[Need]) -> str | None:

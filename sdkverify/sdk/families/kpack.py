@@ -52,8 +52,8 @@ def _matching(paths: list[str], packs: list[File], target: str) -> list[File]:
 def packed_code(marker: KpackMarker, packs: list[File]) -> dict[int, dict[str, int]]:
     """The bytes of code that the packs hold for a binary, by bundle index and arch."""
     code: dict[int, dict[str, int]] = {}
-    for pack in packs:
-        for key, sizes in pack.kpack.code.items() if pack.kpack else ():
+    for table in (pack.kpack.code for pack in packs if pack.kpack):
+        for key, sizes in table.items():
             name, _, index = key.partition("#")
             if name == marker.kernel_name and re.fullmatch(r"[0-9]{0,9}", index):
                 code.setdefault(int(index or 0), {}).update(sizes)

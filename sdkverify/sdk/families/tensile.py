@@ -11,17 +11,18 @@ from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.dlls import library_of
 from sdkverify.rocm.tensile import (
     TENSILE_LIBRARIES,
+    XNACK_VARIANTS,
     data_folders,
+    helper_kernels,
     home_folder,
+    mapping_name,
     newer_folder,
     stem_of,
+    whole_code_stem,
 )
 from sdkverify.sdk.families.family import Datum, Family, paths_of
 from sdkverify.sdk.need import Lack, Need, file_need
 from sdkverify.sdk.tensile_sets import TensileSet, tensile_files, tensile_sets
-
-_XNACK = ("", "-xnack-", "-xnack+")
-
 
 # hipBLASLt's other files, by the clue that its DLL reads them. Each serves only its own calls.
 _EXTRAS: dict[Clue, tuple[str, str]] = {
@@ -133,15 +134,13 @@ class _Set:
         for shard in master.index.shards:
             yield from self._shard(master, shard)
         if master.index.has_solutions:
-            code = self._code(master, f"TensileLibrary_{self._set.arch}", kernels_too=True)
+            code = self._code(master, whole_code_stem(self._set.arch), kernels_too=True)
             yield code._replace(beside=master.path)
         if not master.index.shards:
             return
-        kernels = f"Kernels.so-000-{self._set.arch}"
-        found = self._present(f"{kernels}{variant}.hsaco" for variant in (*_XNACK, "-strict"))
-        yield file_need(
-            master.path, "tensile-kernels", self._path(f"{kernels}.hsaco"), paths_of(found)
-        )
+        kernels = helper_kernels(self._set.arch)
+        found = paths_of(self._present(kernels))
+        yield file_need(master.path, "tensile-kernels", self._path(kernels[0]), found)
         yield from self._mapping(owner, set(master.index.shards))
 
     def _shard(self, source: File, shard: str) -> Iterator[Need]:
@@ -161,9 +160,9 @@ class _Set:
         ends = [".co"] if self._set.library == "hipblaslt" else [".co", ".hsaco"]
         if "fallback" in shard:
             shard, ends = f"{shard[: len(stem_of(shard))]}_{self._set.arch}", [".hsaco", ".co"]
-        options = [f"{shard}{variant}{end}" for end in ends for variant in _XNACK]
+        options = [f"{shard}{variant}{end}" for end in ends for variant in XNACK_VARIANTS]
         if kernels_too:
-            options += [f"Kernels.so-000-{self._set.arch}{variant}.hsaco" for variant in _XNACK]
+            options += helper_kernels(self._set.arch)
         found = paths_of(self._present(options))
         return file_need(source.path, "tensile-code", self._path(options[0]), found)
 
@@ -172,8 +171,8 @@ class _Set:
         if not owner:
             return
         clues = _clues(self._inventory, owner)
-        by_clue = {"arch-mapping": f"{self._set.arch}_Mapping", "shared-mapping": "Mapping"}
-        options = [f"TensileLiteLibrary_lazy_{by_clue[c]}.dat" for c in by_clue if c in clues]
+        by_clue = {"arch-mapping": self._set.arch, "shared-mapping": None}
+        options = [mapping_name(arch) for clue, arch in by_clue.items() if clue in clues]
         if not options:
             return
         found = self._present(name + end for name in options for end in (".zlib", ""))[:1]

@@ -31,6 +31,10 @@ class Destination(abc.ABC):
         if self.level not in self.levels:
             raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
 
+    def fixed_name(self, source: str) -> str | None:
+        """For a format that keeps the name of its source, and so cannot be split."""
+        return None
+
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
         """The tree as this format will hold it, which is the one to check and to write."""
         return tree

@@ -12,16 +12,9 @@ from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.results import Archive
-from sdkverify.scan.manifest import encode_manifest, manifest_name
+from sdkverify.scan.manifest import encode_manifest, products_of
 from sdkverify.scan.store import Store
 from sdkverify.writing.destinations.destination import Destination
-
-CHECKSUM = ".sha256"
-
-
-def products_of(name: str) -> tuple[str, str, str]:
-    """An archive's name, its checksum's and its manifest's."""
-    return name, name + CHECKSUM, manifest_name(name)
 
 
 class _Staged(NamedTuple):
@@ -63,10 +56,6 @@ class Publication:
         archive = Archive(path, name, size, digest)
         self._staged[archive] = files
         return archive
-
-    def staged_path(self, archive: Archive) -> str:
-        """Where a staged archive can be read until it is published."""
-        return self._staged[archive][0].new
 
     def _reserve(self, name: str) -> _Staged:
         if name.lower() in self._taken:

@@ -1,12 +1,11 @@
 """Wheels: zips whose RECORD lists every file with its digest."""
 
-import base64
-import csv
 import dataclasses
-import io
+import os
 
 from sdkverify.base.buffers import sha256
 from sdkverify.errors import SdkVerifyError
+from sdkverify.formats.record import unlisted, write_record
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.store import Store
@@ -18,8 +17,23 @@ class Wheel(Zip):
 
     extensions = (".whl",)
 
+    def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
+        super().__init__("", level, links)
+
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
-        return with_record(tree, store)
+        """With a true RECORD, whose bytes go to `store`, and no signature of the old one."""
+        path = f"{_dist_info(tree)}RECORD"
+        files = [file for file in tree.files if file.path not in unlisted(path)]
+        data = write_record(path, files)
+        store.places[path] = store.spool.append([data])
+        tree = tree.with_files([*files, File(path, len(data), sha256([data]))])
+        return dataclasses.replace(tree, empty_folders=())
+
+    def fixed_name(self, source: str) -> str:
+        """pip reads a wheel's name."""
+        if not source.lower().endswith(self.extensions):
+            raise SdkVerifyError(f"{source} is not a wheel, so it cannot be packed as one")
+        return os.path.basename(source)
 
     def entries(self, tree: Inventory) -> list[tuple[str, File | None]]:
         metadata = _dist_info(tree)
@@ -38,21 +52,3 @@ def _dist_info(tree: Inventory) -> str:
         f"{tree.name} is not a wheel: it has no single *.dist-info/WHEEL at its top level. Pack a "
         "wheel and keep that folder, or pick another --archive"
     )
-
-
-def with_record(tree: Inventory, store: Store) -> Inventory:
-    """The tree with a true RECORD, whose bytes go to `store`, and no signature of the old one."""
-    path = f"{_dist_info(tree)}RECORD"
-    stale = (path, f"{path}.jws", f"{path}.p7s")
-    files = [file for file in tree.files if file.path not in stale]
-    text = io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    for file in files:
-        digest = base64.urlsafe_b64encode(bytes.fromhex(file.sha256 or "")).rstrip(b"=")
-        rows.writerow([file.path, f"sha256={digest.decode()}", file.size])
-    rows.writerow([path, "", ""])
-    data = text.getvalue().encode()
-    store.places[path] = store.spool.append([data])
-    files.append(File(path, len(data), sha256([data])))
-    files.sort(key=lambda file: file.path)
-    return dataclasses.replace(tree, files=tuple(files), empty_folders=())

@@ -11,10 +11,9 @@ from sdkverify.formats import kpack, pe_headers
 from sdkverify.formats.pe_checksum import checksum
 from sdkverify.formats.pe_headers import Headers, patched, u32
 from sdkverify.model import File
+from sdkverify.rocm.sections import PE
 from sdkverify.scan.store import Spool
 from sdkverify.writing.rewrites.rewrite import Outcome
-
-_SECTION = ".kpackrf"
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,13 @@ class Repoint:
         new = spool.append(patched(old, whole, patches))
 
         pe_headers.require_same(old, whole, new, 0, patches)
-        marker = pe_headers.read_headers(new).section(_SECTION).content
+        marker = pe_headers.read_headers(new).section(PE.marker).content
         if kpack.read_marker(new, marker, range(0)).search_paths != self.search_paths:
             raise FormatError("its kpack marker would not have the new paths")
         return Outcome(new)
 
     def _marker_fields(self, old: Buffer, headers: Headers) -> dict[int, bytes]:
-        section = headers.section(_SECTION)
+        section = headers.section(PE.marker)
         span = section.content[: kpack.MARKER_BYTES]
         keys = kpack.decode_marker(old, span, dict[str, msgspec.Raw])
         marker = msgspec.msgpack.encode({**keys, "kpack_search_paths": self.search_paths})

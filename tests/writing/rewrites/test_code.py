@@ -130,10 +130,11 @@ def test_what_is_left_alone(content, reason):
 
 
 @pytest.mark.parametrize(
-    ("damage", "cause"), [({"digest": b"12345678"}, "hash"), ({"size": len(THREE) + 1}, "size")]
+    ("damage", "cause"),
+    [({"digest": b"12345678"}, "the hash"), ({"size": len(THREE) + 1}, "header says")],
 )
 def test_damage_does_not_get_a_new_hash(damage, cause):
-    with pytest.raises(SdkVerifyError, match=f"cannot rewrite k.co: .* {cause} in its header"):
+    with pytest.raises(SdkVerifyError, match=f"cannot rewrite k.co: .*{cause}"):
         rewritten(ZSTD, build.ccob(THREE, "zlib", **damage))
 
 
