@@ -203,10 +203,11 @@ class Hazard(Record, frozen=True):
 
 
 class Mismatch(Record, frozen=True):
-    """A file or an archive that is not what its published checksum says."""
+    """A file or an archive that is not what its checksum says; as a note, one that may not be."""
 
     path: str
     reason: str
+    severity: Literal["error", "note"] = "error"
 
 
 @dataclass(frozen=True)

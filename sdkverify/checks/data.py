@@ -14,7 +14,10 @@ def _unmet(sdk: Sdk, needs: Iterable[Need]) -> Iterator[Problem]:
     for need in needs:
         if need.lack:
             sources[need.name, need.lack].append(need.source)
+    errors = {name for name, lack in sources if lack.severity == "error"}
     for (name, lack), users in sources.items():
+        if lack.severity != "error" and name in errors:
+            continue
         absent = f"there is none for {ARCHS}" if lack.archs else "it does not ship"
         yield Problem(
             name or ".",

@@ -88,6 +88,8 @@ def dll_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
         message = f"{CHAIN} {_verb(needs)}{similar(sdk, name)}"
+        if sdk.deployed:
+            message += "; no --from has it"
         yield Problem(name, message, fix, needed_by=sources, symptom=symptom, cause=name)
     for needs in _by_name(need for need in sdk.graph.by("loaded") if need.kind == "unknown"):
         yield _assembled_name(needs, rules)

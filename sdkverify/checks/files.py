@@ -79,7 +79,7 @@ def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
 @check(
     "checksum-mismatch",
-    """A wheel's `RECORD`, or the `.sha256` or manifest beside an archive, disagrees with it.
+    """A wheel's `RECORD`, or a checksum or manifest beside an archive, disagrees with it.
 
     Users see: an installer or a checksum test rejects the download
 
@@ -89,8 +89,9 @@ def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 def checksum_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     faults = defaultdict(list)
     for mismatch in sdk.inventory.mismatches:
-        faults[mismatch.reason].append(mismatch.path)
-    yield from grouped(faults)
+        faults[mismatch.reason, mismatch.severity].append(mismatch.path)
+    for (reason, severity), paths in faults.items():
+        yield from grouped({reason: paths}, severity=severity)
 
 
 @check(
@@ -106,4 +107,6 @@ def license_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     paths = [file.path for file, _ in sdk.inventory.modules if is_rocm_dll(file.path)]
     if paths and sdk.inventory.kind != "file" and not any(is_licence(f.path) for f in sdk.files):
         fault = {"ROCm's DLLs ship with no licence or notice file": paths}
-        yield from grouped(fault, "copy them from the SDK, as sdkverify deploy does", "note")
+        yield from grouped(
+            fault, "ship each component's licence; an SDK has them in share/doc", "note"
+        )

@@ -40,7 +40,9 @@ def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
 
 def _fault(sdk: Sdk, need: Need, file: File, marker: KpackMarker) -> Problem | None:
     if need.kind == "missing" and names.is_outside(need.name):
-        return Problem(need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(file))
+        return Problem(
+            need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(sdk, file)
+        )
     if need.kind == "missing" and need.elsewhere:
         message = f"{CHAIN} {_LOADS} the runtime never spells it {some(need.elsewhere, 3)}"
         return Problem(need.name, message, "name each pack for one arch or generic target")
@@ -56,10 +58,12 @@ def _fault(sdk: Sdk, need: Need, file: File, marker: KpackMarker) -> Problem | N
     return None
 
 
-def _outside_fix(file: File) -> str:
+def _outside_fix(sdk: Sdk, file: File) -> str:
+    if sdk.deployed and file.path not in sdk.stranded:
+        return "add a --from that has its packs"
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
-    return "put the DLL in bin/ with .kpack/ beside that, or let sdkverify deploy repoint it"
+    return "put the DLL in bin/ and .kpack/ beside that, or let deploy --out repoint it"
 
 
 def _softened(problem: Problem) -> Problem:

@@ -63,18 +63,16 @@ def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
     """,
 )
 def runtime_mixed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    of_exes = {p.root.path: _runtimes(p, True) for p in sdk.graph.processes if p.root.is_exe}
+    of_exes = defaultdict(list)  # by folder, the runtimes of each exe that has one
+    for process in sdk.graph.processes:
+        if process.root.is_exe and (own := _runtimes(process, certain=True)):
+            of_exes[process.root.folder].append(own)
     mixes = defaultdict[tuple[str, Severity], list[str]](list)
     for process in sdk.graph.processes:
         found, root = _runtimes(process), process.root
         if found and process.hosts and not root.is_exe:
-            beside = sdk.inventory.modules
-            hosts = [
-                of_exes[f.path]
-                for f, _ in beside
-                if f.is_exe and f.folder == process.hosts[0].folder
-            ]
-            if all(host and host.keys().isdisjoint(found) for host in hosts):
+            hosts = of_exes[process.hosts[0].folder]
+            if hosts and all(host.keys().isdisjoint(found) for host in hosts):
                 found |= hosts[0]
         if len(found) > 1:
             severity: Severity = "error" if len(_runtimes(process, True)) > 1 else "warning"

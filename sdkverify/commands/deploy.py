@@ -66,7 +66,7 @@ def deploy(
             skip=skip,
             store=workshop.source,
         )
-        supply = read_supply(from_, policy, workshop.supply, progress)
+        supply = read_supply(from_, policy, workshop.store_for_sdk, progress)
         if not supply:
             raise SdkVerifyError("deploy needs an SDK to take files from; pass --from")
         output = workshop.carry_out(make_plan(app, supply, only_add=in_place))

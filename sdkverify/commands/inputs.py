@@ -118,9 +118,11 @@ def find_runner(run: bool, runner: str | None) -> "Runner | None":
     return probing.find_runner(runner)
 
 
-def read_supply(sources: Paths, rules: Rules, store: Store, progress: Progress) -> "Supply | None":
-    """The SDKs of --from. The last to be scanned is the one that the store remembers."""
+def read_supply(
+    sources: Paths, rules: Rules, store: Callable[[], Store], progress: Progress
+) -> "Supply | None":
+    """The SDKs of --from, each in a `store` of its own."""
     from sdkverify.writing.supply import Supply
 
-    trees = [scan(source, store=store, progress=progress) for source in listed(sources)[::-1]]
-    return Supply(trees[::-1], rules) if trees else None
+    trees = [scan(source, store=store(), progress=progress) for source in listed(sources)]
+    return Supply(trees, rules) if trees else None

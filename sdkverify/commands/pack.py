@@ -100,7 +100,7 @@ def pack(
             store_companions=run,
         )
         sdk.label, sdk.label_is_hip = label, version_file is not None
-        supply = read_supply(sdks, policy, workshop.supply, progress)
+        supply = read_supply(sdks, policy, workshop.store_for_sdk, progress)
         release.plan(sdk, supply, workshop, variant)
         findings, archives = release.publish(out, [source, *sdks, *companions], windows)
 

@@ -7,9 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sdkverify import checks
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
+from sdkverify.checks.dlls import dll_missing
 from sdkverify.checks.plans import split_identical
 from sdkverify.checks.sets import NEVER_SKIPPED, OF_THE_WHOLE
 from sdkverify.commands.inputs import make_rules
@@ -63,6 +66,10 @@ class Release:
         self._fixed_name = self._destination.fixed_name(os.fspath(source))
         if self._fixed_name and package.split:
             raise SdkVerifyError(f"a {self._kind} cannot be split: its parts would have one name")
+        if self._fixed_name and package.name not in ("", self._fixed_name):
+            raise SdkVerifyError(
+                f"a {self._kind} keeps its name, {self._fixed_name}; leave out --name"
+            )
         self.outputs: list[Output] = []
         self.parts: list[Part] = []
 
@@ -72,9 +79,12 @@ class Release:
         if self._package.split.by_arch:
             archs: tuple[str, ...] = sdk.rules.package.archs
             if not archs:
-                plan = make_plan(sdk, supply)
-                whole = dataclasses.replace(sdk, own=plan.tree)
-                archs = splitting.archs_served(whole, plan.deployment.archs)
+                every_arch = replace(
+                    sdk.rules, trim=replace(sdk.rules.trim, drop_other_archs=False)
+                )
+                plan = make_plan(dataclasses.replace(sdk, rules=every_arch), supply)
+                whole = plan.before.with_tree(plan.tree)
+                archs = splitting.archs_to_split(whole, plan.deployment.archs)
             sources = [
                 dataclasses.replace(sdk, rules=r) for r in splitting.by_arch(sdk.rules, archs)
             ]
@@ -135,7 +145,8 @@ class Release:
         if not self._verify:
             trims = (checks.judge_trim(output.plan.before, output.sdk) for output in self.outputs)
             caused = [finding for trim in trims for finding in trim if finding.severity == "error"]
-            kept = (checks.run_checks(part.sdk, NEVER_SKIPPED) for part in self.parts)
+            only = (*NEVER_SKIPPED, dll_missing) if self.outputs[0].sdk.deployed else NEVER_SKIPPED
+            kept = (checks.run_checks(part.sdk, only) for part in self.parts)
             return checks.in_order(itertools.chain(caused, *kept))
         every = list(checks.CHECKS.values())
         of_a_part = [check for check in every if check not in OF_THE_WHOLE]
@@ -144,7 +155,7 @@ class Release:
         return checks.in_order(itertools.chain(checks.of_all_parts(wholes), *others))
 
     def _names(self) -> list[str]:
-        if self._fixed_name and not self._package.name:
+        if self._fixed_name:
             return [self._fixed_name]
         names: list[str] = []
         for part in self.parts:

@@ -8,7 +8,7 @@ from sdkverify.errors import FormatError
 MAGIC = b"BC\xc0\xde"
 
 _BLOCK = struct.Struct("<II")  # 2 bits that say "a block", 8 for its kind; then its 32-bit words
-_MODULE = 8
+_MODULE, _IDENTIFICATION, _STRINGS = 8, 13, 23
 _PADDING = 32  # more zeros than any writer ends a file with
 _MOST_BLOCKS = 4096
 
@@ -21,7 +21,12 @@ def require_whole(buffer: Buffer) -> None:
             break
         kinds.append(bits >> 2 & 0xFF)
         at += _BLOCK.size + 4 * words
-    if at > len(buffer) or _MODULE not in kinds:
+    # Since LLVM 5 a table of strings follows the module.
+    if (
+        at > len(buffer)
+        or _MODULE not in kinds
+        or (_IDENTIFICATION in kinds and _STRINGS not in kinds)
+    ):
         raise FormatError("its bitcode is cut short")
     if not any(buffer[len(buffer) - _PADDING :]):
         raise FormatError("its bitcode ends in zeros, as after an interrupted copy")

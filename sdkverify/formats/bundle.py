@@ -204,12 +204,12 @@ def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     for row in sorted(entries):
         if row.offset >= content.position:  # entries may share their bytes
             content.skip_to(row.offset)
-            entries[row] = _deep_entry(row, content, kernels)
+            entries[row] = deep_entry(row, content, kernels)
     content.skip_to(bundle.uncompressed_size + 1)
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def _deep_entry(row: Row, content: Cursor, kernels: bool) -> Entry:
+def deep_entry(row: Row, content: Cursor, kernels: bool) -> Entry:
     start = content.position
     kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES
     code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))

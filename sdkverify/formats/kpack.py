@@ -1,14 +1,19 @@
 """kpack, which moves device code out of a binary: the marker left behind, and the archives."""
 
 import contextlib
+import itertools
 import struct
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer
+from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
+from sdkverify.formats import bundle, elf
 from sdkverify.model import Kpack, KpackMarker
 from sdkverify.rocm.archs import arch_in
 
@@ -27,6 +32,7 @@ class _Marker(msgspec.Struct):
 
 class _Code(msgspec.Struct):
     original_size: int = 0
+    ordinal: int | None = None
     offset: int = 0
     size: int = 0
 
@@ -35,6 +41,8 @@ class _Contents(msgspec.Struct):
     toc: dict[str, dict[str, _Code]]
     zstd_offset: int = 0
     zstd_size: int = 0
+    compression_scheme: str = ""
+    blobs: tuple[_Code, ...] = ()
 
 
 class _Listed(msgspec.Struct):
@@ -71,8 +79,11 @@ def read_marker(buffer: Buffer, marker: range, wrappers: range) -> KpackMarker:
     return KpackMarker(found.kernel_name, found.kpack_search_paths, tuple(indexes))
 
 
-def read_kpack(buffer: Buffer) -> Kpack:
-    """An archive: the magic, u32 version, u64 offset of the msgpack contents, which come last."""
+def read_kpack(buffer: Buffer, whole: bool = False) -> Kpack:
+    """An archive: the magic, u32 version, u64 offset of the msgpack contents, which come last.
+
+    With `whole`, each code object is read too, and counts for the arch that its header says.
+    """
     version, at = struct.unpack("<IQ", buffer[4:16].ljust(12, b"\0"))
     if not 16 <= at < len(buffer):
         raise FormatError("it is cut short: its table of contents is not there")
@@ -81,17 +92,62 @@ def read_kpack(buffer: Buffer) -> Kpack:
     if len(buffer) - at > limits.KPACK_TOC_BYTES:
         raise FormatError(f"its contents are over the limit of {limits.KPACK_TOC_BYTES:,} bytes")
     contents = _decode(buffer[at:], _Contents, "table of contents")
-    ends = [contents.zstd_offset + contents.zstd_size]
-    code: dict[str, dict[str, int]] = {}
-    for key, by_target in contents.toc.items():
-        sizes = code[key] = {}
-        for target, entry in by_target.items():
-            arch = arch_in(target) or "unknown"
-            sizes[arch] = sizes.get(arch, 0) + max(entry.original_size, entry.size, 1)
-            ends.append(entry.offset + entry.size)
-    if max(ends) > at:
+    entries = [
+        (key, *item) for key, by_target in contents.toc.items() for item in by_target.items()
+    ]
+    stored = (*contents.blobs, *(entry for _, _, entry in entries))
+    if max([contents.zstd_offset + contents.zstd_size, *(e.offset + e.size for e in stored)]) > at:
         raise FormatError("its table of contents points past its data")
+    readers = _readers(buffer, contents) if whole else None
+    code: dict[str, dict[str, int]] = {key: {} for key in contents.toc}
+    for key, target, entry in entries:
+        arch = arch_in(target) or "unknown"
+        if readers is not None and entry.ordinal is not None:
+            if not 0 <= entry.ordinal < len(readers):
+                raise FormatError(f"it does not hold the code that it lists for {key}")
+            arch = _checked(Cursor(readers[entry.ordinal]()), target, entry.original_size) or arch
+        code[key][arch] = code[key].get(arch, 0) + max(entry.original_size, entry.size, 1)
     return Kpack(code=code)
+
+
+def _readers(buffer: Buffer, contents: _Contents) -> list[Callable[[], Iterator[bytes]]] | None:
+    """For each code object, what gives its bytes. None for a scheme that we do not know."""
+    if contents.compression_scheme == "none" and contents.blobs:
+        return [
+            partial(chunks, buffer, blob.offset, blob.offset + blob.size) for blob in contents.blobs
+        ]
+    if contents.compression_scheme != "zstd-per-kernel":
+        return None
+
+    def frame(start: int, stop: int) -> Iterator[bytes]:
+        return unzstd(Cursor(chunks(buffer, start, stop)))
+
+    # A u32 count, then a u32 length before each frame.
+    at, end = contents.zstd_offset + 4, contents.zstd_offset + contents.zstd_size
+    readers: list[Callable[[], Iterator[bytes]]] = []
+    for _ in range(min(int.from_bytes(buffer[at - 4 : at], "little"), limits.ENTRIES)):
+        start = at + 4
+        at = start + int.from_bytes(buffer[at:start], "little")
+        if at > end:
+            raise FormatError("its compressed code is damaged or cut short")
+        readers.append(partial(frame, start, at))
+    return readers
+
+
+def _checked(content: Cursor, target: str, size: int) -> str | None:
+    """Read one code object to its end, and give its arch. A pack may hold whole bundles too."""
+    if not 0 < size <= limits.BUNDLE_BYTES:
+        return None
+    head = content.read(elf.HEADER_SIZE)
+    arch = None
+    if not head.startswith((bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC)):
+        rest = Cursor(itertools.chain([head], content.take(size - len(head))))
+        arch = bundle.deep_entry(bundle.Row(0, size, target), rest, kernels=False).arch
+        rest.skip_to(size)
+    content.skip_to(size + 1)
+    if content.position != size:
+        raise FormatError(f"a code object for {target} does not have the size that it lists")
+    return arch
 
 
 def read_kpack_manifest(buffer: Buffer) -> Kpack:

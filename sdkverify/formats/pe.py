@@ -22,6 +22,7 @@ _TABLES = {
     _EXPORTS: ("export table", 0),
     _IMPORTS: ("import table", 20),
     _RELOCATIONS: ("relocation table", 8),
+    _RESOURCES: ("resource table", 16),
     _SIGNATURE: ("signature", 0),
 }
 _WRITABLE = 0x8000_0000

@@ -116,11 +116,13 @@ def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
     if rest:
         old, new = sum(f.old_size for f in rest), sum(f.new_size for f in rest)
         rows.append([more(rest, "file"), *change_cells(old, new)])
-    yield Table("Rewritten", ["file", *CHANGE_HEADERS], "lrrr", rows, detail=True)
+    is_split = isinstance(result, PackResult) and len(result.archives) > 1
+    over = ", over all archives" if is_split else ""
+    yield Table(f"Rewritten{over}", ["file", *CHANGE_HEADERS], "lrrr", rows, detail=True)
     saved = {step: size for step, size in result.saved.items() if size}
-    if saved.keys() - {"rules"}:  # alone, it is what was dropped
+    if saved.keys() - {"rules"} or isinstance(result, DeployResult):  # the others say "dropped"
         rows = [[STEPS[step], format_size(saved[step])] for step in STEPS if step in saved]
-        yield Table(f"Saved {format_size(sum(saved.values()))}", ["by", "size"], "lr", rows)
+        yield Table(f"Saved {format_size(sum(saved.values()))}{over}", ["by", "size"], "lr", rows)
 
 
 def _added(added: Sequence[Added]) -> Table:
@@ -148,5 +150,5 @@ def _added_row(files: Sequence[Added]) -> list[Cell]:
         label = f"{folder_of(label) or '.'}/ ({count(len(files), 'file')})"
     needers = {user for file in files for user in file.needed_by} - {file.path for file in files}
     users, rest = head_and_rest(sorted({name_of(user) for user in needers}), _USERS)
-    listing = Listing([*users, f"{len(rest):,} more"] if rest else users)
+    listing = Listing([*users, f"{len(rest):,} more"] if rest else users or ["--add"])
     return [label, format_size(sum(file.size for file in files)), listing]

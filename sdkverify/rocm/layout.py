@@ -7,6 +7,8 @@ from collections.abc import Iterable
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 
 _WHEEL_FILE = re.compile(r"([^/]+\.dist-info)/(WHEEL|INSTALLER)")
+_WHEEL_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
+_WHEEL_DLLS = re.compile(r"(\.libs|(^|/)torch/lib|(^|/)_rocm_sdk_[^/]+/bin)$", re.IGNORECASE)
 _LICENCE = re.compile(
     r"(^|/)(licen[cs]es?/|[^/]*(licen[cs]e|notice|copying|copyright|eula)[^/]*$)", re.IGNORECASE
 )
@@ -61,8 +63,13 @@ def licence_folders(library: str) -> tuple[str, ...]:
 
 
 def is_wheel_dll_folder(folder: str) -> bool:
-    """Whether a wheel adds this folder to the search path at import, as delvewheel and torch do."""
-    return f"/{folder.lower()}".endswith((".libs", "/torch/lib"))
+    """Whether a wheel makes this folder's DLLs known at import: delvewheel's, torch's or ROCm's."""
+    return bool(_WHEEL_DLLS.search(folder))
+
+
+def as_installed(path: str) -> str:
+    """A wheel's path in lower case, as it will be under site-packages."""
+    return _WHEEL_DATA.sub("", path.lower())
 
 
 def wheel_metadata(paths: Iterable[str]) -> str | None:

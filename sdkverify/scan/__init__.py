@@ -47,7 +47,7 @@ def scan(
         thread_pool(threads) as pool,
         thread_pool(1) as hasher,
     ):
-        sidecars = hasher.submit(checksums.against_sidecars, path)
+        sidecars = hasher.submit(checksums.against_sidecars, path, source)
         reader = dataclasses.replace(
             reader,
             digests=reader.digests or digests or bool(record),

@@ -22,7 +22,6 @@ from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
-_WRAPPED_NAMES = (".fatbin.zst", ".hipfb.zst", ".hsaco.zst", ".co.zst")
 
 
 class Depth(Enum):
@@ -37,6 +36,12 @@ def attempt(file: File, step: Callable[[File], File]) -> File:
         return step(file)
     except FormatError as error:
         return replace(file, error=str(error))
+
+
+def require_content(head: bytes) -> None:
+    """For a binary file of a kind that we may not know."""
+    if len(head) < 8 or not any(head) or head.startswith(b"<"):
+        raise FormatError("it holds zeros, a few bytes or a web page, not what its name says")
 
 
 def is_device_code(head: bytes) -> bool:
@@ -66,9 +71,11 @@ class Binary:
         try:
             head = Cursor(self._unwrapped()).read(elf.HEADER_SIZE)
         except FormatError:
-            if file.name.lower().endswith(_WRAPPED_NAMES):
+            if self.role is Role.WRAPPED_CODE:
                 raise
             return file
+        if self.role is Role.WRAPPED_CODE:
+            require_content(head)
         if not is_device_code(head):
             return file
         with contextlib.closing(Spool()) as spool:

@@ -22,7 +22,7 @@ HEAD = 64
 
 _LFS_POINTER = b"version https://git-lfs"
 _MAGICS = b"MZ", b"#!", _LFS_POINTER, elf.MAGIC, kpack.MAGIC, bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC
-_MAY_BE_EMPTY = (Role.NONE, Role.ARCHIVE, Role.WRAPPED_CODE, *texts.MAY_BE_EMPTY)
+_MAY_BE_EMPTY = (Role.NONE, Role.ARCHIVE, Role.ZSTD, *texts.MAY_BE_EMPTY)
 
 
 class Interest(NamedTuple):
@@ -93,7 +93,7 @@ class Reader:
             return binary.read_pe(file, interest.must_be_signed)
         if role is Role.CODE or binaries.is_device_code(head):
             return binary.read_code(file)
-        if role is Role.WRAPPED_CODE:
+        if role in (Role.WRAPPED_CODE, Role.ZSTD):
             return binary.read_wrapped_code(file)
         if header := elf.read_header(head):
             return binary.read_host_elf(file, header)
@@ -111,7 +111,7 @@ def _matches_a_tail(globs: Iterable[Glob], path: str) -> bool:
 
 def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth) -> File:
     if role is Role.KPACK or head.startswith(kpack.MAGIC + b"\x01\0"):
-        return replace(file, kpack=kpack.read_kpack(buffer))
+        return replace(file, kpack=kpack.read_kpack(buffer, depth is not Depth.QUICK))
     if role is Role.KPM:
         return replace(file, kpack=kpack.read_kpack_manifest(buffer))
     if role in (Role.INDEX, Role.ZIPPED_INDEX):
@@ -123,6 +123,6 @@ def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth
         return replace(file, import_library=import_library.read_import_library(buffer))
     if role is Role.BITCODE and head.startswith(bitcode.MAGIC):
         bitcode.require_whole(buffer)
-    elif role in (Role.LIBRARY, Role.BITCODE) and (not any(head) or head.startswith(b"<")):
-        raise FormatError("it holds zeros or a web page, not what its name says")
+    elif role in (Role.LIBRARY, Role.BITCODE, Role.FATBIN):
+        binaries.require_content(head)
     return file

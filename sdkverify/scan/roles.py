@@ -16,7 +16,9 @@ class Role(Enum):
     TENSILE_HOST = auto()
     VC_RUNTIME = auto()
     CODE = auto()
+    FATBIN = auto()  # AMD's code, or another vendor's
     WRAPPED_CODE = auto()
+    ZSTD = auto()  # which may be that too
     INDEX = auto()
     ZIPPED_INDEX = auto()
     MAPPING = auto()
@@ -32,7 +34,7 @@ class Role(Enum):
     VERSION = auto()
     HEADER = auto()
     HIP_HEADER = auto()
-    PYTHON_PACKAGE = auto()
+    PYTHON = auto()
     ARCHIVE = auto()
 
 
@@ -43,9 +45,11 @@ _BY_EXTENSION = {
     **dict.fromkeys(("co", "hsaco"), Role.CODE),
     **dict.fromkeys(("bat", "cmd", "ps1", "sh", "pl"), Role.SCRIPT),
     **dict.fromkeys(("h", "hh", "hpp", "hxx", "inc", "inl", "cuh"), Role.HEADER),
-    **dict.fromkeys(("tar", "tgz", "txz", "tzst", "zip", "whl", "7z", "rar"), Role.ARCHIVE),
-    **dict.fromkeys(("cab", "msi", "msix", "nupkg", "conda"), Role.ARCHIVE),
-    "zst": Role.WRAPPED_CODE,
+    **dict.fromkeys(("tar", "tgz", "txz", "tzst", "tbz2", "zip", "whl"), Role.ARCHIVE),
+    **dict.fromkeys(("7z", "rar", "cab", "msi", "msix", "nupkg", "conda"), Role.ARCHIVE),
+    **dict.fromkeys(("fatbin", "hipfb"), Role.FATBIN),
+    "zst": Role.ZSTD,
+    "py": Role.PYTHON,
     "lib": Role.LIBRARY,
     "bc": Role.BITCODE,
     "kpack": Role.KPACK,
@@ -65,6 +69,10 @@ def role_of(path: str) -> Role:
         return Role.VERSION
     if stem.endswith(".tar") and extension in ("gz", "zst", "xz", "bz2", "lz4"):
         return Role.ARCHIVE
+    if extension == "001" and role_of(stem) is Role.ARCHIVE:  # the first part of a split one
+        return Role.ARCHIVE
+    if role is Role.ZSTD and role_of(stem) in (Role.CODE, Role.FATBIN):
+        return Role.WRAPPED_CODE
     if extension == "dll":
         return _dll_role(name)
     if role is Role.CMAKE and _CMAKE_PACKAGE.search(name):
@@ -77,8 +85,6 @@ def role_of(path: str) -> Role:
         return _index_role(name)
     if name.endswith(".dll.a"):
         return Role.LIBRARY
-    if name == "__init__.py":
-        return Role.PYTHON_PACKAGE
     return Role.HEADER if not dot and "/include/" in path else Role.NONE
 
 

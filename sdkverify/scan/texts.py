@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer
+from sdkverify.base.buffers import Buffer, find_all
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
 from sdkverify.formats import cmake, header, script, version
@@ -11,7 +11,7 @@ from sdkverify.model import File
 from sdkverify.scan.roles import Role
 
 MAY_BE_EMPTY = (
-    Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON_PACKAGE,
+    Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON,
 )  # fmt: skip
 ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION)
 
@@ -27,6 +27,10 @@ def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
         raise FormatError("its text ends in zeros, as after an interrupted copy")
     if role is Role.HEADER:
         return file
+    if role is Role.PYTHON:
+        file = replace(file, adds_dll_folders=bool(find_all(buffer, [b"add_dll_directory"])))
+        if not file.executable:
+            return file
     if len(buffer) > limits.TEXT_BYTES:
         return replace(file, unread=f"is over the limit of {limits.TEXT_BYTES:,} bytes for text")
     return _parse(file, decode_text(buffer[:]), role)
@@ -46,8 +50,6 @@ def _parse(file: File, text: str, role: Role) -> File:
             return replace(file, absolute_paths=script.read_pkg_config(text))
         case Role.HIP_HEADER:
             return replace(file, includes=header.read_includes(text))
-        case Role.PYTHON_PACKAGE:
-            return replace(file, adds_dll_folders="add_dll_directory" in text)
         case Role.VERSION:
             is_wrapper = "#include" in text and "_VERSION_MAJOR" not in text
             return file if is_wrapper else replace(file, version=version.read_version(text))

@@ -34,8 +34,8 @@ class Sdk:
     untrimmed: the tree that this one was trimmed from, and `rewritten`, the indexes that changed.
     label: the version that the archive will be named with; `label_is_hip` if it is HIP's.
     unshrunk: the files that --shrink left alone, with the reasons.
-    supplied, stranded: the versions of the SDKs that it was deployed from, and the split DLLs whose
-        packs those had, but which cannot be made to find them.
+    deployed: whether SDKs were asked for what it needs. `supplied` has their versions, if the
+        runtime is theirs, and `stranded` the split DLLs that cannot be made to find their packs.
     subject: what the command is about, and so must have been examined.
     archive, runs: what is learnt once the tree is packed, and under --run.
     """
@@ -49,6 +49,7 @@ class Sdk:
     label: str | None = None
     label_is_hip: bool = False
     unshrunk: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    deployed: bool = False
     supplied: Versions = Versions()  # noqa: RUF009 - it is frozen
     stranded: Collection[str] = ()
     subject: Literal["all", "bundles", "dlls"] = "all"

@@ -6,6 +6,7 @@ already loaded; the first module's folder, and for a plugin those of its host; S
 PATH, which `dlls.search` stands for.
 """
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import windows
 from sdkverify.rocm.dlls import is_comgr
-from sdkverify.rocm.layout import is_wheel_dll_folder
+from sdkverify.rocm.layout import as_installed, is_wheel_dll_folder
 from sdkverify.sdk.need import How, Need
 
 _EXTENSION = (".pyd", ".lib")  # what Python loads, and what is linked to make that
@@ -35,12 +36,14 @@ class Process:
 
 @dataclass(frozen=True)
 class Search:
-    """The search order of one process. `folders`, in lower case, come before System32."""
+    """The search order of one process. `folders`, in lower case, come before System32, and those
+    of `path` after it."""
 
     tree: Inventory
     rules: Dlls
     root: File
     folders: tuple[str, ...]
+    path: tuple[str, ...]
     in_python: bool
 
     def outside(self, name: str) -> NeedKind | None:
@@ -59,7 +62,7 @@ class Search:
         copies = self.tree.named(name) if copies is None else copies
         outside = self.outside(name)
         near = _within(copies, self.folders)
-        far = [] if outside == "system" else _within(copies, search_folders(self.rules))
+        far = [] if outside == "system" else _within(copies, self.path)
         # The loader passes over a DLL of another machine, but one in its own folders is a fault.
         machine = importer.module.machine if importer.module else None
         fitting = [c for c in (*near, *far) if not c.module or c.module.machine == machine]
@@ -70,9 +73,7 @@ class Search:
         return need._replace(kind=outside or "missing", elsewhere=elsewhere)
 
     def first_in(self, folder: str) -> "Search":
-        return Search(
-            self.tree, self.rules, self.root, (folder.lower(), *self.folders), self.in_python
-        )
+        return dataclasses.replace(self, folders=(folder.lower(), *self.folders))
 
 
 ByName = Callable[[File, Module, Search], Iterable[Need]]
@@ -104,7 +105,12 @@ class Loader:
             for wanted in module.imports:
                 self._imported[wanted.name.lower()].update(wanted.symbols)
         self._dll_folders = sorted({file.folder.lower() for file, _ in tree.modules})
-        self._needs: dict[tuple[str, tuple[str, ...], bool], list[Need]] = {}
+        inits = tree.named("__init__.py")
+        self._packages = {names.folder_of(as_installed(file.path)) for file in inits}
+        self._adding = {self._package_of(file) for file in tree.files if file.adds_dll_folders} - {
+            None
+        }
+        self._needs: dict[object, list[Need]] = {}
 
     def processes(self) -> Iterator[Process]:
         """One for each exe, then one for each module that no earlier process loads."""
@@ -127,18 +133,25 @@ class Loader:
         homes = [root.folder.lower()]
         if not root.is_exe:
             homes += (host.folder.lower() for host in self._hosts(root))
-        above = [*names.parents(root.path), ""]
-        packages = [f for f in (self._tree.find(names.join(p, "__init__.py")) for p in above) if f]
-        in_python = root.path.lower().endswith(_EXTENSION) or (bool(packages) and not root.is_exe)
-        adding = tuple(f"{file.folder.lower()}/" for file in packages if file.adds_dll_folders)
-        added = [
-            folder
-            for folder in self._dll_folders
-            if self._is_assembly(folder, homes)
-            or (in_python and (is_wheel_dll_folder(folder) or folder.startswith(adding)))
-        ]
-        folders = tuple(dict.fromkeys([*homes, *added]))
-        return Search(self._tree, self._rules, root, folders, in_python)
+        homes += [folder for folder in self._dll_folders if self._is_assembly(folder, homes)]
+        package = None if root.is_exe else self._package_of(root)
+        in_python = package is not None or root.path.lower().endswith(_EXTENSION)
+        path = tuple(search_folders(self._rules))
+        if in_python:
+            adds = package in self._adding
+            homes += (
+                folder for folder in self._dll_folders if _is_added(folder, root, package, adds)
+            )
+            # Python does not look on PATH for an extension's DLLs; a user's own list stands.
+            is_extension = package is not None and root.path.lower().endswith(".pyd")
+            if is_extension and not adds and self._rules.search == Dlls().search:
+                path = ()
+        return Search(self._tree, self._rules, root, tuple(dict.fromkeys(homes)), path, in_python)
+
+    def _package_of(self, file: File) -> str | None:
+        """The outermost Python package that holds a file, as pip installs it."""
+        above = [*names.parents(as_installed(file.path)), ""]
+        return next((folder for folder in reversed(above) if folder in self._packages), None)
 
     def _is_assembly(self, folder: str, homes: list[str]) -> bool:
         """A private side-by-side assembly, such as blender.shared, is searched with its exe."""
@@ -175,7 +188,7 @@ class Loader:
 
     def _needs_of(self, file: File, search: Search) -> list[Need]:
         """Processes with the same folders find the same files, so each lookup is made once."""
-        key = file.path, search.folders, search.in_python
+        key = file.path, search.folders, search.path, search.in_python
         if key not in self._needs and file.module:
             imports = [self._import(file, wanted, search) for wanted in file.module.imports]
             self._needs[key] = [*imports, *self._by_name(file, file.module, search)]
@@ -189,6 +202,15 @@ class Loader:
             symbols = tuple(symbol for name, symbol in pairs if name in used)
         name = wanted.name if "." in wanted.name else f"{wanted.name}.dll"
         return search.find(file, wanted.how, name)._replace(symbols=symbols)
+
+
+def _is_added(folder: str, root: File, package: str | None, adds: bool) -> bool:
+    """Whether Python searches a folder for a module's DLLs. Which folders a package `adds` is not
+    read, so any of its own will do."""
+    installed = as_installed(f"{folder}/")
+    is_beside = names.folder_of(installed) == names.folder_of(as_installed(root.path))
+    is_own = adds and installed.startswith(f"{package}/".lstrip("/"))
+    return is_beside or is_own or is_wheel_dll_folder(folder)
 
 
 def _for(root: File, need: Need) -> Need:

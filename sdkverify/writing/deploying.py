@@ -10,9 +10,10 @@ from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.rocm import windows
-from sdkverify.rocm.archs import SPIRV, is_named
-from sdkverify.rocm.dlls import ANY_COMGR, HIP, is_dll_of
-from sdkverify.rocm.layout import wheel_metadata
+from sdkverify.rocm.archs import SPIRV, arch_in, is_named
+from sdkverify.rocm.dlls import ANY_COMGR, HIP, is_dll_of, is_runtime
+from sdkverify.rocm.layout import as_installed, wheel_metadata
+from sdkverify.rocm.tensile import classify, master_name, stem_of
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.loader import Process
 from sdkverify.sdk.need import DATA_HOWS, DLL_HOWS, Need
@@ -22,9 +23,10 @@ from sdkverify.writing.supply import Supply
 
 @dataclass
 class Taken:
-    """`file` is as it is in the SDK."""
+    """`file` is as it is in the SDK, and `sdk` that one's place in the list of --from."""
 
     file: File
+    sdk: int
     needed_by: set[str] = field(default_factory=set)
 
 
@@ -79,6 +81,8 @@ class _Closure:
         self.archs = app.rules.package.archs or _own_archs(app, supply)
         self._offer = supply.only_for(self.archs).apply(supply.sdk.own)
         self._files = {file.path.lower(): file for file in app.own.files}
+        self._folders = {folder.lower(): folder for folder in app.own.folders}
+        self._metadata = wheel_metadata(file.path for file in app.own.files)
         self._origins: dict[str, File] = {}  # for each DLL whose needs the SDK meets, the SDK's
         self._stranded: set[str] = set()
         self.taken: dict[str, Taken] = {}
@@ -88,8 +92,10 @@ class _Closure:
         mismatches = self._supply.mismatches(taken.file for taken in self.taken.values())
         tree = self._app.own.with_files(self._files.values())
         tree = dataclasses.replace(tree, mismatches=(*tree.mismatches, *mismatches))
-        supplied = self._supply.sdk.versions
-        return dataclasses.replace(self._app, own=tree, supplied=supplied, stranded=self._stranded)
+        sdk = dataclasses.replace(self._app, own=tree, deployed=True, stranded=self._stranded)
+        if any(map(is_runtime, self._origins)):
+            sdk.supplied = self._supply.sdk.versions
+        return sdk
 
     def close(self) -> Sdk:
         """Load the application as Windows would, supply what fails, and load it again.
@@ -153,16 +159,40 @@ class _Closure:
 
     def _take(self, origin: File, path: str, user: str | None = None) -> None:
         """The application's own file of that path is kept."""
-        is_external = self._app.rules.dlls.external.matches(origin.name)
+        path = self._as_spelt(path)
         is_there = path.lower() in self._files or self._app.inventory.find(path)
-        if not is_there and not is_external:
+        is_external = self._app.rules.dlls.external.matches(origin.name)
+        if not is_there and not is_external and self._is_indexed(path):
+            self._require_room(path)
             placed = self._files[path.lower()] = replace(origin, path=path, link=None, origin=None)
-            self.taken[path] = Taken(self._supply.sdk.own.at(origin.path))
+            self.taken[path] = Taken(*self._supply.as_scanned(origin))
             if origin.module:
                 self._origins[path] = origin
                 self._take_data(origin, placed)
         if user and path in self.taken:
             self.taken[path].needed_by.add(user)
+
+    def _as_spelt(self, path: str) -> str:
+        """With each folder in the letter case that it already has: Windows knows no other."""
+        folder, _, name = path.rpartition("/")
+        if folder and folder.lower() not in self._folders:
+            self._folders[folder.lower()] = self._as_spelt(folder)
+        return f"{self._folders[folder.lower()]}/{name}" if folder else name
+
+    def _require_room(self, path: str) -> None:
+        blocked = [folder for folder in names.parents(path) if folder.lower() in self._files]
+        if blocked or self._app.own.has_folder(path):
+            what = f"file {blocked[0]}" if blocked else f"folder {path}"
+            raise SdkVerifyError(f"cannot add {path}: the application's {what} is in the way")
+
+    def _is_indexed(self, path: str) -> bool:
+        """False for a Tensile shard that the application's own master would never lead to."""
+        _, shard = classify(names.name_of(path)) or ("other", "")
+        arch = arch_in(shard)
+        master = arch and self._app.own.find(names.join(names.folder_of(path), master_name(arch)))
+        if not master or not master.index:
+            return True
+        return stem_of(shard) in map(stem_of, master.index.shards)
 
     def _take_data(self, origin: File, dll: File) -> None:
         """Each file goes where `dll` looks for what `origin` found."""
@@ -183,29 +213,32 @@ class _Closure:
 
     def _for_marker(self, dll: File, origin: File, packs: list[str]) -> list[str]:
         """Where the packs go, as seen from the DLL. Its marker is repointed if they would leave
-        the tree."""
+        the tree, or in a wheel, the DLL's package."""
         if not dll.marker or not dll.module or not origin.marker:
             return []
         inside = tuple(map(_beside, origin.marker.search_paths))
-        if dll.marker.search_paths != inside:
-            if not any(names.is_outside(names.join(dll.folder, path)) for path in packs):
-                return packs
-            if dll.module.signed or (self._only_add and dll.path not in self.taken):
-                self._stranded.add(dll.path)
-                return []
+        if dll.marker.search_paths == inside:
+            return list(map(_beside, packs))
+        home = as_installed(dll.path) if self._metadata else dll.path
+        places = [names.join(names.folder_of(home), path) for path in packs]
+        leave = any(map(names.is_outside, places))
+        stray = self._metadata and names.common_path([home, *places]) == "."
+        can_edit = not dll.module.signed and (dll.path in self.taken or not self._only_add)
+        if (leave or stray) and can_edit:
             self.repointed[dll.path] = Repoint(inside)
             marker = replace(dll.marker, search_paths=inside)
             self._files[dll.path.lower()] = replace(dll, marker=marker)
-        return list(map(_beside, packs))
+            return list(map(_beside, packs))
+        if leave:
+            self._stranded.add(dll.path)
+            return []
+        return packs
 
     def take_licences(self) -> None:
         """A wheel keeps its licences in its metadata, so that pip does not strew them about."""
-        folder = names.join(wheel_metadata(f.path for f in self._app.own.files) or "", "licenses")
-        found = {path: self._supply.licences(dll) for path, dll in self._origins.items()}
-        if not any(found.values()):
-            found = dict.fromkeys(found, self._supply.common_licences(self._origins.values()))
-        for dll, licences in found.items():
-            for path, file in licences.items():
+        folder = names.join(self._metadata or "", "licenses")
+        for dll, origin in list(self._origins.items()):
+            for path, file in self._supply.licences(origin).items():
                 self._take(file, names.join(folder, path), dll)
 
 

@@ -22,7 +22,10 @@ def deploy_in_place(output: Output, source: disk.StrPath, progress: Progress) ->
         for path in output.plan.dropped.keys() - output.plan.deployment.taken.keys():
             disk.remove(disk.under(root, path[: path.index(disk.TEMP_SUFFIX)] + disk.TEMP_SUFFIX))
         for file in files:
-            _require_room(root, file.path)
+            if os.path.lexists(disk.under(root, file.path)):  # a broken link, or a latecomer
+                raise SdkVerifyError(
+                    f"cannot add {file.path}: something of that name is in the way"
+                )
         if not files:
             return
         with disk.staging(disk.under(root, "tree")) as temporary:
@@ -30,13 +33,6 @@ def deploy_in_place(output: Output, source: disk.StrPath, progress: Progress) ->
             for file in files:
                 os.makedirs(disk.under(root, file.folder), exist_ok=True)
                 disk.replace(disk.under(temporary, file.path), disk.under(root, file.path))
-
-
-def _require_room(root: str, path: str) -> None:
-    taken = [path] if os.path.lexists(disk.under(root, path)) else []
-    taken += (p for p in names.parents(path) if os.path.isfile(disk.under(root, p)))
-    if taken:
-        raise SdkVerifyError(f"cannot add {path}: the application's {taken[0]} is in the way")
 
 
 def trim_in_place(output: Output, source: disk.StrPath) -> None:

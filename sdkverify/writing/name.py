@@ -102,7 +102,10 @@ def archive_name(sdk: Sdk, archs: tuple[str, ...], variant: str, kind: str) -> s
     if "{archs}" in template:
         parts["archs"] = package.arch_tag or arch_tag(archs) or _any_arch(sdk)
     name = _PLACEHOLDER.sub(lambda found: parts[found[1]], template)
-    return name if format_in(name) else name + FORMATS[kind].extensions[0]
+    name = name if format_in(name) else name + FORMATS[kind].extensions[0]
+    if not without_extension(name):
+        raise SdkVerifyError(f"the name '{package.name}' comes out as {name}; pass --variant")
+    return name
 
 
 def _version(sdk: Sdk) -> str:

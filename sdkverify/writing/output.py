@@ -10,6 +10,7 @@ from sdkverify.model import File
 from sdkverify.results import Added, Rewritten, Step
 from sdkverify.scan import Reader, Store
 from sdkverify.sdk import Sdk
+from sdkverify.writing.deploying import Taken
 from sdkverify.writing.plan import Plan, step_of
 from sdkverify.writing.rewrites import apply_rewrites
 from sdkverify.writing.rewrites.index import CutIndex
@@ -43,9 +44,14 @@ class Workshop:
 
     def __init__(self, reader: Reader, progress: Progress) -> None:
         self.source = Store()
-        self.supply = Store(self.source.spool)
+        self._supplies: list[Store] = []
         self._reader, self._progress = dataclasses.replace(reader, skim=None), progress
-        self._examined: dict[tuple[str, str], File] = {}
+        self._examined: dict[tuple[int, str, str], File] = {}
+
+    def store_for_sdk(self) -> Store:
+        """Ask for one for each --from, in order."""
+        self._supplies.append(Store(self.source.spool))
+        return self._supplies[-1]
 
     def close(self) -> None:
         self.source.close()
@@ -54,10 +60,10 @@ class Workshop:
         store = Store(self.source.spool)
         store.places.update(self.source.places)
         files = {file.path: file for file in plan.tree.files}
-        jobs = (functools.partial(self._examine, t.file, path) for path, t in plan.taken.items())
-        for file in in_order(jobs, cores()):
-            files[file.path] = file
-            store.places[file.path] = self.supply.places[plan.taken[file.path].file.path]
+        for path, taken in plan.taken.items():
+            store.places[path] = self._supplies[taken.sdk].places[taken.file.path]
+        jobs = (functools.partial(self._examine, *item) for item in plan.taken.items())
+        files |= {file.path: file for file in in_order(jobs, cores())}
 
         saved = Counter[Step]()
         for dropped in plan.ruled(plan.dropped):
@@ -78,10 +84,10 @@ class Workshop:
         sdk.untrimmed, sdk.rewritten, sdk.unshrunk = plan.before, cut, unshrunk
         return Output(plan, sdk, store, tuple(rewritten), dict(saved))
 
-    def _examine(self, origin: File, path: str) -> File:
+    def _examine(self, path: str, taken: Taken) -> File:
         """The archives of a split share most files, so each is read once."""
-        if (origin.path, path) not in self._examined:
-            with self.supply.open(origin) as buffer:
-                file = self._reader.read(path, self._reader.interest(path), buffer)
-            self._examined[origin.path, path] = file
-        return self._examined[origin.path, path]
+        key = taken.sdk, taken.file.path, path
+        if key not in self._examined:
+            with self._supplies[taken.sdk].open(taken.file) as buffer:
+                self._examined[key] = self._reader.read(path, self._reader.interest(path), buffer)
+        return self._examined[key]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -38,7 +39,7 @@ class Plan:
         sizes = {hazard.path: 0 for hazard in tree.hazards} | {f.path: f.size for f in tree.files}
         return tuple(RuledFile(p, sizes[p], rules[p]) for p in sorted(rules) if p in sizes)
 
-    @property
+    @cached_property
     def taken(self) -> dict[str, Taken]:
         return {p: taken for p, taken in self.deployment.taken.items() if p not in self.dropped}
 

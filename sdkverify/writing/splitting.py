@@ -9,17 +9,27 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs
-from sdkverify.rocm.archs import family_of, is_concrete, runs_on
+from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on
 from sdkverify.sdk import Sdk
 from sdkverify.sdk.selection import select
 
 
 def archs_served(sdk: Sdk, own: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """The promised archs, else those found. A deployed application serves only its `own`."""
+    """The promised archs, else the GPUs found. A deployed application serves only its `own`."""
     if sdk.rules.package.archs:
         return sdk.rules.package.archs
     found = (arch for arch in sdk.coverage.concrete_archs if not own or runs_on(own, arch))
     return tuple(sorted({*found, *filter(is_concrete, own)}))
+
+
+def archs_to_split(sdk: Sdk, own: tuple[str, ...]) -> tuple[str, ...]:
+    """A generic target gets an archive too if it serves further GPUs, which with Tensile data, made
+    for each GPU, it cannot."""
+    archs = archs_served(sdk, own)
+    if sdk.graph.tensile.sets:
+        return archs
+    generics = (arch for arch in own or sdk.coverage.archs if is_named(arch))
+    return tuple(sorted({*archs, *(arch for arch in generics if not runs_on(archs, arch))}))
 
 
 def by_arch(rules: Rules, archs: tuple[str, ...]) -> list[Rules]:

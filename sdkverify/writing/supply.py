@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -26,6 +25,7 @@ class Supply:
     def __init__(self, trees: Sequence[Inventory], rules: Rules) -> None:
         self._trees, self._search = trees, search_folders(rules.dlls)
         own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
+        self._licences = [_by_component(tree) for tree in trees]
         self.sdk = Sdk(trees[0].over(trees[1:]), own_rules)
 
     def dll(self, name: str, machine: str, near: str | None = None) -> File | None:
@@ -47,27 +47,33 @@ class Supply:
         cut = DataCut(self.sdk.graph, rules)
         return Selection(cut.dropped, cuts=cut.cuts)
 
-    @cached_property
-    def _licences(self) -> dict[str, dict[str, File]]:
-        """By component, each under its path in `licenses/`."""
-        found = defaultdict[str, dict[str, File]](dict)
-        for file in self.sdk.files:
-            if is_licence(file.path) and (place := _COMPONENT.fullmatch(file.path)):
-                found[_plain(place[1])].setdefault(f"{place[1]}/{place[2]}", file)
-        return found
+    def as_scanned(self, file: File) -> tuple[File, int]:
+        """A file as it was before any cut, and the number of its SDK."""
+        if file.index:
+            file = self.sdk.own.at(file.path)
+        return file, next(n for n, tree in enumerate(self._trees) if _holds(tree, file))
 
     def licences(self, dll: File) -> dict[str, File]:
-        """The licence and notice files of a DLL's component, by their paths in `licenses/`."""
-        found: dict[str, File] = {}
-        for folder in licence_folders(library_of(dll.path)):
-            found |= self._licences.get(_plain(folder), {})
-        return found
+        """The licence and notice files of a DLL's component, by their paths in `licenses/`.
 
-    def common_licences(self, dlls: Iterable[File]) -> dict[str, File]:
-        """For an SDK that keeps none by component: those at its root or beside the DLLs."""
-        folders = {"", *(dll.folder for dll in dlls)}
-        files = (file for file in self.sdk.files if file.folder in folders)
-        return {f"rocm/{file.name}": file for file in files if is_licence(file.path)}
+        They come from the DLL's own SDK if it has any. One that keeps none by component may have
+        some for all, at its root or beside the DLL.
+        """
+        folders = licence_folders(library_of(dll.path))
+        own = self.as_scanned(dll)[1]
+        for number in (own, *range(len(self._trees))):
+            tree, by_component = self._trees[number], self._licences[number]
+            found = {
+                p: f for name in folders for p, f in by_component.get(_plain(name), {}).items()
+            }
+            if not by_component and number == own:
+                loose = (
+                    f for f in tree.files if f.folder in ("", dll.folder) and is_licence(f.path)
+                )
+                found = {f"{folders[0]}/{file.name}": file for file in loose}
+            if found:
+                return found
+        return {}
 
     def mismatches(self, taken: Iterable[File]) -> tuple[Mismatch, ...]:
         """Those of a whole archive, or of a file that was taken."""
@@ -75,6 +81,20 @@ class Supply:
         return tuple(found for found in self.sdk.own.mismatches if found.path in paths)
 
 
+def _by_component(tree: Inventory) -> dict[str, dict[str, File]]:
+    """An SDK's licences, each under its path in `licenses/`."""
+    found = defaultdict[str, dict[str, File]](dict)
+    for file in tree.files:
+        if is_licence(file.path) and (place := _COMPONENT.fullmatch(file.path)):
+            found[_plain(place[1])].setdefault(f"{place[1]}/{place[2]}", file)
+    return found
+
+
 def _plain(component: str) -> str:
     """rocm_kpack.dll has its licence under rocm-kpack, or under kpack."""
     return re.sub(r"^(rocm|amd)(?=[-_])|[-_]", "", component.lower())
+
+
+def _holds(tree: Inventory, file: File) -> bool:
+    """By identity: a quick scan gives two different texts of one size equal facts."""
+    return any(file is other for other in tree.named(file.name))

@@ -167,9 +167,43 @@ FAULTS = [
         instead(wrapped("gfx1100")),
         "lib/kernel_gfx1151.fatbin.zst",
     ),
+    warning(
+        "dll-unreachable",
+        "Python ignores PATH",
+        instead({"p/__init__.py": b"", "p/a.pyd": user("b.dll"), "bin/b.dll": user()}),
+        "bin/b.dll",
+    ),
+    warning(
+        "runtime-mixed",
+        "beside an uninstaller",
+        instead(BOTH, {"a.exe": user(HIP7), "u.exe": pe(), "plugins/p.dll": user(HIP6)}),
+        "plugins/p.dll",
+    ),
 ]
 
 LOOK_ALIKES = [
+    Case(
+        "dll-unreachable",
+        "ROCm's own wheels",
+        instead(hip_runtime("_rocm_sdk_core/bin/"), {"torch/_C.pyd": user(HIP7)}),
+    ),
+    Case(
+        "dll-unreachable",
+        "a wheel's .data",
+        instead(hip_runtime("p-1.data/platlib/p/"), {"p/a.pyd": user(HIP7)}),
+    ),
+    Case(
+        "dll-unreachable",
+        "another module adds the folder",
+        instead(
+            {
+                "p/__init__.py": b"",
+                "p/_load.py": ADDS_FOLDERS,
+                "p/sub/a.pyd": user("b.dll"),
+                "p/lib/b.dll": user(),
+            }
+        ),
+    ),
     Case(
         "dll-shadowed",
         "beside the exe",

@@ -17,12 +17,14 @@ from tests.checks.cases import (
     putting,
     warning,
 )
+from tests.support import modules
 from tests.support.build import ccob, code, pe, plain
 from tests.support.tree import COMGR, part
 
 BITCODE, HEADER = "amdgcn/bitcode/ocml.bc", "include/hipblaslt/hipblaslt.h"
 NOISE = random.Random(0).randbytes(1 << 16)
 BULKY = pe(sections={".bulk": NOISE * 64})
+PACK = modules.kpack("gfx1151", "a")
 COOKIE = b"MEI\x0c\x0b\x0a\x0b\x0e" + bytes(80)
 
 
@@ -122,9 +124,37 @@ FAULTS = [
         "share/a.cmake",
     ),
     note("nothing-examined", "a Linux library", putting("lib/a.so", part("libfat.so")), "lib/a.so"),
+    Case(
+        "unreadable-file",
+        "zeroed kpack code",
+        putting("a.kpack", PACK[:100] + bytes(900) + PACK[1000:]),
+        "a.kpack",
+        deep=True,
+    ),
+    Case(
+        "unreadable-file",
+        "a kpack without its frames",
+        putting("a.kpack", PACK[:64] + bytes(900) + PACK[964:]),
+        "a.kpack",
+        deep=True,
+    ),
+    Case(
+        "arch-mismatch",
+        "a kpack of other code",
+        putting("a_gfx1100.kpack", PACK.replace(b"gfx1151", b"gfx1100")),
+        "a_gfx1100.kpack",
+        deep=True,
+    ),
+    Case("unreadable-file", "empty .fatbin.zst", putting("k.fatbin.zst", ""), "k.fatbin.zst"),
+    Case("unreadable-file", ".hipfb of zeros", putting("k.hipfb", bytes(99)), "k.hipfb"),
+    Case("unreadable-file", "three bytes of bitcode", lambda t: t.cut(BITCODE, 3), BITCODE),
 ]
 
 LOOK_ALIKES = [
+    Case("unreadable-file", "a sound kpack", putting("a_gfx1151.kpack", PACK), deep=True),
+    Case(
+        "unreadable-file", "CUDA's .fatbin", putting("k.fatbin", b"P\xedU\xba\1\0\x10\0"), deep=True
+    ),
     Case(
         "unreadable-file",
         "true checksums",

@@ -231,9 +231,36 @@ FAULTS = [
         lambda t: mingw(t).remove("lib/hiprtc.lib", "lib/cmake/hiprtc/*"),
         "lib/libhiprtc.dll.a",
     ),
+    Case(
+        "library-data",
+        "only a signature",
+        adding(AOTRITON, {f"{IMAGES}/amd-gfx11xx/__signature__": b"{}"}),
+        IMAGES,
+        ALL_ARCHS,
+    ),
+    Case(
+        "toolchain-incomplete",
+        "hip_runtime.h",
+        lambda t: (
+            toolchain("*/hip_runtime.h")(t),
+            t.add("include/hip/hip_fp8.h", "#include <hip/hip_runtime.h>"),
+        ),
+        "include/hip/hip_runtime.h",
+    ),
+    warning(
+        "toolchain-incomplete",
+        "all of HIP's headers",
+        toolchain("include/hip/*"),
+        "include/hip/hip_runtime.h",
+    ),
 ]
 
 LOOK_ALIKES = [
+    Case(
+        "toolchain-incomplete",
+        "a launcher for the nested clang",
+        lambda t: (toolchain()(t), b.nested(t).put("bin/amdclang++.exe", pe())),
+    ),
     Case("bundle-entry", "the old kind", with_id("hip-amdgcn-amd-amdhsa--gfx1151")),
     Case(
         "bundle-entry",

@@ -101,3 +101,20 @@ def test_amds_signature_holds_until_a_byte_changes():
     tree = Tree({"bin/a.dll": signed, "bin/b.dll": signed[:5000] + b"\xcc\xcd" + signed[5002:]})
     (finding,) = sdkverify.dlls(tree.tar(), rules=rules('dlls.signed = "bin/*"')).findings
     assert (finding.path, finding.message) == ("bin/b.dll", "has changed since it was signed")
+
+
+@pytest.mark.parametrize("sidecar", ["app.zip.sha256", "SHA256SUMS"])
+def test_checksum_beside_a_wrapped_archive(sdk, sidecar):
+    inner = sdk.zip().read_bytes()
+    for content, ok in ((inner, True), (b"old", False)):
+        lines = f"{'0' * 64}  debug-app.zip\n{hashlib.sha256(content).hexdigest()}  app.zip\n"
+        artifact = Tree({"app.zip": inner}).put(sidecar, lines)
+        assert [sdkverify.verify(each).ok for each in (artifact.zip(""), artifact.tar())] == [
+            ok,
+            ok,
+        ]
+
+
+def test_record_with_another_algorithm_is_said_to_be_unchecked():
+    result = sdkverify.verify(recorded().patch(RECORD, "sha256=", "sha512=").zip(""))
+    assert (result.ok, summary(result, "note")) == (True, {("checksum-mismatch", RECORD)})

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["sdkverify", "pefile", "tarfile", "zipf
 
     import sdkverify
     from tests.fuzz.targets import TARGETS
-    from tests.support import build
+    from tests.support import build, modules
     from tests.support.tree import PARTS, ROOT, Tree, member
 
 
@@ -31,6 +31,7 @@ def seeds(name):
     tree["k.zst"], tree["RECORD"] = zstandard.compress(tree["v3.co"]), b"a,sha256=AA,1\nRECORD,,"
     tree["a.h"] = b'/* x */\n#include <hip/a.h>\n#if __has_include("b.h")\n#include "b.h"'
     tree["pip.exe"] = tree["bin/lld.exe"] + b"#!C:/python.exe\nPK\3\4"
+    tree["c.kpack"] = modules.kpack("gfx1151", "a")
     small = Tree({"bin/a.dll": build.pe(["f"]), "lib/" + "n" * 100: b"x"})
     if name == "archive":
         links = [

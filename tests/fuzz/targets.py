@@ -67,7 +67,7 @@ TARGETS = {
     "pe": scanned_as("bin/amdhip64_7.dll"),
     "import_library": scanned_as("a.lib"),
     "tensile": index,
-    "kpack": scanned_as("a.kpack", "a.kpm"),
+    "kpack": scanned_as("a.kpack", "a.kpm", deep=True),
     "cmake": scanned_as("lib/cmake/a/a-config.cmake"),
     "text": scanned_as("a.bat", "a.pc", "bin/.hipVersion"),
     "archive": on_disk(lambda path: render(sdkverify.verify(path))),

@@ -30,7 +30,7 @@ DATA = "hipblaslt/library/gfx1151"
 ADDED = (
     Added("amdhip64_7.dll", "bin/amdhip64_7.dll", 22_000_000, ("app.exe", "hipblaslt.dll")),
     Added("amd_comgr.dll", "bin/amd_comgr.dll", 120_000_000, ("amdhip64_7.dll",)),
-    Added("licenses/hip/LICENSE", "share/doc/hip/LICENSE", 1000, ()),
+    Added("tool.exe", "bin/tool.exe", 1000, ()),
     *(Added(f"{DATA}/{n}.co", "", 10_000, ("hipblaslt.dll", f"{DATA}/0.co")) for n in range(300)),
 )
 SHRUNK = {
@@ -83,7 +83,7 @@ def test_deploy_says_what_comes_why_and_how_large():
         ["amd_comgr.dll", "120.0 MB", "amdhip64_7.dll"],
         ["amdhip64_7.dll", "22.0 MB", "app.exe, hipblaslt.dll"],
         [f"{DATA}/ (300 files)", "3.0 MB", "hipblaslt.dll"],
-        ["licenses/hip/LICENSE", "1.0 kB"],
+        ["tool.exe", "1.0 kB", "--add"],
     ]
 
 
@@ -105,7 +105,7 @@ def test_deploy_outcome(change, line):
 @pytest.mark.parametrize("result", [DEPLOY, replace(TRIM, **SHRUNK), PACK])
 def test_what_was_saved_and_by_which_step(result):
     shown = rows(result)
-    start = shown.index(["Saved 18.0 MB"])
+    start = shown.index(["Saved 18.0 MB" + (", over all archives" if result is PACK else "")])
     assert shown[start + 3 : start + 6] == [
         ["dropping other archs' code from bundles", "10.0 MB"],
         ["compressing GPU code", "8.0 MB"],

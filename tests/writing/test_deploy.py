@@ -106,7 +106,7 @@ def test_every_family_comes_along(sdk):
         {f"bin/{n}.dll": user(HIP) for n in ("aotriton_v2", "hipdnn_backend", "MIOpen", "rocfft")}
     )
     wanted = {
-        "bin/aotriton.images/amd-gfx115x/a.aks2": b"",
+        "bin/aotriton.images/amd-gfx115x/a.aks2": b"AKS2",
         "bin/hipdnn_plugins/engines/e.dll": user("MIOpen.dll"),
         "bin/MIOpenCKGroupedConv_gfx1151.dll": pe(),
         "share/miopen/db/gfx115120.db": b"",
@@ -234,3 +234,36 @@ def test_a_wheel_keeps_its_name_and_gets_a_true_record(app, sdk):
     assert result.archive.name == "p-1-py3-none-any.whl"
     assert "p-1.dist-info/licenses/hip/LICENSE.md" in Tree.unzip(result.archive.path)
     assert sdkverify.verify(result.archive.path, strict=True).ok
+
+
+def test_the_apps_spelling_of_a_folder_is_kept_and_its_file_is_never_a_folder(sdk):
+    app = {"a.exe": user(HIP)}
+    assert "Licenses/hip/LICENSE.md" in deployed(app | {"Licenses/MINE.txt": b""}, sdk)
+    with pytest.raises(SdkVerifyError, match="file licenses is in the way"):
+        sdkverify.pack(Tree(app | {"licenses": b""}).tar(), from_=sdk.tar(), name="a.zip")
+
+
+def test_each_dll_gets_the_licence_of_its_own_sdk():
+    core = hip_runtime("bin/") | {"LICENSE.txt": b"core"}
+    libraries = {"bin/rocrand.dll": user(HIP), "LICENSE.txt": b"rand"}
+    added = deployed({"a.exe": user("rocrand.dll")}, core, libraries)
+    texts = {path.split("/")[1]: text for path, text in added.items() if "LICENSE" in path}
+    assert texts == {"hip": b"core", "amd_comgr": b"core", "rocrand": b"rand"}
+
+
+def test_shards_that_the_apps_master_does_not_name_stay_out(app, sdk):
+    sdkverify.deploy(app.tar(), from_=sdk.tar(), gemm="f16", out="f16")
+    assert sdkverify.deploy("f16", from_=sdk.tar()).added == ()
+
+
+@pytest.mark.parametrize("package", ["p/", "p-1.data/platlib/"])
+def test_a_wheels_packs_stay_in_its_package(package):
+    app = Tree({f"{package}a.pyd": user(HIP), "p-1.dist-info/WHEEL": b""})
+    added = deployed(app, split_sdk(), add="rocrand.dll")
+    assert f"{package}.kpack/rand_gfx1151.kpack" in added
+
+
+def test_no_verify_does_not_excuse_an_unmet_need(app, sdk):
+    assert not sdkverify.pack(
+        app.tar(), from_=sdk.remove("bin/hipblaslt.dll").tar(), verify=False
+    ).ok

@@ -210,7 +210,7 @@ def test_a_new_fault_of_an_old_kind_is_new(sdk):
 
 def test_a_librarys_other_files_are_followed_explained_and_dropped_by_arch(sdk):
     images = [f"bin/aotriton.images/amd-{family}/a.aks2" for family in ("gfx115x", "gfx120x")]
-    sdk.update({"bin/aotriton_v2.dll": build.pe(), **dict.fromkeys(images, b"")})
+    sdk.update({"bin/aotriton_v2.dll": build.pe(), **dict.fromkeys(images, b"AKS2")})
     assert trimmed(sdk, FOLLOW + drop("*.aks2"))[1] == sdk
     assert sdkverify.trim(sdk.tar(), why=images[0]).why.needed_by == ("bin/aotriton_v2.dll",)
     _, kept = trimmed(sdk, 'package.archs = "gfx1151"\ntrim.drop_other_archs = true')

@@ -56,6 +56,8 @@ def test_a_part_that_the_name_does_not_use_need_not_be_known():
     [
         ("--name {arch}.zip", "has {arch}; the placeholders"),
         ("--name a/b.zip", "not a file name"),
+        ("--name {variant}.zip", "comes out as .zip"),
+        ("--split=", "is a variable unset"),
         ("--name a.7z", "no format that pack writes"),
         ("--name a.zip --archive tar.zst", "that of a zip"),
         ("--name a.zip --split family", "both be named a.zip"),
@@ -136,3 +138,10 @@ def test_earlier_archives_of_any_name_are_not_packed(app, sdk):
     folder, options = app.directory(), {"from_": sdk.tar(), "name": "a.zip", "out": "x"}
     first, second = (sdkverify.pack(folder, **options | {"out": folder / "dist"}) for _ in range(2))
     assert first.archive == second.archive
+
+
+def test_generic_code_gets_an_archive_of_its_own(sdk):
+    app = Tree({"p.dll": build.user("amdhip64_7.dll", archs=["gfx11-generic", "gfx1201"])})
+    result = sdkverify.pack(app.tar(), from_=sdk.tar(), split="family", shrink=True, name="{archs}")
+    assert names(result) == ["gfx11-generic.tar.gz", "gfx1201.tar.gz"]
+    assert sdkverify.verify(result.archive.path, archs="gfx110x gfx115x", strict=True).ok

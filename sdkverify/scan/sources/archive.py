@@ -47,8 +47,9 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
     source = source._replace(download_size=os.path.getsize(path))
     while inner and len(source.inner) < _MOST_WRAPPERS:
         name, size, names = f"{name}: {inner.name}", inner.size, (*source.inner, inner.name)
+        wrappers = (*source.wrappers, source)
         source, inner = _open_inner(functools.partial(_content, source, inner.name), name)
-        source = source._replace(download_size=size, inner=names)
+        source = source._replace(download_size=size, inner=names, wrappers=wrappers)
     return source
 
 

@@ -32,7 +32,7 @@ class Source(NamedTuple):
     over a limit.
 
     `names` lists the members of a directory or a zip before any is read, and is empty for a
-    tarball. If the tree came out of wrappers, `inner` names the archives that were opened inside
+    tarball. If the tree came out of `wrappers`, `inner` names the archives that were opened inside
     them, outermost first, and the other fields describe the last of those.
     """
 
@@ -41,6 +41,7 @@ class Source(NamedTuple):
     download_size: int | None = None
     names: Collection[str] = ()
     inner: tuple[str, ...] = ()
+    wrappers: "tuple[Source, ...]" = ()
 
 
 def within_limits(members: Iterable[Member], source: str) -> Iterator[Member]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sdkverify.base import names
+from sdkverify.model import File
 from sdkverify.rocm.archs import archs_like, is_concrete, serves_any
 from sdkverify.sdk.families.family import Datum, Family
 from sdkverify.sdk.need import Lack, Need, file_need
@@ -18,6 +19,10 @@ def _archs(path: str) -> tuple[str, ...]:
     return archs_like(found[1]) if found else ()
 
 
+def _is_image(file: File) -> bool:
+    return file.size > 0 and not file.name.startswith("__signature__")
+
+
 class Aotriton(Family):
     def data(self) -> Iterator[Datum]:
         for file in self.tree.files:
@@ -29,11 +34,12 @@ class Aotriton(Family):
         wanted = self.rules.package.archs
         for dll in self.dlls("aotriton_v2"):
             folder = names.join(dll.folder, _IMAGES)
-            images = {file.path: _archs(file.path) for file in self.tree.below(folder)}
+            files = self.tree.below(folder)
+            images = {file.path: _archs(file.path) for file in files}
             useful = [p for p, a in images.items() if not (a and wanted) or serves_any(a, wanted)]
             if useful:
                 yield file_need(dll.path, "data", folder, tuple(useful))
-            held = {arch for archs in images.values() for arch in archs}
+            held = {arch for file in filter(_is_image, files) for arch in images[file.path]}
             if absent := tuple(a for a in wanted if is_concrete(a) and a not in held):
                 lack = Lack("reads its kernel images from there", "error", _SYMPTOM, absent)
                 yield file_need(dll.path, "data", folder, (), lack)

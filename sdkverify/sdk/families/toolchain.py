@@ -9,11 +9,14 @@ from collections.abc import Iterator
 from sdkverify.base import names
 from sdkverify.model import File
 from sdkverify.rocm.archs import is_concrete
+from sdkverify.rocm.dlls import HIP
 from sdkverify.sdk.families.family import Family, paths_of
 from sdkverify.sdk.need import Lack, Need, file_need
 
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
+_CONTROL = re.compile(r"oclc_\w+\.bc$", re.IGNORECASE)
+_CLANG = re.compile(r"(amd)?clang(\+\+)?\.exe", re.IGNORECASE)
 _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
@@ -25,18 +28,24 @@ _NOT_HIPS = re.compile(
 
 class Toolchain(Family):
     def needs(self) -> Iterator[Need]:
-        controls = [f for f in self.tree.files if "oclc_" in f.path and f.name.endswith(".bc")]
+        controls = [file for file in self.tree.files if _CONTROL.search(file.path)]
         if not controls:
             return
-        compilers = [file for file, _ in self.tree.modules if file.name.lower() == "clang.exe"]
+        compilers = [file for file, _ in self.tree.modules if _CLANG.fullmatch(file.name)]
+        compilers = list({file.folder: file for file in compilers}.values())
         for folder in sorted({file.folder for file in controls}):
             yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
-        for clang in compilers:
-            yield self._resources(clang)
+        # A compiler in bin/ may only start the one under lib/llvm, so one with headers is enough.
+        resources = [self._resources(clang) for clang in compilers]
+        yield from [need for need in resources if need.targets] or resources[-1:]
+        if compilers and self.dlls(HIP) and not self.tree.named(_ENTRY_POINTS[0]):
+            lack = Lack("compiles HIP code, which includes it", "warning", _NO_HEADER)
+            path = names.join(self.dlls(HIP)[0].folder, "../include/hip", _ENTRY_POINTS[0])
+            yield file_need(compilers[0].path, "toolchain", path, (), lack)
         yield from self._headers()
 
     def _device_libraries(self, folder: str, source: str) -> Iterator[Need]:
-        present = (_SWITCH.fullmatch(file.name) for file in self.tree.below(folder))
+        present = (_SWITCH.fullmatch(file.name.lower()) for file in self.tree.below(folder))
         pairs = [f"{found[1]}_{state}" for found in present if found for state in ("on", "off")]
         wanted: dict[str, tuple[str, ...]] = dict.fromkeys([*_ALWAYS, *pairs], ())
         for arch in filter(is_concrete, self.rules.package.archs):
@@ -57,12 +66,14 @@ class Toolchain(Family):
         """A header that every HIP program includes is an error to lack, and any other a warning."""
         headers = [file for file in self.tree.files if file.includes]
         needs = {file.path: list(self._includes(file)) for file in headers}
-        core = [file.path for file in headers if file.name in _ENTRY_POINTS]
+        core = [file.path for file in headers if file.name.lower() in _ENTRY_POINTS]
         for path in core:
             core += {t for need in needs.get(path, ()) for t in need.targets} - set(core)
         for path, included in needs.items():
-            lack = Lack("includes it", "error" if path in core else "warning", _NO_HEADER)
-            yield from (need._replace(lack=lack) for need in included)
+            for need in included:
+                is_core = path in core or need.name.endswith(_ENTRY_POINTS)
+                lack = Lack("includes it", "error" if is_core else "warning", _NO_HEADER)
+                yield need._replace(lack=lack)
 
     def _includes(self, header: File) -> Iterator[Need]:
         root = header.path[: f"/{header.path.lower()}".rindex("/include/hip/") + len("include")]
