@@ -35,7 +35,7 @@ class Bench:
     def __init__(self, runs):
         self.runs, self.peaks, self.rows, self.missed = runs, {}, [], []
 
-    def once(self, command):
+    def once(self, command, may_find_faults=False):
         """Seconds and peak megabytes. A string is a shell command; a list, one of sdkverify's.
 
         A child's peak starts at its parent's size, so this process holds no data.
@@ -45,7 +45,7 @@ class Bench:
         with subprocess.Popen(list(map(str, line)), stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         seconds, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
-        if status:
+        if os.waitstatus_to_exitcode(status) not in (0, int(may_find_faults)):
             sys.exit(f"failed: {command}")
         if not isinstance(command, str) and "--run" not in command:  # that would count the DLLs'
             flag = next((flag for flag in MEMORY if flag in command), "")
@@ -112,7 +112,7 @@ def against_peers(bench, tree, rules):
         ["diff", "gzip.tar.gz", tree],
         ["pack", "gzip.tar.gz", "--rules", rules, "--out", "other"],
     ):
-        bench.once(command)
+        bench.once(command, may_find_faults=True)  # only its memory is wanted
 
 
 def gpu_code(bench, inputs):

@@ -1,13 +1,17 @@
-"""What a release offered, every later one offers too."""
+"""What a release offered, every later one offers too; and what it stored, they open."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+import sdkverify
 from tests.support.interface import interface
-from tests.support.tree import ROOT
+from tests.support.tree import APP, ARCHIVE_NAME, ROOT, SDK, summary
 
-RELEASES = sorted(ROOT.glob("tests/stored/*/interface.json"))
+STORED = ROOT / "tests/stored"  # never remade: users have such files
+RELEASES = sorted(STORED.glob("*/interface.json"))
+MANIFESTS = sorted(STORED.glob("*/*.manifest.json"))
 
 
 def breaks(old, new, where=""):
@@ -40,3 +44,33 @@ def test_a_break_is_noticed():
     new["functions"]["pack"]["out"]["default"] = "'build'"
     new["classes"]["Archive"]["extra"] = {"place": 4, "default": "required"}
     assert len(list(breaks(old, new))) == 3
+
+
+@pytest.mark.parametrize("manifest", MANIFESTS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_manifest_still_describes_its_archive(manifest):
+    name = manifest.name.removesuffix(".manifest.json")
+    (archive,) = filter(Path.exists, map(manifest.with_name, [name, f"{name}.tar.gz"]))
+    result = sdkverify.diff(manifest, archive)
+    assert (result.files, result.findings, result.gained) == ((), (), ())
+    assert result.examined.files == len(json.loads(manifest.read_bytes())["files"])
+    assert sdkverify.inspect(manifest).matrix == sdkverify.inspect(archive).matrix
+
+
+def test_the_rules_of_0_1_still_apply():
+    result = sdkverify.verify(STORED / "0.1" / ARCHIVE_NAME, rules=STORED / "0.1/rules.toml")
+    # That archive does have these faults: its gfx1170 entries name no processor, and its runtime
+    # has no kpack support.
+    assert {check for check, _ in summary(result, "error")} == {"bundle-entry", "bundle-runtime"}
+
+
+def test_the_rules_of_0_2_still_apply():
+    result = sdkverify.pack(APP, from_=[SDK], rules=STORED / "0.2/rules.toml")
+    assert [archive.name for archive in result.archives] == ["app-gfx115x.zip", "app-gfx1170.zip"]
+    assert all(result.saved[step] for step in ("gemm", "entries", "compression"))
+    assert "hiprtc0716.dll" in {file.path for file in result.added}
+    assert summary(result, "waived") == {("dll-unsigned", "app.exe")}
+
+
+@pytest.mark.parametrize("checksum", sorted(STORED.glob("*/*.sha256")), ids=lambda path: path.stem)
+def test_a_stored_archive_still_passes_with_its_checksum(checksum):
+    assert summary(sdkverify.verify(checksum.with_suffix(""), deep=True)) == set()

@@ -1,4 +1,3 @@
-import json
 import random
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import sdkverify
 from sdkverify import SdkVerifyError
 from tests.support import build
 from tests.support.build import ccob, code, plain
-from tests.support.tree import ARCHIVE_NAME, ARCHS, ROOT, SHARD, Tree, rules, summary
+from tests.support.tree import ARCHS, SHARD, Tree, summary
 
 
 def diff(new, **options):
@@ -148,21 +147,6 @@ def test_bad_manifest(text, cause):
     Path("m.json").write_text(text)
     with pytest.raises(SdkVerifyError, match=rf"m\.json: .*{cause}"):
         sdkverify.inspect("m.json")
-
-
-def test_what_release_0_1_stored_still_opens():
-    """tests/stored is never remade: users have such files."""
-    stored = ROOT / "tests/stored/0.1"
-    manifest = stored / ARCHIVE_NAME.replace(".tar.gz", ".manifest.json")
-    result = sdkverify.diff(manifest, stored / ARCHIVE_NAME)
-    assert (result.files, result.findings, result.gained) == ((), (), ())
-    assert result.examined.files == len(json.loads(manifest.read_bytes())["files"])
-    assert sdkverify.inspect(manifest).matrix == sdkverify.inspect(stored / ARCHIVE_NAME).matrix
-    text = (stored / "rules.toml").read_text()
-    errors = summary(sdkverify.verify(stored / ARCHIVE_NAME, rules=rules(text)), "error")
-    # That archive does have these faults: its gfx1170 entries name no processor, and its runtime
-    # has no kpack support.
-    assert {check for check, _ in errors} == {"bundle-entry", "bundle-runtime"}
 
 
 @pytest.mark.parametrize(
