@@ -132,14 +132,14 @@ def gpu_code(bench, inputs):
     )
     rounds = []
     for _ in range(bench.runs):
-        shutil.rmtree("small", ignore_errors=True)
-        ours = bench.once([*shrink, inputs / "shards", "--out", "small"])[0]
+        shutil.rmtree("zstd", ignore_errors=True)
+        ours = bench.once([*shrink, inputs / "shards", "--out", "zstd"])[0]
         rounds.append((ours, bench.once(loop)[0]))
     ours, peer = map(statistics.median, zip(*rounds, strict=True))
     bench.row(
         "`trim --shrink` of raw shards against a bundler loop", ours, peer, "s", 2, faster=True
     )
-    bench.row("Their size", megabytes("small", "*"), megabytes("bundled", "*"), "MB", 1.0)
+    bench.row("Their size", megabytes("zstd", "*"), megabytes("bundled", "*"), "MB", 1.0)
     bench.once([*shrink, inputs / "huge", "--out", "huge"])
 
 
@@ -149,7 +149,7 @@ def probes(bench, inputs, runner):
     alone = f"{runner} {HERE.parent}/tests/support/amd_child.py compiles {shlex.quote(str(hiprtc))}"
     ours, peer = bench.race(
         ["verify", wheel, "--archs", ",".join(FOUR_ARCHS), "--run", "--runner", runner],
-        "; ".join(f"{alone} {arch} </dev/null | cat" for arch in FOUR_ARCHS),
+        "; ".join(f"{alone} {arch} </dev/null 2>&1 | grep true" for arch in FOUR_ARCHS),
     )
     bench.row("`verify --run` for four archs against the four compiles", ours, peer, "s", 3)
     counting = f"""sh -c 'echo >> {os.path.abspath("children")}; exec {runner} "$@"' sh"""
