@@ -64,7 +64,9 @@ def folder_of(destination, name, *patterns):
     destination = Path(destination).absolute()
     destination.mkdir(parents=True, exist_ok=True)
     for pattern in patterns:
-        for path in (_folder(name) / "unpacked").rglob(pattern):
+        paths = list((_folder(name) / "unpacked").rglob(pattern))
+        assert paths, f"{_folder(name)} has no {pattern}"
+        for path in paths:
             (destination / path.name).write_bytes(path.read_bytes())
     return destination
 
