@@ -49,11 +49,11 @@ def _locate(name: str, folder: str) -> str:
     if name in presets():
         return name
     path = os.path.join(folder, name.replace("\\", "/") if folder else name)
-    if not os.path.exists(disk.long_path(path)):
-        raise SdkVerifyError(
-            f"{path}: no such rules file, and not a preset ({', '.join(presets())})"
-        )
-    return path
+    if os.path.exists(disk.long_path(path)):
+        return path
+    if name.lower() in presets():
+        return name.lower()
+    raise SdkVerifyError(f"{path}: no such rules file, and not a preset ({', '.join(presets())})")
 
 
 def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> Raw:

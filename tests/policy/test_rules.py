@@ -99,6 +99,7 @@ def test_extends_adds_to_lists_and_replaces_scalars_and_archs():
 @pytest.mark.parametrize("name", presets())
 def test_any_preset_can_be_extended(name):
     assert load(f'extends = "{name}"').require == load_rules(name, CHECKS).require
+    assert load_rules(name.upper(), CHECKS) == load_rules(name, CHECKS)
 
 
 @pytest.mark.parametrize(
