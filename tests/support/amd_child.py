@@ -138,4 +138,5 @@ def kpack_code(rocm_kpack, target, *paths):
 
 
 if __name__ == "__main__":
+    sys.stderr = sys.stdout
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
