@@ -212,7 +212,14 @@ class Mismatch(Record, frozen=True):
 
 @dataclass(frozen=True)
 class Inventory:
-    """All that is known of one tree. `layout_fault` is set for a tarball with a wrong root."""
+    """All that is known of one tree.
+
+    layout_fault: what is wrong with a tarball's leading directory.
+    has_manifest: whether it is an archive beside the manifest that `pack` wrote for it.
+    left_out: the earlier output of sdkverify that lies in the folder, and was not read.
+    hip_version: that of the tree which this one was cut or deployed from, since the files that
+        state it may not have come along.
+    """
 
     files: tuple[File, ...]
     empty_folders: tuple[str, ...] = ()
@@ -222,6 +229,9 @@ class Inventory:
     download_size: int | None = None
     layout_fault: str | None = None
     mismatches: tuple[Mismatch, ...] = ()
+    has_manifest: bool = False
+    left_out: tuple[str, ...] = ()
+    hip_version: str | None = None
 
     def with_files(self, files: Iterable[File]) -> "Inventory":
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))

@@ -13,13 +13,13 @@ from typing import get_args
 import pytest
 
 import sdkverify
+from sdkverify.analysis import Analysis, families, graph
+from sdkverify.analysis.families.family import ArchFile, Family
+from sdkverify.analysis.need import IfMissing, file_need
 from sdkverify.checks import CHECKS
 from sdkverify.commands.inputs import make_rules, with_trim_flags
 from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.scan import scan
-from sdkverify.sdk import Sdk, families, graph
-from sdkverify.sdk.families.family import Datum, Family
-from sdkverify.sdk.need import Lack, file_need
 from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.plan import make_plan
 from sdkverify.writing.supply import Supply
@@ -44,11 +44,11 @@ def test_only_the_checks_spell_check_ids():
 def test_planning_does_no_io(monkeypatch):
     rules = with_trim_flags(make_rules("app", "gfx1151"), True, False, "f16")
     app, supply = scan(APP), scan(SDK)
-    make_plan(Sdk(app, rules), Supply([supply], rules))  # imports and tables are loaded on use
+    make_plan(Analysis(app, rules), Supply([supply], rules))  # imports and tables are loaded on use
     with monkeypatch.context() as patch:
         for module, name in ((builtins, "open"), (os, "open"), (os, "stat"), (os, "scandir")):
             patch.setattr(module, name, None)
-        plan = make_plan(Sdk(app, rules), Supply([supply], rules))
+        plan = make_plan(Analysis(app, rules), Supply([supply], rules))
     assert {type(each).__name__ for each in plan.rewrites.values()} == {"StoreCode", "CutIndex"}
 
 
@@ -72,13 +72,15 @@ def test_the_rules_know_every_format():
 class Tuning(Family):
     """tune.dll reads tuning/<arch>.bin."""
 
-    def data(self):
-        return [Datum(f, (f.name[:-4],), "tune") for f in self.tree.files if "tuning/" in f.path]
+    def arch_files(self):
+        return [ArchFile(f, (f.name[:-4],), "tune") for f in self.tree.files if "tuning/" in f.path]
 
     def needs(self):
         for dll in self.dlls("tune"):
-            held = tuple(datum.file.path for datum in self.data())
-            yield file_need(dll.path, "data", "tuning", held, Lack("reads its tables from there"))
+            held = tuple(datum.file.path for datum in self.arch_files())
+            yield file_need(
+                dll.path, "data", "tuning", held, IfMissing("reads its tables from there")
+            )
 
 
 def test_a_new_data_family_needs_no_other_edit(monkeypatch):

@@ -34,7 +34,7 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
+def run_in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
     """Run jobs on threads and yield their results in order, taking only a few jobs ahead."""
     pending: deque[Future[T]] = deque()
     with thread_pool(threads) as pool:
@@ -48,7 +48,7 @@ def in_order(jobs: Iterable[Callable[[], T]], threads: int) -> Generator[T, None
 
 def read_ahead(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
     """Produce non-empty chunks on another thread while the caller works on the earlier ones."""
-    results = in_order(itertools.repeat(lambda: next(chunks, b"")), 1)
+    results = run_in_order(itertools.repeat(lambda: next(chunks, b"")), 1)
     try:
         yield from iter(lambda: next(results), b"")
     finally:

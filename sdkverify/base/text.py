@@ -12,7 +12,7 @@ def decode_text(data: bytes) -> str:
     return text.strip("\ufeff\x1a")
 
 
-def some(items: Sequence[str], most: int = 5) -> str:
+def short_list(items: Sequence[str], most: int = 5) -> str:
     """A short list for a message: "a, b and 3 more"."""
     shown = ", ".join(items[:most])
     return f"{shown} and {len(items) - most} more" if len(items) > most else shown

@@ -7,13 +7,13 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.checks import rules
 from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Check, Problem
 from sdkverify.checks.sets import OF_THE_PLAN
 from sdkverify.checks.waivers import apply_waivers
 from sdkverify.results import Finding, Severity
-from sdkverify.sdk import Sdk
 
 __all__ = ["CHECKS", "Problem", "passes", "run_checks", "to_finding", "waive"]
 
@@ -21,19 +21,19 @@ __all__ = ["CHECKS", "Problem", "passes", "run_checks", "to_finding", "waive"]
 Found = tuple[Check, Problem]
 
 
-def _problems(sdk: Sdk, only: Iterable[Check] | None) -> list[Found]:
+def _problems(analysis: Analysis, only: Iterable[Check] | None) -> list[Found]:
     checks = CHECKS.values() if only is None else only
-    return [(check, problem) for check in checks for problem in check.run(sdk, sdk.rules)]
+    return [(check, problem) for check in checks for problem in check.run(analysis)]
 
 
-def run_checks(sdk: Sdk, only: Collection[Check] | None = None) -> tuple[Finding, ...]:
+def run_checks(analysis: Analysis, only: Collection[Check] | None = None) -> tuple[Finding, ...]:
     """Run all checks or `only` some, and apply the waivers. Only a run of all can tell that a
     waiver is unused."""
-    findings = itertools.starmap(to_finding, _problems(sdk, only))
-    return waive(findings, sdk, report_unused=only is None)
+    findings = itertools.starmap(to_finding, _problems(analysis, only))
+    return waive(findings, analysis, report_unused=only is None)
 
 
-def judge_trim(before: Sdk, after: Sdk) -> tuple[Finding, ...]:
+def judge_trim(before: Analysis, after: Analysis) -> tuple[Finding, ...]:
     """What a trim itself causes. Errors that the tree already had become notes."""
     known = {atom for found in _problems(before, None) for atom in _atoms(*found)}
     problems = _problems(after, None)
@@ -78,12 +78,14 @@ def to_finding(check: Check, problem: Problem) -> Finding:
     )
 
 
-def waive(findings: Iterable[Finding], sdk: Sdk, report_unused: bool) -> tuple[Finding, ...]:
-    judged, unused = apply_waivers(findings, sdk.rules.waive)
+def waive(
+    findings: Iterable[Finding], analysis: Analysis, report_unused: bool
+) -> tuple[Finding, ...]:
+    judged, unused = apply_waivers(findings, analysis.rules.waive)
     if report_unused:
-        problems = rules.unused_waivers(sdk, unused)
+        problems = rules.unused_waivers(analysis, unused)
         judged += (to_finding(rules.rule_unused, problem) for problem in problems)
-    return in_order(_filled_in(finding, sdk) for finding in judged)
+    return worst_first(_filled_in(finding, analysis) for finding in judged)
 
 
 def weight(finding: Finding) -> int:
@@ -91,7 +93,7 @@ def weight(finding: Finding) -> int:
     return get_args(Severity).index(finding.severity)
 
 
-def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Worst first, and each once."""
     unique = dict.fromkeys(findings)
     return tuple(sorted(unique, key=lambda f: (weight(f), f.check, f.path)))
@@ -99,7 +101,7 @@ def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 def of_all_parts(parts: Sequence[Collection[Finding]]) -> tuple[Finding, ...]:
     """The findings of a split. A rule that any of its archives uses is not unused."""
-    return in_order(
+    return worst_first(
         finding
         for findings in parts
         for finding in findings
@@ -107,10 +109,12 @@ def of_all_parts(parts: Sequence[Collection[Finding]]) -> tuple[Finding, ...]:
     )
 
 
-def _filled_in(finding: Finding, sdk: Sdk) -> Finding:
+def _filled_in(finding: Finding, analysis: Analysis) -> Finding:
     message = finding.message.replace(ARCHS, ", ".join(finding.archs))
     if CHAIN in message:
-        chain = max(map(sdk.graph.chain, finding.needed_by[:100]), key=len, default=["the library"])
+        chain = max(
+            map(analysis.graph.chain, finding.needed_by[:100]), key=len, default=["the library"]
+        )
         message = message.replace(CHAIN, " > ".join(map(name_of, chain)))
     return replace(finding, message=message)
 

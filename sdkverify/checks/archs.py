@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import code_by_arch
 from sdkverify.base import names
 from sdkverify.base.sizes import format_size
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import File
-from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
 from sdkverify.rocm.tensile import folder_arch
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import code_by_arch
 
 
 @check(
@@ -27,20 +26,20 @@ from sdkverify.sdk.coverage import code_by_arch
     Fix: rebuild it for the arch that it is named for; renaming a file does not port it
     """,
 )
-def arch_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         if file.bundles or file.kpack:
             for message in _mislabelled_code(file):
                 faults[message].append(file.path)
-    for found in sdk.graph.tensile.sets:
+    for found in analysis.graph.tensile.sets:
         home, index = folder_arch(found.folder), found.master and found.master.index
         rows = index.processors if index else ()
         if home and found.arch not in members([home]):
             message = f"{found.arch} data in the folder for {home}"
             faults[message] += (entry.file.path for entry in found.files)
         elif rows and found.arch not in rows and is_concrete(found.arch) and found.arch in KNOWN:
-            message = f"named for {found.arch}, but its rows are for {some(rows)}"
+            message = f"named for {found.arch}, but its rows are for {short_list(rows)}"
             faults[message].append(found.master_path)
     yield from grouped(faults)
 
@@ -50,7 +49,7 @@ def _mislabelled_code(file: File) -> Iterator[str]:
     named = arch_in(file.name) or folder_arch(file.folder) or ""
     judged = (file.is_code_object or file.kpack) and held and KNOWN.issuperset([named, *held])
     if judged and not runs_on(held, named):
-        yield f"named for {named}, but holds {some(sorted(held))} code"
+        yield f"named for {named}, but holds {short_list(sorted(held))} code"
         return
     for entry in (entry for bundle in file.bundles for entry in bundle.entries):
         if (claimed := arch_in(entry.id)) and claimed != entry.arch:
@@ -66,14 +65,14 @@ def _mislabelled_code(file: File) -> Iterator[str]:
     Fix: pass --shrink or set trim.drop_other_archs; or add the arch to --archs (package.archs)
     """,
 )
-def arch_surplus(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    wanted = rules.package.archs
+def arch_surplus(analysis: Analysis) -> Iterator[Problem]:
+    wanted = analysis.rules.package.archs
     if not wanted:
         return
-    surplus, library_of = defaultdict(list), sdk.coverage.library_of
-    for datum in sdk.graph.surplus(wanted):
-        if not sdk.coverage.is_placeholder(library_of(datum.file), wanted):
-            surplus[datum.archs].append(datum.file)
+    surplus, library_of = defaultdict(list), analysis.coverage.library_of
+    for arch_file in analysis.graph.surplus(wanted):
+        if not analysis.coverage.is_placeholder(library_of(arch_file.file), wanted):
+            surplus[arch_file.archs].append(arch_file.file)
     for archs, files in surplus.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
         message = f"{size} of data for {ARCHS}, outside the promised archs"
@@ -91,8 +90,8 @@ def arch_surplus(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: upgrade sdkverify
     """,
 )
-def arch_unknown(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    held = {e.arch for file in sdk.files for bundle in file.bundles for e in bundle.entries}
-    if unknown := held.union(sdk.coverage.archs) - KNOWN - {SPIRV}:
+def arch_unknown(analysis: Analysis) -> Iterator[Problem]:
+    held = {e.arch for file in analysis.files for bundle in file.bundles for e in bundle.entries}
+    if unknown := held.union(analysis.coverage.archs) - KNOWN - {SPIRV}:
         message = f"this release of sdkverify does not know {ARCHS}"
         yield Problem(".", message, severity="note", archs=unknown)

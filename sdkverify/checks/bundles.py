@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import code_by_arch
+from sdkverify.analysis.families.comgr import comgrs_in, why_not_zstd
 from sdkverify.base import names
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import Bundle, File
-from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import is_named, runs_on
 from sdkverify.rocm.entries import fault_in
 from sdkverify.rocm.tensile import is_built_uncompressed
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import code_by_arch
-from sdkverify.sdk.families.comgr import comgrs_in, why_not_zstd
 
 _UNCOMPRESSED = {"bundle": "an uncompressed bundle", "elf": "a raw ELF code object"}
 
@@ -36,10 +35,10 @@ def is_judged(file: File, bundle: Bundle) -> bool:
     Fix: build LLVM with LLVM_ENABLE_ZSTD=FORCE_ON, then rebuild the libraries with that bundler
     """,
 )
-def bundle_compression(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    method, version = rules.bundles.compression, rules.bundles.ccob_version
+def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
+    method, version = analysis.rules.bundles.compression, analysis.rules.bundles.ccob_version
     methods, versions = defaultdict(list), defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         for bundle in file.bundles:
             if method and is_judged(file, bundle) and bundle.compression != method:
                 found = _UNCOMPRESSED.get(bundle.container, f"compressed with {bundle.compression}")
@@ -47,19 +46,19 @@ def bundle_compression(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
             if version and bundle.ccob_version not in (None, version):
                 versions[f"CCOB v{bundle.ccob_version}, not v{version}"].append(file.path)
     if methods:
-        yield from grouped(methods, _remedy(sdk, method))
+        yield from grouped(methods, _remedy(analysis, method))
     yield from grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}")
 
 
-def _remedy(sdk: Sdk, method: str | None) -> str:
+def _remedy(analysis: Analysis, method: str | None) -> str:
     if method != "zstd":
         return "rebuild with a bundler that writes zlib"
     rebuild = "build LLVM with LLVM_ENABLE_ZSTD=FORCE_ON and rebuild the libraries"
-    if sdk.rules.trim.shrink:
+    if analysis.rules.trim.shrink:
         return ""
-    if not comgrs_in(sdk.inventory):
+    if not comgrs_in(analysis.inventory):
         return f"if users' comgr reads zstd, pack with --shrink --assume-zstd; or {rebuild}"
-    if not why_not_zstd(sdk.inventory, sdk.graph.needs):
+    if not why_not_zstd(analysis.inventory, analysis.graph.needs):
         return f"pack with --shrink (trim.shrink), which takes seconds; or {rebuild}"
     return ""
 
@@ -76,9 +75,9 @@ def _remedy(sdk: Sdk, method: str | None) -> str:
     Fix: bundle it with an LLVM that knows the arch, as hipv4-amdgcn-amd-amdhsa--ARCH
     """,
 )
-def bundle_entry(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def bundle_entry(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         for bundle in (bundle for bundle in file.bundles if bundle.container != "elf"):
             verdicts = {e: fault_in(e.id, bundle.container == "ccob") for e in bundle.entries}
             served = {entry.arch for entry, fault in verdicts.items() if not fault}
@@ -99,14 +98,14 @@ def bundle_entry(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: build fewer kernels, add a [[keep_tensile]] rule, or raise bundles.max_per_arch
     """,
 )
-def bundle_count(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    most = rules.bundles.max_per_arch
+def bundle_count(analysis: Analysis) -> Iterator[Problem]:
+    most = analysis.rules.bundles.max_per_arch
     if most is None:
         return
     groups = defaultdict(list)
-    for file in (file for file in sdk.files if file.is_co):
+    for file in (file for file in analysis.files if file.is_co):
         for arch in code_by_arch(*file.bundles):
-            groups[sdk.coverage.library_of(file), arch].append(file.path)
+            groups[analysis.coverage.library_of(file), arch].append(file.path)
     for (library, arch), paths in groups.items():
         if len(paths) > most:
             message = f"{library} has {len(paths)} .co files for {arch}; the limit is {most}"

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import Problem, check
-from sdkverify.policy.rules import Rules
-from sdkverify.sdk import Sdk
 
 
 @check(
@@ -22,22 +21,22 @@ from sdkverify.sdk import Sdk
     Fix: ship the files, or drop the package's folder
     """,
 )
-def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def cmake_target(analysis: Analysis) -> Iterator[Problem]:
     missing = defaultdict(list)
-    for need in sdk.graph.missing("cmake"):
+    for need in analysis.graph.missing("cmake"):
         missing[names.folder_of(need.source)].append(need)
-    for package in sdk.graph.cmake.packages:
+    for package in analysis.graph.cmake.packages:
         if needs := missing.get(package.folder):
             paths = [need.name for need in needs]
             yield Problem(
                 paths[0] if len(set(paths)) == 1 else package.folder,
                 f"find_package({package.name}) needs what does not ship",
-                severity="error" if sdk.graph.cmake.is_listed(needs[0].source) else "warning",
+                severity="error" if analysis.graph.cmake.is_listed(needs[0].source) else "warning",
                 paths=paths,
                 needed_by=[need.source for need in needs],
             )
-    findable = {package.name for package in sdk.graph.cmake.packages if package.config}
-    listed = {name.lower(): name for name in rules.cmake.packages}
+    findable = {package.name for package in analysis.graph.cmake.packages if package.config}
+    listed = {name.lower(): name for name in analysis.rules.cmake.packages}
     for lower, name in listed.items():
         if lower not in findable:
             yield Problem(
@@ -46,7 +45,7 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 "ship the package, or take it out of cmake.packages",
                 symptom="find_package() fails",
             )
-    for package in sdk.graph.cmake.packages:
+    for package in analysis.graph.cmake.packages:
         exports = any(file.cmake and file.cmake.config_glob for file in package.files)
         if exports and package.name not in findable and package.name not in listed:
             message = f"exports targets, but find_package({package.name}) finds no config file"
@@ -65,13 +64,15 @@ def cmake_target(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: make the path relative to the file, for CMake through ${_IMPORT_PREFIX}
     """,
 )
-def absolute_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    read = {package.config.path for package in sdk.graph.cmake.packages if package.config}
-    read.update(path for need in sdk.graph.by("cmake") for path in (need.source, *need.targets))
-    for file in sdk.files:
+def absolute_path(analysis: Analysis) -> Iterator[Problem]:
+    read = {package.config.path for package in analysis.graph.cmake.packages if package.config}
+    read.update(
+        path for need in analysis.graph.by("cmake") for path in (need.source, *need.targets)
+    )
+    for file in analysis.files:
         if file.absolute_paths:
-            listed = file.path in read and sdk.graph.cmake.is_listed(file.path)
-            message = f"relies on {some(file.absolute_paths, 3)}"
+            listed = file.path in read and analysis.graph.cmake.is_listed(file.path)
+            message = f"relies on {short_list(file.absolute_paths, 3)}"
             fix = "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
             yield Problem(
                 file.path, message, fix if file.module else "", "error" if listed else "warning"

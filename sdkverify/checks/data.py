@@ -3,29 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import Need
 from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
-from sdkverify.policy import Rules
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import Need
 
 
-def _unmet(sdk: Sdk, needs: Iterable[Need]) -> Iterator[Problem]:
+def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     sources = defaultdict(list)
     for need in needs:
-        if need.lack:
-            sources[need.name, need.lack].append(need.source)
-    errors = {name for name, lack in sources if lack.severity == "error"}
-    for (name, lack), users in sources.items():
-        if lack.severity != "error" and name in errors:
+        if need.if_missing:
+            sources[need.name, need.if_missing].append(need.source)
+    errors = {name for name, if_missing in sources if if_missing.severity == "error"}
+    for (name, if_missing), users in sources.items():
+        if if_missing.severity != "error" and name in errors:
             continue
-        absent = f"there is none for {ARCHS}" if lack.archs else "it does not ship"
+        absent = f"there is none for {ARCHS}" if if_missing.archs else "it does not ship"
         yield Problem(
             name or ".",
-            f"{CHAIN} {lack.message}, and {absent}",
-            severity=lack.severity,
-            needed_by=list(filter(sdk.inventory.find, users)),
-            archs=lack.archs,
-            symptom=lack.symptom,
+            f"{CHAIN} {if_missing.message}, and {absent}",
+            severity=if_missing.severity,
+            needed_by=list(filter(analysis.inventory.find, users)),
+            archs=if_missing.archs,
+            symptom=if_missing.symptom,
         )
 
 
@@ -42,8 +41,8 @@ def _unmet(sdk: Sdk, needs: Iterable[Need]) -> Iterator[Problem]:
     Fix: ship the files from the same build, as sdkverify deploy does
     """,
 )
-def library_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    return _unmet(sdk, sdk.graph.missing("data"))
+def library_data(analysis: Analysis) -> Iterator[Problem]:
+    return _unmet(analysis, analysis.graph.missing("data"))
 
 
 @check(
@@ -58,5 +57,5 @@ def library_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the whole folder from the same build
     """,
 )
-def toolchain_incomplete(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    return _unmet(sdk, sdk.graph.missing("toolchain"))
+def toolchain_incomplete(analysis: Analysis) -> Iterator[Problem]:
+    return _unmet(analysis, analysis.graph.missing("toolchain"))

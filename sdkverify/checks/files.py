@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.globs import Globs
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.policy.rules import Rules
-from sdkverify.rocm.dlls import is_rocm_dll
 from sdkverify.rocm.layout import is_licence
-from sdkverify.sdk import Sdk
+from sdkverify.rocm.libraries import is_rocm_dll
 
 
 @check(
@@ -20,10 +19,10 @@ from sdkverify.sdk import Sdk
     Fix: ship it, or correct require.files if upstream renamed it
     """,
 )
-def required_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    required = Globs(glob for options in rules.require.files for glob in options)
-    met = required.matched_by(file.path for file in sdk.files)
-    for options in filter(None, rules.require.files):
+def required_file(analysis: Analysis) -> Iterator[Problem]:
+    required = Globs(glob for options in analysis.rules.require.files for glob in options)
+    met = required.matched_by(file.path for file in analysis.files)
+    for options in filter(None, analysis.rules.require.files):
         if met.isdisjoint(options):
             others = f", nor does {' or '.join(options[1:])}" if options[1:] else ""
             yield Problem(options[0], f"is required, and does not ship{others}")
@@ -43,9 +42,9 @@ def required_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: copy or build the file again; for an LFS pointer, run git lfs pull
     """,
 )
-def unreadable_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
     errors, doubts = defaultdict(list), defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         if file.error:
             errors[file.error].append(file.path)
         elif file.doubt:
@@ -63,9 +62,9 @@ def unreadable_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the expected file, or update the [[content]] rule
     """,
 )
-def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for rule in rules.content:
-        files = [file for file in sdk.files if rule.path.matches(file.path)]
+def file_content(analysis: Analysis) -> Iterator[Problem]:
+    for rule in analysis.rules.content:
+        files = [file for file in analysis.files if rule.path.matches(file.path)]
         if not files:
             yield Problem(rule.path, "is pinned by a [[content]] rule, and does not ship")
         for file in files:
@@ -86,9 +85,9 @@ def file_content(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: write the checksums last, after every change to the files
     """,
 )
-def checksum_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
-    for mismatch in sdk.inventory.mismatches:
+    for mismatch in analysis.inventory.mismatches:
         faults[mismatch.reason, mismatch.severity].append(mismatch.path)
     for (reason, severity), paths in faults.items():
         yield from grouped({reason: paths}, severity=severity)
@@ -103,9 +102,13 @@ def checksum_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: copy them from the SDK's share/doc, as sdkverify deploy does
     """,
 )
-def license_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    paths = [file.path for file, _ in sdk.inventory.modules if is_rocm_dll(file.path)]
-    if paths and sdk.inventory.kind != "file" and not any(is_licence(f.path) for f in sdk.files):
+def license_missing(analysis: Analysis) -> Iterator[Problem]:
+    paths = [file.path for file, _ in analysis.inventory.modules if is_rocm_dll(file.path)]
+    if (
+        paths
+        and analysis.inventory.kind != "file"
+        and not any(is_licence(f.path) for f in analysis.files)
+    ):
         fault = {"ROCm's DLLs ship with no licence or notice file": paths}
         yield from grouped(
             fault, "ship each component's licence; an SDK has them in share/doc", "note"

@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import has_kernels
+from sdkverify.analysis.families.kpack import packed_code
+from sdkverify.analysis.need import Need
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.model import File, KpackMarker
-from sdkverify.policy.rules import Rules
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import has_kernels
-from sdkverify.sdk.families.kpack import packed_code
-from sdkverify.sdk.need import Need
 
 _LOADS = "loads its device code from there, and"
 
@@ -28,38 +27,38 @@ _LOADS = "loads its device code from there, and"
     Fix: ship the .kpack folder of the same build (globs often skip it), or pass it with --with
     """,
 )
-def kpack_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def kpack_missing(analysis: Analysis) -> Iterator[Problem]:
     sources = defaultdict(list)
-    for need in sdk.graph.by("kpack"):
-        file = sdk.inventory.find(need.source)
-        if file and file.marker and (problem := _fault(sdk, need, file, file.marker)):
-            is_fatal = has_kernels(file) or file.path in sdk.stranded
+    for need in analysis.graph.by("kpack"):
+        file = analysis.inventory.find(need.source)
+        if file and file.marker and (problem := _fault(analysis, need, file, file.marker)):
+            is_fatal = has_kernels(file) or file.path in analysis.stranded
             sources[problem if is_fatal else _softened(problem)].append(file.path)
     yield from (problem._replace(needed_by=users) for problem, users in sources.items())
 
 
-def _fault(sdk: Sdk, need: Need, file: File, marker: KpackMarker) -> Problem | None:
+def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> Problem | None:
     if need.kind == "missing" and names.is_outside(need.name):
         return Problem(
-            need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(sdk, file)
+            need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(analysis, file)
         )
     if need.kind == "missing" and need.elsewhere:
-        message = f"{CHAIN} {_LOADS} the runtime never spells it {some(need.elsewhere, 3)}"
+        message = f"{CHAIN} {_LOADS} the runtime never spells it {short_list(need.elsewhere, 3)}"
         return Problem(need.name, message, "name each pack for one arch or generic target")
     if need.kind == "missing":
         return Problem(need.name, f"{CHAIN} {_LOADS} no such pack ships")
-    packs = list(filter(None, map(sdk.inventory.find, need.targets)))
+    packs = list(filter(None, map(analysis.inventory.find, need.targets)))
     code = packed_code(marker, packs)
     lacking = [index for index in marker.indexes if index not in code]
     if all(pack.kpack for pack in packs) and (lacking or not code):
-        keys = some([f"{marker.kernel_name}#{index}" for index in lacking or [0]], 3)
+        keys = short_list([f"{marker.kernel_name}#{index}" for index in lacking or [0]], 3)
         message = f"{CHAIN} looks for {keys}, which no pack holds"
         return Problem(names.common_path(need.targets), message, paths=need.targets)
     return None
 
 
-def _outside_fix(sdk: Sdk, file: File) -> str:
-    if sdk.deployed and file.path not in sdk.stranded:
+def _outside_fix(analysis: Analysis, file: File) -> str:
+    if analysis.deployed and file.path not in analysis.stranded:
         return "add a --from that has its packs"
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"

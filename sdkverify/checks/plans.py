@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import names
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.policy import Rules
-from sdkverify.sdk import Sdk
 
 
 @check(
@@ -20,14 +19,14 @@ from sdkverify.sdk import Sdk
     Fix: run your GEMM tests on the trimmed SDK before you publish it
     """,
 )
-def tensile_rewritten(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if sdk.rewritten:
+def tensile_rewritten(analysis: Analysis) -> Iterator[Problem]:
+    if analysis.rewritten:
         yield Problem(
-            names.common_path(sdk.rewritten),
+            names.common_path(analysis.rewritten),
             "rewritten to name only the kept shards; a rewritten index has not been run on a GPU",
             "run your GEMM tests on the trimmed SDK before you publish it",
             "note",
-            paths=sdk.rewritten,
+            paths=analysis.rewritten,
         )
 
 
@@ -43,9 +42,9 @@ def tensile_rewritten(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: shrink before signing; where no comgr ships and users' reads zstd, pass --assume-zstd
     """,
 )
-def shrink_skipped(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def shrink_skipped(analysis: Analysis) -> Iterator[Problem]:
     by_reason = defaultdict(list)
-    for path, reasons in sdk.unshrunk.items():
+    for path, reasons in analysis.unshrunk.items():
         for reason in reasons:
             by_reason[reason].append(path)
     yield from grouped(by_reason, severity="note")
@@ -60,7 +59,7 @@ def shrink_skipped(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: add --shrink, which also splits the device code inside DLLs, or publish one archive
     """,
 )
-def split_identical(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def split_identical(analysis: Analysis) -> Iterator[Problem]:
     return iter(())
 
 
@@ -77,5 +76,5 @@ def split_identical(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: restore it, or say so in the release notes
     """,
 )
-def capability_lost(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def capability_lost(analysis: Analysis) -> Iterator[Problem]:
     return iter(())

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.loader import Process
 from sdkverify.base.names import name_of
-from sdkverify.base.text import some
-from sdkverify.checks.dlls import place_beside
+from sdkverify.base.text import short_list
+from sdkverify.checks.imports import place_beside
 from sdkverify.checks.registry import CHAIN, Problem, check
-from sdkverify.policy import Rules
 from sdkverify.results import Severity
-from sdkverify.rocm.dlls import HIP, comes_with_driver, is_dll_of, major_in, major_minor
+from sdkverify.rocm.libraries import HIP, comes_with_driver, is_dll_of, major_in, major_minor
 from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.loader import Process
 
 
 @check(
@@ -26,14 +25,14 @@ from sdkverify.sdk.loader import Process
     Fix: put the runtime beside the exe
     """,
 )
-def dll_shadowed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
     users = defaultdict(list)
-    for process in sdk.graph.processes:
+    for process in analysis.graph.processes:
         for need in process.needs:
             astray = need.elsewhere if process.root.is_exe else ()
             copies = need.targets if need.on_path and process.hosts else astray
             if copies and comes_with_driver(name_of(copies[0])):
-                home = need.beside if need.how == "loaded" else process.hosts[0].path
+                home = need.anchor if need.how == "loaded" else process.hosts[0].path
                 users[copies[0], place_beside(home)].append(process.root.path)
     for (path, place), roots in users.items():
         message = f"{CHAIN} gets the driver's copy from System32 first"
@@ -62,13 +61,13 @@ def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
     Fix: build every module of the process against one HIP release
     """,
 )
-def runtime_mixed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
     of_exes = defaultdict(list)  # by folder, the runtimes of each exe that has one
-    for process in sdk.graph.processes:
+    for process in analysis.graph.processes:
         if process.root.is_exe and (own := _runtimes(process, certain=True)):
             of_exes[process.root.folder].append(own)
     mixes = defaultdict[tuple[str, Severity], list[str]](list)
-    for process in sdk.graph.processes:
+    for process in analysis.graph.processes:
         found, root = _runtimes(process), process.root
         if found and process.hosts and not root.is_exe:
             hosts = of_exes[process.hosts[0].folder]
@@ -93,18 +92,20 @@ def runtime_mixed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship all of the VC++ runtime from the newest toolset, or none of it
     """,
 )
-def vc_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
     partial, old = defaultdict(list), defaultdict(list)
-    for process in sdk.graph.processes:
+    for process in analysis.graph.processes:
         needs = [need for need in process.needs if is_vc_runtime(need.name)]
         # A copy on PATH is only a fallback for a machine without the redistributable.
         bundled = [need for need in needs if need.targets and not need.on_path]
         for need in needs:
             supplied = process.in_python and comes_with_python(need.name)
-            if bundled and not (need.targets or supplied or rules.dlls.external.matches(need.name)):
+            if bundled and not (
+                need.targets or supplied or analysis.rules.dlls.external.matches(need.name)
+            ):
                 partial[need.name.lower(), place_beside(bundled[0].targets[0])].append(need.source)
         for need in bundled:
-            user, dll = (sdk.inventory.module(path) for path in (need.source, need.targets[0]))
+            user, dll = (analysis.inventory.module(path) for path in (need.source, need.targets[0]))
             version = major_minor(dll.version) if dll else None
             is_own = is_vc_runtime(name_of(need.source))
             if user and version and not is_own and (version[0], 99) > user.linker > version:
@@ -113,6 +114,6 @@ def vc_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         message = f"{CHAIN} needs it from the machine, though the rest of the VC++ runtime ships"
         yield Problem(name, message, f"ship it {place} too", "warning", needed_by=sources)
     for (path, version), users in old.items():
-        linkers = some([f"{major}.{minor}" for major, minor in sorted({v for v, _ in users})])
+        linkers = short_list([f"{major}.{minor}" for major, minor in sorted({v for v, _ in users})])
         message = f"is {version[0]}.{version[1]}, but {CHAIN} was linked by MSVC {linkers}"
         yield Problem(path, message, severity="warning", needed_by=[user for _, user in users])

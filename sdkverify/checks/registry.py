@@ -4,10 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import common_path
-from sdkverify.policy.rules import Rules
 from sdkverify.results import CheckInfo, Severity
-from sdkverify.sdk import Sdk
 
 # Waivers can take entries off a problem's lists, so a message names them only through these.
 CHAIN = "\0chain"  # the files that load each other, down to one of `needed_by`
@@ -41,7 +40,7 @@ def grouped(
             yield Problem(common_path(paths), message, fix, severity, paths)
 
 
-CheckFunction = Callable[[Sdk, Rules], Iterable[Problem]]
+CheckFunction = Callable[[Analysis], Iterable[Problem]]
 
 
 class Check(NamedTuple):

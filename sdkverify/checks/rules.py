@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.keep_sets import keep_sets, spellings
 from sdkverify.base import names
 from sdkverify.base.globs import Globs
 from sdkverify.base.sizes import format_size
 from sdkverify.checks.registry import Problem, check
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.policy.rules import Rules, Waive
-from sdkverify.rocm.dlls import COMGR
 from sdkverify.rocm.gemm import input_type
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.keep_sets import keep_sets, spellings
+from sdkverify.rocm.libraries import COMGR
 
 
 @check(
@@ -24,10 +24,10 @@ from sdkverify.sdk.keep_sets import keep_sets, spellings
     Fix: run sdkverify trim or pack with these rules
     """,
 )
-def stray_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def stray_file(analysis: Analysis) -> Iterator[Problem]:
     by_rule = defaultdict(list)
-    for file in sdk.own.files:
-        if rule := sdk.selection.dropped.get(file.path):
+    for file in analysis.tree.files:
+        if rule := analysis.selection.dropped.get(file.path):
             by_rule[rule].append(file)
     for rule, files in by_rule.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
@@ -48,19 +48,21 @@ def stray_file(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: correct the pattern, or remove it
     """,
 )
-def rule_unused(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if sdk.ruled and rules == Rules():
+def rule_unused(analysis: Analysis) -> Iterator[Problem]:
+    if analysis.ruled and analysis.rules == Rules():
         yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
-    for key, pattern in _dead_patterns(sdk.untrimmed or sdk, rules, sdk.untrimmed is not None):
+    for key, pattern in _dead_patterns(
+        analysis.untrimmed or analysis, analysis.rules, analysis.untrimmed is not None
+    ):
         yield Problem(pattern, f"this pattern of {key} matches nothing", severity="warning")
 
 
-def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str, str]]:
+def _dead_patterns(analysis: Analysis, rules: Rules, trimming: bool) -> Iterator[tuple[str, str]]:
     def dead(key: str, globs: Globs, words: Sequence[str]) -> Iterator[tuple[str, str]]:
         used = globs.matched_by(words)
         return ((key, glob) for glob in globs if glob not in used)
 
-    paths = [*(file.path for file in sdk.files), *(h.path for h in sdk.inventory.hazards)]
+    paths = [*(file.path for file in analysis.files), *(h.path for h in analysis.inventory.hazards)]
     for keep in rules.keep:
         if not keep.optional and (trimming or keep.only):
             covered = list(filter(keep.within.matches, paths))
@@ -69,11 +71,11 @@ def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str
                 yield from dead("keep.only", keep.only, covered)
     for drop in rules.drop:
         if trimming and not drop.optional:
-            yield from dead("drop.paths", drop.paths, [*paths, *sdk.inventory.empty_folders])
+            yield from dead("drop.paths", drop.paths, [*paths, *analysis.inventory.empty_folders])
     for rule in rules.keep_tensile:
         shards = [
             spelling
-            for found in sdk.graph.tensile.sets
+            for found in analysis.graph.tensile.sets
             if found.master and found.master.index
             if rule in keep_sets(rules, found.library, found.arch)
             for shard in found.master.index.shards
@@ -83,23 +85,23 @@ def _dead_patterns(sdk: Sdk, rules: Rules, trimming: bool) -> Iterator[tuple[str
             yield from dead("keep_tensile.stems", rule.stems, shards)
         else:
             yield "keep_tensile.library and archs", rule.library
-    held = {input_type(entry.shard) for entry in sdk.graph.tensile.files if entry.shard}
+    held = {input_type(entry.shard) for entry in analysis.graph.tensile.files if entry.shard}
     asked = [*rules.trim.gemm, *(kind for rule in rules.keep_tensile for kind in rule.types)]
     yield from (("--gemm or keep_tensile.types", kind) for kind in asked if kind not in held)
     yield from dead("dlls.signed", rules.dlls.signed, paths)
-    wanted = [need.name for need in sdk.graph.needs]
+    wanted = [need.name for need in analysis.graph.needs]
     externals = Globs(g for g in rules.dlls.external if COMGR not in g.lower())
     yield from dead("dlls.external", externals, wanted)
     yield from dead("budget.files", Globs(rules.budget.files), paths)
-    yield from (("dlls.suffixed", s) for s in rules.dlls.suffixed if not suffixed_dlls(sdk, s))
+    yield from (("dlls.suffixed", s) for s in rules.dlls.suffixed if not suffixed_dlls(analysis, s))
 
 
-def unused_waivers(sdk: Sdk, waivers: Sequence[Waive]) -> Iterator[Problem]:
+def unused_waivers(analysis: Analysis, waivers: Sequence[Waive]) -> Iterator[Problem]:
     """Not those for a check that this run could not have fired."""
     elsewhere = {"capability-lost", "split-identical"}
-    if sdk.untrimmed is None:
+    if analysis.untrimmed is None:
         elsewhere |= {"shrink-skipped", "tensile-rewritten"}
-    if sdk.runs is None:
+    if analysis.runs is None:
         elsewhere.add("run-failed")
     for waiver in waivers:
         if waiver.check not in elsewhere:

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import common_path
 from sdkverify.checks.registry import ARCHS, Problem, check
-from sdkverify.policy.rules import Rules
 from sdkverify.results import Finding, Probe, Run
-from sdkverify.sdk import Sdk
 
 _WHAT: dict[Probe, str] = {
     "load": "fails the load probe",
@@ -51,9 +50,9 @@ _FORESEEN_BY: dict[Probe, tuple[str, ...]] = {
     Fix: act on the DLL's answer; on a slow machine, raise SDKVERIFY_RUN_TIMEOUT
     """,
 )
-def run_failed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def run_failed(analysis: Analysis) -> Iterator[Problem]:
     archs_by_file = defaultdict(list)
-    for run in sdk.runs or ():
+    for run in analysis.runs or ():
         if run.status == "failed":
             archs_by_file[run.probe, run.detail, run.path].append(run.arch)
     alike = defaultdict(list)
@@ -70,11 +69,11 @@ def run_failed(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         )
 
 
-def no_probe_ran(sdk: Sdk) -> Problem | None:
+def no_probe_ran(analysis: Analysis) -> Problem | None:
     """For `nothing-examined`: --run was given, and every probe was skipped."""
-    if sdk.runs is None or any(run.status != "skipped" for run in sdk.runs):
+    if analysis.runs is None or any(run.status != "skipped" for run in analysis.runs):
         return None
-    reasons = (f"{run.path}: {run.detail}" for run in sdk.runs if run.path != ".")
+    reasons = (f"{run.path}: {run.detail}" for run in analysis.runs if run.path != ".")
     message = f"--run could run no probe ({next(reasons, 'no DLL ships')})"
     return Problem(".", message, "add the DLLs that it needs with --with, or leave out --run")
 

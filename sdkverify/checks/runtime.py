@@ -3,23 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify.base import names
-from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.model import Clue, File
-from sdkverify.policy import Rules
-from sdkverify.results import Severity
-from sdkverify.rocm import dlls
-from sdkverify.rocm.dlls import is_dll_of, major_minor
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import has_kernels
-from sdkverify.sdk.families.comgr import abilities, comgrs_in_use
-from sdkverify.sdk.versions import (
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import has_kernels
+from sdkverify.analysis.families.comgr import abilities, comgrs_in_use
+from sdkverify.analysis.versions import (
     release_of,
     runtime_releases,
     runtimes_in,
     stated_versions,
     version_files,
 )
+from sdkverify.base import names
+from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.model import Clue, File
+from sdkverify.results import Severity
+from sdkverify.rocm import libraries
+from sdkverify.rocm.libraries import is_dll_of, major_minor
 
 
 @check(
@@ -36,10 +35,10 @@ from sdkverify.sdk.versions import (
     Fix: build comgr and the bundler from the same LLVM, with the same codecs
     """,
 )
-def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    yield from _too_new(sdk, runtimes_in(sdk.inventory))
+def bundle_runtime(analysis: Analysis) -> Iterator[Problem]:
+    yield from _too_new(analysis, runtimes_in(analysis.inventory))
     needing = defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         for bundle in file.bundles:
             if bundle.ccob_version:
                 for feature in ("ccob", f"ccob-v{bundle.ccob_version}", bundle.compression):
@@ -49,20 +48,24 @@ def bundle_runtime(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     if old := needing.get("ccob-v1"):
         fault = {"CCOB v1, whose header the HIP runtime misreads": old}
         yield from grouped(fault, "rebundle with LLVM 19 or later")
-    comgrs = comgrs_in_use(sdk.inventory, sdk.graph.needs)
+    comgrs = comgrs_in_use(analysis.inventory, analysis.graph.needs)
     for comgr in comgrs:
-        yield from _judge_comgr(comgr, abilities(comgr, sdk.inventory, sdk.graph.needs), needing)
+        yield from _judge_comgr(
+            comgr, abilities(comgr, analysis.inventory, analysis.graph.needs), needing
+        )
     if not comgrs:
         message = "no readable comgr ships, so whether users' runtime reads the bundles is unknown"
         yield Problem(names.common_path(needing["ccob"]), message, severity="note")
 
 
-def _too_new(sdk: Sdk, runtimes: list[File]) -> Iterator[Problem]:
+def _too_new(analysis: Analysis, runtimes: list[File]) -> Iterator[Problem]:
     """A module is judged against the runtime that it imports, and loose code against any."""
-    releases = runtime_releases(sdk.inventory, sdk.hip_version)
+    releases = runtime_releases(analysis.inventory, analysis.hip_version)
     users = defaultdict[tuple[str, Severity], dict[str, str]](dict)
-    for file in (file for file in sdk.files if file.bundles or file.marker):
-        imports = [need for need in sdk.graph.of(file.path) if is_dll_of(need.name, dlls.HIP)]
+    for file in (file for file in analysis.files if file.bundles or file.marker):
+        imports = [
+            need for need in analysis.graph.of(file.path) if is_dll_of(need.name, libraries.HIP)
+        ]
         imported = {target for need in imports for target in need.targets}
         options = [runtime for runtime in runtimes if runtime.path in imported or not imports]
         faults = [_cannot_load(each, releases.get(each.path), file) for each in options]
@@ -75,17 +78,17 @@ def _too_new(sdk: Sdk, runtimes: list[File]) -> Iterator[Problem]:
         yield Problem(runtime, message, fix, severity, needed_by=list(by_path))
 
 
-def _cannot_load(runtime: File, release: dlls.Release | None, file: File) -> str:
+def _cannot_load(runtime: File, release: libraries.Release | None, file: File) -> str:
     imports = runtime.module.imports if runtime.module else ()
-    if file.marker and not any(is_dll_of(dll.name, dlls.KPACK) for dll in imports):
+    if file.marker and not any(is_dll_of(dll.name, libraries.KPACK) for dll in imports):
         return "has no kpack support, so it finds no code for a split DLL"
     if release is None:
         return ""
     hip = f"HIP {release[0]}.{release[1]}"
-    if release < dlls.READS_CCOB_SINCE and any(bundle.ccob_version for bundle in file.bundles):
+    if release < libraries.READS_CCOB_SINCE and any(bundle.ccob_version for bundle in file.bundles):
         return f"{hip} reads no compressed bundles"
     for version in {entry.code_version for bundle in file.bundles for entry in bundle.entries}:
-        since = dlls.CODE_VERSION_SINCE.get(version)
+        since = libraries.CODE_VERSION_SINCE.get(version)
         if since and release < since:
             return f"{hip} reads no code objects of version {version}"
     return ""
@@ -122,28 +125,30 @@ def _judge_comgr(comgr: File, clues: set[Clue], needing: dict[str, list[str]]) -
     Fix: install into an empty prefix, so that no file of another release is left
     """,
 )
-def version_mismatch(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for (product, prefix), files in version_files(sdk.inventory).items():
+def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
+    for (product, prefix), files in version_files(analysis.inventory).items():
         first, title = files[0], "ROCm" if product == "rocm" else "HIP"
         for file in files[1:]:
             if major_minor(file.version) != major_minor(first.version):
                 message = f"says {title} {file.version}, but {first.path} says {first.version}"
                 yield Problem(file.path, message, paths=[file.path, first.path])
         if product == "hip":
-            yield from _against_runtimes(sdk, first, major_minor(first.version), f"{prefix}bin")
-    for file, _ in sdk.inventory.modules:
-        if is_dll_of(file.path, dlls.HIPRTC):
-            yield from _against_runtimes(sdk, file, release_of(file), file.folder)
-    yield from _against_label(sdk)
+            yield from _against_runtimes(
+                analysis, first, major_minor(first.version), f"{prefix}bin"
+            )
+    for file, _ in analysis.inventory.modules:
+        if is_dll_of(file.path, libraries.HIPRTC):
+            yield from _against_runtimes(analysis, file, release_of(file), file.folder)
+    yield from _against_label(analysis)
 
 
 def _against_runtimes(
-    sdk: Sdk, file: File, release: dlls.Release | None, folder: str
+    analysis: Analysis, file: File, release: libraries.Release | None, folder: str
 ) -> Iterator[Problem]:
     """A file must be of the release of some amdhip64 in the folder, if each states one."""
     stated = {
         runtime.path: runtime.module.version
-        for runtime in runtimes_in(sdk.inventory)
+        for runtime in runtimes_in(analysis.inventory)
         if runtime.module and runtime.folder.lower() == folder.lower()
     }
     known = stated and all(stated.values())
@@ -153,18 +158,22 @@ def _against_runtimes(
         yield Problem(file.path, message, paths=[file.path, path])
 
 
-def _against_label(sdk: Sdk) -> Iterator[Problem]:
+def _against_label(analysis: Analysis) -> Iterator[Problem]:
     """An application is named for its own version, so only version files count against it."""
-    source = sdk.untrimmed or sdk
+    source = analysis.untrimmed or analysis
     versions = stated_versions(source.inventory)
-    if sdk.label_is_hip:
-        stated = list(filter(None, [sdk.versions.hip]))
+    if analysis.label_is_hip:
+        stated = list(filter(None, [analysis.versions.hip]))
     else:
         stated = list(filter(None, [versions.rocm, versions.hip]))
-    if major_minor(sdk.label) and stated and major_minor(sdk.label) not in map(major_minor, stated):
+    if (
+        major_minor(analysis.label)
+        and stated
+        and major_minor(analysis.label) not in map(major_minor, stated)
+    ):
         yield Problem(
             ".",
-            f"the archive will be named {sdk.label}, but the tree says {stated[0]}",
+            f"the archive will be named {analysis.label}, but the tree says {stated[0]}",
             "pass the right version, or none to take the tree's",
             "warning",
             symptom="an archive that holds another release than its name says",
@@ -182,11 +191,11 @@ def _against_label(sdk: Sdk) -> Iterator[Problem]:
     Fix: rebuild it with this HIP version in its name (for comgr, set COMGR_DLL_NAME)
     """,
 )
-def dll_suffix(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    hip = major_minor(sdk.hip_version)
-    for stem in dict.fromkeys(rules.dlls.suffixed):
-        right = dlls.suffixes_for(dlls.library_of(stem), hip) if hip else ()
-        for path, suffix in suffixed_dlls(sdk, stem):
+def dll_suffix(analysis: Analysis) -> Iterator[Problem]:
+    hip = major_minor(analysis.hip_version)
+    for stem in dict.fromkeys(analysis.rules.dlls.suffixed):
+        right = libraries.suffixes_for(libraries.library_of(stem), hip) if hip else ()
+        for path, suffix in suffixed_dlls(analysis, stem):
             if hip and suffix not in right:
                 found = f"has the suffix {suffix}" if suffix else "has no suffix"
                 yield Problem(
@@ -199,7 +208,7 @@ def dll_suffix(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 yield Problem(path, message, severity="note")
 
 
-def suffixed_dlls(sdk: Sdk, stem: str) -> list[tuple[str, str]]:
+def suffixed_dlls(analysis: Analysis, stem: str) -> list[tuple[str, str]]:
     """The DLLs that are a build of `stem`, each with what follows that in its name."""
-    found = ((file.path, dlls.tail_after(stem, file.name)) for file in sdk.files)
+    found = ((file.path, libraries.tail_after(stem, file.name)) for file in analysis.files)
     return [(path, tail) for path, tail in found if tail is not None]

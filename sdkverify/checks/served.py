@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import Carrier, has_kernels
+from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem, check
-from sdkverify.policy import Rules
 from sdkverify.results import Severity
 from sdkverify.rocm.archs import (
     KNOWN,
@@ -18,11 +20,8 @@ from sdkverify.rocm.archs import (
     runs_on,
     serves_any,
 )
-from sdkverify.rocm.dlls import is_dll_of, library_of
+from sdkverify.rocm.libraries import is_dll_of, library_of
 from sdkverify.rocm.tensile import TENSILE_LIBRARIES
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import Carrier, has_kernels
-from sdkverify.sdk.tensile_sets import TensileSet
 
 
 @check(
@@ -40,21 +39,27 @@ from sdkverify.sdk.tensile_sets import TensileSet
     Fix: add the arch to the build's GPU_TARGETS, or take it out of --archs (package.archs)
     """,
 )
-def arch_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    wanted = rules.package.archs
-    problems = list(_data(sdk, wanted))
-    for carrier in sdk.coverage.carriers:
+def arch_missing(analysis: Analysis) -> Iterator[Problem]:
+    wanted = analysis.rules.package.archs
+    problems = list(_data(analysis, wanted))
+    for carrier in analysis.coverage.carriers:
         library = library_of(carrier.file.path)
-        problems += _code(carrier, [a for a in wanted if not sdk.coverage.does_without(library, a)])
+        problems += _code(
+            carrier, [a for a in wanted if not analysis.coverage.does_without(library, a)]
+        )
     yield from problems
     reported = {arch for problem in problems for arch in problem.archs}
-    nowhere = [a for a in wanted if a not in reported and not runs_on(sdk.coverage.archs, a)]
-    unpacked = (sdk.inventory.find(need.source) for need in sdk.graph.missing("kpack"))
-    if not nowhere or SPIRV in sdk.coverage.archs or any(f and has_kernels(f) for f in unpacked):
+    nowhere = [a for a in wanted if a not in reported and not runs_on(analysis.coverage.archs, a)]
+    unpacked = (analysis.inventory.find(need.source) for need in analysis.graph.missing("kpack"))
+    if (
+        not nowhere
+        or SPIRV in analysis.coverage.archs
+        or any(f and has_kernels(f) for f in unpacked)
+    ):
         return
     message = f"nothing in the tree has device code for {ARCHS}"
-    has_own_code = sdk.coverage.kernels or any(file.is_code_object for file in sdk.files)
-    if sdk.needs_no_device_code and not has_own_code:
+    has_own_code = analysis.coverage.kernels or any(file.is_code_object for file in analysis.files)
+    if analysis.needs_no_device_code and not has_own_code:
         message += "; --run shows whether hiprtc compiles for it"
         yield Problem(".", message, severity="note", archs=nowhere)
     else:
@@ -69,7 +74,7 @@ def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
         yield Problem(path, message, severity="note", archs=absent)
     elif absent:
         where = "its kpacks hold" if carrier.file.marker else "holds"
-        message = f"has no device code for {ARCHS}; {where} only {some(sorted(held), 8)}"
+        message = f"has no device code for {ARCHS}; {where} only {short_list(sorted(held), 8)}"
         severity: Severity = "error" if has_kernels(carrier.file) else "warning"
         yield Problem(path, message, severity=severity, archs=absent)
     served = [arch for arch in wanted if arch not in absent]
@@ -83,19 +88,19 @@ def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
         yield Problem(path, message, severity="warning", archs=doubtful)
 
 
-def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
+def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
     by_root: dict[str, list[TensileSet]] = defaultdict(list)
-    for found in sdk.graph.tensile.sets:
+    for found in analysis.graph.tensile.sets:
         by_root[found.root].append(found)
     for root, sets in by_root.items():
         library, held = sets[0].library, {found.arch for found in sets}
-        owners = {dll.path for dll in sdk.graph.tensile.owners(root)}
-        yield from _owners_code(sdk, owners, wanted, held)
-        askers = dict.fromkeys(wanted, owners) if wanted else _askers(sdk, owners)
+        owners = {dll.path for dll in analysis.graph.tensile.owners(root)}
+        yield from _owners_code(analysis, owners, wanted, held)
+        askers = dict.fromkeys(wanted, owners) if wanted else _askers(analysis, owners)
         for arch, users in sorted(askers.items()):
             if arch in held or (not is_concrete(arch) and members([arch]) & held):
                 continue
-            if sdk.coverage.does_without(library, arch):
+            if analysis.coverage.does_without(library, arch):
                 continue
             per_arch = any(found.folder != root for found in sets)
             path = names.join(root, arch if per_arch else "") or "."
@@ -111,13 +116,13 @@ def _data(sdk: Sdk, wanted: tuple[str, ...]) -> Iterator[Problem]:
                 )
 
 
-def _askers(sdk: Sdk, owners: set[str]) -> dict[str, set[str]]:
+def _askers(analysis: Analysis, owners: set[str]) -> dict[str, set[str]]:
     """With no promise: for each arch that a BLAS should serve, the modules that have code for it.
 
     An application's archs count, unless another BLAS stands between, which can do without this
     one. So do the BLAS's own, but only those that an application in the tree could use.
     """
-    code, graph = sdk.coverage.kernels, sdk.graph
+    code, graph = analysis.coverage.kernels, analysis.graph
     reached = {path: graph.reach(path) for path in code}
     users = {path: behind for path, behind in reached.items() if not owners.isdisjoint(behind)}
     apps = users.keys() - {path for behind in users.values() for path in behind}
@@ -139,11 +144,11 @@ def _is_blas(path: str) -> bool:
 
 
 def _owners_code(
-    sdk: Sdk, owners: set[str], wanted: tuple[str, ...], data: set[str]
+    analysis: Analysis, owners: set[str], wanted: tuple[str, ...], data: set[str]
 ) -> Iterator[Problem]:
     """What a Tensile library's own code lacks, beyond what `package.archs` already asks of it."""
     for owner in sorted(owners):
-        held = sdk.coverage.kernels.get(owner)
+        held = analysis.coverage.kernels.get(owner)
         if wanted and not held:
             message = "has no device code of its own; whether it should is unknown"
             yield Problem(owner, message, severity="note")

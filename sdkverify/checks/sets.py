@@ -5,11 +5,11 @@ from sdkverify.checks import (
     bundles,
     cmake,
     data,
-    dlls,
     examined,
     files,
+    imports,
     kpack,
-    libraries,
+    linking,
     plans,
     processes,
     rules,
@@ -27,20 +27,21 @@ OF_BUNDLES = (
     kpack.kpack_missing, served.arch_missing, archs.arch_mismatch, archs.arch_unknown,
 )
 OF_DLLS = (
-    *OF_READING, dlls.dll_missing, dlls.dll_unreachable, dlls.dll_symbol, dlls.dll_machine,
-    dlls.dll_debug_crt, dlls.dll_unsigned, processes.dll_shadowed, processes.runtime_mixed,
-    processes.vc_runtime, runtime.dll_suffix, libraries.required_export, tree.overlay_conflict,
+    *OF_READING, imports.dll_missing, imports.dll_unreachable, imports.dll_symbol,
+    imports.dll_machine,
+    imports.dll_debug_crt, imports.dll_unsigned, processes.dll_shadowed, processes.runtime_mixed,
+    processes.vc_runtime, runtime.dll_suffix, linking.required_export, tree.overlay_conflict,
 )
 # What still ships, but would not work.
 OF_BREAKAGE = (
-    files.unreadable_file, dlls.dll_unreachable, dlls.dll_symbol, dlls.dll_machine,
+    files.unreadable_file, imports.dll_unreachable, imports.dll_symbol, imports.dll_machine,
     processes.runtime_mixed, runtime.bundle_runtime, bundles.bundle_entry, archs.arch_mismatch,
     tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data,
     data.toolchain_incomplete, examined.nothing_examined,
 )
 # What the rules ask of a whole SDK, and so not of its runtime archive.
 OF_THE_WHOLE = (
-    files.required_file, files.file_content, libraries.required_export, cmake.cmake_target,
+    files.required_file, files.file_content, linking.required_export, cmake.cmake_target,
     rules.rule_unused, rules.stray_file, examined.nothing_examined,
 )
 # What a plan is told of itself, and not of the tree.

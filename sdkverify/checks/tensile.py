@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import How, Need
+from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
-from sdkverify.base.text import count, some
+from sdkverify.base.text import count, short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
-from sdkverify.policy.rules import Rules
-from sdkverify.rocm.dlls import library_of
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import How, Need
-from sdkverify.sdk.tensile_sets import TensileSet
+from sdkverify.rocm.libraries import library_of
 
 _NO_GEMM = "no GEMM on that GPU"
 
@@ -49,16 +48,16 @@ _MISSING: dict[How, tuple[str, str]] = {
     Fix: ship the files; to ship fewer shards use [[keep_tensile]], which rewrites the master
     """,
 )
-def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if sdk.inventory.kind == "file":
+def tensile_index(analysis: Analysis) -> Iterator[Problem]:
+    if analysis.inventory.kind == "file":
         return  # one file cannot bring its neighbours
     for how, (message, symptom) in _MISSING.items():
         by_folder = defaultdict(list)
-        for need in sdk.graph.missing(how):
+        for need in analysis.graph.missing(how):
             by_folder[names.folder_of(need.name)].append(need)
         for needs in by_folder.values():
             paths = [need.name for need in needs]
-            sources = [need.source for need in needs if sdk.inventory.find(need.source)]
+            sources = [need.source for need in needs if analysis.inventory.find(need.source)]
             yield Problem(
                 names.common_path(paths),
                 f"{CHAIN} {message}",
@@ -66,11 +65,11 @@ def tensile_index(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
                 needed_by=sources,
                 symptom=symptom,
             )
-    yield from _useless_indexes(sdk)
+    yield from _useless_indexes(analysis)
 
 
-def _useless_indexes(sdk: Sdk) -> Iterator[Problem]:
-    for found in sdk.graph.tensile.sets:
+def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
+    for found in analysis.graph.tensile.sets:
         master = found.master
         if master and master.index and not (master.index.shards or master.index.has_solutions):
             fix = f"build {found.arch}'s kernels, or let [[keep_tensile]] keep one of its shards"
@@ -78,9 +77,9 @@ def _useless_indexes(sdk: Sdk) -> Iterator[Problem]:
         elif master and not master.index and not master.error:
             message = "is YAML, which is not read, so what it needs is unknown"
             yield Problem(master.path, message, severity="note")
-    yield from (_hiding(found) for found in _hidden(sdk) if found.library == "hipblaslt")
-    for path in {path for need in sdk.graph.by("tensile-mapping") for path in need.targets}:
-        mapping = sdk.inventory.find(path)
+    yield from (_hiding(found) for found in _hidden(analysis) if found.library == "hipblaslt")
+    for path in {path for need in analysis.graph.by("tensile-mapping") for path in need.targets}:
+        mapping = analysis.inventory.find(path)
         if mapping and mapping.index and not mapping.index.shards:
             yield Problem(path, "is an empty mapping", symptom=_MISSING["tensile-mapping"][1])
 
@@ -98,22 +97,26 @@ def _useless_indexes(sdk: Sdk) -> Iterator[Problem]:
     Fix: ship the data in <library>/library beside the DLL, and remove any folder that hides it
     """,
 )
-def tensile_data(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for need in sdk.graph.by("tensile-data"):
-        is_unused = sdk.coverage.is_placeholder(library_of(need.source), rules.package.archs)
-        if need.lack and not is_unused:
-            message = f"{CHAIN} {need.lack.message}"
-            yield Problem(need.name, message, severity=need.lack.severity, needed_by=[need.source])
-    yield from (_hiding(found) for found in _hidden(sdk) if found.library == "rocblas")
+def tensile_data(analysis: Analysis) -> Iterator[Problem]:
+    for need in analysis.graph.by("tensile-data"):
+        is_unused = analysis.coverage.is_placeholder(
+            library_of(need.source), analysis.rules.package.archs
+        )
+        if need.if_missing and not is_unused:
+            message = f"{CHAIN} {need.if_missing.message}"
+            yield Problem(
+                need.name, message, severity=need.if_missing.severity, needed_by=[need.source]
+            )
+    yield from (_hiding(found) for found in _hidden(analysis) if found.library == "rocblas")
 
 
-def _hidden(sdk: Sdk) -> Iterator[TensileSet]:
+def _hidden(analysis: Analysis) -> Iterator[TensileSet]:
     """The flat sets for whose arch there is a folder without data."""
-    folders = {found.folder.lower() for found in sdk.graph.tensile.sets}
-    for found in sdk.graph.tensile.sets:
+    folders = {found.folder.lower() for found in analysis.graph.tensile.sets}
+    for found in analysis.graph.tensile.sets:
         own = names.join(found.root, found.arch)
         is_flat = found.folder == found.root
-        if is_flat and own.lower() not in folders and sdk.inventory.has_folder(own):
+        if is_flat and own.lower() not in folders and analysis.inventory.has_folder(own):
             yield found
 
 
@@ -133,14 +136,14 @@ def _hiding(found: TensileSet) -> Problem:
     Fix: ship each shard's index and code from the same build
     """,
 )
-def tensile_kernel(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def tensile_kernel(analysis: Analysis) -> Iterator[Problem]:
     lacking, unknown = defaultdict[str, dict[Need, list[str]]](dict), []
-    for need in sdk.graph.by("tensile-code"):
-        index = sdk.inventory.find(need.beside)
+    for need in analysis.graph.by("tensile-code"):
+        index = analysis.inventory.find(need.anchor)
         if not (need.targets and index and index.index and index.index.kernel_names):
             continue
-        helpers = (n for n in sdk.graph.of(need.source) if n.how == "tensile-kernels")
-        files = [sdk.inventory.at(path) for each in (need, *helpers) for path in each.targets]
+        helpers = (n for n in analysis.graph.of(need.source) if n.how == "tensile-kernels")
+        files = [analysis.inventory.at(path) for each in (need, *helpers) for path in each.targets]
         entries = [entry for file in files for bundle in file.bundles for entry in bundle.entries]
         absent = set(index.index.kernel_names).difference(*(e.kernel_names for e in entries))
         if absent and not any(file.error for file in files):
@@ -151,7 +154,9 @@ def tensile_kernel(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     for by_shard in lacking.values():
         paths = [need.targets[0] for need in by_shard]
         kernels = [kernel for absent in by_shard.values() for kernel in absent]
-        message = f"lacks {count(len(kernels), 'kernel')} that its index names: {some(kernels, 2)}"
+        message = (
+            f"lacks {count(len(kernels), 'kernel')} that its index names: {short_list(kernels, 2)}"
+        )
         yield Problem(names.common_path(paths), message, paths=paths)
     too_large = "is too large to read its kernels, so whether it has them all is unknown"
     yield from grouped({too_large: unknown}, severity="note")

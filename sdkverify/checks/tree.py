@@ -4,12 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
 from sdkverify.base.sizes import format_size
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.policy.rules import Rules
 from sdkverify.rocm.layout import PREFIX_FOLDERS
-from sdkverify.sdk import Sdk
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
 _BAD_NAMES = {
@@ -33,23 +32,23 @@ _BAD_NAMES = {
     Fix: rename the files, and replace symlinks with copies
     """,
 )
-def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if not sdk.inventory.modules:
+def windows_path(analysis: Analysis) -> Iterator[Problem]:
+    if not analysis.inventory.modules:
         return
     faults = defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         if file.link:
             faults["is a symlink, which Windows creates only with a privilege"].append(file.link)
-    paths = [*(file.path for file in sdk.files), *sdk.inventory.empty_folders]
+    paths = [*(file.path for file in analysis.files), *analysis.inventory.empty_folders]
     for message, pattern in _BAD_NAMES.items():
         faults[message] += filter(pattern.search, paths)
     spellings: dict[str, str] = {}
-    for path in (*sorted(sdk.inventory.folders), *paths):
+    for path in (*sorted(analysis.inventory.folders), *paths):
         if (first := spellings.setdefault(path.lower(), path)) != path:
             faults["differs from another name only in case"] += (first, path)
     yield from grouped(faults)
-    if long := [path for path in paths if len(path) > rules.budget.path_length]:
-        message = f"has a path of more than {rules.budget.path_length} characters"
+    if long := [path for path in paths if len(path) > analysis.rules.budget.path_length]:
+        message = f"has a path of more than {analysis.rules.budget.path_length} characters"
         fix = "shorten it, or raise budget.path_length"
         yield Problem(names.common_path(long), message, fix, "warning", long)
 
@@ -66,10 +65,10 @@ def windows_path(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: pack the prefix itself, the folder that holds bin/; with tar, use -C PARENT rocm
     """,
 )
-def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    if not rules.package.flat and (fault := sdk.inventory.layout_fault):
-        kinds = {names.name_of(folder).lower() for folder in sdk.own.folders} & PREFIX_FOLDERS
-        yield Problem(sdk.own.name, fault, severity="error" if len(kinds) > 1 else "warning")
+def archive_layout(analysis: Analysis) -> Iterator[Problem]:
+    if not analysis.rules.package.flat and (fault := analysis.inventory.layout_fault):
+        kinds = {names.name_of(folder).lower() for folder in analysis.tree.folders} & PREFIX_FOLDERS
+        yield Problem(analysis.tree.name, fault, severity="error" if len(kinds) > 1 else "warning")
 
 
 @check(
@@ -84,9 +83,9 @@ def archive_layout(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: remove the member, or replace the link with a copy
     """,
 )
-def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def unsafe_member(analysis: Analysis) -> Iterator[Problem]:
     by_reason = defaultdict(list)
-    for hazard in sdk.inventory.hazards:
+    for hazard in analysis.inventory.hazards:
         by_reason[hazard.reason].append(hazard.path)
     yield from grouped(by_reason)
 
@@ -100,9 +99,9 @@ def unsafe_member(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the file in one archive only, or give it a name for each arch
     """,
 )
-def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for number, companion in enumerate(sdk.companions):
-        earlier = (sdk.own, *sdk.companions[:number])
+def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
+    for number, companion in enumerate(analysis.companions):
+        earlier = (analysis.tree, *analysis.companions[:number])
         paths = [
             twin.path
             for file in companion.files
@@ -123,11 +122,11 @@ def overlay_conflict(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: find the cause with sdkverify diff or inspect; then trim, or raise the budget
     """,
 )
-def size_budget(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    tree, budget = sdk.own, rules.budget
+def size_budget(analysis: Analysis) -> Iterator[Problem]:
+    tree, budget = analysis.tree, analysis.rules.budget
     name, download = tree.name, tree.download_size
-    if sdk.archive:
-        name, download = sdk.archive.name, sdk.archive.size
+    if analysis.archive:
+        name, download = analysis.archive.name, analysis.archive.size
     sizes = [(name, "the archive is", download, budget.archive)]
     sizes.append((".", "the unpacked tree is", tree.size, budget.unpacked))
     for glob, most in budget.files.items():

@@ -6,12 +6,14 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import passes, run_checks
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.sets import OF_BUNDLES
-from sdkverify.commands.inputs import Words, make_rules, read_sdk, reader_for
+from sdkverify.commands.inputs import Words, analyse, make_rules, reader_for
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Bundle, File
 from sdkverify.policy.rules import Bundles
@@ -22,8 +24,6 @@ from sdkverify.results import (
     EntryRow,
 )
 from sdkverify.scan import Depth
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import code_by_arch, shares
 
 
 def bundles(
@@ -43,28 +43,28 @@ def bundles(
     if require not in (None, "zstd", "zlib"):
         raise SdkVerifyError(f"require is '{require}', not 'zstd' or 'zlib'")
     policy = replace(make_rules(None, archs), bundles=Bundles(require, max_per_arch))
-    sdk = read_sdk(
+    analysis = analyse(
         source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
     )
-    sdk.subject = "bundles"
-    findings, rows = run_checks(sdk, OF_BUNDLES), bundle_rows(sdk)
+    analysis.subject = "bundles"
+    findings, rows = run_checks(analysis, OF_BUNDLES), bundle_rows(analysis)
     return BundlesResult(
         ok=passes(findings),
         source=os.fspath(source),
-        examined=sdk.examined,
+        examined=analysis.examined,
         findings=findings,
         require=require,
         exempt=sum(row.verdict == "exempt" for row in rows),
-        archs=arch_sizes(sdk),
+        archs=arch_sizes(analysis),
         bundles=rows,
     )
 
 
-def arch_sizes(sdk: Sdk) -> dict[str, ArchSizes]:
+def arch_sizes(analysis: Analysis) -> dict[str, ArchSizes]:
     co_files, co_bytes, code_bytes = Counter[str](), Counter[str](), Counter[str]()
     embedded = Counter[str]()
     methods: dict[str, Counter[str]] = defaultdict(Counter)
-    for file in sdk.files:
+    for file in analysis.files:
         for bundle in file.bundles:
             for arch, size in code_by_arch(bundle).items():
                 code_bytes[arch] += size
@@ -83,8 +83,8 @@ def arch_sizes(sdk: Sdk) -> dict[str, ArchSizes]:
     }
 
 
-def bundle_rows(sdk: Sdk) -> tuple[BundleRow, ...]:
-    required = sdk.rules.bundles.compression
+def bundle_rows(analysis: Analysis) -> tuple[BundleRow, ...]:
+    required = analysis.rules.bundles.compression
 
     def verdict(file: File, bundle: Bundle) -> Literal["ok", "wrong", "exempt"]:
         if not is_judged(file, bundle):
@@ -103,6 +103,6 @@ def bundle_rows(sdk: Sdk) -> tuple[BundleRow, ...]:
             tuple(EntryRow(e.id, e.arch, e.size, e.kernels) for e in bundle.entries),
             verdict(file, bundle) if required else None,
         )
-        for file in sdk.files
+        for file in analysis.files
         for bundle in file.bundles
     )

@@ -9,8 +9,8 @@ from sdkverify.checks import passes, run_checks
 from sdkverify.commands.inputs import (
     Paths,
     Words,
+    analyse,
     make_rules,
-    read_sdk,
     read_supply,
     reader_for,
     with_trim_flags,
@@ -56,7 +56,7 @@ def deploy(
     policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)
     reader = reader_for(policy, Depth.WHOLE, digests=True)
     with contextlib.closing(Workshop(reader, progress)) as workshop:
-        app = read_sdk(
+        app = analyse(
             source,
             policy,
             progress,
@@ -74,7 +74,7 @@ def deploy(
         reason = explain_deployed(output, supply, why) if why else None
         ok, written = passes(findings, strict), None
         if ok and out is not None:
-            Folder(out).write(output.sdk.own, output.store, progress)
+            Folder(out).write(output.sdk.tree, output.store, progress)
             written = os.fspath(out)
         elif ok and in_place:
             deploy_in_place(output, source, progress)

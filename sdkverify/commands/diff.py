@@ -4,6 +4,7 @@ import os
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.disk import StrPath
 from sdkverify.base.globs import Globs
 from sdkverify.base.parallel import Progress, no_progress
@@ -13,7 +14,6 @@ from sdkverify.checks.tree import size_budget
 from sdkverify.commands.inputs import make_rules
 from sdkverify.results import Change, DiffResult, VersionChange
 from sdkverify.scan import scan_or_load
-from sdkverify.sdk import Sdk
 
 
 def diff(
@@ -42,11 +42,11 @@ def diff(
     policy = replace(policy, content=(), dlls=replace(policy.dlls, signed=Globs()))
     was, now = (scan_or_load(side, digests=True, progress=progress) for side in (old, new))
     was = pairing.with_facts_of(was, now)
-    before, after = Sdk(was, policy), Sdk(pairing.with_facts_of(now, was), policy)
-    pairs = pairing.pair_files(before.own, after.own)
+    before, after = Analysis(was, policy), Analysis(pairing.with_facts_of(now, was), policy)
+    pairs = pairing.pair_files(before.tree, after.tree)
     sizes = {
-        "unpacked": Change(before.own.size, after.own.size),
-        "download": Change(before.own.download_size, after.own.download_size),
+        "unpacked": Change(before.tree.size, after.tree.size),
+        "download": Change(before.tree.download_size, after.tree.download_size),
     }
     errors = breakage.new_errors(before, after, pairs) if fail_on_new else []
     losses = list(capabilities.losses(before, after, pairs, errors))

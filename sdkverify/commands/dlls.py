@@ -4,20 +4,20 @@ import os
 from collections import defaultdict
 from typing import cast
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import passes, run_checks
 from sdkverify.checks.sets import OF_DLLS
-from sdkverify.commands.inputs import Paths, Words, make_rules, read_sdk
+from sdkverify.commands.inputs import Paths, Words, analyse, make_rules
 from sdkverify.model import LoadedHow
 from sdkverify.results import (
     DllsResult,
     ModuleRow,
     NeedRow,
 )
-from sdkverify.rocm.dlls import split_suffix
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import DLL_HOWS
+from sdkverify.rocm.libraries import split_suffix
 
 
 def dlls(
@@ -32,26 +32,26 @@ def dlls(
 
     The arguments are those of `verify`.
     """
-    sdk = read_sdk(source, make_rules(rules, external=external), progress, with_=with_)
-    sdk.subject = "dlls"
-    findings = run_checks(sdk, OF_DLLS)
+    analysis = analyse(source, make_rules(rules, external=external), progress, with_=with_)
+    analysis.subject = "dlls"
+    findings = run_checks(analysis, OF_DLLS)
     return DllsResult(
         ok=passes(findings),
         source=os.fspath(source),
-        examined=sdk.examined,
+        examined=analysis.examined,
         findings=findings,
-        modules=module_rows(sdk),
+        modules=module_rows(analysis),
     )
 
 
-def module_rows(sdk: Sdk) -> tuple[ModuleRow, ...]:
+def module_rows(analysis: Analysis) -> tuple[ModuleRow, ...]:
     needs = defaultdict(list)
-    for need in sdk.graph.by(*DLL_HOWS):
+    for need in analysis.graph.by(*DLL_HOWS):
         resolved = need.targets[0] if need.targets else None
         needs[need.source].append(
             NeedRow(need.name, cast(LoadedHow, need.how), resolved, need.kind)
         )
     return tuple(
         ModuleRow(f.path, module.machine, split_suffix(f.path)[1] or None, tuple(needs[f.path]))
-        for f, module in sdk.inventory.modules
+        for f, module in analysis.inventory.modules
     )

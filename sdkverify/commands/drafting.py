@@ -5,19 +5,19 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.families.cmake import listed_folders
 from sdkverify.base import globs, names
 from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.dlls import dll_missing
+from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.checks.served import arch_missing
 from sdkverify.model import File
 from sdkverify.policy.rules import Archs, Package, Rules
 from sdkverify.rocm.archs import arch_in, is_named
-from sdkverify.rocm.dlls import COMGR, HIPRTC, SUFFIX, library_of, major_minor, suffixes_for
 from sdkverify.rocm.layout import as_flat
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.families.cmake import listed_folders
+from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of, major_minor, suffixes_for
 
 _TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
 _SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
@@ -25,9 +25,9 @@ _NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
 _FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
 
 
-def draft_rules(sdk: Sdk) -> str:
+def draft_rules(analysis: Analysis) -> str:
     tables = (_package, _require, _bundles, _dlls, _cmake, _waivers)
-    sections = ["\n".join(lines) for table in tables if (lines := list(table(sdk)))]
+    sections = ["\n".join(lines) for table in tables if (lines := list(table(analysis)))]
     header = "# Drafted by sdkverify init. Use it with: sdkverify verify SOURCE --rules THIS_FILE"
     return "\n\n".join([header, *sections]) + "\n"
 
@@ -64,28 +64,28 @@ def _only(file: File, others: list[File]) -> str:
     return _literal(path) if is_shared else str(pattern)
 
 
-def _archs(sdk: Sdk) -> list[str]:
-    return sdk.coverage.concrete_archs or [a for a in sdk.coverage.archs if is_named(a)]
+def _archs(analysis: Analysis) -> list[str]:
+    return analysis.coverage.concrete_archs or [a for a in analysis.coverage.archs if is_named(a)]
 
 
-def _package(sdk: Sdk) -> Iterator[str]:
-    if archs := _archs(sdk):
+def _package(analysis: Analysis) -> Iterator[str]:
+    if archs := _archs(analysis):
         yield "[package]"
         yield "# Every library with GPU code must serve each of these."
         yield _list("archs", archs)
 
 
-def _require(sdk: Sdk) -> Iterator[str]:
-    modules = [file for file, _ in sdk.inventory.modules]
+def _require(analysis: Analysis) -> Iterator[str]:
+    modules = [file for file, _ in analysis.inventory.modules]
     dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
     files = [_only(file, modules) for file in dlls + tools or modules]
-    tensile = {entry.file.path for entry in sdk.graph.tensile.files}
-    for file in sdk.files:
+    tensile = {entry.file.path for entry in analysis.graph.tensile.files}
+    for file in analysis.files:
         if file.is_code_object and file.path not in tensile:
             folder, arch = file.folder or ".", arch_in(file.name)
             files.append(f"{_pattern(f'{folder}/')}*{arch or file.name.rpartition('.')[2]}*")
-    filled = {parent for file in sdk.files for parent in names.parents(file.path)}
+    filled = {parent for file in analysis.files for parent in names.parents(file.path)}
     files += [
         f"{folder}/**" for folder in sorted(filled) if _FOLDERS.fullmatch(as_flat(f"{folder}/"))
     ]
@@ -93,29 +93,29 @@ def _require(sdk: Sdk) -> Iterator[str]:
         yield "[require]"
         yield "# Each pattern must match a file. Version numbers are left open."
         yield _list("files", files)
-    for file, module in sdk.inventory.modules:
+    for file, module in analysis.inventory.modules:
         if library_of(file.path) == HIPRTC and "hiprtcCompileProgram" in module.exports:
             yield f'exports = {{ {_text(_only(file, modules))} = ["hiprtcCompileProgram"] }}'
             break
 
 
-def _bundles(sdk: Sdk) -> Iterator[str]:
-    methods = {b.compression for file in sdk.files for b in file.bundles if is_judged(file, b)}
+def _bundles(analysis: Analysis) -> Iterator[str]:
+    methods = {b.compression for file in analysis.files for b in file.bundles if is_judged(file, b)}
     if methods in ({"zstd"}, {"zlib"}):
         yield "[bundles]"
         yield "# A bundler built without zstd silently writes zlib."
         yield f'compression = "{methods.pop()}"'
 
 
-def _dlls(sdk: Sdk) -> Iterator[str]:
-    hip = major_minor(sdk.hip_version)
+def _dlls(analysis: Analysis) -> Iterator[str]:
+    hip = major_minor(analysis.hip_version)
     suffixed = [
         stem
         for stem in (COMGR, HIPRTC)
-        if hip and (found := suffixed_dlls(sdk, stem))
+        if hip and (found := suffixed_dlls(analysis, stem))
         if all(suffix in suffixes_for(stem, hip) for _, suffix in found)
     ]
-    absent = [f.path for f in run_checks(sdk, [dll_missing]) if f.severity == "error"]
+    absent = [f.path for f in run_checks(analysis, [dll_missing]) if f.severity == "error"]
     if suffixed or absent:
         yield "[dlls]"
     if suffixed:
@@ -126,10 +126,10 @@ def _dlls(sdk: Sdk) -> Iterator[str]:
         yield _list("external", (name if "*" in name else _pattern(name) for name in absent))
 
 
-def _cmake(sdk: Sdk) -> Iterator[str]:
-    unsound = {names.folder_of(need.source) for need in sdk.graph.missing("cmake")}
-    unsound |= {file.folder for file in sdk.files if file.absolute_paths}
-    packages = sdk.graph.cmake.packages
+def _cmake(analysis: Analysis) -> Iterator[str]:
+    unsound = {names.folder_of(need.source) for need in analysis.graph.missing("cmake")}
+    unsound |= {file.folder for file in analysis.files if file.absolute_paths}
+    packages = analysis.graph.cmake.packages
     sound = [
         p.name for p in packages if p.config and not listed_folders(packages, (p.name,)) & unsound
     ]
@@ -139,9 +139,9 @@ def _cmake(sdk: Sdk) -> Iterator[str]:
         yield _list("packages", sound)
 
 
-def _waivers(sdk: Sdk) -> Iterator[str]:
-    rules = Rules(package=Package(archs=Archs(_archs(sdk))))
-    for finding in run_checks(dataclasses.replace(sdk, rules=rules), [arch_missing]):
+def _waivers(analysis: Analysis) -> Iterator[str]:
+    rules = Rules(package=Package(archs=Archs(_archs(analysis))))
+    for finding in run_checks(dataclasses.replace(analysis, rules=rules), [arch_missing]):
         if finding.severity in ("error", "warning"):
             yield "[[waive]]"
             yield f'check = "{finding.check}"'

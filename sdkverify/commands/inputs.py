@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.parallel import Progress
@@ -17,7 +18,6 @@ from sdkverify.policy.rules import Archs, Deploy, Rules, Types
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
 from sdkverify.scan import Depth, Reader, Store, scan
-from sdkverify.sdk import Sdk
 
 if TYPE_CHECKING:  # their imports would slow every start
     from sdkverify.probing import Runner
@@ -83,7 +83,7 @@ def reader_for(rules: Rules, depth: Depth = Depth.QUICK, digests: bool = False) 
     return Reader(digests, rules.content, depth, rules.dlls.signed)
 
 
-def read_sdk(
+def analyse(
     source: disk.StrPath,
     rules: Rules,
     progress: Progress,
@@ -95,7 +95,7 @@ def read_sdk(
     store: Store | None = None,
     retain: Callable[[str], bool] = lambda path: True,
     store_companions: bool = False,
-) -> Sdk:
+) -> Analysis:
     """Scan a source and its companions. `skip`, `store` and `retain` are those of `scan`."""
     others, reader = listed(with_), reader or reader_for(rules)
     if others:  # where they share a path, the digests say whether that matters
@@ -104,7 +104,7 @@ def read_sdk(
     shared = store if store_companions else None
     companions = [scan(other, reader, store=shared, progress=progress) for other in others[::-1]]
     own = scan(source, reader, skip=skip, store=store, retain=retain, progress=progress)
-    return Sdk(own, rules, ruled, companions[::-1])
+    return Analysis(own, rules, ruled, companions[::-1])
 
 
 def find_runner(run: bool, runner: str | None) -> "Runner | None":

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import run_checks
@@ -16,40 +17,39 @@ from sdkverify.diffing.groups import group_files
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import is_concrete, members
-from sdkverify.rocm.gpus import PRODUCTS, in_order
+from sdkverify.rocm.gpus import PRODUCTS, oldest_first
 from sdkverify.scan import scan_or_load
-from sdkverify.sdk import Sdk
 
 
 def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> InspectResult:
     """Describe a source or a manifest: versions, GPUs, sizes, and what users must supply."""
-    sdk = Sdk(scan_or_load(source, digests=False, progress=progress), Rules())
-    archs = in_order(filter(is_concrete, members(sdk.coverage.archs)))
+    analysis = Analysis(scan_or_load(source, digests=False, progress=progress), Rules())
+    archs = oldest_first(filter(is_concrete, members(analysis.coverage.archs)))
     return InspectResult(
         source=os.fspath(source),
-        examined=sdk.examined,
-        findings=tuple(replace(f, severity="note") for f in run_checks(sdk, OF_READING)),
-        versions=sdk.versions,
-        size=sdk.inventory.size,
-        matrix=sdk.coverage.matrix,
-        groups=size_groups(sdk),
-        needs_from_machine=tuple(sdk.graph.from_machine()),
+        examined=analysis.examined,
+        findings=tuple(replace(f, severity="note") for f in run_checks(analysis, OF_READING)),
+        versions=analysis.versions,
+        size=analysis.inventory.size,
+        matrix=analysis.coverage.matrix,
+        groups=size_groups(analysis),
+        needs_from_machine=tuple(analysis.graph.from_machine()),
         gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
-        compiles_at_run_time=bool(sdk.compilers),
-        gemm=gemm_sizes(sdk),
+        compiles_at_run_time=bool(analysis.compilers),
+        gemm=gemm_sizes(analysis),
         uncompressed_code=sum(
             bundle.size
-            for file in sdk.files
+            for file in analysis.files
             for bundle in file.bundles
             if bundle.compression == "none" and (file.module or is_judged(file, bundle))
         ),
     )
 
 
-def size_groups(sdk: Sdk) -> tuple[Group, ...]:
-    group_of = group_files({file.path: file.size for file in sdk.files})
+def size_groups(analysis: Analysis) -> tuple[Group, ...]:
+    group_of = group_files({file.path: file.size for file in analysis.files})
     by_group = defaultdict(list)
-    for file in sdk.files:
+    for file in analysis.files:
         by_group[group_of[file.path]].append(file)
     groups = (
         Group(path, sum(file.size for file in files), len(files), largest(files, 12))

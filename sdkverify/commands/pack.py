@@ -7,16 +7,17 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.commands.inputs import (
     Paths,
     Words,
+    analyse,
     as_usage_error,
     find_runner,
     listed,
     make_rules,
-    read_sdk,
     read_supply,
     reader_for,
     with_trim_flags,
@@ -27,7 +28,6 @@ from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
 from sdkverify.results import PackResult, Step
 from sdkverify.scan import Depth, Reader
-from sdkverify.sdk.selection import dropping_rule
 
 
 def pack(
@@ -88,7 +88,7 @@ def pack(
     reader = _reader(policy, verify, deep)
 
     with contextlib.closing(Workshop(reader, progress)) as workshop:
-        sdk = read_sdk(
+        sdk = analyse(
             source,
             policy,
             progress,
@@ -112,13 +112,13 @@ def pack(
     return PackResult(
         ok=bool(archives),
         source=os.fspath(source),
-        examined=replace(outputs[0].sdk.examined, files=len(outputs[0].sdk.own.files)),
+        examined=replace(outputs[0].sdk.examined, files=len(outputs[0].sdk.tree.files)),
         findings=findings,
         archive=archives[0] if archives else None,
         archives=archives,
         verified=verify,
         dropped_bytes=sum(output.dropped_bytes for output in outputs),
-        kept_bytes=sum(part.own.size for part in parts),
+        kept_bytes=sum(part.tree.size for part in parts),
         added=added,
         added_bytes=sum(file.size for file in added),
         rewritten=tuple(dict.fromkeys(file for output in outputs for file in output.rewritten)),

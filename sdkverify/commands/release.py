@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sdkverify import checks
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
-from sdkverify.checks.dlls import dll_missing
+from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.plans import split_identical
 from sdkverify.checks.sets import NEVER_SKIPPED, OF_THE_WHOLE
 from sdkverify.commands.inputs import make_rules
@@ -20,7 +21,6 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import Package
 from sdkverify.results import Archive, Finding
 from sdkverify.rocm.layout import nested_prefix
-from sdkverify.sdk import Sdk
 from sdkverify.writing import splitting
 from sdkverify.writing.destinations import FORMATS, Publication
 from sdkverify.writing.name import archive_name, choose_format, root_folder
@@ -37,7 +37,7 @@ class Part:
     """One archive. A runtime archive is not `whole`, so not all of the rules apply to it."""
 
     output: Output
-    sdk: Sdk
+    sdk: Analysis
     variant: str
     whole: bool = True
 
@@ -73,7 +73,9 @@ class Release:
         self.outputs: list[Output] = []
         self.parts: list[Part] = []
 
-    def plan(self, sdk: Sdk, supply: Supply | None, workshop: Workshop, prefix: str | None) -> None:
+    def plan(
+        self, sdk: Analysis, supply: Supply | None, workshop: Workshop, prefix: str | None
+    ) -> None:
         """`prefix` goes before the variants `runtime` and `dev`."""
         sources = [sdk]
         if self._package.split.by_arch:
@@ -100,8 +102,8 @@ class Release:
                 self.parts.append(Part(output, output.sdk, self._package.variant))
 
     def _prepared(self, output: Output) -> Output:
-        tree = self._destination.prepare(output.sdk.own, output.store)
-        prefix = nested_prefix(file.path for file in output.plan.before.own.files)
+        tree = self._destination.prepare(output.sdk.tree, output.store)
+        prefix = nested_prefix(file.path for file in output.plan.before.tree.files)
         if prefix and self._destination.root:
             fault = f"the SDK is in {prefix}/, which would be a second leading directory"
             tree = dataclasses.replace(tree, layout_fault=fault)
@@ -125,13 +127,13 @@ class Release:
             for part, name in zip(self.parts, names, strict=True):
                 sdk, store = part.sdk, part.output.store
                 sdk.archive = publication.stage(
-                    name, self._destination, sdk.own, store, self._progress
+                    name, self._destination, sdk.tree, store, self._progress
                 )
                 if runner:  # on the files that the archive was just shown to hold
                     from sdkverify.commands.running import probe
 
                     probe(sdk, store, runner, findings, self._progress)
-            findings = checks.in_order([*self._findings(final=True), *self._identical(names)])
+            findings = checks.worst_first([*self._findings(final=True), *self._identical(names)])
             if not self._passes(findings):
                 return findings, ()
             publication.publish()
@@ -147,12 +149,12 @@ class Release:
             caused = [finding for trim in trims for finding in trim if finding.severity == "error"]
             only = (*NEVER_SKIPPED, dll_missing) if self.outputs[0].sdk.deployed else NEVER_SKIPPED
             kept = (checks.run_checks(part.sdk, only) for part in self.parts)
-            return checks.in_order(itertools.chain(caused, *kept))
+            return checks.worst_first(itertools.chain(caused, *kept))
         every = list(checks.CHECKS.values())
         of_a_part = [check for check in every if check not in OF_THE_WHOLE]
         wholes = [checks.run_checks(p.sdk, None if final else every) for p in self.parts if p.whole]
         others = [checks.run_checks(p.sdk, of_a_part) for p in self.parts if not p.whole]
-        return checks.in_order(itertools.chain(checks.of_all_parts(wholes), *others))
+        return checks.worst_first(itertools.chain(checks.of_all_parts(wholes), *others))
 
     def _names(self) -> list[str]:
         if self._fixed_name:
@@ -173,7 +175,7 @@ class Release:
     def _identical(self, names: Sequence[str]) -> Iterator[Finding]:
         first: dict[object, str] = {}
         for part, name in zip(self.parts, names, strict=True):
-            content = tuple((file.path, file.sha256) for file in part.sdk.own.files)
+            content = tuple((file.path, file.sha256) for file in part.sdk.tree.files)
             if (twin := first.setdefault(content, name)) != name:
                 problem = checks.Problem(name, f"has the same files as {twin}", severity="note")
                 yield from checks.waive(

@@ -4,17 +4,21 @@ import contextlib
 import os
 from collections.abc import Iterable
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
 from sdkverify.probing import Runner, run_probes
 from sdkverify.results import Finding
 from sdkverify.scan import Store
-from sdkverify.sdk import Sdk
 from sdkverify.writing.destinations import Folder
 
 
 def probe(
-    sdk: Sdk, where: Store | str, runner: Runner, findings: Iterable[Finding], progress: Progress
+    sdk: Analysis,
+    where: Store | str,
+    runner: Runner,
+    findings: Iterable[Finding],
+    progress: Progress,
 ) -> None:
     """Give `sdk` its `runs`. Its files are in a folder, or are unpacked from a store."""
     with contextlib.ExitStack() as stack:

@@ -9,8 +9,8 @@ from sdkverify.checks import judge_trim, passes
 from sdkverify.commands.inputs import (
     Paths,
     Words,
+    analyse,
     make_rules,
-    read_sdk,
     reader_for,
     with_trim_flags,
 )
@@ -50,7 +50,7 @@ def trim(
     policy = with_trim_flags(make_rules(rules, archs), shrink, assume_zstd, gemm)
     reader = reader_for(policy, digests=out is not None or policy.trim.shrink)
     with contextlib.closing(Workshop(reader, progress)) as workshop:
-        sdk = read_sdk(
+        sdk = analyse(
             source,
             policy,
             progress,
@@ -66,7 +66,7 @@ def trim(
         reason = explain_path(output, why) if why else None
         written = None
         if passes(findings) and out is not None:
-            Folder(out).write(output.sdk.own, output.store, progress)
+            Folder(out).write(output.sdk.tree, output.store, progress)
             written = os.fspath(out)
         elif passes(findings) and in_place:
             trim_in_place(output, source)
@@ -78,9 +78,9 @@ def trim(
         findings=findings,
         dropped=output.plan.ruled(output.plan.dropped),
         dropped_bytes=output.dropped_bytes,
-        kept_bytes=output.sdk.own.size,
+        kept_bytes=output.sdk.tree.size,
         followed=output.plan.ruled(sdk.selection.followed),
-        largest=largest(output.sdk.own.files, 10),
+        largest=largest(output.sdk.tree.files, 10),
         written=written,
         why=reason,
         rewritten=output.rewritten,

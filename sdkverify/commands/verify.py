@@ -9,10 +9,10 @@ from sdkverify.checks import passes, run_checks
 from sdkverify.commands.inputs import (
     Paths,
     Words,
+    analyse,
     find_runner,
     listed,
     make_rules,
-    read_sdk,
     reader_for,
 )
 from sdkverify.results import VerifyResult
@@ -43,7 +43,7 @@ def verify(
     windows = find_runner(run, runner)
     unpack = run and (bool(companions) or not os.path.isdir(long_path(source)))
     with contextlib.closing(Store()) as store:
-        sdk = read_sdk(
+        analysis = analyse(
             source,
             policy,
             progress,
@@ -53,18 +53,20 @@ def verify(
             store=store if unpack else None,
             store_companions=unpack,
         )
-        findings = run_checks(sdk)
+        findings = run_checks(analysis)
         if windows:
             from sdkverify.commands.running import probe
 
-            probe(sdk, store if unpack else os.fspath(source), windows, findings, progress)
-            findings = run_checks(sdk)
-    entries = (entry for file in sdk.files for bundle in file.bundles for entry in bundle.entries)
+            probe(analysis, store if unpack else os.fspath(source), windows, findings, progress)
+            findings = run_checks(analysis)
+    entries = (
+        entry for file in analysis.files for bundle in file.bundles for entry in bundle.entries
+    )
     return VerifyResult(
         ok=passes(findings, strict),
         source=os.fspath(source),
-        examined=sdk.examined,
+        examined=analysis.examined,
         findings=findings,
         kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,
-        runs=sdk.runs or (),
+        runs=analysis.runs or (),
     )

@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 
+from sdkverify.analysis import Analysis
 from sdkverify.rocm.gemm import TYPES, input_type
-from sdkverify.sdk import Sdk
 
 
-def gemm_sizes(sdk: Sdk) -> dict[str, dict[str, dict[str, int]]]:
+def gemm_sizes(analysis: Analysis) -> dict[str, dict[str, dict[str, int]]]:
     """The bytes of Tensile shards by library, input type and arch, where their names tell."""
     sizes: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-    for entry in sdk.graph.tensile.files:
+    for entry in analysis.graph.tensile.files:
         kind = input_type(entry.shard)
         if kind and entry.arch:
             sizes[entry.library][kind][entry.arch] += entry.file.size

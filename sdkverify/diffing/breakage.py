@@ -3,21 +3,21 @@
 from collections.abc import Collection
 from itertools import product
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.checks import run_checks
 from sdkverify.checks.registry import Check
 from sdkverify.diffing.pairing import Pair
 from sdkverify.results import Finding
-from sdkverify.sdk import Sdk
 
 
 def new_errors(
-    old: Sdk, new: Sdk, pairs: list[Pair], only: Collection[Check] | None = None
+    old: Analysis, new: Analysis, pairs: list[Pair], only: Collection[Check] | None = None
 ) -> list[Finding]:
     """An error is known by its check, its files and its archs. Folders move and suffixes change,
     so a file is known by its name on the new side."""
     renamed = {before.path: after.path for before, after in pairs if before and after}
-    renamed[old.own.name] = new.own.name
+    renamed[old.tree.name] = new.tree.name
     known = {
         subject
         for finding in run_checks(old, only)

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base import names
-from sdkverify.base.text import count, some
+from sdkverify.base.text import count, short_list
 from sdkverify.checks import Problem
 from sdkverify.checks.registry import ARCHS
 from sdkverify.checks.sets import OF_BREAKAGE
@@ -14,10 +16,8 @@ from sdkverify.diffing.breakage import new_errors
 from sdkverify.diffing.pairing import Pair
 from sdkverify.results import Finding
 from sdkverify.rocm.archs import runs_on
-from sdkverify.rocm.dlls import library_of, major_minor
 from sdkverify.rocm.gpus import folded
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import DLL_HOWS
+from sdkverify.rocm.libraries import library_of, major_minor
 
 
 class Loss(NamedTuple):
@@ -38,7 +38,9 @@ class _Coverage(NamedTuple):
 _CODE = "device code"
 
 
-def losses(old: Sdk, new: Sdk, pairs: list[Pair], reported: list[Finding]) -> Iterator[Loss]:
+def losses(
+    old: Analysis, new: Analysis, pairs: list[Pair], reported: list[Finding]
+) -> Iterator[Loss]:
     """What matters most to users comes first. The errors in `reported` are not repeated."""
     for lost in _coverage_only_in(old, new):
         message = f"no longer has {lost.what} for {ARCHS}"
@@ -47,7 +49,7 @@ def losses(old: Sdk, new: Sdk, pairs: list[Pair], reported: list[Finding]) -> It
         problem = _lost(lost.library, message)._replace(archs=lost.archs)
         yield Loss(problem, f"{lost.library}'s {lost.what} for {folded(lost.archs)}")
     if gone := _dlls_only_in_first(pairs):
-        listing = some([names.name_of(path) for path in gone])
+        listing = short_list([names.name_of(path) for path in gone])
         problem = _lost(names.common_path(gone), f"no longer ships {listing}")
         yield Loss(problem._replace(paths=gone), listing)
     imported, unimported = _lost_exports(new, pairs)
@@ -71,13 +73,13 @@ def losses(old: Sdk, new: Sdk, pairs: list[Pair], reported: list[Finding]) -> It
         yield _folded_exports(unimported)
 
 
-def gains(old: Sdk, new: Sdk, pairs: list[Pair]) -> Iterator[str]:
+def gains(old: Analysis, new: Analysis, pairs: list[Pair]) -> Iterator[str]:
     for library, what, archs in _coverage_only_in(new, old):
         yield f"{library}: {what} for {folded(archs)}"
     yield from _dlls_only_in_first([(after, before) for before, after in pairs])
 
 
-def newly_needed(old: Sdk, new: Sdk) -> list[str]:
+def newly_needed(old: Analysis, new: Analysis) -> list[str]:
     return sorted(set(new.graph.from_machine()) - set(old.graph.from_machine()))
 
 
@@ -85,8 +87,8 @@ def _lost(path: str, message: str, fix: str = "") -> Problem:
     return Problem(path, message, fix, "warning")
 
 
-def _now_needed(sdk: Sdk, name: str) -> Problem:
-    needs = [need for need in sdk.graph.needs if need.name.lower() == name]
+def _now_needed(analysis: Analysis, name: str) -> Problem:
+    needs = [need for need in analysis.graph.needs if need.name.lower() == name]
     fix = "ship it, or tell users where to get it"
     if any(need.kind == "machine" for need in needs):
         fix = "name the VC++ redistributable or the driver that has it among the requirements"
@@ -95,7 +97,7 @@ def _now_needed(sdk: Sdk, name: str) -> Problem:
     )
 
 
-def _coverage_only_in(first: Sdk, second: Sdk) -> Iterator[_Coverage]:
+def _coverage_only_in(first: Analysis, second: Analysis) -> Iterator[_Coverage]:
     """Whole archs, and then GEMM types of archs that both sides have data for."""
     tensile = {entry.library for entry in first.graph.tensile.files}
     with_data = {}
@@ -130,7 +132,7 @@ def _dlls_only_in_first(pairs: list[Pair]) -> list[str]:
     )
 
 
-def _lost_exports(new: Sdk, pairs: list[Pair]) -> tuple[list[Loss], dict[str, list[str]]]:
+def _lost_exports(new: Analysis, pairs: list[Pair]) -> tuple[list[Loss], dict[str, list[str]]]:
     """A loss for each module whose lost exports a shipped one imports; and the others by module."""
     imported, unimported = [], {}
     for before, after in pairs:
@@ -142,8 +144,10 @@ def _lost_exports(new: Sdk, pairs: list[Pair]) -> tuple[list[Loss], dict[str, li
         needs = [need for need in new.graph.by(*DLL_HOWS) if after.path in need.targets]
         if used := sorted(gone.intersection(name for need in needs for name in need.symbols)):
             users = sorted({need.source for need in needs if gone.intersection(need.symbols)})
-            problem = _lost(after.path, f"no longer exports {some(used)}")._replace(needed_by=users)
-            imported.append(Loss(problem, f"{after.name}'s {some(used, 2)}"))
+            problem = _lost(after.path, f"no longer exports {short_list(used)}")._replace(
+                needed_by=users
+            )
+            imported.append(Loss(problem, f"{after.name}'s {short_list(used, 2)}"))
         if unused := sorted(gone.difference(used)):
             unimported[after.path] = unused
     return imported, unimported
@@ -153,7 +157,9 @@ def _folded_exports(by_module: dict[str, list[str]]) -> Loss:
     """The modules that lost the fewest come first, so that a run of debug flags hides no API."""
     ranked = sorted(by_module.values(), key=len)
     exports = list(dict.fromkeys(name for gone in ranked for name in gone))
-    problem = _lost(names.common_path(by_module), f"no longer exports {some(exports, 3)}")._replace(
+    problem = _lost(
+        names.common_path(by_module), f"no longer exports {short_list(exports, 3)}"
+    )._replace(
         paths=list(by_module),
         symptom="a failure only in other programs that use these; none here imports them",
     )

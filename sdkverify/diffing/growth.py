@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.sizes import format_change, format_size, parse_size
 from sdkverify.base.text import count
 from sdkverify.checks import Problem
@@ -13,7 +14,6 @@ from sdkverify.diffing.pairing import Pair
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.results import ArchChange, Cause, Change, FileChange, GroupChange, Shared
-from sdkverify.sdk.coverage import code_by_arch, shares
 
 
 def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from sdkverify.base import names
 from sdkverify.model import File, Inventory
-from sdkverify.rocm.dlls import library_of
 from sdkverify.rocm.layout import as_flat
+from sdkverify.rocm.libraries import library_of
 
 Pair = tuple[File | None, File | None]
 

@@ -2,19 +2,19 @@
 
 from collections import Counter
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.diffing.abilities import gemm_sizes
 from sdkverify.diffing.pairing import Pair
 from sdkverify.model import File
 from sdkverify.results import Step
 from sdkverify.rocm.gemm import input_type
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.coverage import code_by_arch, shares
 
 
-def savings(old: Sdk, new: Sdk, pairs: list[Pair]) -> dict[Step, int]:
+def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
     """Bytes by step. Compression that got weaker has saved less than nothing."""
     saved = Counter[Step]()
-    kept_archs = {arch for datum in new.graph.data for arch in datum.archs}
+    kept_archs = {arch for arch_file in new.graph.arch_files for arch in arch_file.archs}
     # Where no arch stays, a whole library went.
     gone = {d.file.path for d in old.graph.surplus(kept_archs)} if kept_archs else set()
     shards = {entry.file.path: entry for entry in old.graph.tensile.files}

@@ -50,7 +50,7 @@ class _Image:
         return self._buffer[: min(stop, limits.MIB)].find(needle, start)
 
 
-class Layout(NamedTuple):
+class Regions(NamedTuple):
     """Where the parts of a PE file lie in it. The `overlay` leaves out the signature."""
 
     sections: dict[str, range]
@@ -68,7 +68,7 @@ def is_pe(buffer: Buffer) -> bool:
     return buffer[:2] == b"MZ" and buffer[at : at + 4] == b"PE\0\0"
 
 
-def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]:
+def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Regions]:
     import pefile
 
     # Past its default of 8,192 symbols pefile stops with a mere warning. For imports, the limit
@@ -81,10 +81,12 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]
             max_symbol_exports=limits.SYMBOLS,
             max_repeated_symbol=limits.SYMBOLS,
         )
-        layout = _layout(pe, len(buffer))
+        regions = _regions(pe, len(buffer))
         _require_tables(pe, buffer)
         _require_tail(pe, buffer)
-        debug = (span for name, span in layout.sections.items() if name.startswith((".debug", "/")))
+        debug = (
+            span for name, span in regions.sections.items() if name.startswith((".debug", "/"))
+        )
         module = replace(
             _module(pe),
             linker=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
@@ -92,7 +94,7 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Layout]
             signed=bool(_signature(pe)),
             debug_bytes=sum(map(len, debug)) + _COFF_SYMBOL * pe.FILE_HEADER.NumberOfSymbols,
         )
-        return module, layout
+        return module, regions
     except pefile.PEFormatError as error:
         raise FormatError(f"it is a damaged or cut PE file ({error.value})") from None
     except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
@@ -107,7 +109,7 @@ def _signature(pe: Any) -> range:
     return range(0)
 
 
-def _layout(pe: Any, size: int) -> Layout:
+def _regions(pe: Any, size: int) -> Regions:
     if len(pe.sections) != pe.FILE_HEADER.NumberOfSections:
         raise FormatError("its section table is damaged or cut short")
     found, end = {}, 0
@@ -120,7 +122,7 @@ def _layout(pe: Any, size: int) -> Layout:
         end = max(end, start + stored)
     overlay = range(end, min(_signature(pe).start or size, size))
     header = pe.OPTIONAL_HEADER
-    return Layout(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
+    return Regions(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
 
 
 def _require_tables(pe: Any, buffer: Buffer) -> None:

@@ -16,7 +16,7 @@ from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.sizes import parse_size
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError, nearest
-from sdkverify.policy.rules import Archs, Dlls, Rules, Size, Splits, Table, Types
+from sdkverify.policy.rules import Archs, Dlls, Rules, RulesTable, Size, Splits, Types
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
 
@@ -102,7 +102,7 @@ def _parse(text: str) -> Raw:
     return raw
 
 
-def _reject_unknown_keys(raw: object, table: type[Table], where: str) -> None:
+def _reject_unknown_keys(raw: object, table: type[RulesTable], where: str) -> None:
     if not isinstance(raw, dict):
         return
     types = {field.name: field.type for field in msgspec.structs.fields(table)}
@@ -111,7 +111,7 @@ def _reject_unknown_keys(raw: object, table: type[Table], where: str) -> None:
             guess = nearest(key, types)
             raise ValueError(f"unknown key '{where}{key}'; did you mean '{where}{guess}'?")
         inner = get_args(types[key])[0] if get_origin(types[key]) is tuple else types[key]
-        if isinstance(inner, type) and issubclass(inner, Table):
+        if isinstance(inner, type) and issubclass(inner, RulesTable):
             items = value if isinstance(value, list) else [value]
             for item in items:
                 _reject_unknown_keys(item, inner, f"{where}{key}.")

@@ -47,11 +47,11 @@ class Splits(tuple[str, ...]):
         return "family" in self or "arch" in self
 
 
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
+class RulesTable(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the rules file."""
 
 
-class Package(Table, frozen=True):
+class Package(RulesTable, frozen=True):
     what: str = "rocm"
     archs: Archs = Archs()
     variant: str = ""
@@ -64,13 +64,13 @@ class Package(Table, frozen=True):
     split: Splits = Splits()
 
 
-class Keep(Table, frozen=True):
+class Keep(RulesTable, frozen=True):
     within: Globs
     only: Globs
     optional: bool = False
 
 
-class Drop(Table, frozen=True):
+class Drop(RulesTable, frozen=True):
     paths: Globs
     optional: bool = False
 
@@ -78,7 +78,7 @@ class Drop(Table, frozen=True):
 ANY_STEM = Globs([Glob("*")])
 
 
-class KeepTensile(Table, frozen=True):
+class KeepTensile(RulesTable, frozen=True):
     library: str
     stems: Globs = ANY_STEM
     archs: Archs = Archs()
@@ -89,7 +89,7 @@ class KeepTensile(Table, frozen=True):
             raise ValueError("give stems or types")
 
 
-class Trim(Table, frozen=True):
+class Trim(RulesTable, frozen=True):
     follow_dependencies: bool = False
     drop_other_archs: bool = False
     gemm: Types = Types()
@@ -97,16 +97,16 @@ class Trim(Table, frozen=True):
     assume_zstd: bool = False
 
 
-class Deploy(Table, frozen=True):
+class Deploy(RulesTable, frozen=True):
     add: Globs = Globs()
 
 
-class Require(Table, frozen=True):
+class Require(RulesTable, frozen=True):
     files: tuple[Globs, ...] = ()
     exports: dict[Glob, tuple[str, ...]] = {}
 
 
-class Content(Table, frozen=True):
+class Content(RulesTable, frozen=True):
     path: Glob
     sha256: str | None = None
     contains: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
@@ -119,31 +119,31 @@ class Content(Table, frozen=True):
             raise ValueError("give sha256, contains or lacks")
 
 
-class Bundles(Table, frozen=True):
+class Bundles(RulesTable, frozen=True):
     compression: Literal["zstd", "zlib"] | None = None
     max_per_arch: Annotated[int, Meta(ge=0)] | None = None
     ccob_version: Literal[1, 2, 3] | None = None
 
 
-class Dlls(Table, frozen=True):
+class Dlls(RulesTable, frozen=True):
     suffixed: tuple[str, ...] = ()
     external: Globs = Globs()
     search: tuple[str, ...] = ("bin",)
     signed: Globs = Globs()
 
 
-class CMake(Table, frozen=True):
+class CMake(RulesTable, frozen=True):
     packages: tuple[str, ...] = ()
 
 
-class Budget(Table, frozen=True):
+class Budget(RulesTable, frozen=True):
     archive: Size | None = None
     unpacked: Size | None = None
     path_length: Annotated[int, Meta(gt=0)] = 180
     files: dict[Glob, Size] = {}
 
 
-class Waive(Table, frozen=True):
+class Waive(RulesTable, frozen=True):
     check: str
     reason: str
     path: Glob | None = None
@@ -154,7 +154,7 @@ class Waive(Table, frozen=True):
             raise ValueError("a waiver needs a reason")
 
 
-class Rules(Table, frozen=True):
+class Rules(RulesTable, frozen=True):
     extends: str | None = None
     package: Package = Package()
     keep: tuple[Keep, ...] = ()

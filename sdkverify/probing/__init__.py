@@ -7,38 +7,38 @@ program is in child/, and `verdicts` judges the answers.
 from collections.abc import Iterable
 from typing import get_args
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.dlls import compile_jobs, load_jobs
 from sdkverify.probing.job import Job, skipped
 from sdkverify.probing.kpack import kpack_jobs
 from sdkverify.probing.libraries import Libraries
+from sdkverify.probing.load import compile_jobs, load_jobs
 from sdkverify.probing.pool import run_jobs
 from sdkverify.probing.runner import Runner, find_runner
 from sdkverify.probing.unbundle import unbundle_jobs
 from sdkverify.probing.verdicts import Verdicts
 from sdkverify.results import Finding, Probe, Run
-from sdkverify.sdk import Sdk
 
 __all__ = ["Runner", "find_runner", "run_probes"]
 
 
 def run_probes(
-    sdk: Sdk,
+    analysis: Analysis,
     folder: str,
     runner: Runner,
     progress: Progress = no_progress,
     findings: Iterable[Finding] = (),
 ) -> tuple[Run, ...]:
-    """Run every probe on the files of `sdk.inventory`, which are in `folder`. A failure that one
+    """Run every probe on the analysed files, which are in `folder`. A failure that one
     of the static `findings` accounts for is reported as skipped."""
-    libraries, verdicts = Libraries(sdk, runner), Verdicts(sdk, findings)
+    libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, findings)
     planned = [
-        *load_jobs(sdk, libraries),
-        *compile_jobs(sdk, libraries),
-        *kpack_jobs(sdk, libraries),
-        *unbundle_jobs(sdk, libraries, folder),
+        *load_jobs(analysis, libraries),
+        *compile_jobs(analysis, libraries),
+        *kpack_jobs(analysis, libraries),
+        *unbundle_jobs(analysis, libraries, folder),
     ]
     jobs = [job for job in planned if isinstance(job, Job)]
     done: dict[int, Run] = {}

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.families.kpack import packed_code
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.dlls import shipped_dlls
 from sdkverify.probing.job import Job, skipped
 from sdkverify.probing.libraries import Libraries
+from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run
 from sdkverify.rocm.archs import runs_on, targets_of
-from sdkverify.rocm.dlls import KPACK, library_of
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.families.kpack import packed_code
+from sdkverify.rocm.libraries import KPACK, library_of
 
 
-def kpack_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
-    loaders = [path for path in shipped_dlls(sdk) if library_of(path) == KPACK]
-    for need in sdk.graph.by("kpack"):
-        file = sdk.inventory.find(need.source)
+def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
+    loaders = [path for path in shipped_dlls(analysis) if library_of(path) == KPACK]
+    for need in analysis.graph.by("kpack"):
+        file = analysis.inventory.find(need.source)
         if not file or not file.marker:
             continue
-        packs = list(filter(None, map(sdk.inventory.find, need.targets)))
+        packs = list(filter(None, map(analysis.inventory.find, need.targets)))
         packed = packed_code(file.marker, packs)
         held = {index: set(packed.get(index, ())) for index in file.marker.indexes or [0]}
-        archs = sdk.rules.package.archs or sorted(set().union(*held.values()))
+        archs = analysis.rules.package.archs or sorted(set().union(*held.values()))
         loader = libraries.get(libraries.nearest(file.path, loaders)) if loaders else None
         if not archs:
             yield skipped("kpack", file.path, None, "no readable pack holds its code")

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.probing.runner import Runner
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import DLL_HOWS, Need
 
 _VERSIONED_PYTHON = re.compile(r"python3\d+t?\.dll")
 
@@ -28,16 +28,16 @@ class Library(NamedTuple):
 
 
 class Libraries:
-    def __init__(self, sdk: Sdk, runner: Runner) -> None:
-        self._sdk, self._runner = sdk, runner
+    def __init__(self, analysis: Analysis, runner: Runner) -> None:
+        self._analysis, self._runner = analysis, runner
         self._known: dict[tuple[str, bool], Library] = {}
 
     def reach(self, path: str, in_use: bool = True) -> list[str]:
         """A module and the DLLs that load with it; `in_use` adds those that it loads later."""
-        return [path, *self._sdk.graph.reach(path, lambda need: in_use or need.binds_at_once)]
+        return [path, *self._analysis.graph.reach(path, lambda need: in_use or need.binds_at_once)]
 
     def _needs_of(self, path: str, in_use: bool) -> list[Need]:
-        needs = (need for need in self._sdk.graph.of(path) if need.how in DLL_HOWS)
+        needs = (need for need in self._analysis.graph.of(path) if need.how in DLL_HOWS)
         return [need for need in needs if in_use or need.binds_at_once]
 
     def get(self, path: str, in_use: bool = False) -> Library:
@@ -64,7 +64,7 @@ class Libraries:
         )
 
     def _unfit(self, path: str) -> str:
-        file = self._sdk.inventory.find(path)
+        file = self._analysis.inventory.find(path)
         if not file or file.error or not file.module:
             return f"{name_of(path)} is unreadable"
         if file.module.machine != self._runner.machine:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, Cursor, View, sha256
 from sdkverify.base.text import count
@@ -11,13 +12,12 @@ from sdkverify.errors import FormatError
 from sdkverify.formats.bundle import checked_content, content_of, read_table
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.dlls import shipped_dlls
 from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
 from sdkverify.probing.libraries import Libraries
+from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run
 from sdkverify.rocm.archs import SPIRV, is_named, runs_on
-from sdkverify.rocm.dlls import is_comgr
-from sdkverify.sdk import Sdk
+from sdkverify.rocm.libraries import is_comgr
 
 # The SHA-256 of each entry of a file, by its bundle's offset and its ID.
 Digests = dict[tuple[int, str], str]
@@ -31,16 +31,16 @@ class _Wanted(NamedTuple):
     ids: list[str]
 
 
-def unbundle_jobs(sdk: Sdk, libraries: Libraries, folder: str) -> Iterator[Job | Run]:
-    comgrs = list(filter(is_comgr, shipped_dlls(sdk)))
-    carriers = {carrier.file.path for carrier in sdk.coverage.carriers}
-    for file in sdk.files:
+def unbundle_jobs(analysis: Analysis, libraries: Libraries, folder: str) -> Iterator[Job | Run]:
+    comgrs = list(filter(is_comgr, shipped_dlls(analysis)))
+    carriers = {carrier.file.path for carrier in analysis.coverage.carriers}
+    for file in analysis.files:
         if not file.bundles:
             continue
         held = {entry.arch for bundle in file.bundles for entry in bundle.entries}
         comgr = libraries.get(libraries.nearest(file.path, comgrs)) if comgrs else None
         digests = functools.cache(functools.partial(_read_digests, folder, file))
-        for arch in sdk.rules.package.archs or sorted(held):
+        for arch in analysis.rules.package.archs or sorted(held):
             if not runs_on(held, arch) and file.path not in carriers:
                 continue  # it is some other arch's file
             wanted = [each for bundle in file.bundles for each in _wanted(bundle, arch)]

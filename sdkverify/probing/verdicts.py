@@ -6,23 +6,23 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.names import name_of
 from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
 from sdkverify.results import Finding, Run
-from sdkverify.rocm.dlls import is_rocm_dll
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.need import DLL_HOWS
+from sdkverify.rocm.libraries import is_rocm_dll
 
 _DETAIL_LENGTH = 1000
 _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 
 
 class Verdicts:
-    def __init__(self, sdk: Sdk, findings: Iterable[Finding]) -> None:
-        self._rules, self._findings = sdk.rules, list(findings)
-        needs = sdk.graph.by(*DLL_HOWS)
+    def __init__(self, analysis: Analysis, findings: Iterable[Finding]) -> None:
+        self._rules, self._findings = analysis.rules, list(findings)
+        needs = analysis.graph.by(*DLL_HOWS)
         self._from_driver = {
             need.name.lower() for need in needs if need.kind != "missing" and not need.targets
         }

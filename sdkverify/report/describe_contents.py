@@ -9,7 +9,7 @@ from sdkverify.base.text import count
 from sdkverify.report.document import Block, Cell, Lines, Row, Styled, Table
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
-from sdkverify.rocm.gpus import in_order
+from sdkverify.rocm.gpus import oldest_first
 
 
 def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
@@ -18,7 +18,7 @@ def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
     headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
     rows: list[Row] = [
         [arch, *_arch_cells(result.archs[arch]), mark if arch in wrong else ""]
-        for arch in in_order(result.archs)
+        for arch in oldest_first(result.archs)
     ]
     yield Table("", [*headers, "bundles", ""], "lrrrrll", rows)
     if result.exempt:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of, parents
 from sdkverify.base.sizes import format_change, format_size
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.report.document import Block, Lines, Row, Table, Tile, Treemap
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
@@ -16,7 +16,7 @@ from sdkverify.report.parts import (
     under_folders,
 )
 from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange, VersionChange
-from sdkverify.rocm.gpus import folded, in_order
+from sdkverify.rocm.gpus import folded, oldest_first
 
 _GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
 
@@ -27,11 +27,11 @@ def diff_lead(result: DiffResult) -> Iterator[str]:
     ]
     yield f"{_versions(result.versions)}; {', '.join(sizes) or 'no change in size'}"
     if failed := dict.fromkeys(f.check for f in result.findings if f.severity == "error"):
-        yield f"Fails: {some(list(failed))}"
+        yield f"Fails: {short_list(list(failed))}"
     if result.lost:
         yield f"Lost: {_phrases(result.lost)}"
     if result.newly_needed:
-        yield f"Now needs from the machine: {some(result.newly_needed)}"
+        yield f"Now needs from the machine: {short_list(result.newly_needed)}"
     if result.gained:
         yield f"Gained: {_phrases(result.gained)}"
     for step, size in result.saved.items():
@@ -74,7 +74,7 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
     yield Lines(list(_causes(result)))
     if any(change.cause != "none" for change in result.archs.values()):
         headers = ["arch", *CHANGE_HEADERS, "shared", "stored", "raw", "cause"]
-        rows = [_arch_row(arch, result.archs[arch]) for arch in in_order(result.archs)]
+        rows = [_arch_row(arch, result.archs[arch]) for arch in oldest_first(result.archs)]
         title = ".co files by arch, and how the shared stems changed as stored and uncompressed"
         yield Table(title, headers, "lrrrrrrl", rows, detail=True)
     yield _treemap(result)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from sdkverify import results
 from sdkverify.base.names import name_of
 from sdkverify.base.sizes import format_size
-from sdkverify.base.text import count, some
+from sdkverify.base.text import count, short_list
 from sdkverify.report.document import Block, Cell, Listing, Row, Styled, Table, Tile, Treemap
 from sdkverify.report.parts import head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
-from sdkverify.rocm.gpus import fold, in_order
+from sdkverify.rocm.gpus import fold, oldest_first
 
 _GROUPS, _FILES = 12, 5
 _WORTH_SHRINKING = 0.1  # of the tree
@@ -39,7 +39,7 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
     for library, types in result.gemm.items():
         rows = [
             [arch, *(_gemm_cell(sizes.get(arch)) for sizes in types.values())]
-            for arch in in_order(arch for sizes in types.values() for arch in sizes)
+            for arch in oldest_first(arch for sizes in types.values() for arch in sizes)
         ]
         align = "l" + "r" * len(types)
         yield Table(f"GEMM kernels of {library}, by input type", ["arch", *types], align, rows)
@@ -59,7 +59,7 @@ def _gpus(result: InspectResult) -> Table:
     rows: list[Row] = []
     for label, archs in fold(result.gpus, lacking).items():
         products = [product for arch in archs for product in result.gpus[arch]]
-        gaps = Styled(some(lacking(archs[0]), 2), "bad")
+        gaps = Styled(short_list(lacking(archs[0]), 2), "bad")
         rows.append([label, gaps, Listing(products or ["(no name known)"])])
     return Table("GPUs", ["arch", "not served by", "products, among others"], "lll", rows)
 

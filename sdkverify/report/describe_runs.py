@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.report.document import Block, Cell, Lines, Styled, Table
 from sdkverify.results import Run
 from sdkverify.rocm.gpus import fold
@@ -33,7 +33,7 @@ def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
     lines = []
     for reason, files in skipped.items():
         named = [name for name in files if name not in ("", ".")]
-        lines.append(f"{reason} ({some(named, 3)})" if named else reason)
+        lines.append(f"{reason} ({short_list(named, 3)})" if named else reason)
     if len(lines) > _REASONS:
         lines[_REASONS:] = [f"and {len(lines) - _REASONS:,} more; --format json has them all"]
     yield Lines(lines)

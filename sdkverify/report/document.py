@@ -7,9 +7,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.results import Finding
-from sdkverify.rocm.gpus import PRODUCTS, folded, in_order
+from sdkverify.rocm.gpus import PRODUCTS, folded, oldest_first
 
 
 class Lines(NamedTuple):
@@ -135,7 +135,7 @@ def inert(line: str) -> str:
 def finding_lines(finding: Finding, most: int) -> list[str]:
     """All of a finding below its heading, with at most `most` files in each list."""
     lines = [finding.message.replace(", ".join(finding.archs), folded(finding.archs))]
-    if products := [PRODUCTS[arch][0] for arch in in_order(finding.archs) if arch in PRODUCTS]:
+    if products := [PRODUCTS[arch][0] for arch in oldest_first(finding.archs) if arch in PRODUCTS]:
         lines.append(f"GPUs such as: {', '.join(products[-3:])}")
     paths = [path.removeprefix(f"{finding.path}/") for path in finding.paths]
     named = {finding.path, *finding.message.replace(",", " ").split()}
@@ -145,7 +145,7 @@ def finding_lines(finding: Finding, most: int) -> list[str]:
             lines.append(f"and {len(paths) - most:,} more")
     users = finding.needed_by
     if len(users) > 1 or (users and users[0].rpartition("/")[2] not in finding.message):
-        lines.append(f"Needed by: {some(users, most)}")
+        lines.append(f"Needed by: {short_list(users, most)}")
     if finding.severity == "waived":
         return [*lines, finding.fix]
     if finding.symptom:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib import resources
 
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.report.document import (
     Block,
     Cell,
@@ -58,7 +58,7 @@ def render_html(page: Page) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         """<meta http-equiv="Content-Security-Policy" """
         """content="default-src 'none'; style-src 'unsafe-inline'">""",
-        f"<title>{title}: {escape(some([report.subject for report in page.reports]))}</title>",
+        f"<title>{title}: {escape(short_list([each.subject for each in page.reports]))}</title>",
         f"<style>\n{style}</style></head><body>",
         f"<h1>{title}{_badge(page.verdict)}</h1>",
     ]

@@ -52,7 +52,7 @@ PRODUCTS = {
 }
 
 
-def in_order(archs: Iterable[str]) -> list[str]:
+def oldest_first(archs: Iterable[str]) -> list[str]:
     """Oldest first: gfx906 comes before gfx1030, and generic targets come last."""
     return sorted(set(archs), key=lambda arch: (len(arch), arch))
 
@@ -62,7 +62,7 @@ def fold(
 ) -> dict[str, list[str]]:
     """Labels in order, and the archs behind each. A family stands for its members only if all are
     here and of one `kind`."""
-    ordered = in_order(archs)
+    ordered = oldest_first(archs)
     labels = defaultdict(list)
     for arch in ordered:
         family = family_of(arch)

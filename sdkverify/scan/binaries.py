@@ -99,19 +99,19 @@ class Binary:
     def read_pe(self, file: File, must_be_signed: bool) -> File:
         if self.buffer[:2] != b"MZ":
             raise FormatError("it is not a PE file")
-        module, layout = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
+        module, regions = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
             module = replace(module, intact=authenticode.is_intact(self.buffer))
         file = replace(file, module=self._with_clues(module))
-        if python := overlay.launcher_python(self.buffer, layout.overlay):
+        if python := overlay.launcher_python(self.buffer, regions.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
-        if kind := overlay.payload_kind(self.buffer, layout.overlay):
+        if kind := overlay.payload_kind(self.buffer, regions.overlay):
             file = replace(file, unread=f"carries an archive ({kind}) that was not opened")
-        file = attempt(file, functools.partial(self._embedded, layout.sections, PE))
-        if self.depth is Depth.QUICK or not layout.checksum or file.error or file.unread:
+        file = attempt(file, functools.partial(self._embedded, regions.sections, PE))
+        if self.depth is Depth.QUICK or not regions.checksum or file.error or file.unread:
             return file
-        if checksum(chunks(self.buffer), layout.checksum_at) == layout.checksum:
+        if checksum(chunks(self.buffer), regions.checksum_at) == regions.checksum:
             return file
         if module.signed:  # signing sets the checksum, and nothing may change afterwards
             return replace(file, error="it has changed since it was signed: its checksum is wrong")

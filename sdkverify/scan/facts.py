@@ -25,8 +25,8 @@ _MAGICS = b"MZ", b"#!", _LFS_POINTER, elf.MAGIC, kpack.MAGIC, bundle.CCOB_MAGIC,
 _MAY_BE_EMPTY = (Role.NONE, Role.ARCHIVE, Role.ZSTD, *texts.MAY_BE_EMPTY)
 
 
-class Interest(NamedTuple):
-    """All that a file's path adds to its scan. Equal bytes and interest give equal facts."""
+class ScanNeeds(NamedTuple):
+    """All that a file's path adds to its scan. Equal bytes and scan_needs give equal facts."""
 
     role: Role
     pinned: bool
@@ -49,48 +49,50 @@ class Reader:
     skim: Callable[[str], bool] | None = None
     pool: Executor | None = None
 
-    def interest(self, path: str) -> Interest:
-        return Interest(
+    def scan_needs(self, path: str) -> ScanNeeds:
+        return ScanNeeds(
             role_of(path),
             bool(self.content) and _matches_a_tail([rule.path for rule in self.content], path),
             bool(self.signed) and _matches_a_tail(self.signed, path),
             self.skim is not None and self.skim(path),
         )
 
-    def needs_buffer(self, interest: Interest, head: bytes) -> bool:
+    def needs_buffer(self, scan_needs: ScanNeeds, head: bytes) -> bool:
         """Whether `read` would want more than one pass over the bytes."""
-        if interest.pinned or head.startswith(_MAGICS):
+        if scan_needs.pinned or head.startswith(_MAGICS):
             return True
-        if interest.role is Role.HEADER:  # most files of an SDK; a quick scan looks only for zeros
-            return not any(head) or not (self.depth is Depth.QUICK or interest.skimmed)
-        return interest.role not in (Role.NONE, Role.ARCHIVE)
+        if (
+            scan_needs.role is Role.HEADER
+        ):  # most files of an SDK; a quick scan looks only for zeros
+            return not any(head) or not (self.depth is Depth.QUICK or scan_needs.skimmed)
+        return scan_needs.role not in (Role.NONE, Role.ARCHIVE)
 
-    def unparsed(self, path: str, interest: Interest, size: int) -> File:
+    def unparsed(self, path: str, scan_needs: ScanNeeds, size: int) -> File:
         """What the name alone says."""
-        return File(path, size, is_archive=interest.role is Role.ARCHIVE)
+        return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
 
-    def read(self, path: str, interest: Interest, buffer: Buffer) -> File:
-        file, head = self.unparsed(path, interest, len(buffer)), buffer[:HEAD]
-        if self.needs_buffer(interest, head):
-            file = binaries.attempt(file, functools.partial(self._parse, buffer, head, interest))
-        if interest.pinned or (self.digests and not interest.skimmed):
+    def read(self, path: str, scan_needs: ScanNeeds, buffer: Buffer) -> File:
+        file, head = self.unparsed(path, scan_needs, len(buffer)), buffer[:HEAD]
+        if self.needs_buffer(scan_needs, head):
+            file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
+        if scan_needs.pinned or (self.digests and not scan_needs.skimmed):
             file = replace(file, sha256=sha256(chunks(buffer)))
-        if interest.pinned:
+        if scan_needs.pinned:
             wanted = {text for rule in self.content for text in (*rule.contains, *rule.lacks)}
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}
             found = {needles[needle] for needle in find_all(buffer, needles)}
             file = replace(file, found=tuple(sorted(found)))
         return file
 
-    def _parse(self, buffer: Buffer, head: bytes, interest: Interest, file: File) -> File:
-        role, depth = interest.role, Depth.QUICK if interest.skimmed else self.depth
+    def _parse(self, buffer: Buffer, head: bytes, scan_needs: ScanNeeds, file: File) -> File:
+        role, depth = scan_needs.role, Depth.QUICK if scan_needs.skimmed else self.depth
         if head.startswith(_LFS_POINTER):
             raise FormatError("it is a Git LFS pointer, not the file itself")
         if not head and role not in _MAY_BE_EMPTY:
             raise FormatError("it is empty")
         binary = binaries.Binary(buffer, role, depth, self.pool)
         if role in PE_ROLES or (role is not Role.CODE and head[:2] == b"MZ" and pe.is_pe(buffer)):
-            return binary.read_pe(file, interest.must_be_signed)
+            return binary.read_pe(file, scan_needs.must_be_signed)
         if role is Role.CODE or binaries.is_device_code(head):
             return binary.read_code(file)
         if role in (Role.WRAPPED_CODE, Role.ZSTD):

@@ -13,7 +13,7 @@ from sdkverify.base.buffers import Buffer, View, sha256
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.facts import HEAD, Interest, Reader
+from sdkverify.scan.facts import HEAD, Reader, ScanNeeds
 from sdkverify.scan.sources import Member
 from sdkverify.scan.store import Spool
 
@@ -40,23 +40,23 @@ class MemberReader:
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
         """The file's facts, or a promise of them, and where its bytes can be read again."""
-        interest = self._reader.interest(path)
+        scan_needs = self._reader.scan_needs(path)
         if (location := member.location) is not None:
-            return self._run(member, lambda: self._from_disk(path, interest, member)), location
+            return self._run(member, lambda: self._from_disk(path, scan_needs, member)), location
         if self._retain(path):
             kept = self._spool.append(member.content)
-            return self._run(member, lambda: self._reader.read(path, interest, kept)), kept
+            return self._run(member, lambda: self._reader.read(path, scan_needs, kept)), kept
 
         head = b""
         while len(head) < HEAD and (piece := next(member.content, b"")):
             head += piece
         content = itertools.chain([head], member.content)
-        if not self._reader.needs_buffer(interest, head):
-            file = self._reader.unparsed(path, interest, member.size)
+        if not self._reader.needs_buffer(scan_needs, head):
+            file = self._reader.unparsed(path, scan_needs, member.size)
             return replace(file, sha256=sha256(content) if self._reader.digests else None), None
         if member.size <= _IN_MEMORY:
             data = b"".join(content)
-            return self._run(member, lambda: self._reader.read(path, interest, data)), None
+            return self._run(member, lambda: self._reader.read(path, scan_needs, data)), None
 
         # A PE file's tables can lie anywhere in it, so a large one goes through a temporary file.
         spool = Spool()
@@ -65,18 +65,18 @@ class MemberReader:
         except BaseException:
             spool.close()
             raise
-        job = self._submit(lambda: self._reader.read(path, interest, view))
+        job = self._submit(lambda: self._reader.read(path, scan_needs, view))
         job.add_done_callback(lambda _: spool.close())
         return job, None
 
     def again(self, paths: list[str], member: Member) -> list[File]:
         """The facts of one member under each of several names."""
-        interests = [(path, self._reader.interest(path)) for path in paths]
+        all_needs = [(path, self._reader.scan_needs(path)) for path in paths]
         if member.location is not None:
-            return [self._from_disk(path, interest, member) for path, interest in interests]
+            return [self._from_disk(path, scan_needs, member) for path, scan_needs in all_needs]
         with contextlib.closing(Spool()) as spool:
             view = spool.append(member.content)
-            return [self._reader.read(path, interest, view) for path, interest in interests]
+            return [self._reader.read(path, scan_needs, view) for path, scan_needs in all_needs]
 
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
         least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
@@ -90,10 +90,10 @@ class MemberReader:
                 self._running.popleft().result()
         return job
 
-    def _from_disk(self, path: str, interest: Interest, member: Member) -> File:
+    def _from_disk(self, path: str, scan_needs: ScanNeeds, member: Member) -> File:
         try:
             with open(member.location or "", "rb", buffering=0) as file:
                 size = file.seek(0, 2)  # a listing's size can be stale on Windows
-                return self._reader.read(path, interest, View(file, size))
+                return self._reader.read(path, scan_needs, View(file, size))
         except OSError as error:
             return File(path, member.size, error=f"it cannot be read: {cause_of(error)}")

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from sdkverify.base.names import name_of
-from sdkverify.rocm import dlls, tensile, windows
+from sdkverify.rocm import libraries, tensile, windows
 from sdkverify.rocm.versions import is_version_file
 
 
@@ -89,10 +89,10 @@ def role_of(path: str) -> Role:
 
 
 def _dll_role(name: str) -> Role:
-    library = dlls.library_of(name)
-    if dlls.is_runtime(name):
+    library = libraries.library_of(name)
+    if libraries.is_runtime(name):
         return Role.RUNTIME
-    if dlls.is_comgr(name) or library.startswith("llvm"):
+    if libraries.is_comgr(name) or library.startswith("llvm"):
         return Role.COMGR
     if tensile.is_host(library):
         return Role.TENSILE_HOST

@@ -137,7 +137,7 @@ class TreeBuilder:
         for path, member_path in held_by.items():
             alias = root + path
             if alias != member_path and (
-                self._reader.interest(alias) != self._reader.interest(member_path)
+                self._reader.scan_needs(alias) != self._reader.scan_needs(member_path)
             ):
                 wanted[member_path].append(path)
         if not wanted:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.loader import Process
+from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.rocm import windows
 from sdkverify.rocm.archs import SPIRV, arch_in, is_named
-from sdkverify.rocm.dlls import ANY_COMGR, HIP, is_dll_of, is_runtime
 from sdkverify.rocm.layout import as_installed, wheel_metadata
+from sdkverify.rocm.libraries import ANY_COMGR, HIP, is_dll_of, is_runtime
 from sdkverify.rocm.tensile import classify, master_name, stem_of
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.loader import Process
-from sdkverify.sdk.need import DATA_HOWS, DLL_HOWS, Need
 from sdkverify.writing.rewrites.marker import Repoint
 from sdkverify.writing.supply import Supply
 
@@ -34,13 +34,13 @@ class Taken:
 class Deployment:
     """`sdk` is the application with what was `taken`, and `archs` those whose data came along."""
 
-    sdk: Sdk
+    sdk: Analysis
     taken: Mapping[str, Taken] = field(default_factory=dict)
     archs: tuple[str, ...] = ()
     repointed: Mapping[str, Repoint] = field(default_factory=dict)
 
 
-def plan_deploy(app: Sdk, supply: Supply, only_add: bool) -> Deployment:
+def plan_deploy(app: Analysis, supply: Supply, only_add: bool) -> Deployment:
     closure = _Closure(app, supply, only_add)
     closure.complete_own_dlls()
     sdk = closure.close()
@@ -55,49 +55,49 @@ def plan_deploy(app: Sdk, supply: Supply, only_add: bool) -> Deployment:
     return Deployment(sdk, closure.taken, closure.archs, closure.repointed)
 
 
-def _own_archs(app: Sdk, supply: Supply) -> tuple[str, ...]:
+def _own_archs(app: Analysis, supply: Supply) -> tuple[str, ...]:
     """Of the application's own code, not of copies of the SDK's. SPIR-V runs on any GPU."""
-    files = (file for file in app.own.files if not supply.sdk.own.named(file.name))
+    files = (file for file in app.tree.files if not supply.sdk.tree.named(file.name))
     archs = {entry.arch for file in files for bundle in file.bundles for entry in bundle.entries}
     for path, held in app.coverage.kernels.items():  # that of split DLLs too
-        if not supply.sdk.own.named(names.name_of(path)):
+        if not supply.sdk.tree.named(names.name_of(path)):
             archs |= held
     return () if SPIRV in archs else tuple(sorted(a for a in archs if is_named(a)))
 
 
-def _home(sdk: Sdk) -> str:
+def _home(sdk: Analysis) -> str:
     """Where a DLL that is loaded by name belongs: with the runtime, else with the first exe."""
 
     def rank(file: File) -> tuple[bool, bool, int]:
         return not is_dll_of(file.path, HIP), not file.is_exe, file.path.count("/")
 
-    first = min((file for file, _ in sdk.own.modules), key=rank, default=None)
+    first = min((file for file, _ in sdk.tree.modules), key=rank, default=None)
     return first.folder if first else ""
 
 
 class _Closure:
-    def __init__(self, app: Sdk, supply: Supply, only_add: bool) -> None:
+    def __init__(self, app: Analysis, supply: Supply, only_add: bool) -> None:
         self._app, self._supply, self._only_add = app, supply, only_add
         self.archs = app.rules.package.archs or _own_archs(app, supply)
-        self._offer = supply.only_for(self.archs).apply(supply.sdk.own)
-        self._files = {file.path.lower(): file for file in app.own.files}
-        self._folders = {folder.lower(): folder for folder in app.own.folders}
-        self._metadata = wheel_metadata(file.path for file in app.own.files)
+        self._offer = supply.only_for(self.archs).apply(supply.sdk.tree)
+        self._files = {file.path.lower(): file for file in app.tree.files}
+        self._folders = {folder.lower(): folder for folder in app.tree.folders}
+        self._metadata = wheel_metadata(file.path for file in app.tree.files)
         self._origins: dict[str, File] = {}  # for each DLL whose needs the SDK meets, the SDK's
         self._stranded: set[str] = set()
         self.taken: dict[str, Taken] = {}
         self.repointed: dict[str, Repoint] = {}
 
-    def result(self) -> Sdk:
+    def result(self) -> Analysis:
         mismatches = self._supply.mismatches(taken.file for taken in self.taken.values())
-        tree = self._app.own.with_files(self._files.values())
+        tree = self._app.tree.with_files(self._files.values())
         tree = dataclasses.replace(tree, mismatches=(*tree.mismatches, *mismatches))
-        sdk = dataclasses.replace(self._app, own=tree, deployed=True, stranded=self._stranded)
+        sdk = dataclasses.replace(self._app, tree=tree, deployed=True, stranded=self._stranded)
         if any(map(is_runtime, self._origins)):
             sdk.supplied = self._supply.sdk.versions
         return sdk
 
-    def close(self) -> Sdk:
+    def close(self) -> Analysis:
         """Load the application as Windows would, supply what fails, and load it again.
 
         Programs go first, since what lies beside an exe also serves its plugins.
@@ -119,7 +119,7 @@ class _Closure:
             is_unmet = need.kind in ("missing", "unknown") and not need.targets
             if (is_unmet or is_outranked) and not windows.is_debug_crt(need.name):
                 for dll in self._offers(need, process.modules[need.source]):
-                    self._take(dll, names.join(names.folder_of(need.beside), dll.name))
+                    self._take(dll, names.join(names.folder_of(need.anchor), dll.name))
 
     def _offers(self, need: Need, importer: File) -> Iterator[File]:
         origin = self._origins.get(importer.path) or self._supply.counterpart(importer)
@@ -134,7 +134,7 @@ class _Closure:
         """A DLL that was copied by hand, or by an interrupted run, still needs its data. Another
         build of it gets none of the SDK's, unless it has none at all."""
         lacking = {need.source for need in self._app.graph.missing(*DATA_HOWS)}
-        for file, module in self._app.own.modules:
+        for file, module in self._app.tree.modules:
             origin = self._supply.counterpart(file)
             if origin and (
                 file.path in lacking or (origin.size, origin.module) == (file.size, module)
@@ -181,7 +181,7 @@ class _Closure:
 
     def _require_room(self, path: str) -> None:
         blocked = [folder for folder in names.parents(path) if folder.lower() in self._files]
-        if blocked or self._app.own.has_folder(path):
+        if blocked or self._app.tree.has_folder(path):
             what = f"file {blocked[0]}" if blocked else f"folder {path}"
             raise SdkVerifyError(f"cannot add {path}: the application's {what} is in the way")
 
@@ -189,7 +189,7 @@ class _Closure:
         """False for a Tensile shard that the application's own master would never lead to."""
         _, shard = classify(names.name_of(path)) or ("other", "")
         arch = arch_in(shard)
-        master = arch and self._app.own.find(names.join(names.folder_of(path), master_name(arch)))
+        master = arch and self._app.tree.find(names.join(names.folder_of(path), master_name(arch)))
         if not master or not master.index:
             return True
         return stem_of(shard) in map(stem_of, master.index.shards)

@@ -16,7 +16,7 @@ def deploy_in_place(output: Output, source: disk.StrPath, progress: Progress) ->
     """All files are copied under a temporary name before any gets its own. A DLL comes after its
     data and its licence, so that one which is there is complete."""
     root = disk.real_path(source)
-    files = [output.sdk.own.at(path) for path in reversed(output.plan.taken)]
+    files = [output.sdk.tree.at(path) for path in reversed(output.plan.taken)]
     files.sort(key=lambda file: (file.module is not None, not is_licence(file.path)))
     with disk.failing_as(f"cannot write in {source} (run the deploy again to finish it)"):
         for path in output.plan.dropped.keys() - output.plan.deployment.taken.keys():
@@ -41,7 +41,7 @@ def trim_in_place(output: Output, source: disk.StrPath) -> None:
     Indexes are rewritten before their shards go. A folder that goes as a whole is first renamed
     to a temporary name, which every trim drops, so no half-emptied folder is left behind.
     """
-    root, before, after = disk.real_path(source), output.plan.before.own, output.sdk.own
+    root, before, after = disk.real_path(source), output.plan.before.tree, output.sdk.tree
     dropped = output.plan.dropped
     _require_links_intact(before, dropped)
     if prefix := nested_prefix(file.path for file in before.files):

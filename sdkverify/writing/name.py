@@ -2,6 +2,7 @@
 
 import re
 
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError, SdkVerifyError
@@ -11,7 +12,6 @@ from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.scan.manifest import products_of
 from sdkverify.scan.roles import Role, role_of
-from sdkverify.sdk import Sdk
 from sdkverify.writing.destinations import FORMATS
 
 _DEFAULT = "{what}-dist-windows-{archs}-{version}-{variant}"
@@ -85,12 +85,12 @@ def validate_parts(package: Package, version: str | None) -> None:
         )
 
 
-def archive_name(sdk: Sdk, archs: tuple[str, ...], variant: str, kind: str) -> str:
+def archive_name(sdk: Analysis, archs: tuple[str, ...], variant: str, kind: str) -> str:
     """A part that the template does not use need not be known."""
     package = sdk.rules.package
-    if not package.name and not sdk.own.modules and any(f.is_host_elf for f in sdk.own.files):
+    if not package.name and not sdk.tree.modules and any(f.is_host_elf for f in sdk.tree.files):
         raise SdkVerifyError(
-            f"{sdk.own.name} has Linux binaries and none for Windows, so it cannot be named "
+            f"{sdk.tree.name} has Linux binaries and none for Windows, so it cannot be named "
             "-dist-windows-; pass --name"
         )
     template = package.name or _DEFAULT
@@ -108,16 +108,16 @@ def archive_name(sdk: Sdk, archs: tuple[str, ...], variant: str, kind: str) -> s
     return name
 
 
-def _version(sdk: Sdk) -> str:
+def _version(sdk: Analysis) -> str:
     if version := sdk.label or sdk.versions.rocm or sdk.versions.hip:
         return version
     raise SdkVerifyError(
-        f"{sdk.own.name} states no version in rocm_version.h, .info/version, hip_version.h, "
+        f"{sdk.tree.name} states no version in rocm_version.h, .info/version, hip_version.h, "
         ".hipVersion or a HIP DLL; pass --version or --version-file"
     )
 
 
-def _any_arch(sdk: Sdk) -> str:
+def _any_arch(sdk: Analysis) -> str:
     if sdk.needs_no_device_code:
         return _ANY_ARCH
-    raise SdkVerifyError(f"{sdk.own.name} has no arch to name the archive by; pass --arch-tag")
+    raise SdkVerifyError(f"{sdk.tree.name} has no arch to name the archive by; pass --arch-tag")

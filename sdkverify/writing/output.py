@@ -5,11 +5,11 @@ import functools
 from collections import Counter
 from dataclasses import dataclass
 
-from sdkverify.base.parallel import Progress, cores, in_order
+from sdkverify.analysis import Analysis
+from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
 from sdkverify.results import Added, Rewritten, Step
 from sdkverify.scan import Reader, Store
-from sdkverify.sdk import Sdk
 from sdkverify.writing.deploying import Taken
 from sdkverify.writing.plan import Plan, step_of
 from sdkverify.writing.rewrites import apply_rewrites
@@ -21,7 +21,7 @@ class Output:
     """The tree as it will be written. `store` gives the bytes of each of its files."""
 
     plan: Plan
-    sdk: Sdk
+    sdk: Analysis
     store: Store
     rewritten: tuple[Rewritten, ...]
     saved: dict[Step, int]
@@ -29,7 +29,9 @@ class Output:
     @property
     def added(self) -> tuple[Added, ...]:
         return tuple(
-            Added(path, taken.file.path, self.sdk.own.at(path).size, tuple(sorted(taken.needed_by)))
+            Added(
+                path, taken.file.path, self.sdk.tree.at(path).size, tuple(sorted(taken.needed_by))
+            )
             for path, taken in sorted(self.plan.taken.items())
         )
 
@@ -63,7 +65,7 @@ class Workshop:
         for path, taken in plan.taken.items():
             store.places[path] = self._supplies[taken.sdk].places[taken.file.path]
         jobs = (functools.partial(self._examine, *item) for item in plan.taken.items())
-        files |= {file.path: file for file in in_order(jobs, cores())}
+        files |= {file.path: file for file in run_in_order(jobs, cores())}
 
         saved = Counter[Step]()
         for dropped in plan.ruled(plan.dropped):
@@ -89,5 +91,5 @@ class Workshop:
         key = taken.sdk, taken.file.path, path
         if key not in self._examined:
             with self._supplies[taken.sdk].open(taken.file) as buffer:
-                self._examined[key] = self._reader.read(path, self._reader.interest(path), buffer)
+                self._examined[key] = self._reader.read(path, self._reader.scan_needs(path), buffer)
         return self._examined[key]

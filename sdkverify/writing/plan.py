@@ -7,11 +7,11 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.keep_sets import KEEP_SET, OTHER_ARCHS
+from sdkverify.analysis.selection import LEFTOVER, Selection
 from sdkverify.model import File, Inventory
 from sdkverify.results import RuledFile, Step
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.keep_sets import KEEP_SET, OTHER_ARCHS
-from sdkverify.sdk.selection import LEFTOVER, Selection
 from sdkverify.writing.deploying import Deployment, Taken, plan_deploy
 from sdkverify.writing.rewrites.index import CutIndex
 from sdkverify.writing.rewrites.rewrite import Rewrite
@@ -27,7 +27,7 @@ class Plan:
     that is in `rewrites` still has its old size and digest.
     """
 
-    before: Sdk
+    before: Analysis
     tree: Inventory
     dropped: Mapping[str, str]
     deployment: Deployment
@@ -35,7 +35,7 @@ class Plan:
     unshrunk: Mapping[str, tuple[str, ...]]
 
     def ruled(self, rules: Mapping[str, str]) -> tuple[RuledFile, ...]:
-        tree = self.before.own
+        tree = self.before.tree
         sizes = {hazard.path: 0 for hazard in tree.hazards} | {f.path: f.size for f in tree.files}
         return tuple(RuledFile(p, sizes[p], rules[p]) for p in sorted(rules) if p in sizes)
 
@@ -50,7 +50,7 @@ def step_of(rule: str) -> Step:
     return "gemm" if rule.startswith(KEEP_SET) else "rules"
 
 
-def make_plan(source: Sdk, supply: Supply | None = None, only_add: bool = False) -> Plan:
+def make_plan(source: Analysis, supply: Supply | None = None, only_add: bool = False) -> Plan:
     """Deploy from `supply`, apply the rules, and shrink. With `only_add`, the source's own files
     are neither dropped nor changed."""
     deployment = plan_deploy(source, supply, only_add) if supply else Deployment(source)
@@ -61,12 +61,12 @@ def make_plan(source: Sdk, supply: Supply | None = None, only_add: bool = False)
             {p: rule for p, rule in selection.dropped.items() if p in taken or rule == LEFTOVER},
             cuts={path: shards for path, shards in selection.cuts.items() if path in taken},
         )
-    kept = selection.apply(before.own)
+    kept = selection.apply(before.tree)
     # As it will be written: links become copies, and it is no longer the archive that it came in.
     files = tuple(replace(f, link=None, origin=None) if f.link else f for f in kept.files)
     tree = dataclasses.replace(kept, files=files, download_size=None, layout_fault=None)
 
-    frozen = {file.path for file in source.own.files} if only_add else set()
+    frozen = {file.path for file in source.tree.files} if only_add else set()
     rewrites, unshrunk = plan_shrink(before, tree, frozen)
     rewrites |= deployment.repointed
     step: Step = "gemm" if before.rules.keep_tensile or before.rules.trim.gemm else "archs"
@@ -76,5 +76,5 @@ def make_plan(source: Sdk, supply: Supply | None = None, only_add: bool = False)
     return Plan(before, tree, selection.dropped, deployment, rewrites, unshrunk)
 
 
-def _original(file: File, source: Sdk, taken: Mapping[str, Taken]) -> File:
-    return taken[file.path].file if file.path in taken else source.own.at(file.path)
+def _original(file: File, source: Analysis, taken: Mapping[str, Taken]) -> File:
+    return taken[file.path].file if file.path in taken else source.tree.at(file.path)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.families.comgr import comgrs_in, why_not_zstd
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.tensile import is_built_uncompressed, part_of
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.families.comgr import comgrs_in, why_not_zstd
 from sdkverify.writing.rewrites.code import StoreCode
 from sdkverify.writing.rewrites.rewrite import Rewrite
 
@@ -13,7 +13,7 @@ _NO_COMGR = "no comgr ships; if users' comgr reads zstd, pass --assume-zstd (tri
 
 
 def plan_shrink(
-    before: Sdk, tree: Inventory, frozen: Collection[str]
+    before: Analysis, tree: Inventory, frozen: Collection[str]
 ) -> tuple[dict[str, Rewrite], dict[str, tuple[str, ...]]]:
     """The rewrites for `tree`, and the reasons for what is left undone, each by path."""
     rewrites: dict[str, Rewrite] = {}

@@ -5,16 +5,16 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.selection import select
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs
 from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.selection import select
 
 
-def archs_served(sdk: Sdk, own: tuple[str, ...] = ()) -> tuple[str, ...]:
+def archs_served(sdk: Analysis, own: tuple[str, ...] = ()) -> tuple[str, ...]:
     """The promised archs, else the GPUs found. A deployed application serves only its `own`."""
     if sdk.rules.package.archs:
         return sdk.rules.package.archs
@@ -22,7 +22,7 @@ def archs_served(sdk: Sdk, own: tuple[str, ...] = ()) -> tuple[str, ...]:
     return tuple(sorted({*found, *filter(is_concrete, own)}))
 
 
-def archs_to_split(sdk: Sdk, own: tuple[str, ...]) -> tuple[str, ...]:
+def archs_to_split(sdk: Analysis, own: tuple[str, ...]) -> tuple[str, ...]:
     """A generic target gets an archive too if it serves further GPUs, which with Tensile data, made
     for each GPU, it cannot."""
     archs = archs_served(sdk, own)
@@ -44,10 +44,10 @@ def by_arch(rules: Rules, archs: tuple[str, ...]) -> list[Rules]:
     return [replace(rules, package=package, trim=trim) for package in packages]
 
 
-def runtime_and_dev(whole: Sdk, preset: Rules) -> tuple[Sdk, Sdk]:
+def runtime_and_dev(whole: Analysis, preset: Rules) -> tuple[Analysis, Analysis]:
     """The files that the `runtime` preset keeps, and the rest with those as its companion."""
     others = select(whole.inventory, whole.graph, replace(preset, dlls=whole.rules.dlls)).dropped
-    tree = whole.own
+    tree = whole.tree
     runtime = _part(tree, {path for path in _paths(tree) if path not in others})
     dev = _part(tree, _paths(tree) & others.keys())
     if not runtime.modules or not dev.files:
@@ -57,8 +57,8 @@ def runtime_and_dev(whole: Sdk, preset: Rules) -> tuple[Sdk, Sdk]:
             "with its DLLs in bin/"
         )
     return (
-        dataclasses.replace(whole, own=runtime),
-        dataclasses.replace(whole, own=dev, companions=[runtime, *whole.companions]),
+        dataclasses.replace(whole, tree=runtime),
+        dataclasses.replace(whole, tree=dev, companions=[runtime, *whole.companions]),
     )
 
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.keep_sets import DataCut
+from sdkverify.analysis.loader import search_folders
+from sdkverify.analysis.selection import Selection
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs, Package, Trim
-from sdkverify.rocm.dlls import library_of
 from sdkverify.rocm.layout import is_licence, licence_folders
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.keep_sets import DataCut
-from sdkverify.sdk.loader import search_folders
-from sdkverify.sdk.selection import Selection
+from sdkverify.rocm.libraries import library_of
 
 _COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
 
@@ -26,7 +26,7 @@ class Supply:
         self._trees, self._search = trees, search_folders(rules.dlls)
         own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
         self._licences = [_by_component(tree) for tree in trees]
-        self.sdk = Sdk(trees[0].over(trees[1:]), own_rules)
+        self.sdk = Analysis(trees[0].over(trees[1:]), own_rules)
 
     def dll(self, name: str, machine: str, near: str | None = None) -> File | None:
         """From the first SDK that has it; of several, the one in `near`, else one on PATH."""
@@ -34,7 +34,7 @@ class Supply:
             copies = [f for f in tree.named(name) if not f.module or f.module.machine == machine]
             copies.sort(key=lambda f: (f.folder != near, f.folder.lower() not in self._search))
             if copies:
-                return self.sdk.own.find(copies[0].path)
+                return self.sdk.tree.find(copies[0].path)
         return None
 
     def counterpart(self, file: File) -> File | None:
@@ -50,7 +50,7 @@ class Supply:
     def as_scanned(self, file: File) -> tuple[File, int]:
         """A file as it was before any cut, and the number of its SDK."""
         if file.index:
-            file = self.sdk.own.at(file.path)
+            file = self.sdk.tree.at(file.path)
         return file, next(n for n, tree in enumerate(self._trees) if _holds(tree, file))
 
     def licences(self, dll: File) -> dict[str, File]:
@@ -78,7 +78,7 @@ class Supply:
     def mismatches(self, taken: Iterable[File]) -> tuple[Mismatch, ...]:
         """Those of a whole archive, or of a file that was taken."""
         paths = {tree.name for tree in self._trees} | {file.path for file in taken}
-        return tuple(found for found in self.sdk.own.mismatches if found.path in paths)
+        return tuple(found for found in self.sdk.tree.mismatches if found.path in paths)
 
 
 def _by_component(tree: Inventory) -> dict[str, dict[str, File]]:

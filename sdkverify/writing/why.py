@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from sdkverify.analysis.selection import keeping_rule
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.results import Why
-from sdkverify.sdk.selection import keeping_rule
 from sdkverify.writing.output import Output
 from sdkverify.writing.supply import Supply
 
@@ -19,16 +19,16 @@ def find_file(tree: Inventory, asked: str) -> File:
         return file
     if len(by_name) == 1 and by_name[0].name.lower() == asked.lower():
         return by_name[0]
-    hint = f"; did you mean {some([file.path for file in by_name], 3)}?" if by_name else ""
+    hint = f"; did you mean {short_list([file.path for file in by_name], 3)}?" if by_name else ""
     raise SdkVerifyError(f"--why {asked}: no such file in {tree.name}{hint}")
 
 
 def explain_deployed(output: Output, supply: Supply, asked: str) -> Why:
     """Of a file in the result, or else of one in the SDK."""
-    tree, path = output.plan.before.own, names.join(asked)
+    tree, path = output.plan.before.tree, names.join(asked)
     if tree.find(path) or ("/" not in path and tree.named(path)):
         return explain_path(output, asked)
-    origin = find_file(supply.sdk.own, asked)
+    origin = find_file(supply.sdk.tree, asked)
     for placed, taken in output.plan.deployment.taken.items():
         if taken.file.path == origin.path:
             return explain_path(output, placed)
@@ -38,7 +38,7 @@ def explain_deployed(output: Output, supply: Supply, asked: str) -> Why:
 def explain_path(output: Output, asked: str) -> Why:
     """The rule that decides a file, and the kept files that need it, directly or not."""
     plan, after = output.plan, output.sdk
-    tree, selection = plan.before.own, plan.before.selection
+    tree, selection = plan.before.tree, plan.before.selection
     file = find_file(tree, asked)
     users = defaultdict(set)
     for need in plan.before.graph.binding:
@@ -55,7 +55,7 @@ def explain_path(output: Output, asked: str) -> Why:
     queue = [file.path]
     for path in queue:
         for user in sorted(users[path] - chains.keys()):
-            if after.own.find(user):
+            if after.tree.find(user):
                 chains[user] = (user, *chains[path])
                 queue.append(user)
     del chains[file.path]

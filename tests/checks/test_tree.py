@@ -8,10 +8,10 @@ import zipfile
 import pytest
 
 import sdkverify
+from sdkverify.analysis import Analysis
 from sdkverify.checks import run_checks
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Budget, Rules, Size
-from sdkverify.sdk import Sdk
 from tests.support import build
 from tests.support.tree import ARCHS, MASTER, Tree, member, rules, summary, symlink
 
@@ -174,7 +174,7 @@ def test_companion_with_other_bytes_conflicts(sdk):
 )
 def test_archive_size(size, budget, severities):
     inventory = Inventory((File("a", 1),), download_size=size)
-    sdk = Sdk(inventory, Rules(budget=Budget(archive=budget and Size(budget), path_length=99)))
+    sdk = Analysis(inventory, Rules(budget=Budget(archive=budget and Size(budget), path_length=99)))
     assert [finding.severity for finding in run_checks(sdk)] == severities
 
 

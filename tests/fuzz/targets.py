@@ -5,6 +5,7 @@ import os
 import tempfile
 
 import sdkverify
+from sdkverify.analysis import Analysis
 from sdkverify.checks import CHECKS, run_checks
 from sdkverify.errors import FormatError
 from sdkverify.formats import tensile
@@ -16,7 +17,6 @@ from sdkverify.scan import Depth
 from sdkverify.scan.checksums import against_record
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import decode_manifest, encode_manifest
-from sdkverify.sdk import Sdk
 
 
 def scanned_as(*paths, deep=False):
@@ -24,8 +24,8 @@ def scanned_as(*paths, deep=False):
     reader = Reader(digests=True, depth=Depth.DEEP if deep else Depth.QUICK)
 
     def target(data):
-        files = tuple(reader.read(path, reader.interest(path), data) for path in sorted(paths))
-        run_checks(Sdk(Inventory(files), Rules()))
+        files = tuple(reader.read(path, reader.scan_needs(path), data) for path in sorted(paths))
+        run_checks(Analysis(Inventory(files), Rules()))
         assert decode_manifest(encode_manifest(Inventory(files), "a", 0, "0")).files == files
 
     return target

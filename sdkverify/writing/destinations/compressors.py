@@ -14,7 +14,7 @@ from zlib_ng import zlib_ng
 
 from sdkverify.base.buffers import Cursor
 from sdkverify.base.limits import MIB
-from sdkverify.base.parallel import in_order
+from sdkverify.base.parallel import run_in_order
 
 _BLOCK = MIB
 _WINDOW = 32 << 10
@@ -55,7 +55,9 @@ def gzip_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[by
     """One gzip member."""
     stream = Deflation()
     yield _GZIP_HEADER
-    with contextlib.closing(in_order(stream.jobs(pieces, level), deflate_threads(cores))) as blocks:
+    with contextlib.closing(
+        run_in_order(stream.jobs(pieces, level), deflate_threads(cores))
+    ) as blocks:
         yield from blocks
     yield LAST_BLOCK + struct.pack("<II", stream.crc, stream.size & 0xFFFFFFFF)
 

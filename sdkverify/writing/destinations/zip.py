@@ -8,14 +8,14 @@ from collections.abc import Callable, Generator, Iterator
 from typing import IO
 
 from sdkverify.base.buffers import Buffer, View, chunks, sha256
-from sdkverify.base.parallel import Progress, cores, in_order, thread_pool
+from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.model import File, Inventory
 from sdkverify.scan.sources.damage import reading
 from sdkverify.scan.sources.zip import zip_content, zip_directory
 from sdkverify.scan.store import Store
 from sdkverify.writing.destinations.compressors import LAST_BLOCK, deflate_threads
 from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination, mode_of, timestamp
-from sdkverify.writing.destinations.zip_records import Entry, dos_time, trailer
+from sdkverify.writing.destinations.zip_records import ZipMember, dos_time, trailer
 
 _MOST_READERS = 8
 
@@ -39,10 +39,10 @@ class Zip(Destination):
     def _write(self, out: IO[bytes], tree: Inventory, store: Store, progress: Progress) -> None:
         time = dos_time(timestamp())
         members = [
-            (Entry(name, mode_of(file), time, file.size if file else 0), file)
+            (ZipMember(name, mode_of(file), time, file.size if file else 0), file)
             for name, file in self.entries(tree)
         ]
-        originals: dict[str | None, tuple[Entry, File]] = {}
+        originals: dict[str | None, tuple[ZipMember, File]] = {}
         for entry, file in members:
             if file and file.size:
                 originals.setdefault(file.sha256, (entry, file))
@@ -58,7 +58,7 @@ class Zip(Destination):
 
         with (
             contextlib.closing(jobs()) as pending,
-            contextlib.closing(in_order(pending, deflate_threads(cores()))) as blocks,
+            contextlib.closing(run_in_order(pending, deflate_threads(cores()))) as blocks,
         ):
             for entry, file in members:
                 original = originals[file.sha256][0] if file and file.size else None
@@ -69,7 +69,7 @@ class Zip(Destination):
 
 
 def _write_member(
-    out: IO[bytes], entry: Entry, original: Entry | None, blocks: Iterator[bytes]
+    out: IO[bytes], entry: ZipMember, original: ZipMember | None, blocks: Iterator[bytes]
 ) -> None:
     """The header is written again once the sizes are known: not every reader takes them from a
     descriptor after the data."""
@@ -102,7 +102,7 @@ def _read_back(written: Buffer, total: int, progress: Progress) -> dict[str, str
     jobs = (functools.partial(digest_of, info) for info in directory)
     digests: dict[str, str | None] = {}
     done = 0
-    with contextlib.closing(in_order(jobs, min(cores(), _MOST_READERS))) as results:
+    with contextlib.closing(run_in_order(jobs, min(cores(), _MOST_READERS))) as results:
         for info, digest in zip(directory, results, strict=True):
             digests[info.orig_filename] = None if info.is_dir() else digest
             done += info.file_size

@@ -29,7 +29,7 @@ def _zip64_field(values: list[int]) -> bytes:
 
 
 @dataclass
-class Entry:
+class ZipMember:
     """One member. `start` and `end` enclose its compressed bytes in the file."""
 
     name: str

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from msgspec.structs import replace
 
 from sdkverify.base.buffers import chunks, sha256
-from sdkverify.base.parallel import Progress, cores, in_order, thread_pool
+from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import File
 from sdkverify.scan import Store, changed
@@ -27,7 +27,7 @@ def apply_rewrites(
     largest_first = sorted(jobs, key=lambda job: -job[0].size)  # so that no core ends up alone
     with thread_pool(cores()) as pool:
         work = (functools.partial(_apply, *job, store, reader, pool) for job in largest_first)
-        with contextlib.closing(in_order(work, cores() + 1)) as outcomes:
+        with contextlib.closing(run_in_order(work, cores() + 1)) as outcomes:
             for (old, _), result in zip(largest_first, outcomes, strict=True):
                 results[old.path] = result
                 done += old.size
@@ -47,7 +47,7 @@ def _apply(
         raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
     if outcome.new is None:
         return file, outcome
-    new = reader.read(file.path, reader.interest(file.path), outcome.new)
+    new = reader.read(file.path, reader.scan_needs(file.path), outcome.new)
     if new.error:
         raise SdkVerifyError(f"cannot rewrite {file.path}: once rewritten, {new.error}")
     store.places[file.path] = outcome.new

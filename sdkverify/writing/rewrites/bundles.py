@@ -22,7 +22,7 @@ _MEMORY = 192 * limits.MIB
 _COMPRESSOR_MEMORY = 8 * limits.MIB
 
 
-class Change(NamedTuple):
+class BundleChange(NamedTuple):
     """What becomes of a bundle. `drop` has indexes into its entries."""
 
     bundle: Bundle
@@ -37,17 +37,19 @@ class Change(NamedTuple):
 class Stored(NamedTuple):
     """A bundle's new bytes, and the ID and digest that each kept entry had in the old ones."""
 
-    change: Change
+    change: BundleChange
     data: Buffer
     digests: list[tuple[str, bytes]]
     saved_by_entries: int
 
 
-def store_all(old: Buffer, changes: Sequence[Change], spool: Spool, pool: Executor) -> list[Stored]:
+def store_all(
+    old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
+) -> list[Stored]:
     return _run(((c.bundle, functools.partial(_store, old, c, spool)) for c in changes), pool)
 
 
-def _store(old: Buffer, change: Change, spool: Spool) -> Stored:
+def _store(old: Buffer, change: BundleChange, spool: Spool) -> Stored:
     bundle = change.bundle
     content, digests, whole_size = _kept(old, change)
     pieces: Iterable[bytes]
@@ -65,7 +67,7 @@ def _store(old: Buffer, change: Change, spool: Spool) -> Stored:
     return Stored(change, data, digests, bundle.size - len(data))
 
 
-def _kept(old: Buffer, change: Change) -> tuple[mmap, list[tuple[str, bytes]], int]:
+def _kept(old: Buffer, change: BundleChange) -> tuple[mmap, list[tuple[str, bytes]], int]:
     """A plain bundle of the entries that stay, their digests, and its size with all entries."""
     plain = bundle_writer.unpack(old, change.bundle)
     devices = plain.device_rows

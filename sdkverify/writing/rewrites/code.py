@@ -14,7 +14,7 @@ from sdkverify.results import Step
 from sdkverify.rocm.archs import KNOWN, serves_any
 from sdkverify.scan.store import Spool
 from sdkverify.writing.rewrites import bundles
-from sdkverify.writing.rewrites.bundles import Change, Stored
+from sdkverify.writing.rewrites.bundles import BundleChange, Stored
 from sdkverify.writing.rewrites.rewrite import Outcome
 
 
@@ -52,11 +52,11 @@ class StoreCode:
             return False
         return not any(entry.size and self._serves(entry.arch) for entry in bundle.entries)
 
-    def _change(self, bundle: Bundle) -> Change:
+    def _change(self, bundle: Bundle) -> BundleChange:
         if self._would_be_emptied(bundle):
-            return Change(bundle, frozenset(), to_zstd=False)
+            return BundleChange(bundle, frozenset(), to_zstd=False)
         drop = {n for n, entry in enumerate(bundle.entries) if not self._serves(entry.arch)}
-        return Change(bundle, frozenset(drop), self.zstd and bundle.compression != "zstd")
+        return BundleChange(bundle, frozenset(drop), self.zstd and bundle.compression != "zstd")
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
         outcome = Outcome(None)
@@ -80,7 +80,7 @@ def _obstacle(file: File) -> str | None:
 
 
 def _rewrite_standalone(
-    old: Buffer, changes: Sequence[Change], spool: Spool, pool: Executor
+    old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> Outcome:
     if changes[0].bundle.container == "elf" and not bundle_writer.entry_id(old[: elf.HEADER_SIZE]):
         return Outcome(None, skipped=("it is not an HSA code object of version 4 or later",))
@@ -93,7 +93,7 @@ def _rewrite_standalone(
 
 
 def _rewrite_module(
-    old: Buffer, changes: Sequence[Change], spool: Spool, pool: Executor
+    old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> Outcome:
     offsets = [change.bundle.offset for change in changes]
     try:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from sdkverify.analysis.families.family import ArchFile, Family
+from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
 from sdkverify.rocm.archs import arch_at_start, arch_in, serves_any
-from sdkverify.sdk.families.family import Datum, Family
-from sdkverify.sdk.need import Need, file_need
 
 _DATABASES = "share/miopen/db"
 _PLUGIN = re.compile(r"(lib)?MIOpenCK\w*_gfx.*\.dll", re.IGNORECASE)
@@ -16,7 +16,7 @@ _DATABASE = re.compile(r"gfx.*(\.k?db|db\.txt|\.model)", re.IGNORECASE)
 
 class Miopen(Family):
     @cached_property
-    def _data(self) -> list[Datum]:
+    def _data(self) -> list[ArchFile]:
         found, homes = [], {dll.folder for dll in self.dlls("miopen")}
         for file in (file for file in self.tree.files if "gfx" in file.path.lower()):
             in_share = f"/{file.folder.lower()}".endswith(f"/{_DATABASES}")
@@ -27,10 +27,10 @@ class Miopen(Family):
             else:
                 continue
             if arch:
-                found.append(Datum(file, (arch,), library))
+                found.append(ArchFile(file, (arch,), library))
         return found
 
-    def data(self) -> list[Datum]:
+    def arch_files(self) -> list[ArchFile]:
         return self._data
 
     def needs(self) -> Iterator[Need]:

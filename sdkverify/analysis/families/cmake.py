@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from sdkverify.analysis.families.family import Family
+from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
 from sdkverify.formats.cmake import IMPORT_PREFIX
 from sdkverify.model import CMakeFile, File, Inventory
-from sdkverify.sdk.families.family import Family
-from sdkverify.sdk.need import Need, file_need
 
 _CONFIG = re.compile(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
 # A dependency on one of ROCm's own packages must ship; any other may come from the machine.

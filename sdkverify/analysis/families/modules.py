@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from sdkverify.analysis.families.comgr import comgr_need
+from sdkverify.analysis.families.family import Family, paths_of
+from sdkverify.analysis.loader import Loader, search_folders
+from sdkverify.analysis.need import Need
 from sdkverify.model import File, Import, Inventory
 from sdkverify.policy import Rules
-from sdkverify.sdk.families.comgr import comgr_need
-from sdkverify.sdk.families.family import Family, paths_of
-from sdkverify.sdk.loader import Loader, search_folders
-from sdkverify.sdk.need import Need
 
 
-class Dlls(Family):
+class Modules(Family):
     """The DLLs among the targets of `data_needs` are plugins, which join their owner's process."""
 
     def __init__(self, tree: Inventory, rules: Rules, data_needs: Iterable[Need]) -> None:

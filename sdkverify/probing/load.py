@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
+from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.job import Job, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
-from sdkverify.rocm.dlls import HIPRTC, is_comgr, library_of
+from sdkverify.rocm.libraries import HIPRTC, is_comgr, library_of
 from sdkverify.rocm.windows import is_system
-from sdkverify.sdk import Sdk
 
 
-def shipped_dlls(sdk: Sdk) -> list[str]:
-    return [file.path for file in sdk.files if file.path.lower().endswith((".dll", ".pyd"))]
+def shipped_dlls(analysis: Analysis) -> list[str]:
+    return [file.path for file in analysis.files if file.path.lower().endswith((".dll", ".pyd"))]
 
 
-def load_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
+def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
     """Each DLL comes after those that it imports."""
-    for library in sorted(map(libraries.get, shipped_dlls(sdk)), key=lambda dll: len(dll.files)):
+    for library in sorted(
+        map(libraries.get, shipped_dlls(analysis)), key=lambda dll: len(dll.files)
+    ):
         path = library.path
         if is_system(name_of(path)):
             yield skipped("load", path, None, "Windows has its own copy")
@@ -31,10 +33,10 @@ def load_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
             yield Job("load", path, None, library, {"question": "load"}, lambda _: "loaded", after)
 
 
-def compile_jobs(sdk: Sdk, libraries: Libraries) -> Iterator[Job | Run]:
-    promised = [arch for arch in sdk.rules.package.archs if arch != SPIRV]
-    archs = promised or sdk.coverage.concrete_archs or [COMMON_ARCH]
-    compilers = [path for path in shipped_dlls(sdk) if library_of(path) == HIPRTC]
+def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
+    promised = [arch for arch in analysis.rules.package.archs if arch != SPIRV]
+    archs = promised or analysis.coverage.concrete_archs or [COMMON_ARCH]
+    compilers = [path for path in shipped_dlls(analysis) if library_of(path) == HIPRTC]
     if not compilers:
         yield skipped("compile", ".", None, "no hiprtc ships")
     for path in compilers:

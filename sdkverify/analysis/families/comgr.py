@@ -2,50 +2,52 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from sdkverify.analysis.loader import Search
+from sdkverify.analysis.need import Need
+from sdkverify.analysis.versions import runtime_releases, runtimes_in
 from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
 from sdkverify.policy.rules import Dlls
-from sdkverify.rocm import dlls
-from sdkverify.sdk.loader import Search
-from sdkverify.sdk.need import Need
-from sdkverify.sdk.versions import runtime_releases, runtimes_in
+from sdkverify.rocm import libraries
 
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     """The runtime tries its own folder, then the normal search."""
-    if not dlls.is_runtime(runtime.path) or _has_comgr(runtime):
+    if not libraries.is_runtime(runtime.path) or _has_comgr(runtime):
         return
-    if any(dlls.is_comgr(dll.name) for dll in module.imports):
+    if any(libraries.is_comgr(dll.name) for dll in module.imports):
         return  # an ordinary import
     search = search.first_in(runtime.folder)
-    certain = dlls.comgr_names(runtime.path, module.comgr_names, module.machine)
+    certain = libraries.comgr_names(runtime.path, module.comgr_names, module.machine)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
     need = (met or needs)[0] if needs else _assembled(runtime, module, search)
-    yield need._replace(beside=runtime.path)
+    yield need._replace(anchor=runtime.path)
 
 
 def _has_comgr(file: File) -> bool:
     """Whether this is a runtime with comgr linked in."""
-    return dlls.is_runtime(file.path) and file.module is not None and "ccob" in file.module.clues
+    return (
+        libraries.is_runtime(file.path) and file.module is not None and "ccob" in file.module.clues
+    )
 
 
 def is_external(rules: Dlls) -> bool:
     """Whether users supply some comgr."""
-    return any(dlls.COMGR in glob.lower() for glob in rules.external)
+    return any(libraries.COMGR in glob.lower() for glob in rules.external)
 
 
 def _assembled(runtime: File, module: Module, search: Search) -> Need:
     """A stock amdhip64 loads the driver's comgr, and TheRock 7.9 to 7.12 patched it to load the
     suffixed one. The bytes do not tell them apart."""
-    stock = dlls.driver_comgr(dlls.major_in(runtime.path))
+    stock = libraries.driver_comgr(libraries.major_in(runtime.path))
     if stock and (need := search.find(runtime, "loaded", stock)).kind != "missing":
         return need
-    hip = dlls.major_minor(module.version)
-    name = stock if stock and hip else dlls.ANY_COMGR
-    comgrs = [f for f, _ in search.tree.modules if dlls.is_comgr(f.path)]
+    hip = libraries.major_minor(module.version)
+    name = stock if stock and hip else libraries.ANY_COMGR
+    comgrs = [f for f, _ in search.tree.modules if libraries.is_comgr(f.path)]
     if hip:
-        comgrs = [file for file in comgrs if dlls.release_in(file.path) == hip]
+        comgrs = [file for file in comgrs if libraries.release_in(file.path) == hip]
     need = search.find(runtime, "loaded", name, comgrs)
     if need.targets:
         near = names.folder_of(need.targets[0])
@@ -61,7 +63,7 @@ def comgrs_in_use(tree: Inventory, needs: Iterable[Need]) -> list[File]:
     runtimes = runtimes_in(tree)
     sources = {runtime.path for runtime in runtimes}
     used = {target for need in needs if need.source in sources for target in need.targets}
-    shipped = [file for file, _ in tree.modules if dlls.is_comgr(file.path)]
+    shipped = [file for file, _ in tree.modules if libraries.is_comgr(file.path)]
     linked_in = list(filter(_has_comgr, runtimes))
     return linked_in or [file for file in shipped if file.path in used] or shipped
 
@@ -81,7 +83,7 @@ def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
 
 def comgrs_in(tree: Inventory) -> list[File]:
     """Every comgr that ships, as a DLL of its own or linked into a runtime."""
-    return [file for file, _ in tree.modules if dlls.is_comgr(file.path) or _has_comgr(file)]
+    return [file for file, _ in tree.modules if libraries.is_comgr(file.path) or _has_comgr(file)]
 
 
 def why_not_zstd(tree: Inventory, needs: Sequence[Need]) -> str | None:
@@ -93,6 +95,6 @@ def why_not_zstd(tree: Inventory, needs: Sequence[Need]) -> str | None:
         if "zstd" not in clues or not clues & {"ccob", "ccob-v3"}:
             return f"whether {comgr.path} reads zstd bundles is unknown"
     for runtime, release in runtime_releases(tree).items():
-        if release < dlls.READS_CCOB_SINCE:
+        if release < libraries.READS_CCOB_SINCE:
             return f"{runtime} is too old to read compressed bundles"
     return None

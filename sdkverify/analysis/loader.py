@@ -11,14 +11,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from sdkverify.analysis.need import How, Need
 from sdkverify.base import names
 from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import windows
-from sdkverify.rocm.dlls import is_comgr
 from sdkverify.rocm.layout import as_installed, is_wheel_dll_folder
-from sdkverify.sdk.need import How, Need
+from sdkverify.rocm.libraries import is_comgr
 
 _EXTENSION = (".pyd", ".lib")  # what Python loads, and what is linked to make that
 
@@ -56,7 +56,7 @@ class Search:
 
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
         """Look for `name`, or for any of `copies`."""
-        need = Need(importer.path, how, name, "system", beside=self.root.path)
+        need = Need(importer.path, how, name, "system", anchor=self.root.path)
         if windows.is_never_shipped(name):
             return need
         copies = self.tree.named(name) if copies is None else copies
@@ -214,4 +214,4 @@ def _is_added(folder: str, root: File, package: str | None, adds: bool) -> bool:
 
 
 def _for(root: File, need: Need) -> Need:
-    return need if need.beside == root.path else need._replace(beside=root.path)
+    return need if need.anchor == root.path else need._replace(anchor=root.path)

@@ -6,12 +6,12 @@ Only a tree with some oclc_*.bc is meant to compile, so no other is judged.
 import re
 from collections.abc import Iterator
 
+from sdkverify.analysis.families.family import Family, paths_of
+from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File
 from sdkverify.rocm.archs import is_concrete
-from sdkverify.rocm.dlls import HIP
-from sdkverify.sdk.families.family import Family, paths_of
-from sdkverify.sdk.need import Lack, Need, file_need
+from sdkverify.rocm.libraries import HIP
 
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
@@ -39,9 +39,9 @@ class Toolchain(Family):
         resources = [self._resources(clang) for clang in compilers]
         yield from [need for need in resources if need.targets] or resources[-1:]
         if compilers and self.dlls(HIP) and not self.tree.named(_ENTRY_POINTS[0]):
-            lack = Lack("compiles HIP code, which includes it", "warning", _NO_HEADER)
+            if_missing = IfMissing("compiles HIP code, which includes it", "warning", _NO_HEADER)
             path = names.join(self.dlls(HIP)[0].folder, "../include/hip", _ENTRY_POINTS[0])
-            yield file_need(compilers[0].path, "toolchain", path, (), lack)
+            yield file_need(compilers[0].path, "toolchain", path, (), if_missing)
         yield from self._headers()
 
     def _device_libraries(self, folder: str, source: str) -> Iterator[Need]:
@@ -53,14 +53,14 @@ class Toolchain(Family):
         for stem, archs in wanted.items():
             path = names.join(folder, f"{stem}.bc")
             found = paths_of(filter(None, [self.tree.find(path)]))
-            lack = Lack("needs this device library", "error", _NO_LIBRARY, archs)
-            yield file_need(source, "toolchain", path, found, lack)
+            if_missing = IfMissing("needs this device library", "error", _NO_LIBRARY, archs)
+            yield file_need(source, "toolchain", path, found, if_missing)
 
     def _resources(self, clang: File) -> Need:
         folder = names.join(clang.folder, "../lib/clang")
         headers = [file for file in self.tree.below(folder) if "/include/" in file.path.lower()]
-        lack = Lack("reads its own headers from <N>/include there", "error", _NO_HEADER)
-        return file_need(clang.path, "toolchain", folder, paths_of(headers), lack)
+        if_missing = IfMissing("reads its own headers from <N>/include there", "error", _NO_HEADER)
+        return file_need(clang.path, "toolchain", folder, paths_of(headers), if_missing)
 
     def _headers(self) -> Iterator[Need]:
         """A header that every HIP program includes is an error to lack, and any other a warning."""
@@ -72,8 +72,8 @@ class Toolchain(Family):
         for path, included in needs.items():
             for need in included:
                 is_core = path in core or need.name.endswith(_ENTRY_POINTS)
-                lack = Lack("includes it", "error" if is_core else "warning", _NO_HEADER)
-                yield need._replace(lack=lack)
+                if_missing = IfMissing("includes it", "error" if is_core else "warning", _NO_HEADER)
+                yield need._replace(if_missing=if_missing)
 
     def _includes(self, header: File) -> Iterator[Need]:
         root = header.path[: f"/{header.path.lower()}".rindex("/include/hip/") + len("include")]

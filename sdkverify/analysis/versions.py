@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from sdkverify.model import File, Inventory
 from sdkverify.results import Versions
-from sdkverify.rocm.dlls import (
+from sdkverify.rocm.libraries import (
     HIP,
     Release,
     is_dll_of,

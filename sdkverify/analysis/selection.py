@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from sdkverify.analysis.graph import Graph
+from sdkverify.analysis.keep_sets import DataCut
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.disk import TEMP_SUFFIX
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
-from sdkverify.sdk.graph import Graph
-from sdkverify.sdk.keep_sets import DataCut
-from sdkverify.sdk.need import DLL_HOWS, Need
 
 LEFTOVER = "left by an interrupted run"
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+from sdkverify.analysis.families.kpack import packed_code
+from sdkverify.analysis.graph import Graph
 from sdkverify.base import names
 from sdkverify.model import Bundle, File, Inventory
 from sdkverify.results import Cell
 from sdkverify.rocm.archs import arch_in, is_concrete
-from sdkverify.rocm.dlls import library_of, registers_only_variables
+from sdkverify.rocm.libraries import library_of, registers_only_variables
 from sdkverify.rocm.tensile import WITHOUT_HIPBLASLT, root_of
-from sdkverify.sdk.families.kpack import packed_code
-from sdkverify.sdk.graph import Graph
 
 
 class Carrier(NamedTuple):
@@ -78,9 +78,9 @@ class Coverage:
             if not tensile:
                 for unit in units:
                     code[self.library_of(file)].update(unit)
-        for datum in graph.data:
-            if datum.library:
-                data[datum.library].update(dict.fromkeys(datum.archs, datum.file.size))
+        for arch_file in graph.arch_files:
+            if arch_file.library:
+                data[arch_file.library].update(dict.fromkeys(arch_file.archs, arch_file.file.size))
 
         # Optional data, such as a tuning database, does not make a tree serve an arch.
         served = {arch for row in code.values() for arch in row}

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sdkverify.analysis.need import Need
 from sdkverify.model import File, Inventory
 from sdkverify.policy import Rules
-from sdkverify.rocm.dlls import is_dll_of
-from sdkverify.sdk.need import Need
+from sdkverify.rocm.libraries import is_dll_of
 
 
-class Datum(NamedTuple):
+class ArchFile(NamedTuple):
     """A file that is of use only on some archs. With a `library`, it counts as that one's data."""
 
     file: File
@@ -24,7 +24,7 @@ class Family:
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         self.tree, self.rules = tree, rules
 
-    def data(self) -> Iterable[Datum]:
+    def arch_files(self) -> Iterable[ArchFile]:
         """Its files that are for some archs only."""
         return ()
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from sdkverify.analysis.families.family import Family, paths_of
+from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
-from sdkverify.sdk.families.family import Family, paths_of
-from sdkverify.sdk.need import Lack, Need, file_need
 
 # The application may name another folder, so this is no proof of a fault.
-_NO_ENGINE = Lack("loads its engine plugins from there", "warning", "hipDNN can run no graph")
+_NO_ENGINE = IfMissing("loads its engine plugins from there", "warning", "hipDNN can run no graph")
 
 
 class Hipdnn(Family):

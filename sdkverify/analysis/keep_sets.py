@@ -6,15 +6,15 @@ go on after the master has been rewritten.
 
 from collections import defaultdict
 
+from sdkverify.analysis.graph import Graph
+from sdkverify.analysis.tensile_sets import TensileFile, TensileSet
 from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import KeepTensile, Rules
 from sdkverify.rocm.archs import arch_in, serves_any
-from sdkverify.rocm.dlls import library_of
 from sdkverify.rocm.gemm import input_type
+from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import stem_of
-from sdkverify.sdk.graph import Graph
-from sdkverify.sdk.tensile_sets import TensileFile, TensileSet
 
 OTHER_ARCHS = "trim.drop_other_archs"
 KEEP_SET = "keep_tensile"

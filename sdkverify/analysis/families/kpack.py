@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator
 
+from sdkverify.analysis.families.family import ArchFile, Family, paths_of
+from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File, KpackMarker
 from sdkverify.rocm.archs import ARCH, SPIRV
-from sdkverify.sdk.families.family import Datum, Family, paths_of
-from sdkverify.sdk.need import Need, file_need
 
 # What the runtime puts for @GFXARCH@: the GPU, with some of its features, or its generic target.
 _TARGET = rf"(?:{ARCH}|{SPIRV})(?:-strict)?(?:[:_-](?:xnack|sramecc)[+-])*"
 
 
 class Kpacks(Family):
-    def data(self) -> Iterator[Datum]:
+    def arch_files(self) -> Iterator[ArchFile]:
         for file in self.tree.files:
             if file.kpack and file.kpack.archs:
-                yield Datum(file, tuple(sorted(file.kpack.archs)))
+                yield ArchFile(file, tuple(sorted(file.kpack.archs)))
 
     def needs(self) -> Iterator[Need]:
         """One need for each marker. The runtime tries every path, and skips absent ones."""

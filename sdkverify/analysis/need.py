@@ -27,7 +27,7 @@ DLL_HOWS: tuple[How, ...] = ("import", "delay", "loaded")
 DATA_HOWS: tuple[How, ...] = ("tensile-data", "kpack", "data")
 
 
-class Lack(NamedTuple):
+class IfMissing(NamedTuple):
     """What to report if a need is not met. `message` follows the name of the file in need."""
 
     message: str
@@ -52,10 +52,10 @@ class Need(NamedTuple):
     targets: tuple[str, ...] = ()
     elsewhere: tuple[str, ...] = ()
     symbols: tuple[str, ...] = ()
-    beside: str = ""
+    anchor: str = ""
     on_path: bool = False
     found_in: str | None = None
-    lack: Lack | None = None
+    if_missing: IfMissing | None = None
 
     @property
     def binds_at_once(self) -> bool:
@@ -64,7 +64,9 @@ class Need(NamedTuple):
 
 
 def file_need(
-    source: str, how: How, name: str, targets: tuple[str, ...], lack: Lack | None = None
+    source: str, how: How, name: str, targets: tuple[str, ...], if_missing: IfMissing | None = None
 ) -> Need:
     """A need that only files of the tree can meet."""
-    return Need(source, how, name, "shipped" if targets else "missing", targets, lack=lack)
+    return Need(
+        source, how, name, "shipped" if targets else "missing", targets, if_missing=if_missing
+    )

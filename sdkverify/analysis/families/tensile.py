@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from sdkverify.analysis.families.family import ArchFile, Family, paths_of
+from sdkverify.analysis.need import IfMissing, Need, file_need
+from sdkverify.analysis.tensile_sets import TensileSet, tensile_files, tensile_sets
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.model import Clue, File, Inventory
 from sdkverify.policy import Rules
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.dlls import library_of
+from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import (
     TENSILE_LIBRARIES,
     XNACK_VARIANTS,
@@ -20,9 +23,6 @@ from sdkverify.rocm.tensile import (
     stem_of,
     whole_code_stem,
 )
-from sdkverify.sdk.families.family import Datum, Family, paths_of
-from sdkverify.sdk.need import Lack, Need, file_need
-from sdkverify.sdk.tensile_sets import TensileSet, tensile_files, tensile_sets
 
 # hipBLASLt's other files, by the clue that its DLL reads them. Each serves only its own calls.
 _EXTRAS: dict[Clue, tuple[str, str]] = {
@@ -46,12 +46,12 @@ class Tensile(Family):
         """The DLLs that may read a library folder."""
         return [dll for dll in self._dlls if root.lower() in map(str.lower, _folders(dll))]
 
-    def data(self) -> Iterator[Datum]:
+    def arch_files(self) -> Iterator[ArchFile]:
         counted = {entry.file.path for found in self.sets for entry in found.files}
         for entry in self.files:
             if entry.arch:
                 library = entry.library if entry.file.path in counted else ""
-                yield Datum(entry.file, (entry.arch,), library)
+                yield ArchFile(entry.file, (entry.arch,), library)
 
     def needs(self) -> Iterator[Need]:
         for dll in self._dlls:
@@ -66,23 +66,31 @@ class Tensile(Family):
         library = library_of(dll.path)
         home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
         first = next(filter(self.tree.has_folder, data_folders(dll.folder, library)), home)
-        root, lack = self._roots.get(first.lower()), None
+        root, if_missing = self._roots.get(first.lower()), None
         newer_root = self._roots.get(newer.lower()) if newer else None
         if newer_root and root is None:
             root = newer_root
-            lack = Lack(f"finds its Tensile data in {root} only if it is a recent build", "warning")
+            if_missing = IfMissing(
+                f"finds its Tensile data in {root} only if it is a recent build", "warning"
+            )
         elif newer and not newer_root and self.tree.has_folder(newer):
-            lack = Lack(f"tries {newer}, which has no data, if it is a recent build", "warning")
+            if_missing = IfMissing(
+                f"tries {newer}, which has no data, if it is a recent build", "warning"
+            )
         if root is not None:
             data = tuple(entry.file.path for entry in self.files if entry.root == root)
-            return file_need(dll.path, "tensile-data", home, data, lack)._replace(found_in=root)
+            return file_need(dll.path, "tensile-data", home, data, if_missing)._replace(
+                found_in=root
+            )
 
         astray = tuple(sorted({found.root for found in self.sets if found.library == library}))
         if home.lower() in self._roots:
-            lack = Lack(f"reads {first} instead, which exists and has no Tensile data")
+            if_missing = IfMissing(f"reads {first} instead, which exists and has no Tensile data")
         else:
-            lack = Lack(f"{_NO_DATA}; it is in {some(astray)} instead" if astray else _NO_DATA)
-        return file_need(dll.path, "tensile-data", home, (), lack)._replace(elsewhere=astray)
+            if_missing = IfMissing(
+                f"{_NO_DATA}; it is in {short_list(astray)} instead" if astray else _NO_DATA
+            )
+        return file_need(dll.path, "tensile-data", home, (), if_missing)._replace(elsewhere=astray)
 
     def _extras(self, dll: File, data: Need) -> Iterator[Need]:
         clues = _clues(self.tree, dll)
@@ -91,9 +99,9 @@ class Tensile(Family):
             if held and clue == "extop":  # that file is an index of these
                 held += _named(data.targets, "extop_*.co")
             if held or clue in clues:
-                lack = Lack("reads it for some of its functions", "warning", symptom)
+                if_missing = IfMissing("reads it for some of its functions", "warning", symptom)
                 name = data.name if held else names.join(data.found_in or "", pattern)
-                need = file_need(dll.path, "data", name, tuple(held), lack)
+                need = file_need(dll.path, "data", name, tuple(held), if_missing)
                 yield need._replace(found_in=data.found_in)
 
 
@@ -135,7 +143,7 @@ class _Set:
             yield from self._shard(master, shard)
         if master.index.has_solutions:
             code = self._code(master, whole_code_stem(self._set.arch), kernels_too=True)
-            yield code._replace(beside=master.path)
+            yield code._replace(anchor=master.path)
         if not master.index.shards:
             return
         kernels = helper_kernels(self._set.arch)
@@ -153,7 +161,7 @@ class _Set:
             source.path, "tensile-shard", self._path(f"{shard}.dat"), paths_of(indexes[:1])
         )
         if indexes and indexes[0].index and indexes[0].index.has_solutions:
-            yield self._code(source, shard)._replace(beside=indexes[0].path)
+            yield self._code(source, shard)._replace(anchor=indexes[0].path)
 
     def _code(self, source: File, shard: str, kernels_too: bool = False) -> Need:
         """rocBLAS has .co for assembly kernels and .hsaco for source kernels; hipBLASLt, .co."""

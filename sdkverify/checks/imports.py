@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.families import comgr
+from sdkverify.analysis.loader import search_folders
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
-from sdkverify.base.text import some
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.dlls import ANY_COMGR, is_comgr, library_of
+from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, library_of
 from sdkverify.rocm.windows import is_debug_crt
-from sdkverify.sdk import Sdk
-from sdkverify.sdk.families import comgr
-from sdkverify.sdk.loader import search_folders
-from sdkverify.sdk.need import DLL_HOWS, Need
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
 
@@ -30,14 +30,14 @@ def _verb(needs: list[Need]) -> str:
     return _VERBS[hows.pop()] if len(hows) == 1 else "needs it"
 
 
-def shipped_dlls(sdk: Sdk, needs: list[Need]) -> Iterator[tuple[str, Module, list[Need]]]:
+def shipped_dlls(analysis: Analysis, needs: list[Need]) -> Iterator[tuple[str, Module, list[Need]]]:
     """Each readable DLL that some of these needs resolve to, with those needs."""
     by_target = defaultdict(list)
     for need in needs:
         if need.kind == "shipped":
             by_target[need.targets[0]].append(need)
     for path, users in by_target.items():
-        if module := sdk.inventory.module(path):
+        if module := analysis.inventory.module(path):
             yield path, module, users
 
 
@@ -48,11 +48,11 @@ def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
     return {source: symbols for source, symbols in lacking if symbols}
 
 
-def similar(sdk: Sdk, name: str) -> str:
+def similar(analysis: Analysis, name: str) -> str:
     library = library_of(name.replace("*", ""))
-    modules = (file for file, _ in sdk.inventory.modules if file.name.lower().endswith(".dll"))
+    modules = (file for file, _ in analysis.inventory.modules if file.name.lower().endswith(".dll"))
     twins = [file.path for file in modules if library_of(file.path) == library]
-    return f"; the tree has {some(twins)} instead" if twins else ""
+    return f"; the tree has {short_list(twins)} instead" if twins else ""
 
 
 def place_beside(module: str) -> str:
@@ -74,12 +74,12 @@ def place_beside(module: str) -> str:
     Fix: ship it, as sdkverify deploy does, or pass --external (dlls.external in a rules file)
     """,
 )
-def dll_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    absent = (n for n in sdk.graph.missing(*DLL_HOWS) if not n.elsewhere)
+def dll_missing(analysis: Analysis) -> Iterator[Problem]:
+    absent = (n for n in analysis.graph.missing(*DLL_HOWS) if not n.elsewhere)
     for needs in _by_name(need for need in absent if not is_debug_crt(need.name)):
         name, sources = needs[0].name, [need.source for need in needs]
         fix = (
-            f"ship it {place_beside(needs[0].beside)}; if users supply it, pass --external {name} "
+            f"ship it {place_beside(needs[0].anchor)}; if users supply it, pass --external {name} "
             "(dlls.external in a rules file)"
         )
         if name.lower().startswith("libomp140"):
@@ -87,12 +87,12 @@ def dll_missing(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
         symptom = ""
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
-        message = f"{CHAIN} {_verb(needs)}{similar(sdk, name)}"
-        if sdk.deployed:
+        message = f"{CHAIN} {_verb(needs)}{similar(analysis, name)}"
+        if analysis.deployed:
             message += "; no --from has it"
         yield Problem(name, message, fix, needed_by=sources, symptom=symptom, cause=name)
-    for needs in _by_name(need for need in sdk.graph.by("loaded") if need.kind == "unknown"):
-        yield _assembled_name(needs, rules)
+    for needs in _by_name(need for need in analysis.graph.by("loaded") if need.kind == "unknown"):
+        yield _assembled_name(needs, analysis.rules)
 
 
 def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
@@ -123,16 +123,18 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
     Fix: move it beside the exe or plugin that needs it, or add its folder to dlls.search
     """,
 )
-def dll_unreachable(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    search = search_folders(rules.dlls)
-    astray = (n for n in sdk.graph.missing(*DLL_HOWS) if n.elsewhere and not is_debug_crt(n.name))
+def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
+    search = search_folders(analysis.rules.dlls)
+    astray = (
+        n for n in analysis.graph.missing(*DLL_HOWS) if n.elsewhere and not is_debug_crt(n.name)
+    )
     for needs in _by_name(astray):
         sources = [need.source for need in needs]
         on_path = any(names.folder_of(source).lower() in search for source in sources)
         yield Problem(
             needs[0].elsewhere[0],
             f"{CHAIN} {_verb(needs)}, but Windows does not look in its folder",
-            f"move it so that it lies {place_beside(needs[0].beside)}; if users put its folder on "
+            f"move it so that it lies {place_beside(needs[0].anchor)}; if users put its folder on "
             "PATH, add that to dlls.search in a rules file",
             severity="error" if on_path else "warning",
             needed_by=sources,
@@ -149,11 +151,11 @@ def dll_unreachable(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the importer and the DLL from the same build
     """,
 )
-def dll_symbol(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for path, module, needs in shipped_dlls(sdk, sdk.graph.by(*DLL_HOWS)):
+def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
+    for path, module, needs in shipped_dlls(analysis, analysis.graph.by(*DLL_HOWS)):
         by_symbols = defaultdict(list)
         for source, lacking in not_exported(module, needs).items():
-            by_symbols[some(sorted(lacking))].append(source)
+            by_symbols[short_list(sorted(lacking))].append(source)
         for symbols, sources in by_symbols.items():
             if module.exports_complete:
                 message = f"{CHAIN} needs {symbols}, which this DLL does not export"
@@ -172,11 +174,11 @@ def dll_symbol(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: ship the DLL that was built for the importer's processor
     """,
 )
-def dll_machine(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def dll_machine(analysis: Analysis) -> Iterator[Problem]:
     users = defaultdict(set)
-    for need in sdk.graph.by(*DLL_HOWS):
-        importer = sdk.inventory.module(need.source)
-        dlls = [sdk.inventory.module(path) for path in need.targets]
+    for need in analysis.graph.by(*DLL_HOWS):
+        importer = analysis.inventory.module(need.source)
+        dlls = [analysis.inventory.module(path) for path in need.targets]
         if importer and dlls and all(dll and dll.machine != importer.machine for dll in dlls):
             users[need.targets[0], dlls[0] and dlls[0].machine, importer.machine].add(need.source)
     for (path, machine, wanted), sources in users.items():
@@ -193,9 +195,9 @@ def dll_machine(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: build it as Release
     """,
 )
-def dll_debug_crt(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def dll_debug_crt(analysis: Analysis) -> Iterator[Problem]:
     debug = defaultdict(list)
-    for need in sdk.graph.by(*DLL_HOWS):
+    for need in analysis.graph.by(*DLL_HOWS):
         if is_debug_crt(need.name) and need.kind != "external":
             debug[need.source].append(need.name)
     for path, dlls in debug.items():
@@ -213,10 +215,10 @@ def dll_debug_crt(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
     Fix: sign it as the last step, after any edit
     """,
 )
-def dll_unsigned(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
+def dll_unsigned(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
-    for file, module in sdk.inventory.modules:
-        if rules.dlls.signed.matches(file.path) and not module.intact:
+    for file, module in analysis.inventory.modules:
+        if analysis.rules.dlls.signed.matches(file.path) and not module.intact:
             fault = "has changed since it was signed" if module.signed else "is not signed"
             faults[fault].append(file.path)
     yield from grouped(faults)

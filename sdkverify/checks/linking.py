@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from sdkverify.base.text import some
-from sdkverify.checks.dlls import dll_machine, not_exported, shipped_dlls, similar
+from sdkverify.analysis import Analysis
+from sdkverify.base.text import short_list
+from sdkverify.checks.imports import dll_machine, not_exported, shipped_dlls, similar
 from sdkverify.checks.registry import Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
-from sdkverify.policy.rules import Rules
-from sdkverify.rocm.dlls import library_of
-from sdkverify.sdk import Sdk
+from sdkverify.rocm.libraries import library_of
 
 
 @check(
@@ -24,32 +23,34 @@ from sdkverify.sdk import Sdk
     Fix: ship the import library and the DLL from the same build, or drop the import library
     """,
 )
-def import_library(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    reported = {need.name.lower() for need in sdk.graph.missing("import", "delay")}
-    wrong_machine = {problem.path for problem in dll_machine.run(sdk, rules)}
-    for need in sdk.graph.missing("import-library"):
+def import_library(analysis: Analysis) -> Iterator[Problem]:
+    reported = {need.name.lower() for need in analysis.graph.missing("import", "delay")}
+    wrong_machine = {problem.path for problem in dll_machine.run(analysis)}
+    for need in analysis.graph.missing("import-library"):
         if need.name.lower() not in reported:
-            message = f"names {need.name}, which does not ship{similar(sdk, need.name)}"
+            message = f"names {need.name}, which does not ship{similar(analysis, need.name)}"
             yield Problem(need.source, message)
-    for path, module, needs in shipped_dlls(sdk, sdk.graph.by("import-library")):
+    for path, module, needs in shipped_dlls(analysis, analysis.graph.by("import-library")):
         for library, symbols in not_exported(module, needs).items():
             if module.exports_complete:
-                message = f"lists {some(sorted(symbols))}, which {path} does not export"
+                message = f"lists {short_list(sorted(symbols))}, which {path} does not export"
                 yield Problem(library, message, severity="warning")
-        for file in filter(None, (sdk.inventory.find(need.source) for need in needs)):
+        for file in filter(None, (analysis.inventory.find(need.source) for need in needs)):
             machines = {wanted.machine for wanted in file.import_library}
             if module.machine not in machines and path not in wrong_machine:
                 yield Problem(file.path, f"is for {min(machines)}, but {path} is {module.machine}")
-    yield from _only_mingw(sdk)
+    yield from _only_mingw(analysis)
 
 
-def _only_mingw(sdk: Sdk) -> Iterator[Problem]:
+def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
     libs = [
-        file for file in sdk.files if file.import_library and file.path.lower().endswith(".lib")
+        file
+        for file in analysis.files
+        if file.import_library and file.path.lower().endswith(".lib")
     ]
     served = {library_of(dll.name) for file in libs for dll in file.import_library}
-    shipped = {library_of(file.path) for file, _ in sdk.inventory.modules}
-    for file in sdk.files:
+    shipped = {library_of(file.path) for file, _ in analysis.inventory.modules}
+    for file in analysis.files:
         if libs and file.path.lower().endswith(".dll.a"):
             library = library_of(file.import_library[0].name if file.import_library else file.path)
             if library in shipped - served:
@@ -71,13 +72,13 @@ def _only_mingw(sdk: Sdk) -> Iterator[Problem]:
     Fix: ship a build that exports it, or correct require.exports
     """,
 )
-def required_export(sdk: Sdk, rules: Rules) -> Iterator[Problem]:
-    for glob, symbols in rules.require.exports.items():
-        files = [file for file in sdk.files if glob.matches(file.path)]
+def required_export(analysis: Analysis) -> Iterator[Problem]:
+    for glob, symbols in analysis.rules.require.exports.items():
+        files = [file for file in analysis.files if glob.matches(file.path)]
         if not any(file.module or file.error for file in files):
-            yield Problem(glob, f"no DLL matches, so nothing exports {some(symbols)}")
+            yield Problem(glob, f"no DLL matches, so nothing exports {short_list(symbols)}")
         for file in files:
             exports = set(file.module.exports) if file.module else set()
             lost = [symbol for symbol in symbols if symbol[:NAME_LENGTH] not in exports]
             if file.module and lost:
-                yield Problem(file.path, f"does not export {some(lost)}")
+                yield Problem(file.path, f"does not export {short_list(lost)}")

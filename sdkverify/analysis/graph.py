@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cached_property
 
+from sdkverify.analysis.families import FAMILIES
+from sdkverify.analysis.families.cmake import CMake
+from sdkverify.analysis.families.family import ArchFile
+from sdkverify.analysis.families.modules import Modules
+from sdkverify.analysis.families.tensile import Tensile
+from sdkverify.analysis.need import DLL_HOWS, How, Need
 from sdkverify.base.names import name_of
 from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import serves_any
-from sdkverify.sdk.families import FAMILIES
-from sdkverify.sdk.families.cmake import CMake
-from sdkverify.sdk.families.dlls import Dlls
-from sdkverify.sdk.families.family import Datum
-from sdkverify.sdk.families.tensile import Tensile
-from sdkverify.sdk.need import DLL_HOWS, How, Need
 
 
 class Graph:
@@ -21,18 +21,20 @@ class Graph:
         self.tensile, self.cmake = Tensile(tree, rules), CMake(tree, rules)
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
         others = [need for family in self._families for need in family.needs()]
-        dlls = Dlls(tree, rules, (need for need in others if need.how == "data"))
+        dlls = Modules(tree, rules, (need for need in others if need.how == "data"))
         self.processes = dlls.processes
         self.needs = [*dlls.needs(), *others]
 
     @cached_property
-    def data(self) -> list[Datum]:
+    def arch_files(self) -> list[ArchFile]:
         """Every file that is of use only on some archs."""
-        return [datum for family in self._families for datum in family.data()]
+        return [arch_file for family in self._families for arch_file in family.arch_files()]
 
-    def surplus(self, archs: Collection[str]) -> list[Datum]:
+    def surplus(self, archs: Collection[str]) -> list[ArchFile]:
         """The data that serves none of these archs."""
-        return [datum for datum in self.data if not serves_any(datum.archs, archs)]
+        return [
+            arch_file for arch_file in self.arch_files if not serves_any(arch_file.archs, archs)
+        ]
 
     @cached_property
     def _by_source(self) -> dict[str, list[Need]]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from sdkverify.analysis.families.family import Family
+from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
-from sdkverify.sdk.families.family import Family
-from sdkverify.sdk.need import Need, file_need
 
 
 class Rocfft(Family):

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from sdkverify.analysis.coverage import Coverage
+from sdkverify.analysis.graph import Graph
+from sdkverify.analysis.need import DLL_HOWS
+from sdkverify.analysis.selection import Selection, select
+from sdkverify.analysis.versions import detect_versions
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive, Examined, Run, Versions
-from sdkverify.rocm.dlls import (
+from sdkverify.rocm.libraries import (
     HIPRTC,
     compiles_with,
     is_dll_of,
@@ -18,15 +23,10 @@ from sdkverify.rocm.dlls import (
     major_minor,
 )
 from sdkverify.rocm.tensile import part_of
-from sdkverify.sdk.coverage import Coverage
-from sdkverify.sdk.graph import Graph
-from sdkverify.sdk.need import DLL_HOWS
-from sdkverify.sdk.selection import Selection, select
-from sdkverify.sdk.versions import detect_versions
 
 
 @dataclass
-class Sdk:
+class Analysis:
     """One tree under one set of rules.
 
     own: the tree itself, without the `companions` that users unpack over it.
@@ -40,11 +40,11 @@ class Sdk:
     archive, runs: what is learnt once the tree is packed, and under --run.
     """
 
-    own: Inventory
+    tree: Inventory
     rules: Rules
     ruled: bool = True
     companions: Sequence[Inventory] = ()
-    untrimmed: "Sdk | None" = None
+    untrimmed: "Analysis | None" = None
     rewritten: tuple[str, ...] = ()
     label: str | None = None
     label_is_hip: bool = False
@@ -59,12 +59,12 @@ class Sdk:
     @cached_property
     def inventory(self) -> Inventory:
         """The tree with its companions."""
-        return self.own.over(self.companions)
+        return self.tree.over(self.companions)
 
-    def with_tree(self, tree: Inventory) -> "Sdk":
+    def with_tree(self, tree: Inventory) -> "Analysis":
         """The same, of another tree. If no file differs, a graph that was built is kept."""
-        other = dataclasses.replace(self, own=tree)
-        is_same = (tree.files, tree.empty_folders) == (self.own.files, self.own.empty_folders)
+        other = dataclasses.replace(self, tree=tree)
+        is_same = (tree.files, tree.empty_folders) == (self.tree.files, self.tree.empty_folders)
         if is_same and "graph" in vars(self):
             other.graph = self.graph
         return other

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from sdkverify.analysis.families.family import ArchFile, Family
+from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File
 from sdkverify.rocm.archs import archs_like, is_concrete, serves_any
-from sdkverify.sdk.families.family import Datum, Family
-from sdkverify.sdk.need import Lack, Need, file_need
 
 _IMAGES = "aotriton.images"
 _PACK = re.compile(r"(?:^|/)aotriton\.images/amd-(gfx[^/]+)/", re.IGNORECASE)
@@ -24,10 +24,10 @@ def _is_image(file: File) -> bool:
 
 
 class Aotriton(Family):
-    def data(self) -> Iterator[Datum]:
+    def arch_files(self) -> Iterator[ArchFile]:
         for file in self.tree.files:
             if "amd-" in file.path.lower() and (archs := _archs(file.path)):
-                yield Datum(file, archs, "aotriton")
+                yield ArchFile(file, archs, "aotriton")
 
     def needs(self) -> Iterator[Need]:
         """A base torch wheel rightly has no images, so only promised archs can lack them."""
@@ -41,5 +41,7 @@ class Aotriton(Family):
                 yield file_need(dll.path, "data", folder, tuple(useful))
             held = {arch for file in filter(_is_image, files) for arch in images[file.path]}
             if absent := tuple(a for a in wanted if is_concrete(a) and a not in held):
-                lack = Lack("reads its kernel images from there", "error", _SYMPTOM, absent)
-                yield file_need(dll.path, "data", folder, (), lack)
+                if_missing = IfMissing(
+                    "reads its kernel images from there", "error", _SYMPTOM, absent
+                )
+                yield file_need(dll.path, "data", folder, (), if_missing)

@@ -1,0 +1,12 @@
+"""One module for each kind of thing that has needs."""
+
+from sdkverify.analysis.families.aotriton import Aotriton
+from sdkverify.analysis.families.family import Family
+from sdkverify.analysis.families.hipdnn import Hipdnn
+from sdkverify.analysis.families.kpack import Kpacks
+from sdkverify.analysis.families.miopen import Miopen
+from sdkverify.analysis.families.rocfft import Rocfft
+from sdkverify.analysis.families.toolchain import Toolchain
+
+# The graph makes DLLs, Tensile and CMake itself, since checks ask them for more than their needs.
+FAMILIES: list[type[Family]] = [Aotriton, Hipdnn, Kpacks, Miopen, Rocfft, Toolchain]
