@@ -49,7 +49,7 @@ def stray_file(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def rule_unused(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.ruled and analysis.rules == Rules():
+    if analysis.rules.extends and analysis.rules == Rules(extends=analysis.rules.extends):
         yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
     for key, pattern in _dead_patterns(
         analysis.untrimmed or analysis, analysis.rules, analysis.untrimmed is not None

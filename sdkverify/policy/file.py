@@ -3,7 +3,8 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -39,13 +40,24 @@ def presets() -> dict[str, Traversable]:
     return {f.name.removesuffix(".toml"): f for f in files if f.name.endswith(".toml")}
 
 
-def load_rules(name: disk.StrPath, check_ids: Collection[str]) -> Rules:
-    """Read and validate a rules file or a preset, with all that it extends."""
-    raw = _read(_locate(os.fspath(name), ""), check_ids, ())
-    return msgspec.convert(raw, Rules, dec_hook=_convert)
+def load_rules(names: disk.StrPath | Sequence[disk.StrPath], check_ids: Collection[str]) -> Rules:
+    """Read rules files and presets, with all that they extend, and lay each over the one before.
+
+    The result's `extends` holds the names given, so it is empty only if there were none.
+    """
+    given = [names] if isinstance(names, str | os.PathLike) else names
+    paths = [_locate(os.fspath(name), "") for name in given]
+    layers = [layer for path in paths for layer in _layers(path, check_ids, ())]
+    if not layers:
+        return Rules()
+    if len(layers) > 1:  # a later layer's folders add to the default one
+        layers[0].setdefault("dlls", {}).setdefault("search", list(Dlls().search))
+    merged = reduce(_merge, layers) | {"extends": paths}
+    return msgspec.convert(merged, Rules, dec_hook=_convert)
 
 
 def _locate(name: str, folder: str) -> str:
+    """Return the preset's name or the file's path that `name` means, seen from `folder`."""
     if name in presets():
         return name
     path = os.path.join(folder, name.replace("\\", "/") if folder else name)
@@ -56,15 +68,28 @@ def _locate(name: str, folder: str) -> str:
     raise SdkVerifyError(f"{path}: no such rules file, and not a preset ({', '.join(presets())})")
 
 
-def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> Raw:
-    if disk.real_path(path) in children:
+def _layers(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> Iterator[Raw]:
+    """Yield the tables of all that a file extends, and then its own."""
+    identity = path if path in presets() else disk.real_path(path)
+    if identity in children:
         raise SdkVerifyError(f"{path}: it extends itself")
+    raw = _read(path, check_ids)
+    for name in raw.get("extends", ()):
+        parent = _locate(name, os.path.dirname(path) or ".")
+        yield from _layers(parent, check_ids, (*children, identity))
+    yield raw
+
+
+def _read(path: str, check_ids: Collection[str]) -> Raw:
+    """Return the validated tables of one file or preset."""
     try:
         preset = presets().get(path)
         data = preset.read_bytes() if preset else disk.read_small(path, limits.TEXT_BYTES)
         raw = _parse(decode_text(data))
         _reject_unknown_keys(raw, Rules, "")
         _reject_escapes(raw, "")
+        if isinstance(raw.get("extends"), str):
+            raw["extends"] = [raw["extends"]]
         rules = msgspec.convert(raw, Rules, dec_hook=_convert)
         for waiver in rules.waive:
             if waiver.check not in check_ids:
@@ -72,12 +97,7 @@ def _read(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> R
                 raise ValueError(f"unknown check '{waiver.check}'; did you mean '{guess}'?")
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise SdkVerifyError(f"{path}: {str(error).replace('`$.', '`')}") from None
-    if rules.extends is None:
-        return raw
-    parent = _locate(rules.extends, os.path.dirname(path) or ".")
-    inherited = _read(parent, check_ids, (*children, disk.real_path(path)))
-    inherited.setdefault("dlls", {}).setdefault("search", list(Dlls().search))
-    return _merge(inherited, raw)
+    return raw
 
 
 def _parse(text: str) -> Raw:

@@ -155,7 +155,7 @@ class Waive(RulesTable, frozen=True):
 
 
 class Rules(RulesTable, frozen=True):
-    extends: str | None = None
+    extends: tuple[str, ...] = ()  # once loaded, the files and presets that the user named
     package: Package = Package()
     keep: tuple[Keep, ...] = ()
     drop: tuple[Drop, ...] = ()

@@ -1,10 +1,12 @@
 """Rules files, globs and arch lists."""
 
 import codecs
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import sdkverify
 from sdkverify import SdkVerifyError
@@ -146,7 +148,8 @@ def test_files_as_people_save_them(sdk, encode, tmp_path):
         return folder / name
 
     text = (ROOT / "rules/hip-ep.toml").read_text() + '[[drop]]\npaths = ["é*"]\noptional = true'
-    assert load_rules(resaved("r.toml", text), CHECKS) == load(text)
+    clean = load(text)
+    assert replace(load_rules(resaved("r.toml", text), CHECKS), extends=clean.extends) == clean
     version = resaved("VERSION", "#HIP_VERSION_MAJOR\n7\n#HIP_VERSION_MINOR\n16\n#PATCH\n3\n")
     packed = sdkverify.pack(tree, rules=folder / "r.toml", version_file=version, out=folder)
     assert packed.archive.name == "rocm-dist-windows-gfx115x-gfx1170-7.16.3-trimmed.tar.gz"
@@ -202,3 +205,31 @@ PIECES = ["a", "B", ".", "/", "*", "**", "?", "[ab]", "{a,b/a}", "{,b}", "\\", "
 def test_a_list_of_patterns_matches_as_each_does_alone(patterns, path):
     globs = Globs(map(Glob, patterns))
     assert list(globs.matching(path)) == [glob for glob in globs if glob.matches(path)]
+
+
+def test_each_file_is_laid_over_the_one_before():
+    first = rules('package.what = "a"\npackage.variant = "v"\ndlls.external = "a.dll"')
+    second = rules('package.what = "b"\ndlls.external = "b.dll"')
+    both = load_rules([first, second], CHECKS)
+    assert (both.package.what, both.package.variant) == ("b", "v")
+    assert list(both.dlls.external) == ["a.dll", "b.dll"]
+    extended = load(f'extends = ["{first.name}", "{second.name}"]')
+    assert replace(extended, extends=both.extends) == both
+
+
+def test_preset_reached_twice_counts_once():
+    twice = load_rules([rules('extends = "hip-ep"'), "hip-ep"], CHECKS)
+    assert replace(twice, extends=("hip-ep",)) == load_rules("hip-ep", CHECKS)
+
+
+def test_cycle_through_a_list_is_refused():
+    Path("a.toml").write_text('extends = ["app", "b.toml"]')
+    Path("b.toml").write_text('extends = ["app", "a.toml"]')
+    with pytest.raises(SdkVerifyError, match=r"a\.toml: it extends itself"):
+        load_rules("a.toml", CHECKS)
+
+
+def test_extends_tells_whether_rules_were_given():
+    empty = rules("")
+    assert load_rules([empty, "app"], CHECKS).extends == (str(empty), "app")
+    assert load_rules([], CHECKS).extends == ()
