@@ -207,7 +207,7 @@ class Mismatch(Record, frozen=True):
 
     path: str
     reason: str
-    severity: Literal["error", "note"] = "error"
+    severity: Literal["error", "warning", "note"] = "error"
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def nested_prefix(paths: Iterable[str]) -> str | None:
     kinds = defaultdict(set)
     for path in paths:
         parts = path.split("/")
+        if parts[-1].startswith("._"):  # macOS's attributes, perhaps in a mirror under __MACOSX/
+            continue
         if len(parts) == 1 and path.lower().endswith((".dll", ".exe")):
             return None
         for depth, part in enumerate(parts[:-1][:3]):

@@ -62,16 +62,18 @@ def scan(
         name = os.path.basename(os.path.abspath(path))
         places = store or (scratch if record else None)
         try:
-            tree = TreeBuilder(source, reader, members).build(name, places, progress)
+            builder = TreeBuilder(source, reader, members)
+            tree = builder.build(name, places, progress, lambda: sidecars.result().manifest_paths)
         except FormatError as error:
             raise SdkVerifyError(f"{path}: {error}") from None
-        mismatches = sidecars.result()
+        mismatches = list(sidecars.result().mismatches)
         if places and record and (file := tree.find(record)):
             with places.open(file) as data:
                 mismatches += checksums.against_record(tree, record, data[: limits.MANIFEST_BYTES])
         elif record:
             mismatches.append(Mismatch(record, "does not ship, and pip needs it"))
-    return dataclasses.replace(tree, mismatches=tuple(mismatches))
+    has_manifest = sidecars.result().has_manifest
+    return dataclasses.replace(tree, mismatches=tuple(mismatches), has_manifest=has_manifest)
 
 
 def scan_or_load(path: disk.StrPath, *, digests: bool, progress: Progress) -> Inventory:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from sdkverify.base import disk, limits, names
 from sdkverify.base.buffers import sha256
@@ -13,11 +14,32 @@ from sdkverify.errors import FormatError
 from sdkverify.formats.record import read_record, unlisted
 from sdkverify.model import Inventory, Mismatch
 from sdkverify.rocm.layout import wheel_metadata
-from sdkverify.scan.manifest import MANIFEST, described_archive, products_of
+from sdkverify.scan.manifest import described_archive, listed_paths, products_of
 from sdkverify.scan.sources import Source
 
 _SUMS = "SHA256SUMS"
 _DIGEST = re.compile(r"\b[0-9a-fA-F]{64}\b")
+# The lines that `sha256sum -c` reads: "DIGEST  NAME" and "SHA256 (NAME) = DIGEST".
+_NAME_IN_LINE = re.compile(r"\\?[0-9a-fA-F]{64}\s+\*?(.+)|\\?SHA2?-?256 ?\((.+)\) ?= ?\w+")
+
+
+class SidecarVerdict(NamedTuple):
+    """What the checksums and the manifest beside an archive say of it.
+
+    has_manifest: whether the manifest has the archive's name and digest.
+    manifest_paths: the files that the manifest lists, if it has the archive's name.
+    """
+
+    mismatches: tuple[Mismatch, ...] = ()
+    has_manifest: bool = False
+    manifest_paths: frozenset[str] | None = None
+
+
+class _Claim(NamedTuple):
+    """A digest that a sidecar states, or "" for none, and any other file that it states it of."""
+
+    digest: str
+    other_file: str | None = None
 
 
 def record_in(paths: Iterable[str]) -> str | None:
@@ -43,19 +65,25 @@ def against_record(tree: Inventory, record: str, data: bytes) -> Iterator[Mismat
         yield Mismatch(path, "is not in the wheel's RECORD")
 
 
-def against_sidecars(archive: disk.StrPath, source: Source) -> list[Mismatch]:
-    """Those beside an archive on disk, and those beside each archive that is wrapped in it."""
-    found = _on_disk(os.fspath(archive)) if os.path.isfile(disk.long_path(archive)) else []
+def against_sidecars(archive: disk.StrPath, source: Source) -> SidecarVerdict:
+    """Compare an archive on disk, and each one that is wrapped in it, with the files beside it.
+
+    The manifest that counts is that of the innermost archive, which holds the tree.
+    """
+    if not os.path.isfile(disk.long_path(archive)):
+        return SidecarVerdict()
+    verdicts = [_on_disk(os.fspath(archive))]
     for wrapper, inner in zip(source.wrappers, source.inner, strict=True):
-        found += _in_wrapper(wrapper, inner)
-    return found
+        verdicts.append(_in_wrapper(wrapper, inner))
+    mismatches = tuple(mismatch for verdict in verdicts for mismatch in verdict.mismatches)
+    return verdicts[-1]._replace(mismatches=mismatches)
 
 
 def _sidecars(name: str) -> tuple[str, ...]:
-    return *products_of(name)[1:], _SUMS, f"{_SUMS}.txt"
+    return *products_of(name)[1:], f"{name}.sha256sum", _SUMS, f"{_SUMS}.txt"
 
 
-def _on_disk(archive: str) -> list[Mismatch]:
+def _on_disk(archive: str) -> SidecarVerdict:
     folder, name = os.path.split(archive)
     paths = {sidecar: os.path.join(folder, sidecar) for sidecar in _sidecars(name)}
     texts = {
@@ -71,11 +99,11 @@ def _on_disk(archive: str) -> list[Mismatch]:
     return _judge(name, texts, digest)
 
 
-def _in_wrapper(wrapper: Source, inner: str) -> list[Mismatch]:
+def _in_wrapper(wrapper: Source, inner: str) -> SidecarVerdict:
     name, texts, actual = names.name_of(inner), {}, ""
     wanted = _sidecars(name)
     if wrapper.names and not any(names.name_of(member) in wanted for member in wrapper.names):
-        return []
+        return SidecarVerdict()
     with contextlib.closing(wrapper.members()) as members:
         for member in members:
             if member.name == inner:
@@ -85,30 +113,64 @@ def _in_wrapper(wrapper: Source, inner: str) -> list[Mismatch]:
     return _judge(name, texts, lambda: actual)
 
 
-def _judge(name: str, sidecars: Mapping[str, bytes], digest: Callable[[], str]) -> list[Mismatch]:
-    """The archive is hashed only if something states its digest."""
-    stated = {sidecar: _stated(name, sidecar, data) for sidecar, data in sidecars.items()}
-    actual = digest() if any(stated.values()) else None
+def _judge(name: str, sidecars: Mapping[str, bytes], digest: Callable[[], str]) -> SidecarVerdict:
+    """Compare what each sidecar states with the archive, which is hashed only if one states any."""
+    manifest = products_of(name)[2]
+    claims = {}
+    for sidecar, data in sidecars.items():
+        if sidecar == manifest:
+            claim = _claim_of_manifest(name, data)
+        else:
+            claim = _claim_of_checksums(name, data, is_shared=sidecar.startswith(_SUMS))
+        if claim is not None:
+            claims[sidecar] = claim
+
+    actual = digest() if any(claim.digest for claim in claims.values()) else None
     found = []
-    for sidecar, says in stated.items():
-        if says == "":
+    for sidecar, claim in claims.items():
+        if not claim.digest:
             found.append(Mismatch(name, f"{sidecar} states no SHA-256"))
-        elif says not in (None, actual):
-            found.append(Mismatch(name, f"has the SHA-256 {actual}; {sidecar} says {says}"))
-    return found
+        elif claim.digest != actual:
+            found.append(Mismatch(name, f"has the SHA-256 {actual}; {sidecar} says {claim.digest}"))
+        elif claim.other_file:
+            reason = f"{sidecar} names another file, {claim.other_file}, so sha256sum -c fails"
+            found.append(Mismatch(name, reason, "warning"))
+    if manifest not in claims:
+        return SidecarVerdict(tuple(found))
+    has_manifest = claims[manifest].digest == actual
+    return SidecarVerdict(tuple(found), has_manifest, listed_paths(sidecars[manifest]))
 
 
-def _stated(name: str, sidecar: str, data: bytes) -> str | None:
-    """As pack, sha256sum, certutil or Get-FileHash write it. None if it is of other files."""
-    if sidecar.endswith(MANIFEST):
-        try:
-            archive = described_archive(data)
-        except ValueError:
-            return None
-        return archive.sha256 if archive.name == name else None
+def _claim_of_manifest(name: str, data: bytes) -> _Claim | None:
+    """Return what a manifest states, or None if it is not ours or is of another archive."""
+    try:
+        archive = described_archive(data)
+    except ValueError:
+        return None
+    return _Claim(archive.sha256) if archive.name == name else None
+
+
+def _claim_of_checksums(name: str, data: bytes, is_shared: bool) -> _Claim | None:
+    """Return what the output of sha256sum, certutil or Get-FileHash states of the archive.
+
+    A shared list, such as SHA256SUMS, may leave the archive out, and then the result is None.
+    """
     lines = list(filter(_DIGEST.search, decode_text(data).split("\n")))
     own = list(filter(re.compile(rf"[\s*(/\\]{re.escape(name)}(\)|\s*$)").search, lines))
-    if not own and sidecar.startswith(_SUMS):
+    if is_shared and not own:
         return None
-    found = _DIGEST.search("\n".join(own or lines))
-    return found[0].lower() if found else ""
+    if not lines:
+        return _Claim("")
+    line = (own or lines)[0]
+    digest = _DIGEST.findall(line)[0].lower()
+    return _Claim(digest, None if is_shared else _other_file_in(line, name))
+
+
+def _other_file_in(line: str, name: str) -> str | None:
+    """Return the file that a checksum's line names, unless that is `name` or standard input."""
+    match = _NAME_IN_LINE.fullmatch(line.strip())
+    if not match:
+        return None
+    path = match[1] or match[2]
+    is_ours = names.name_of(path.replace("\\", "/")).lower() in (name.lower(), "-")
+    return None if is_ours else path

@@ -16,7 +16,7 @@ from sdkverify.model import File
 from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, texts
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.roles import PE_ROLES, Role, role_of
+from sdkverify.scan.roles import PE_ROLES, Role, is_apple_double, role_of
 
 HEAD = 64
 
@@ -73,7 +73,9 @@ class Reader:
 
     def read(self, path: str, scan_needs: ScanNeeds, buffer: Buffer) -> File:
         file, head = self.unparsed(path, scan_needs, len(buffer)), buffer[:HEAD]
-        if self.needs_buffer(scan_needs, head):
+        if is_apple_double(path, head):
+            file = File(path, len(buffer))
+        elif self.needs_buffer(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
         if scan_needs.pinned or (self.digests and not scan_needs.skimmed):
             file = replace(file, sha256=sha256(chunks(buffer)))

@@ -26,6 +26,14 @@ class _Heading(_Versioned):
     archive: Described
 
 
+class _ListedFile(msgspec.Struct, gc=False):
+    path: str
+
+
+class _Listing(msgspec.Struct):
+    files: list[_ListedFile]
+
+
 class Manifest(_Heading):
     """What `pack` stores beside an archive."""
 
@@ -54,6 +62,18 @@ def described_archive(data: bytes) -> Described:
         return msgspec.json.decode(decode_text(data), type=_Heading, strict=False).archive
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
+
+
+def listed_paths(data: bytes) -> frozenset[str] | None:
+    """Return the paths of a manifest's files, or None if they cannot be read.
+
+    This skips the files' facts, and so is much quicker than `decode_manifest`.
+    """
+    try:
+        listing = msgspec.json.decode(decode_text(data), type=_Listing)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    return frozenset(file.path for file in listing.files)
 
 
 def decode_manifest(data: bytes) -> Inventory:

@@ -14,6 +14,7 @@ from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import HEAD, Reader, ScanNeeds
+from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member
 from sdkverify.scan.store import Spool
 
@@ -51,7 +52,7 @@ class MemberReader:
         while len(head) < HEAD and (piece := next(member.content, b"")):
             head += piece
         content = itertools.chain([head], member.content)
-        if not self._reader.needs_buffer(scan_needs, head):
+        if not (self._reader.needs_buffer(scan_needs, head) or is_apple_double(path, head)):
             file = self._reader.unparsed(path, scan_needs, member.size)
             return replace(file, sha256=sha256(content) if self._reader.digests else None), None
         if member.size <= _IN_MEMORY:

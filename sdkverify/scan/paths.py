@@ -20,6 +20,11 @@ def normalise(name: str) -> str:
     return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
 
 
+def is_dotted(name: str) -> bool:
+    """Return whether a member's name starts with `./`."""
+    return name.startswith(("./", ".\\"))
+
+
 def danger_in(name: str, in_archive: bool) -> str | None:
     """Why a member with this name must not be written."""
     if re.search("[\ud800-\udfff\0]", name):
@@ -61,6 +66,13 @@ def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[
         leading = f"./{root}" if True in dotted else root
         return root, f"it has more than one leading component ({leading})"
     return (f"{common[0]}/" if common and dotted != {True} else ""), None
+
+
+def layout_fault(member_paths: Iterable[str]) -> str | None:
+    """Return what `verify` would say of the layout of a tarball whose files have these names."""
+    names = list(member_paths)
+    paths = {normalise(name) for name in names}
+    return find_root(paths, {is_dotted(name) for name in names}, is_tar=True)[1]
 
 
 def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) -> list[Hazard]:

@@ -57,7 +57,13 @@ _BY_EXTENSION = {
     "cmake": Role.CMAKE,
     "pc": Role.PKG_CONFIG,
 }
+APPLE_DOUBLE_MAGIC = b"\0\x05\x16\x07"
 _CMAKE_PACKAGE = re.compile(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
+
+
+def is_apple_double(path: str, head: bytes) -> bool:
+    """Return whether a file only holds macOS's attributes of another, as `._x.dll` of `x.dll`."""
+    return head.startswith(APPLE_DOUBLE_MAGIC) and name_of(path).startswith("._")
 
 
 def role_of(path: str) -> Role:

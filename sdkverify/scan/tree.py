@@ -1,24 +1,30 @@
 """Assembles a source's members into an Inventory."""
 
 import contextlib
+import itertools
+import sys
 from collections import defaultdict
+from collections.abc import Callable, Set
 from concurrent.futures import Future
 
 from msgspec.structs import replace
 
-from sdkverify.base.names import folder_of, parents
+from sdkverify.base.buffers import Cursor
+from sdkverify.base.names import folder_of, name_of, parents
 from sdkverify.base.parallel import Progress
 from sdkverify.model import File, Hazard, Inventory
-from sdkverify.scan.facts import Reader
+from sdkverify.scan.facts import HEAD, Reader
 from sdkverify.scan.members import MemberReader, Place
 from sdkverify.scan.paths import (
     Symlinks,
     blocked_by_a_file,
     danger_in,
     find_root,
+    is_dotted,
     normalise,
     printable,
 )
+from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member, Source
 from sdkverify.scan.store import Store
 
@@ -40,6 +46,7 @@ class TreeBuilder:
         self._folders: set[str] = set()
         self._hazards: list[Hazard] = []
         self._dotted: set[bool] = set()
+        self._apple_doubles: set[str] = set()
 
     def _read(self, keep_places: bool, progress: Progress) -> None:
         size = 0
@@ -55,12 +62,28 @@ class TreeBuilder:
         for path in self._folders & taken:
             self._hazards.append(Hazard(path, "it is in the archive as a folder and as a file"))
 
-    def build(self, name: str, store: Store | None, progress: Progress) -> Inventory:
+    def build(
+        self,
+        name: str,
+        store: Store | None,
+        progress: Progress,
+        manifest_paths: Callable[[], Set[str] | None],
+    ) -> Inventory:
+        """Read the source and return its tree. A `store` learns where each file's bytes are.
+
+        `manifest_paths` gives what the manifest beside an archive lists. It is called after the
+        members have been read, so that another thread can work it out meanwhile.
+        """
         self._read(store is not None, progress)
         taken = self._files.keys() | self._links.keys()
         root, fault = "", None
-        if self._in_archive:
-            root, fault = find_root(taken, self._dotted, self._source.kind == "tar")
+        was_packed_flat = manifest_paths() == taken
+        if self._in_archive and not was_packed_flat:
+            content = taken - self._apple_doubles
+            root, fault = find_root(content, self._dotted, self._source.kind == "tar")
+        for path in self._apple_doubles:
+            if not path.startswith(root):  # such as __MACOSX/, which has no place in the tree
+                self._forget(path)
 
         held_by = {path[len(root) :]: _result(f).path for path, f in self._files.items()}
         files = {path: self._moved(root + path, path) for path in held_by}
@@ -108,10 +131,13 @@ class TreeBuilder:
             reason = "it is a device, a pipe or a socket" if path else "it has no name"
             self._hazards.append(Hazard(path or ".", reason))
             return
-        self._dotted.add(member.name.startswith(("./", ".\\")))
+        self._dotted.add(is_dotted(member.name))
         if path in self._files or path in self._links:  # the last one wins, as with tar
             self._hazards.append(Hazard(path, "it is in the archive more than once"))
+        self._apple_doubles.discard(path)
         if member.kind == "file":
+            if self._in_archive and name_of(path).startswith("._"):
+                member = self._note_apple_double(path, member)
             self._links.pop(path, None)
             self._files[path], place = self._members.start(path, member)
             if keep_place:
@@ -129,6 +155,14 @@ class TreeBuilder:
         else:
             reason = f"it is a hard link to {printable(member.target)}, which is no earlier member"
             self._hazards.append(Hazard(path, reason))
+
+    def _note_apple_double(self, path: str, member: Member) -> Member:
+        """Record whether a member is an AppleDouble file, and return it with its content unread."""
+        content = Cursor(member.content)
+        head = content.read(HEAD)
+        if is_apple_double(path, head):
+            self._apple_doubles.add(path)
+        return member._replace(content=itertools.chain([head], content.take(sys.maxsize)))
 
     def _read_again(self, files: dict[str, File], held_by: dict[str, str], root: str) -> None:
         """A link can give bytes a name that asks for other facts than their first name did.

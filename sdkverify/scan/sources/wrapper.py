@@ -13,6 +13,7 @@ _PAPERWORK = re.compile(
         | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures
         | jsonl? | xml | html? | csv | sarif | spdx | log | manifest  # reports
         | txt | md | rst | pdf )
+    | \._.*                                                           # macOS's attributes
     | ( (sha\d*|md5|b2|check)sums? | manifest | readme | licen[cs]e | copying | notices?
       | changelog ) ([-_][\w-]+)?
     """,

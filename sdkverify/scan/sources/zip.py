@@ -1,5 +1,6 @@
 """Zip files and wheels. zipfile parses the directory; the members are inflated here, faster."""
 
+import contextlib
 import re
 import stat
 import struct
@@ -13,6 +14,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import inflate, inflate64
 from sdkverify.errors import FormatError
+from sdkverify.scan.paths import danger_in
 from sdkverify.scan.sources.member import Member
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
@@ -20,6 +22,7 @@ _SPLIT = b"PK\x07\x08"
 _PART_NAME = re.compile(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
 _TRAILER_REACH = 65 << 10
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
+_UNICODE_PATH_FIELD = 0x7075
 
 _METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
     0: lambda source: source.take(limits.TREE_BYTES),
@@ -106,9 +109,40 @@ def zip_directory(buffer: Buffer) -> list[zipfile.ZipInfo]:
     return directory
 
 
+def _member_name(info: zipfile.ZipInfo) -> str:
+    """Return a member's name as its archiver spelt it.
+
+    The format says that a name without the UTF-8 flag is cp437. But Info-ZIP on Linux writes plain
+    UTF-8 there, and Windows' archivers put the true name in an extra field.
+    """
+    stored = info.orig_filename
+    if info.flag_bits & _UTF8_NAME:
+        return stored
+    raw = stored.encode("cp437")
+    unicode_path = _unicode_path(info.extra, raw)
+    # Some extractors ignore the field, so it must not hide a name that is unsafe.
+    if unicode_path and danger_in(stored, in_archive=True):
+        return stored
+    with contextlib.suppress(UnicodeDecodeError):
+        return (unicode_path or raw).decode("utf-8")
+    return stored
+
+
+def _unicode_path(extra: bytes, raw_name: bytes) -> bytes | None:
+    """Return the name in the Unicode Path field, unless the member was renamed after it was set."""
+    while len(extra) >= 4:
+        tag, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if tag == _UNICODE_PATH_FIELD:
+            version_and_crc = struct.pack("<BI", 1, zlib_ng.crc32(raw_name))
+            if field.startswith(version_and_crc):
+                return field.removeprefix(version_and_crc)
+    return None
+
+
 def zip_entry(info: zipfile.ZipInfo) -> Member:
     """A member as the directory lists it: without its content or its target."""
-    name, kind = info.orig_filename, stat.S_IFMT(info.external_attr >> 16)
+    name, kind = _member_name(info), stat.S_IFMT(info.external_attr >> 16)
     if name.endswith(("/", "\\")):
         return Member(name, "folder")
     if kind == stat.S_IFLNK:
