@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sdkverify.model import File, Inventory
 from sdkverify.results import Versions
+from sdkverify.rocm.layout import VERSION_FILES
 from sdkverify.rocm.libraries import (
     HIP,
     Release,
@@ -13,7 +14,6 @@ from sdkverify.rocm.libraries import (
     major_minor,
     release_in,
 )
-from sdkverify.rocm.versions import VERSION_FILES
 
 
 def version_files(inventory: Inventory) -> dict[tuple[str, str], list[File]]:

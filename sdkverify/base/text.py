@@ -1,9 +1,13 @@
-"""Text: from files, and for messages."""
+"""Reads and writes text as people do: files, lists, counts and sizes."""
 
 import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+
+_UNITS = {"": 1, "b": 1}
+for _power, _letter in enumerate("kmgt", 1):
+    _UNITS |= {f"{_letter}b": 1000**_power, f"{_letter}ib": 1024**_power}
 
 
 def decode_text(data: bytes) -> str:
@@ -25,3 +29,28 @@ def count(number: int, noun: str, plural: str = "") -> str:
 def words(lists: str | Iterable[str]) -> list[str]:
     """A user's list, given at once or in parts, and split by `;`, `,` or spaces."""
     return re.findall(r"[^;,\s]+", lists if isinstance(lists, str) else " ".join(lists))
+
+
+def parse_size(value: object) -> int:
+    """Bytes, from a number or a string such as "200 MB" or "2GiB". Raises ValueError."""
+    found = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*([a-z]*)\s*", str(value).lower())
+    if not found or found[2] not in _UNITS:
+        raise ValueError(f"{value!r} is not a size; write bytes, or such as '200 MB' or '2GiB'")
+    return round(float(found[1]) * _UNITS[found[2]])
+
+
+def format_size(size: int) -> str:
+    if abs(size) < 1000:
+        return f"{size} B"
+    for unit, scale in (("kB", 10**3), ("MB", 10**6)):
+        if abs(size) < 999.95 * scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 10**9:.2f} GB"
+
+
+def format_change(old: int, new: int) -> str:
+    """Such as "+3.4 MB (+198.5%)"."""
+    if old == new:
+        return "0"
+    change = ("+" if new > old else "") + format_size(new - old)
+    return f"{change} ({(new - old) / old:+.1%})" if old and new else change

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch
 from sdkverify.base import names
-from sdkverify.base.sizes import format_size
-from sdkverify.base.text import short_list
+from sdkverify.base.text import format_size, short_list
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import File
 from sdkverify.rocm.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on

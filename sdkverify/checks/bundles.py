@@ -10,7 +10,7 @@ from sdkverify.base import names
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import Bundle, File
 from sdkverify.rocm.archs import is_named, runs_on
-from sdkverify.rocm.entries import fault_in
+from sdkverify.rocm.device_code import fault_in
 from sdkverify.rocm.tensile import is_built_uncompressed
 
 _UNCOMPRESSED = {"bundle": "an uncompressed bundle", "elf": "a raw ELF code object"}

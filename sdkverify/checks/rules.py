@@ -7,7 +7,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import keep_sets, spellings
 from sdkverify.base import names
 from sdkverify.base.globs import Globs
-from sdkverify.base.sizes import format_size
+from sdkverify.base.text import format_size
 from sdkverify.checks.registry import Problem, check
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.policy.rules import Rules, Waive

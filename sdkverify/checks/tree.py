@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
-from sdkverify.base.sizes import format_size
+from sdkverify.base.text import format_size
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 

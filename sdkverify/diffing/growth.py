@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from sdkverify.analysis.coverage import code_by_arch, shares
-from sdkverify.base.sizes import format_change, format_size, parse_size
-from sdkverify.base.text import count
+from sdkverify.base.text import count, format_change, format_size, parse_size
 from sdkverify.checks import Problem
 from sdkverify.diffing.groups import group_files
 from sdkverify.diffing.pairing import Pair

@@ -23,7 +23,7 @@ from sdkverify.formats.bundle import (
     read_table,
 )
 from sdkverify.model import Bundle, Compression
-from sdkverify.rocm.entries import DEVICE_ID, HOST_ID
+from sdkverify.rocm.device_code import DEVICE_ID, HOST_ID
 
 ALIGNMENT = 4096  # of the code objects in a bundle, and of the bundles in a section
 

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from sdkverify.errors import FormatError
-from sdkverify.formats.script import absolute_paths, build_paths
+from sdkverify.formats.plain_text import absolute_paths, build_paths
 from sdkverify.model import CMakeFile
 
 IMPORT_PREFIX = "${_IMPORT_PREFIX}"

@@ -1,15 +1,15 @@
-"""A PE file's headers with the place of each field, for the writers.
+"""Reads a PE file's headers with the place of each field, and works out its checksum.
 
-pefile mends what it reads, such as a misaligned offset. A writer must see what is really there.
+This serves the writers. pefile mends what it reads, such as a misaligned offset, and a writer must
+see what is really there. pefile's checksum is far too slow for a large DLL.
 """
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from sdkverify.base.buffers import CHUNK, Buffer, chunks
 from sdkverify.errors import FormatError
-from sdkverify.formats.pe_checksum import checksum
 
 # New bytes for a file's fields, by their offsets in it.
 Patches = Mapping[int, bytes]
@@ -20,6 +20,8 @@ _X64, _PE32_PLUS, _IS_DLL, _EXECUTES = 0x8664, 0x20B, 0x2000, 0x20000000
 _COFF = struct.Struct("<4sHH4xIIHH")
 _OPTIONAL = struct.Struct("<H6xI4xI4xQII20xII40xI")
 _SECTION = struct.Struct("<8s4IQ4xI")
+
+_CHECKSUM_SIZE = 4
 
 
 class Section(NamedTuple):
@@ -161,3 +163,20 @@ def require_same(old: Buffer, span: range, new: Buffer, new_at: int, changes: Pa
                 expected[first - start : last - start] = data[first - at : last - at]
         if new[start + shift : stop + shift] != expected:
             raise FormatError(f"the bytes from offset {start:,} would not be kept")
+
+
+def checksum(pieces: Iterable[bytes], field_at: int) -> int:
+    """The checksum of a whole file, whose own checksum field lies at `field_at`.
+
+    It is the file's length plus its 16-bit words added with end-around carry. That sum is the
+    file, read as one number, modulo 0xFFFF.
+    """
+    total = size = 0
+    for piece in pieces:
+        start = max(field_at - size, 0)
+        field = piece[start : max(field_at + _CHECKSUM_SIZE - size, 0)]
+        value = int.from_bytes(piece, "little") % 0xFFFF
+        value -= int.from_bytes(field, "little") << 8 * (start % 2)
+        total += value << 8 * (size % 2)
+        size += len(piece)
+    return ((total % 0xFFFF or 0xFFFF) + size) & 0xFFFFFFFF

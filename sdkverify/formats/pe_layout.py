@@ -12,9 +12,9 @@ from typing import NamedTuple
 from sdkverify.base.buffers import CHUNK, Buffer, chunks, find_all
 from sdkverify.errors import FormatError
 from sdkverify.formats import pe_headers
-from sdkverify.formats.overlay import PAYLOADS
 from sdkverify.formats.pe_headers import Headers, Section, fields, u32
-from sdkverify.rocm.sections import PE
+from sdkverify.formats.pe_overlay import PAYLOADS
+from sdkverify.rocm.device_code import PE
 
 _PAGE = 4096
 _WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare

@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats.pe_checksum import checksum
-from sdkverify.formats.pe_headers import Patches, has_true_checksum, patched, require_same, u32
+from sdkverify.formats.pe_headers import (
+    Patches,
+    checksum,
+    has_true_checksum,
+    patched,
+    require_same,
+    u32,
+)
 from sdkverify.formats.pe_layout import Layout, read_layout
 
 

@@ -14,8 +14,7 @@ import msgspec
 
 from sdkverify.base import disk, limits
 from sdkverify.base.globs import Glob, Globs
-from sdkverify.base.sizes import parse_size
-from sdkverify.base.text import decode_text
+from sdkverify.base.text import decode_text, parse_size
 from sdkverify.errors import SdkVerifyError, nearest
 from sdkverify.policy.rules import Archs, Dlls, Rules, RulesTable, Size, Splits, Types
 from sdkverify.rocm.archs import parse_archs

@@ -11,11 +11,10 @@ from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.jobs import Job, run_jobs, skipped
 from sdkverify.probing.kpack import kpack_jobs
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import compile_jobs, load_jobs
-from sdkverify.probing.pool import run_jobs
 from sdkverify.probing.runner import Runner, find_runner
 from sdkverify.probing.unbundle import unbundle_jobs
 from sdkverify.probing.verdicts import Verdicts

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families.kpack import packed_code
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.jobs import Job, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run

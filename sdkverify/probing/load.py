@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.job import Job, skipped
+from sdkverify.probing.jobs import Job, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import COMMON_ARCH, SPIRV

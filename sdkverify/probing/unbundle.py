@@ -12,7 +12,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats.bundle import checked_content, content_of, read_table
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
+from sdkverify.probing.jobs import DAMAGED, Job, Wrong, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run

@@ -11,7 +11,7 @@ from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.names import name_of
 from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.job import DAMAGED, Job, Wrong, skipped
+from sdkverify.probing.jobs import DAMAGED, Job, Wrong, skipped
 from sdkverify.results import Finding, Run
 from sdkverify.rocm.libraries import is_rocm_dll
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.sizes import format_size
-from sdkverify.base.text import count
+from sdkverify.base.text import count, format_size
 from sdkverify.report.document import Block, Cell, Lines, Row, Styled, Table
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow

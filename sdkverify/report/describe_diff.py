@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of, parents
-from sdkverify.base.sizes import format_change, format_size
-from sdkverify.base.text import short_list
+from sdkverify.base.text import format_change, format_size, short_list
 from sdkverify.report.document import Block, Lines, Row, Table, Tile, Treemap
 from sdkverify.report.parts import (
     CHANGE_HEADERS,

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from sdkverify import results
 from sdkverify.base.names import name_of
-from sdkverify.base.sizes import format_size
-from sdkverify.base.text import count, short_list
+from sdkverify.base.text import count, format_size, short_list
 from sdkverify.report.document import Block, Cell, Listing, Row, Styled, Table, Tile, Treemap
 from sdkverify.report.parts import head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult

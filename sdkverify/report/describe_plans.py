@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.sizes import format_size
-from sdkverify.base.text import count
+from sdkverify.base.text import count, format_size
 from sdkverify.report.document import Block, Cell, Findings, Lines, Listing, Table
 from sdkverify.report.parts import (
     CHANGE_HEADERS,

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.sizes import format_change, format_size
-from sdkverify.base.text import count
+from sdkverify.base.text import count, format_change, format_size
 from sdkverify.report.document import Cell, Heading, Row, Styled
 from sdkverify.results import Step
 

@@ -1,8 +1,9 @@
-"""Where things lie in an SDK and in a wheel."""
+"""Says where things lie in an SDK and in a wheel."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Literal
 
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 
@@ -25,6 +26,21 @@ _COMPONENTS = {
     "tensilelite": ("hipblaslt", "tensilelite"),
     "rocfft": ("rocfft",),
 }
+
+Product = Literal["rocm", "hip"]
+
+_VERSION_PATHS: list[tuple[Product, str]] = [
+    ("rocm", r"(?:include/)?(?:rocm-core/)?rocm_version\.h"),
+    ("rocm", r"\.info/version"),
+    ("hip", r"(?:include/)?(?:hip/)?hip_version\.h"),
+    ("hip", r"(?:bin/)?\.hipVersion"),
+    ("hip", r"share/hip/version"),
+]
+# In order of authority. The group is the prefix that the file describes.
+VERSION_FILES = [
+    (product, re.compile(rf"(|.*?/){path}", re.IGNORECASE | re.DOTALL))
+    for product, path in _VERSION_PATHS
+]
 
 
 def group_of(path: str) -> str:
@@ -87,3 +103,7 @@ def as_flat(path: str) -> str:
     """A lower-case path as the flat layout has it, with no version in clang's folder."""
     path = re.sub(r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/", path)
     return re.sub(r"^lib/clang/[\d.]+/", "lib/clang/N/", path)
+
+
+def is_version_file(path: str) -> bool:
+    return any(pattern.fullmatch(path) for _, pattern in VERSION_FILES)

@@ -14,10 +14,10 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
-from sdkverify.formats import authenticode, bundle, clues, elf, kpack, overlay, pe
-from sdkverify.formats.pe_checksum import checksum
+from sdkverify.formats import bundle, clues, elf, kpack, pe, pe_overlay
+from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import File, Module
-from sdkverify.rocm.sections import ELF, PE, Sections
+from sdkverify.rocm.device_code import ELF, PE, Sections
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
@@ -101,12 +101,12 @@ class Binary:
             raise FormatError("it is not a PE file")
         module, regions = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
-            module = replace(module, intact=authenticode.is_intact(self.buffer))
+            module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
         file = replace(file, module=self._with_clues(module))
-        if python := overlay.launcher_python(self.buffer, regions.overlay):
+        if python := pe_overlay.launcher_python(self.buffer, regions.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
-        if kind := overlay.payload_kind(self.buffer, regions.overlay):
+        if kind := pe_overlay.payload_kind(self.buffer, regions.overlay):
             file = replace(file, unread=f"carries an archive ({kind}) that was not opened")
         file = attempt(file, functools.partial(self._embedded, regions.sections, PE))
         if self.depth is Depth.QUICK or not regions.checksum or file.error or file.unread:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from sdkverify.base.names import name_of
 from sdkverify.rocm import libraries, tensile, windows
-from sdkverify.rocm.versions import is_version_file
+from sdkverify.rocm.layout import is_version_file
 
 
 class Role(Enum):

@@ -6,7 +6,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, find_all
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
-from sdkverify.formats import cmake, header, script, version
+from sdkverify.formats import cmake, plain_text
 from sdkverify.model import File
 from sdkverify.scan.roles import Role
 
@@ -47,10 +47,10 @@ def _parse(file: File, text: str, role: Role) -> File:
                 raise
             return replace(file, cmake=facts, absolute_paths=absolute_paths)
         case Role.PKG_CONFIG:
-            return replace(file, absolute_paths=script.read_pkg_config(text))
+            return replace(file, absolute_paths=plain_text.read_pkg_config(text))
         case Role.HIP_HEADER:
-            return replace(file, includes=header.read_includes(text))
+            return replace(file, includes=plain_text.read_includes(text))
         case Role.VERSION:
             is_wrapper = "#include" in text and "_VERSION_MAJOR" not in text
-            return file if is_wrapper else replace(file, version=version.read_version(text))
-    return replace(file, absolute_paths=script.read_script(text))
+            return file if is_wrapper else replace(file, version=plain_text.read_version(text))
+    return replace(file, absolute_paths=plain_text.read_script(text))

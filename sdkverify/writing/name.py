@@ -6,7 +6,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.formats.version import read_version
+from sdkverify.formats.plain_text import read_version
 from sdkverify.policy.rules import Package
 from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS

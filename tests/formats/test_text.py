@@ -4,7 +4,7 @@ import pytest
 
 from sdkverify.errors import FormatError
 from sdkverify.formats.cmake import read_cmake
-from sdkverify.formats.version import read_version
+from sdkverify.formats.plain_text import read_version
 
 
 def test_files_that_cmake_wrote(sdk):

@@ -8,7 +8,7 @@ import sdkverify
 from sdkverify.errors import FormatError
 from sdkverify.formats import tensile
 from sdkverify.formats.cmake import read_cmake
-from sdkverify.formats.script import read_script
+from sdkverify.formats.plain_text import read_script
 from tests.fuzz.targets import TARGETS
 from tests.support.tree import Tree
 

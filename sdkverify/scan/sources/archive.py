@@ -1,19 +1,20 @@
-"""Archives, told apart by content. One that only wraps another is opened in its place."""
+"""Opens an archive by its content. One that only wraps another is opened in its place."""
 
 import contextlib
 import functools
 import os
+import re
 import weakref
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, View, chunks
 from sdkverify.errors import SdkVerifyError
+from sdkverify.scan.paths import danger_in, normalise
 from sdkverify.scan.sources.damage import guarded, reading
 from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
 from sdkverify.scan.sources.tar import is_tarball, tar_members
-from sdkverify.scan.sources.wrapper import lone_archive
 from sdkverify.scan.sources.zip import is_zip, refuse_split, zip_directory, zip_entry, zip_members
 from sdkverify.scan.store import Spool
 
@@ -22,6 +23,20 @@ _MOST_WRAPPERS = 3
 # Each call starts again: a tarball needs only a stream, and a zip must be able to seek.
 _Stream = Callable[[], Generator[bytes, None, None]]
 _Opener = Callable[[], AbstractContextManager[Buffer]]
+
+_ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
+_PAPERWORK = re.compile(
+    r"""
+    .*\.( (sha\d*|md5|b2)(sums?)? | sums? | checksums? | sfv          # checksums
+        | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures
+        | jsonl? | xml | html? | csv | sarif | spdx | log | manifest  # reports
+        | txt | md | rst | pdf )
+    | \._.*                                                           # macOS's attributes
+    | ( (sha\d*|md5|b2|check)sums? | manifest | readme | licen[cs]e | copying | notices?
+      | changelog ) ([-_][\w-]+)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def open_archive(path: str, name: str, head: bytes) -> Source | None:
@@ -57,7 +72,7 @@ def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
     with reading(name), opened() as buffer:
         directory = zip_directory(buffer)
     listing = [zip_entry(info) for info in directory]
-    inner = lone_archive(listing)
+    inner = _lone_archive(listing)
     # A wrapped archive is held to the limits of a tree, not to those of one file.
     is_exempt = inner is not None and inner.size <= limits.TREE_BYTES
     for _ in within_limits((m for m in listing if not (is_exempt and m is inner)), name):
@@ -81,7 +96,7 @@ def _tar(stream: _Stream, name: str) -> tuple[Source, Member | None]:
 
     source = Source("tar", lambda: guarded(members(), name))
     with contextlib.closing(source.members()) as first:  # an ordinary file ends this look
-        return source, lone_archive(first)
+        return source, _lone_archive(first)
 
 
 def _content(source: Source, name: str) -> Generator[bytes, None, None]:
@@ -108,3 +123,19 @@ def _open_inner(stream: _Stream, name: str) -> tuple[Source, Member | None]:
         raise
     weakref.finalize(view, spool.close)  # the temporary file lasts as long as the source
     return _zip(lambda: contextlib.nullcontext(view), name)
+
+
+def _lone_archive(members: Iterable[Member]) -> Member | None:
+    """The one archive among members that are otherwise paperwork. It stops at the first member
+    that rules this out, and an unsafe one does, so that it is reported."""
+    found = None
+    for member in members:
+        name = normalise(member.name).rpartition("/")[2]
+        if member.kind not in ("file", "folder") or danger_in(member.name, True):
+            return None
+        if member.kind == "folder" or _PAPERWORK.fullmatch(name):
+            continue
+        if found or not _ARCHIVE.fullmatch(name):
+            return None
+        found = member
+    return found

@@ -8,10 +8,9 @@ import msgspec
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats import kpack, pe_headers
-from sdkverify.formats.pe_checksum import checksum
-from sdkverify.formats.pe_headers import Headers, patched, u32
+from sdkverify.formats.pe_headers import Headers, checksum, patched, u32
 from sdkverify.model import File
-from sdkverify.rocm.sections import PE
+from sdkverify.rocm.device_code import PE
 from sdkverify.scan.store import Spool
 from sdkverify.writing.rewrites.rewrite import Outcome
 

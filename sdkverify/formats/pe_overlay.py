@@ -1,6 +1,7 @@
-"""What follows the last section of an exe: a pip launcher's script, or an installer's payload."""
+"""Reads what follows a PE file's last section: a pip launcher's script, a payload, a signature."""
 
 import re
+import threading
 
 from sdkverify.base.buffers import Buffer
 
@@ -18,6 +19,8 @@ PAYLOADS = {
     b"PK\x05\x06": "zip",
 }
 
+_one_at_a_time = threading.Lock()
+
 
 def launcher_python(buffer: Buffer, overlay: range) -> str | None:
     """The Python that a console script made by pip starts."""
@@ -29,3 +32,19 @@ def payload_kind(buffer: Buffer, overlay: range) -> str | None:
     """The kind of archive that an exe carries, by either end of its overlay."""
     ends = b"".join(buffer[end.start : end.stop] for end in (overlay[:64], overlay[-_REACH:]))
     return next((kind for magic, kind in PAYLOADS.items() if magic in ends), None)
+
+
+def is_signature_intact(buffer: Buffer) -> bool:
+    """Whether a PE file is signed, and has the digest that was signed. The signer is not judged."""
+    with _one_at_a_time:
+        import lief
+
+        lief.logging.disable()
+        config = lief.PE.ParserConfig()
+        config.parse_exports = config.parse_imports = config.parse_reloc = config.parse_rsrc = False
+        binary = lief.PE.parse(buffer[:], config)
+        signatures = list(binary.signatures) if binary else []
+        return bool(signatures) and all(
+            bytes(each.content_info.digest) == bytes(binary.authentihash(each.digest_algorithm))
+            for each in signatures
+        )

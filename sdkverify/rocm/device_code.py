@@ -1,6 +1,10 @@
-"""Which bundle entries the runtime asks for. The ID selects the code, not the ELF header."""
+"""Says how the runtime finds device code: in which sections of a binary, and by which entry IDs.
+
+It is an entry's ID that selects the code, not its ELF header.
+"""
 
 import re
+from typing import NamedTuple
 
 from sdkverify.rocm.archs import SPIRV, arch_in, lacks_features
 
@@ -10,6 +14,18 @@ _TRIPLE = "amdgcn-amd-amdhsa"
 HOST_ID = "host-x86_64-unknown-linux-gnu-"  # on Windows too
 DEVICE_ID = f"hipv4-{_TRIPLE}--"  # the processor follows
 _ID = re.compile(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>.*?)-gfx.*")
+
+
+class Sections(NamedTuple):
+    """Those of the bundles, of the wrappers that point at them, and of kpack's marker."""
+
+    code: str
+    wrappers: str
+    marker: str
+
+
+PE = Sections(".hip_fat", ".hipFatB", ".kpackrf")
+ELF = Sections(".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref")
 
 
 def fault_in(entry_id: str, compressed: bool) -> str | None:

@@ -1,6 +1,8 @@
-"""Absolute paths in scripts and pkg-config files."""
+"""Reads small facts out of plain text: absolute paths, included headers and versions."""
 
 import re
+
+from sdkverify.errors import FormatError
 
 _START = r"(?:(?<![\w./\\}%)$:~*^\]-])|(?<=-[IL])|(?<=[A-Za-z]{2}:))"
 _REST = r"[^\s\"';,<>|)]*"
@@ -25,6 +27,10 @@ _PROSE = re.compile(
     r"""|<<[-~]?['"]?(\w{1,40}).*?(?:\n\2|\Z)""",
     re.DOTALL,
 )
+
+_COMMENT = re.compile(r"/(?:/[^\n]*+|\*(?:[^*]++|\*(?!/))*+(?:\*/)?)")
+_INCLUDE = re.compile(r'#[ \t]*+include[ \t]*+(?:<(hip/[^>\n]{1,200})>|"([^"\n]{1,200})")')
+_OPTIONAL = re.compile(r'__has_include[ (]{1,9}[<"]([^>"\n]{1,200})')
 
 
 def absolute_paths(text: str) -> list[str]:
@@ -59,3 +65,31 @@ def read_script(text: str) -> tuple[str, ...]:
             if not _NOT_A_NEED.search(code.partition(path)[0]):
                 found.append(path)
     return tuple(dict.fromkeys(found))
+
+
+def read_includes(text: str) -> tuple[str, ...]:
+    """Those in quotes or under hip/, without any that the file tests for first."""
+    text = _COMMENT.sub("", text)
+    named = dict.fromkeys(angled or quoted for angled, quoted in _INCLUDE.findall(text))
+    optional = set(_OPTIONAL.findall(text))
+    return tuple(name for name in named if name not in optional)
+
+
+def read_version(text: str) -> str:
+    """The version in a header, a KEY=value file, HIP's VERSION file or a one-line file."""
+    fields = dict(
+        re.findall(
+            r"^[ \t]*(?:#[ \t]*define[ \t]+)?(?:HIP|ROCM)_VERSION_(MAJOR|MINOR|PATCH)"
+            r"[ \t=]+[(\"]?([0-9]{1,18})",
+            text,
+            re.MULTILINE,
+        )
+    )
+    if "MAJOR" in fields and "MINOR" in fields:
+        return f"{fields['MAJOR']}.{fields['MINOR']}.{fields.get('PATCH', 0)}"
+    numbers = re.findall(r"^[ \t]*([0-9][\w.+-]{0,63})", text, re.MULTILINE | re.ASCII)
+    if numbers and re.match(r"\d+\.\d", numbers[0]):
+        return str(numbers[0])
+    if len(numbers) >= 3 and numbers[0].isdigit() and numbers[1].isdigit():
+        return ".".join(numbers[:3])
+    raise FormatError("it states no version")

@@ -1,18 +1,49 @@
-"""Runs jobs on all cores, in as few child processes as is safe."""
+"""Describes a probe to be run, and runs many on all cores, in as few children as is safe."""
 
 import contextlib
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
+from typing import NamedTuple
 
 from sdkverify.base.parallel import Progress, cores, thread_pool
 from sdkverify.probing.child_process import Answer, Child, scratch_folder
-from sdkverify.probing.job import Job
+from sdkverify.probing.libraries import Library
 from sdkverify.probing.runner import Runner
+from sdkverify.results import Probe, Run
+
+# How a detail begins when the file is at fault, whatever comgr knows.
+DAMAGED = "the bundle is damaged"
 
 _MOST_CHILDREN = 16  # each may hold a compiler
+
+
+class Wrong(Exception):
+    """A DLL answered, and the answer is not the right one."""
+
+
+class Job(NamedTuple):
+    """A `request` about the file at `path`, for the child that has loaded `library`.
+
+    judge: the detail of a pass; it raises Wrong otherwise.
+    after: the DLLs whose own `load` probe must not have failed.
+    comgr: the one whose list of archs may explain a failure.
+    """
+
+    probe: Probe
+    path: str
+    arch: str | None
+    library: Library
+    request: Mapping[str, object]
+    judge: Callable[[Answer], str]
+    after: frozenset[str]
+    comgr: str | None = None
+
+
+def skipped(probe: Probe, path: str, arch: str | None, reason: str) -> Run:
+    return Run(probe, path, arch, "skipped", reason)
 
 
 def run_jobs(
