@@ -9,7 +9,7 @@ inputs:
     description: A directory, archive or manifest to diff with, in the step summary.
     default: ""
   compare:
-    description: The new side of that diff. By default the archive written, else the source.
+    description: The new side of that diff. By default what the command wrote, else its source.
     default: ""
   diff-options:
     description: Options for that diff, such as `--max-growth 5% --fail-on-new`.

@@ -1,5 +1,6 @@
 """The GitHub action: its script, and the workflows of docs/ci.md that use it."""
 
+import html
 import os
 import re
 import runpy
@@ -14,7 +15,7 @@ import pytest
 from sdkverify.report import github
 from sdkverify.results import Archive
 from tests.support.judges import JudgeRefused, judge
-from tests.support.tree import ROOT, Tree
+from tests.support.tree import APP, ROOT, SDK, Tree, rules
 
 ACTION = (ROOT / "action.yml").read_text(encoding="utf-8")
 SCRIPT = ROOT / ".github/action.py"
@@ -53,6 +54,56 @@ def test_failed_checks_fail_the_step_and_still_get_their_diff(sdk):
     sdk.remove("bin/amdhip64_7.dll").directory("build-1")
     code, err, summary = step(command="verify build-*", baseline="build-1")
     assert (code, err, headings(summary)) == (1, "", ["verify failed", "diff passed"])
+
+
+@pytest.mark.parametrize("where", ["--out trimmed", "--out=trimmed", "--in-place"])
+def test_trim_is_gated_by_its_result(sdk, where):
+    sdk.directory("prefix")
+    code, _, summary = step(
+        command=f"trim --rules hip-ep {where} pre*", baseline=sdk.tar(), diff_options="--strict"
+    )
+    assert headings(summary) == ["trim passed", "diff failed"]
+    assert "bin/LTO.dll" in summary.partition("### sdkverify diff")[2]
+    assert code == 1
+
+
+def test_deploy_is_gated_by_its_result():
+    code, _, summary = step(
+        command=f"deploy --from '{SDK}' '{APP}' --out app",
+        baseline=APP,
+        diff_options="--max-growth 0",
+    )
+    assert headings(summary) == ["deploy passed", "diff failed"]
+    assert code == 1
+
+
+def test_dry_run_has_no_result_to_gate():
+    code, err, _ = step(command=f"trim '{SDK}' --rules hip-ep", baseline=SDK)
+    assert "no result to diff" in err
+    assert code == 2
+
+
+def test_refused_trim_gets_no_diff():
+    refused = rules('[[drop]]\npaths = ["amdhip64_7.dll"]')
+    code, _, summary = step(command=f"trim '{SDK}' --rules '{refused}' --out new", baseline=SDK)
+    assert headings(summary) == ["trim failed"]
+    assert code == 1
+
+
+def test_option_may_come_before_the_source(sdk):
+    sdk.directory("build-1")
+    code, _, summary = step(command="verify --external build* --deep build-*", baseline=SDK)
+    assert headings(summary) == ["verify passed with 1 warning", "diff passed"]
+    assert "build*" in html.unescape(summary)  # the option's pattern was not expanded
+    assert code == 0
+
+
+@pytest.mark.parametrize("command", ["verify --rules", "trim --nope x", "nope"])
+def test_mistaken_command_gets_its_own_message(command):
+    code, err, _ = step(command=command, baseline=SDK)
+    assert "Error: " in err
+    assert "Traceback" not in err
+    assert code == 2
 
 
 def test_absent_baseline_is_no_silent_pass(sdk):

@@ -1,27 +1,277 @@
-"""The `init` command."""
+"""The `init` command: drafts rules that a source passes, and its next version too."""
 
+import dataclasses
+import json
 import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.families.cmake import listed_folders
+from sdkverify.analysis.selection import dropping_rule
+from sdkverify.base import globs, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, run_checks
+from sdkverify.base.text import count
+from sdkverify.checks import CHECKS, passes, run_checks
+from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.examined import nothing_examined
+from sdkverify.checks.imports import dll_missing
+from sdkverify.checks.runtime import suffixed_dlls
+from sdkverify.checks.waivers import apply_waivers
 from sdkverify.commands.inputs import analyse
 from sdkverify.errors import SdkVerifyError
-from sdkverify.policy.rules import Rules
-from sdkverify.results import (
-    InitResult,
-)
+from sdkverify.model import File, Inventory
+from sdkverify.policy.rules import Archs, Rules, Waive
+from sdkverify.results import Finding, InitResult
+from sdkverify.rocm import libraries
+from sdkverify.rocm.archs import arch_in, is_named, parse_archs
+from sdkverify.rocm.layout import as_flat
+from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
+
+_HEADER = "# Drafted by sdkverify init. Use it with: sdkverify verify SOURCE --rules THIS_FILE"
+# The presets that make a whole release smaller. `runtime` makes another product: to heed it would
+# leave an SDK's compiler and headers unguarded.
+_TRIMMING_PRESETS = ("app", "hip-ep")
+_TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
+_SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
+_NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
+_FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffd]")  # a rules file cannot hold these
 
 
 def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
-    """Draft a rules file from a known-good source."""
-    from sdkverify.commands.drafting import draft_rules
+    """Draft a rules file that a source passes, even with `strict`.
 
-    analysis = analyse(source, Rules(), progress, ruled=False)
-    findings = run_checks(analysis, [nothing_examined])
-    if not passes(findings):
-        raise SdkVerifyError(f"{source}: cannot draft rules: {findings[0].message}")
+    Each fault that the source has gets a waiver of its own, and is among the result's findings.
+    """
+    analysis = analyse(source, Rules(), progress)
+    _refuse_if_any(source, [f for f in run_checks(analysis, [nothing_examined]) if _is_fault(f)])
+    kept = Analysis(_after_presets(analysis.tree), Rules())
+    tables = [
+        [_HEADER],
+        _package(analysis),
+        _require(analysis, kept),
+        _bundles(analysis),
+        _dlls(analysis),
+        _cmake(kept),
+    ]
+    text = _joined(tables)
+    findings = _verify(analysis.tree, text)
+    if faults := list(filter(_is_fault, findings)):
+        text = _joined([[text.rstrip()], *_waiver_tables(faults)])
+        findings = _verify(analysis.tree, text)
+        _refuse_if_any(source, list(filter(_is_fault, findings)))
+    waived = tuple(finding for finding in findings if finding.severity == "waived")
     return InitResult(
-        source=os.fspath(source), examined=analysis.examined, rules=draft_rules(analysis)
+        source=os.fspath(source), examined=analysis.examined, findings=waived, rules=text
     )
+
+
+def _is_fault(finding: Finding) -> bool:
+    return not passes([finding], strict=True)
+
+
+def _refuse_if_any(source: StrPath, faults: Sequence[Finding]) -> None:
+    if faults:
+        where = "" if faults[0].path == "." else f"{faults[0].path}: "
+        raise SdkVerifyError(f"{source}: cannot draft rules: {where}{faults[0].message}")
+
+
+def _verify(tree: Inventory, text: str) -> tuple[Finding, ...]:
+    """Return what `verify` finds in a tree under the rules in `text`."""
+    from sdkverify.policy.file import parse_rules  # its imports would slow every start
+
+    return run_checks(Analysis(tree, replace(parse_rules(text), extends=("the draft",))))
+
+
+def _after_presets(tree: Inventory) -> Inventory:
+    """Return the tree without what a preset would drop, of those whose required files it has."""
+    from sdkverify.policy.file import load_rules
+
+    files = tree.files
+    for name in _TRIMMING_PRESETS:
+        preset = load_rules(name, CHECKS)
+        if all(any(each.matches(f.path) for f in tree.files) for each in preset.require.files):
+            files = tuple(file for file in files if not dropping_rule(file.path, preset))
+    return dataclasses.replace(tree, files=files)
+
+
+def _package(analysis: Analysis) -> Iterator[str]:
+    """Yield the lines of [package], which promises every arch that the tree has code for."""
+    archs = analysis.coverage.concrete_archs or filter(is_named, analysis.coverage.archs)
+    if promised := list(filter(_can_be_listed, archs)):
+        yield "[package]"
+        yield "# Every library with GPU code must serve each of these."
+        yield _toml_list("archs", promised)
+
+
+def _can_be_listed(arch: str) -> bool:
+    """Return whether a rules file takes this name as one arch."""
+    try:
+        return parse_archs(arch) == (arch,)
+    except ValueError:
+        return False
+
+
+def _require(analysis: Analysis, kept: Analysis) -> Iterator[str]:
+    """Yield the lines of [require]: the DLLs, tools, code and headers that the presets keep."""
+    rivals = [file for file, _ in analysis.inventory.modules]
+    modules = [file for file, _ in kept.inventory.modules]
+    dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
+    tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
+    patterns = [_own_pattern(file, rivals) for file in dlls + tools or modules]
+    tensile = {entry.file.path for entry in kept.graph.tensile.files}
+    for file in kept.files:
+        if file.is_code_object and file.path not in tensile:
+            folder = _any_version(f"{file.folder or '.'}/")
+            kind = arch_in(file.name) or file.name.rpartition(".")[2]
+            patterns.append(f"{folder}*{_escaped(kind)}*")
+    filled = {parent for file in kept.files for parent in names.parents(file.path)}
+    patterns += [f"{f}/**" for f in sorted(filled) if _FOLDERS.fullmatch(as_flat(f"{f}/"))]
+    if not patterns:
+        patterns = [_exactly(file.path) for file in kept.files if file.bundles or file.index]
+    if patterns:
+        yield "[require]"
+        yield "# Each pattern must match a file. Version numbers are left open."
+        if len(kept.files) < len(analysis.files):
+            yield f"# Files that the preset {' or '.join(_TRIMMING_PRESETS)} drops are left out."
+        yield _toml_list("files", patterns)
+    for file, module in kept.inventory.modules:
+        if library_of(file.path) == HIPRTC and "hiprtcCompileProgram" in module.exports:
+            hiprtc = _toml_string(_own_pattern(file, rivals))
+            yield f'exports = {{ {hiprtc} = ["hiprtcCompileProgram"] }}'
+            break
+
+
+def _bundles(analysis: Analysis) -> Iterator[str]:
+    """Yield the lines of [bundles], if all bundles have the same compression."""
+    methods = {b.compression for file in analysis.files for b in file.bundles if is_judged(file, b)}
+    if methods in ({"zstd"}, {"zlib"}):
+        yield "[bundles]"
+        yield "# A bundler built without zstd silently writes zlib."
+        yield f'compression = "{methods.pop()}"'
+
+
+def _dlls(analysis: Analysis) -> Iterator[str]:
+    """Yield the lines of [dlls]: the suffixes that are right, and the DLLs that users supply."""
+    hip = libraries.major_minor(analysis.hip_version)
+    suffixed = [
+        stem
+        for stem in (COMGR, HIPRTC)
+        if hip and (found := suffixed_dlls(analysis, stem))
+        if all(suffix in libraries.suffixes_for(stem, hip) for _, suffix in found)
+    ]
+    shipped = {library_of(f.path) for f in analysis.files if f.name.lower().endswith(".dll")}
+    external = [
+        missing.path if "*" in missing.path else _any_version(missing.path)
+        for missing in run_checks(analysis, [dll_missing])
+        if missing.severity == "error" and _is_left_to_users(missing, shipped)
+    ]
+    if suffixed or external:
+        yield "[dlls]"
+    if suffixed:
+        yield "# These must carry the tree's HIP version in their names."
+        yield _toml_list("suffixed", suffixed)
+    if external:
+        yield "# These do not ship. Keep only those that users are meant to have already."
+        yield _toml_list("external", external)
+
+
+def _is_left_to_users(missing: Finding, shipped: set[str]) -> bool:
+    """Return whether a missing DLL may be meant to come from the user's machine.
+
+    It is not if one of the `shipped` libraries is a build of it under another name, or if it is
+    the missing part of a runtime that ships.
+    """
+    name = missing.path.replace("*", "")
+    if any(library.startswith(library_of(name)) for library in shipped):
+        return False
+    runtime_needs_it = any(map(libraries.is_runtime_part, missing.needed_by))
+    return not (runtime_needs_it and libraries.is_runtime_part(name))
+
+
+def _cmake(analysis: Analysis) -> Iterator[str]:
+    """Yield the lines of [cmake], which lists the packages that work."""
+    unsound = {names.folder_of(need.source) for need in analysis.graph.missing("cmake")}
+    unsound |= {file.folder for file in analysis.files if file.absolute_paths}
+    packages = analysis.graph.cmake.packages
+    sound = [
+        p.name for p in packages if p.config and not listed_folders(packages, (p.name,)) & unsound
+    ]
+    if sound:
+        yield "[cmake]"
+        yield "# find_package must keep working for these."
+        yield _toml_list("packages", sound)
+
+
+def _waiver_tables(faults: Sequence[Finding]) -> Iterator[list[str]]:
+    """Yield the lines of a comment, and then of each [[waive]] that the faults need."""
+    waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault)))
+    needless = set(apply_waivers(faults, waivers)[1])
+    yield [f"# The source has {count(len(faults), 'fault')}. Mend each, then remove its waivers."]
+    for waiver in waivers:
+        if waiver not in needless:
+            yield [
+                "[[waive]]",
+                f"check = {_toml_string(waiver.check)}",
+                f"path = {_toml_string(waiver.path or '')}",
+                *([_toml_list("archs", waiver.archs)] if waiver.archs else []),
+                f"reason = {_toml_string(waiver.reason)}",
+            ]
+
+
+def _waivers(fault: Finding) -> list[Waive]:
+    """Return the narrowest waivers of a fault: one for each file of a group, else one for its
+    path and archs."""
+    reason = _UNWRITABLE.sub("?", f"already so when drafted: {fault.message}")
+    if fault.paths and fault.path not in fault.paths:
+        return [Waive(fault.check, reason, _exactly(path)) for path in fault.paths]
+    archs = Archs(fault.archs if all(map(_can_be_listed, fault.archs)) else ())
+    return [Waive(fault.check, reason, _exactly(fault.path), archs)]
+
+
+def _escaped(text: str) -> str:
+    """Return a pattern for `text`, with `?` for each character that a pattern cannot spell."""
+    return _UNWRITABLE.sub("?", globs.escape(text)).replace("\\", "?")
+
+
+def _exactly(path: str) -> globs.Glob:
+    """Return a pattern for this path alone, or for its name if it lies outside the tree."""
+    pattern = globs.Glob(_escaped(path if "/" in path else f"./{path}"))
+    return pattern if pattern.matches(path) else globs.Glob(_escaped(names.name_of(path) or path))
+
+
+def _any_version(path: str) -> str:
+    """Return a pattern for a path that still matches when a version in it changes."""
+    pattern = _SUFFIX.sub(lambda found: re.sub(r"\d+", "[0-9]*", found[0]), _escaped(path))
+    return _NUMBERED_FOLDER.sub("[0-9]*", pattern)
+
+
+def _own_pattern(file: File, rivals: list[File]) -> str:
+    """Return a pattern for any version of a file, or for this one if a rival would match too."""
+    pattern = globs.Glob(_any_version(file.path if "/" in file.path else f"./{file.path}"))
+    is_shared = any(pattern.matches(rival.path) for rival in rivals if rival.path != file.path)
+    return _exactly(file.path) if is_shared else pattern
+
+
+def _joined(tables: Iterable[Iterable[str]]) -> str:
+    """Return the lines of the tables as one text, with an empty line between tables."""
+    return "\n\n".join(filter(None, map("\n".join, tables))) + "\n"
+
+
+def _toml_string(value: str) -> str:
+    """Return a TOML string in ASCII, which survives any console's redirection."""
+    quoted = json.dumps(value, ensure_ascii=False).replace("##[", "#\\u0023[")
+    return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", quoted)
+
+
+def _toml_list(key: str, values: Iterable[str]) -> str:
+    """Return `key = [...]` with each value once, on one line if that fits."""
+    items = [_toml_string(value) for value in dict.fromkeys(values)]
+    line = f"{key} = [{', '.join(items)}]"
+    if len(line) <= 100:
+        return line
+    return "\n    ".join([f"{key} = [", *(f"{item}," for item in items)]) + "\n]"

@@ -22,7 +22,7 @@ from sdkverify.rocm.gemm import parse_types
 
 Raw = dict[str, Any]
 
-_REPLACED = ("archs", "split", "gemm")
+_REPLACED = ("archs", "split", "gemm")  # lists that a later file replaces, and does not add to
 _PATTERNS = ("external", "signed", "add")  # lists that may be written as one string
 _BACKSLASH = (
     'in a "double-quoted" TOML string a backslash starts an escape, so write a Windows path '
@@ -31,7 +31,7 @@ _BACKSLASH = (
 
 
 def presets() -> dict[str, Traversable]:
-    """The presets by name. They are inside an installed package, and beside it in a checkout."""
+    """Return the presets by name. They lie in an installed package, or beside a checkout's."""
     folder = resources.files("sdkverify") / "rules"
     if not folder.is_dir():
         folder = Path(__file__).parents[2] / "rules"
@@ -53,6 +53,11 @@ def load_rules(names: disk.StrPath | Sequence[disk.StrPath], check_ids: Collecti
         layers[0].setdefault("dlls", {}).setdefault("search", list(Dlls().search))
     merged = reduce(_merge, layers) | {"extends": paths}
     return msgspec.convert(merged, Rules, dec_hook=_convert)
+
+
+def parse_rules(text: str) -> Rules:
+    """Return the rules in a text that extends nothing. Raises ValueError if they are not valid."""
+    return msgspec.convert(_parse(text), Rules, dec_hook=_convert)
 
 
 def _locate(name: str, folder: str) -> str:
@@ -100,6 +105,7 @@ def _read(path: str, check_ids: Collection[str]) -> Raw:
 
 
 def _parse(text: str) -> Raw:
+    """Parse TOML, and explain the mistakes that Windows paths and word processors cause."""
     try:
         raw = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -122,6 +128,7 @@ def _parse(text: str) -> Raw:
 
 
 def _reject_unknown_keys(raw: object, table: type[RulesTable], where: str) -> None:
+    """Raise ValueError for a key that `table` lacks, and suggest the nearest that it has."""
     if not isinstance(raw, dict):
         return
     types = {field.name: field.type for field in msgspec.structs.fields(table)}
@@ -137,7 +144,10 @@ def _reject_unknown_keys(raw: object, table: type[RulesTable], where: str) -> No
 
 
 def _reject_escapes(value: object, where: str) -> None:
-    """ "bin\\tools" is valid TOML, with a tab in it, and would silently match nothing."""
+    """Raise ValueError for a string with a control character.
+
+    "bin\\tools" is valid TOML with a tab in it, and would silently match nothing.
+    """
     if isinstance(value, dict):
         for key, item in value.items():
             _reject_escapes(key, where)
@@ -152,6 +162,7 @@ def _reject_escapes(value: object, where: str) -> None:
 
 
 def _convert(kind: type, value: object) -> object:
+    """Convert a TOML value to one of the rules' own types."""
     if kind is Size:
         return Size(parse_size(value))
     if kind is Glob and isinstance(value, str):
@@ -167,7 +178,10 @@ def _convert(kind: type, value: object) -> object:
 
 
 def _merge(parent: Raw, child: Raw) -> Raw:
-    """Lists and [[tables]] add to the parent's; scalars and the lists of `_REPLACED` replace."""
+    """Return `child` laid over `parent`.
+
+    Lists and [[tables]] add the entries that are new. Scalars and the lists of `_REPLACED` replace.
+    """
     merged = dict(parent)
     for key, value in child.items():
         old = parent.get(key)

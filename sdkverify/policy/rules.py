@@ -13,7 +13,7 @@ ArchiveFormat = Literal["tar.gz", "tar.zst", "zip", "wheel"]
 
 
 class Size(int):
-    """Bytes."""
+    """A size in bytes."""
 
 
 class Archs(tuple[str, ...]):
@@ -29,7 +29,7 @@ class Types(tuple[str, ...]):
 
 
 class Splits(tuple[str, ...]):
-    """`family` or `arch`, and `runtime`."""
+    """The ways to split a release: by `family` or `arch`, and by `runtime`."""
 
     __slots__ = ()
 
@@ -52,6 +52,8 @@ class RulesTable(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Package(RulesTable, frozen=True):
+    """How an archive is named and laid out, and the archs that it promises."""
+
     what: str = "rocm"
     archs: Archs = Archs()
     variant: str = ""
@@ -65,12 +67,16 @@ class Package(RulesTable, frozen=True):
 
 
 class Keep(RulesTable, frozen=True):
+    """Of the files `within`, keeps `only` these."""
+
     within: Globs
     only: Globs
     optional: bool = False
 
 
 class Drop(RulesTable, frozen=True):
+    """Drops these files, whatever a `Keep` says."""
+
     paths: Globs
     optional: bool = False
 
@@ -79,6 +85,8 @@ ANY_STEM = Globs([Glob("*")])
 
 
 class KeepTensile(RulesTable, frozen=True):
+    """Keeps these shards of a Tensile library, and drops its others."""
+
     library: str
     stems: Globs = ANY_STEM
     archs: Archs = Archs()
@@ -90,6 +98,8 @@ class KeepTensile(RulesTable, frozen=True):
 
 
 class Trim(RulesTable, frozen=True):
+    """What a trim does besides keeping and dropping by pattern."""
+
     follow_dependencies: bool = False
     drop_other_archs: bool = False
     gemm: Types = Types()
@@ -98,15 +108,21 @@ class Trim(RulesTable, frozen=True):
 
 
 class Deploy(RulesTable, frozen=True):
+    """Files to take from an SDK although nothing imports them."""
+
     add: Globs = Globs()
 
 
 class Require(RulesTable, frozen=True):
+    """Files that must ship, each as a list of alternatives, and what DLLs must export."""
+
     files: tuple[Globs, ...] = ()
     exports: dict[Glob, tuple[str, ...]] = {}
 
 
 class Content(RulesTable, frozen=True):
+    """Pins a file's digest, or texts that it must contain or lack."""
+
     path: Glob
     sha256: str | None = None
     contains: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
@@ -120,12 +136,16 @@ class Content(RulesTable, frozen=True):
 
 
 class Bundles(RulesTable, frozen=True):
+    """How device code must be stored."""
+
     compression: Literal["zstd", "zlib"] | None = None
     max_per_arch: Annotated[int, Meta(ge=0)] | None = None
     ccob_version: Literal[1, 2, 3] | None = None
 
 
 class Dlls(RulesTable, frozen=True):
+    """Where DLLs are found, which ones users supply, and which need a suffix or a signature."""
+
     suffixed: tuple[str, ...] = ()
     external: Globs = Globs()
     search: tuple[str, ...] = ("bin",)
@@ -133,10 +153,14 @@ class Dlls(RulesTable, frozen=True):
 
 
 class CMake(RulesTable, frozen=True):
+    """The CMake packages that must work."""
+
     packages: tuple[str, ...] = ()
 
 
 class Budget(RulesTable, frozen=True):
+    """Limits on sizes and on the length of paths."""
+
     archive: Size | None = None
     unpacked: Size | None = None
     path_length: Annotated[int, Meta(gt=0)] = 180
@@ -144,6 +168,8 @@ class Budget(RulesTable, frozen=True):
 
 
 class Waive(RulesTable, frozen=True):
+    """Accepts a check's findings, or only those about `path` and `archs`."""
+
     check: str
     reason: str
     path: Glob | None = None
@@ -155,6 +181,8 @@ class Waive(RulesTable, frozen=True):
 
 
 class Rules(RulesTable, frozen=True):
+    """A whole rules file."""
+
     extends: tuple[str, ...] = ()  # once loaded, the files and presets that the user named
     package: Package = Package()
     keep: tuple[Keep, ...] = ()

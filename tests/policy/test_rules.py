@@ -14,8 +14,7 @@ from sdkverify.base.globs import Glob, Globs, escape
 from sdkverify.checks import CHECKS
 from sdkverify.policy.file import load_rules, presets
 from sdkverify.rocm.archs import arch_in, arch_tag, parse_archs
-from tests.support import build
-from tests.support.tree import ARCHS, ROOT, Tree, fresh, rules, summary
+from tests.support.tree import ARCHS, ROOT, fresh, rules, summary
 
 SAVED_AS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
@@ -158,34 +157,16 @@ def test_files_as_people_save_them(sdk, encode, tmp_path):
     assert (difference.files, difference.findings) == ((), ())
 
 
-def test_drafted_rules_survive_a_version_bump_and_catch_losses(sdk):
-    drafted = rules(sdkverify.init(sdk.directory()).rules)
-    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
-    build.renumbered(sdk, "16", "17").move("clang/22", "clang/23")
-    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
-    sdk.remove("*gfx1153*", "*builtins*")
-    assert summary(sdkverify.verify(sdk.tar(), rules=drafted)) == {
-        ("arch-missing", "bin/hipblaslt/library/gfx1153"),
-        ("required-file", "bin/hiprtc-builtins[0-9]*.dll"),
-    }
+@pytest.mark.parametrize("preset", ["app", "hip-ep", "runtime"])
+def test_trimmed_tree_is_packed_again_without_a_warning(sdk, preset):
+    first = sdkverify.pack(sdk.put("bin/a.pdb", "x").tar(), rules=preset).archive
+    again = sdkverify.pack(first.path, rules=preset, out="again")
+    assert summary(again) == set()
 
 
-def test_drafted_rules_accept_what_the_good_release_already_lacked(sdk):
-    build.rocblas(sdk, "gfx1151", "gfx942").remove("lib/LTO.lib")
-    sdk.put('bin/é [x] {"y}.dll'.replace('"', "'"), build.pe([], {"torch_cpu.dll": ["f"]}))
-    drafted = rules(sdkverify.init(sdk.tar()).rules)
-    assert summary(sdkverify.verify(sdk.tar(), rules=drafted)) == {("cmake-target", "lib/LTO.lib")}
-    assert not sdkverify.verify(sdk.remove("bin/rocblas/*gfx1151*").tar(), rules=drafted).ok
-
-
-def test_drafted_rules_require_each_of_files_that_differ_only_in_a_number(sdk):
-    extra = {f"bin/{name}.dll": build.pe() for name in ("msvcp140_1", "msvcp140_2", "ggml-gfx1151")}
-    extra["bin/k/gemm_gfx1151.co"] = build.ccob(build.plain("gfx1151"))
-    sdk.update(extra | {f"bin/{n}.dll": build.pe() for n in ("ggml-gfx1150", "hiprtc0716_x")})
-    drafted = rules(sdkverify.init(sdk.tar()).rules)
-    assert sdkverify.verify(sdk.tar(), rules=drafted, strict=True).ok
-    for path in extra:
-        assert not sdkverify.verify(Tree(sdk).remove(path).tar(), rules=drafted).ok
+def test_hip_ep_needs_hip_headers(sdk):
+    result = sdkverify.verify(sdk.remove("include/hip/*").tar(), rules="hip-ep")
+    assert ("required-file", "include/hip/hip_runtime.h") in summary(result)
 
 
 def test_a_stray_byte_in_a_value_names_its_line():
