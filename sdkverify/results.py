@@ -17,7 +17,8 @@ Step = Literal["rules", "archs", "gemm", "entries", "compression"]
 
 class Finding(Struct, frozen=True):
     """One cause. `path` is the missing DLL, the bad file, or the folder of the files in `paths`.
-    `needed_by` has the files that suffer, and `symptom` what their users will see."""
+    `needed_by` has the files that suffer, and `symptom` what their users will see. `archives` names
+    those of a split that it concerns, unless it concerns all."""
 
     check: str
     severity: Severity
@@ -28,6 +29,7 @@ class Finding(Struct, frozen=True):
     fix: str
     symptom: str = ""
     archs: tuple[str, ...] = ()
+    archives: tuple[str, ...] = ()
 
 
 class Examined(Struct, frozen=True):
@@ -198,20 +200,22 @@ class Why(Struct, frozen=True):
 
 
 class Added(Struct, frozen=True):
-    """A file taken from an SDK. `source` is its path there."""
+    """A file taken from an SDK. `source` is its path there, and `archives` is as in a Finding."""
 
     path: str
     source: str
     size: int
     needed_by: tuple[str, ...]
+    archives: tuple[str, ...] = ()
 
 
 class Rewritten(Struct, frozen=True):
-    """A file whose bytes were changed."""
+    """A file whose bytes were changed. `archives` is as in a Finding."""
 
     path: str
     old_size: int
     new_size: int
+    archives: tuple[str, ...] = ()
 
 
 class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
@@ -243,17 +247,20 @@ class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
 
 
 class Archive(Struct, frozen=True):
-    """An archive that was written."""
+    """An archive that was written, and the GPUs that it is for."""
 
     path: str
     name: str
     size: int
     sha256: str
+    archs: tuple[str, ...] = ()
+    variant: str = ""
 
 
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     """`archive` is the first of `archives`, and null when the pack was refused. `verified` is
-    false under --no-verify. The sizes of a split are sums over its archives."""
+    false under --no-verify. The counts and sizes of a split are sums over its archives.
+    `undated_headers` says that headers ship with the fixed date, as SOURCE_DATE_EPOCH is unset."""
 
     archive: Archive | None
     verified: bool
@@ -265,6 +272,8 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     rewritten: tuple[Rewritten, ...] = ()
     saved: dict[Step, int] = {}
     runs: tuple[Run, ...] = ()
+    why: Why | None = None
+    undated_headers: bool = False
 
 
 class Change(Struct, frozen=True):

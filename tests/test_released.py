@@ -20,6 +20,7 @@ def breaks(old, new, where=""):
         # A default may become None where that means "as before, for what was possible before".
         relaxed = old == "required" or new == "None" or (where.endswith(".required") and not new)
         grown = where.endswith(".enum") and set(old) <= set(new)
+        grown = grown or (where.endswith(".repeats") and new)
         if old != new and not relaxed and not grown:
             yield f"{where} was {old!r}, and is {new!r}"
         return

@@ -18,11 +18,12 @@ from sdkverify.analysis.families.family import ArchFile, Family
 from sdkverify.analysis.need import IfMissing, file_need
 from sdkverify.checks import CHECKS
 from sdkverify.commands.inputs import make_rules, with_trim_flags
+from sdkverify.planning import make_plans
+from sdkverify.planning.plan import copy_of
+from sdkverify.planning.sdks import SourceSdks
 from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.scan import scan
 from sdkverify.writing.destinations import FORMATS
-from sdkverify.writing.plan import make_plan
-from sdkverify.writing.supply import Supply
 from tests.support.build import user
 from tests.support.tree import APP, ROOT, SDK, Tree, summary
 
@@ -44,12 +45,13 @@ def test_only_the_checks_spell_check_ids():
 def test_planning_does_no_io(monkeypatch):
     rules = with_trim_flags(make_rules("app", "gfx1151"), True, False, "f16")
     app, supply = scan(APP), scan(SDK)
-    make_plan(Analysis(app, rules), Supply([supply], rules))  # imports and tables are loaded on use
+    make_plans(copy_of(Analysis(app, rules)), SourceSdks([supply], rules))  # loads the tables
     with monkeypatch.context() as patch:
         for module, name in ((builtins, "open"), (os, "open"), (os, "stat"), (os, "scandir")):
             patch.setattr(module, name, None)
-        plan = make_plan(Analysis(app, rules), Supply([supply], rules))
-    assert {type(each).__name__ for each in plan.rewrites.values()} == {"StoreCode", "CutIndex"}
+        (plan,) = make_plans(copy_of(Analysis(app, rules)), SourceSdks([supply], rules))
+    rewrites = (rewrite for item in plan.items.values() for rewrite in item.rewrites)
+    assert {type(rewrite).__name__ for rewrite in rewrites} == {"StoreCode", "CutIndex"}
 
 
 @pytest.mark.parametrize(("preset", "graphs"), [(None, 1), ("hip-ep", 2)])

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 from sdkverify.analysis.families.kpack import packed_code
@@ -10,6 +11,7 @@ from sdkverify.base import names
 from sdkverify.model import Bundle, File, Inventory
 from sdkverify.results import Cell
 from sdkverify.rocm.archs import arch_in, is_concrete
+from sdkverify.rocm.gemm import TYPES, input_type
 from sdkverify.rocm.libraries import library_of, registers_only_variables
 from sdkverify.rocm.tensile import WITHOUT_HIPBLASLT, root_of
 
@@ -116,3 +118,16 @@ class Coverage:
     @property
     def concrete_archs(self) -> list[str]:
         return list(filter(is_concrete, self.archs))
+
+    @cached_property
+    def gemm(self) -> dict[str, dict[str, dict[str, int]]]:
+        """The bytes of Tensile shards by library, input type and arch, where their names tell."""
+        sizes: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for entry in self._tensile.values():
+            kind = input_type(entry.shard)
+            if kind and entry.arch:
+                sizes[entry.library][kind][entry.arch] += entry.file.size
+        return {
+            library: {kind: dict(sorted(types[kind].items())) for kind in TYPES if kind in types}
+            for library, types in sorted(sizes.items())
+        }

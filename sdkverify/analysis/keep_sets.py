@@ -6,6 +6,7 @@ go on after the master has been rewritten.
 
 from collections import defaultdict
 
+from sdkverify.analysis.drop_rule import OTHER_ARCHS, OTHER_TYPES, DropRule
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.tensile_sets import TensileFile, TensileSet
 from sdkverify.base import names
@@ -15,9 +16,6 @@ from sdkverify.rocm.archs import arch_in, serves_any
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import stem_of
-
-OTHER_ARCHS = "trim.drop_other_archs"
-KEEP_SET = "keep_tensile"
 
 
 def keep_sets(rules: Rules, library: str, arch: str | None) -> list[KeepTensile]:
@@ -42,7 +40,7 @@ class DataCut:
 
     def __init__(self, graph: Graph, rules: Rules) -> None:
         self._rules = rules
-        self.dropped: dict[str, str] = {}
+        self.dropped: dict[str, DropRule] = {}
         self.cuts: dict[str, tuple[str, ...]] = {}
         if rules.trim.drop_other_archs:
             if not rules.package.archs:
@@ -70,7 +68,9 @@ class DataCut:
                 if entry.part == "master":
                     still_named.update(map(stem_of, shards))
         for entry in (entry for entry in entries if entry.shard):
-            rule = f"{KEEP_SET} {entry.library}"
+            rule = DropRule("keep_tensile", entry.library)
+            if not _is_of(self._rules.trim.gemm, entry.shard):
+                rule = OTHER_TYPES
             if entry.arch:
                 if not self._stays(entry.library, entry.arch, entry.shard):
                     self.dropped[entry.file.path] = rule

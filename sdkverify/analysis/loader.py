@@ -29,7 +29,7 @@ class Process:
 
     root: File
     hosts: list[File]
-    in_python: bool
+    search: "Search"
     modules: dict[str, File] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
 
@@ -71,6 +71,11 @@ class Search:
             return need._replace(kind="shipped", targets=(chosen[0].path,), on_path=on_path)
         elsewhere = () if outside else tuple(copy.path for copy in copies)
         return need._replace(kind=outside or "missing", elsewhere=elsewhere)
+
+    def imports_of(self, file: File) -> list[Need]:
+        """Look for each DLL that a module imports or forwards to."""
+        imports = file.module.imports if file.module else ()
+        return [self.find(file, wanted.how, _file_name(wanted)) for wanted in imports]
 
     def first_in(self, folder: str) -> "Search":
         return dataclasses.replace(self, folders=(folder.lower(), *self.folders))
@@ -165,7 +170,7 @@ class Loader:
 
     def _load(self, root: File) -> Process:
         start, hosts = self.search_for(root), [root] if root.is_exe else self._hosts(root)
-        process = Process(root, hosts, start.in_python, {root.path: root})
+        process = Process(root, hosts, start, {root.path: root})
         loaded: dict[str, Need] = {}
         queue = [(root, start)]
         for file, search in queue:
@@ -200,8 +205,11 @@ class Loader:
             used = self._imported.get(file.name.lower(), set())
             pairs = zip(wanted.exported_as, symbols, strict=False)
             symbols = tuple(symbol for name, symbol in pairs if name in used)
-        name = wanted.name if "." in wanted.name else f"{wanted.name}.dll"
-        return search.find(file, wanted.how, name)._replace(symbols=symbols)
+        return search.find(file, wanted.how, _file_name(wanted))._replace(symbols=symbols)
+
+
+def _file_name(wanted: Import) -> str:
+    return wanted.name if "." in wanted.name else f"{wanted.name}.dll"
 
 
 def _is_added(folder: str, root: File, package: str | None, adds: bool) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from sdkverify.analysis.drop_rule import LEFTOVER, DropRule
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.keep_sets import DataCut
 from sdkverify.analysis.need import DLL_HOWS, Need
@@ -13,7 +14,6 @@ from sdkverify.base.disk import TEMP_SUFFIX
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 
-LEFTOVER = "left by an interrupted run"
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
 
@@ -22,8 +22,8 @@ class Selection:
     """`dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has
     the files that a rule would drop but a kept file needs. `cuts` is DataCut's."""
 
-    dropped: dict[str, str] = field(default_factory=dict)
-    followed: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, DropRule] = field(default_factory=dict)
+    followed: dict[str, DropRule] = field(default_factory=dict)
     cuts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def apply(self, inventory: Inventory) -> Inventory:
@@ -64,15 +64,15 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     return selection
 
 
-def dropping_rule(path: str, rules: Rules) -> str | None:
+def dropping_rule(path: str, rules: Rules) -> DropRule | None:
     if f"{TEMP_SUFFIX}/" in f"{path}/":
         return LEFTOVER
     for drop in rules.drop:
         for glob in drop.paths.matching(path):
-            return f"drop {glob}"
+            return DropRule("drop", glob)
     covering = [keep for keep in rules.keep if keep.within.matches(path)]
     if covering and not any(keep.only.matches(path) for keep in covering):
-        return f"keep {', '.join(covering[0].within)}"
+        return DropRule("keep", ", ".join(covering[0].within))
     return None
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from sdkverify.errors import SdkVerifyError, cause_of
 StrPath = str | os.PathLike[str]
 
 TEMP_SUFFIX = ".sdkverify-tmp"
+_LOCK_SECONDS = 120
 _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT
 
 
@@ -46,6 +48,11 @@ def relative_to(root: str, path: str) -> str | None:
     if not os.path.normcase(path + os.sep).startswith(os.path.normcase(prefix)):
         return None
     return path[len(prefix) :].replace(os.sep, "/")
+
+
+def is_stream(path: str) -> bool:
+    """Say whether a path is a device or a pipe, such as /dev/stdout: writing replaces nothing."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def is_link(status: os.stat_result) -> bool:
@@ -135,13 +142,51 @@ def write_new(path: str, pieces: Iterable[bytes], mode: int = 0o666, sync: bool 
             os.fsync(file.fileno())
 
 
-def write_atomically(path: str, pieces: Iterable[bytes]) -> None:
-    """A file that is replaced passes on its permissions."""
+def write_atomically(
+    path: str, pieces: Iterable[bytes], before_replacing: Callable[[], None] = lambda: None
+) -> None:
+    """Write a file under a temporary name, and rename it. One that it replaces passes on its
+    permissions. `before_replacing` has the last word, and may raise."""
     with staging(path) as temporary:
         write_new(temporary, pieces, sync=True)
         if os.path.isfile(path):
             os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
+        before_replacing()
         replace(temporary, path)
+
+
+def remove_at_once(folder: str) -> None:
+    """Remove a folder so that it is never half there: rename it first, and finish after Ctrl-C."""
+    with staging(folder) as doomed:
+        replace(folder, doomed)
+        remove(doomed)
+
+
+@contextlib.contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Wait until no other process has locked a folder, and lock it. No file is left behind, even
+    if this process is killed."""
+    if sys.platform == "win32":
+        path = under(folder, f".lock{TEMP_SUFFIX}")
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                handle = os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+                break
+            except (FileExistsError, PermissionError):  # the second while it is being deleted
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+    else:
+        import fcntl
+
+        handle = os.open(folder, os.O_RDONLY)
+        with contextlib.suppress(OSError):  # some network file systems lock no folder
+            fcntl.flock(handle, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        os.close(handle)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,14 @@
 """The check of what was not looked at."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.text import count, short_list
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.checks.runs import no_probe_ran
-from sdkverify.policy import Rules
+from sdkverify.diffing import Comparison
+from sdkverify.results import Run
 
 
 @check(
@@ -17,8 +17,9 @@ from sdkverify.policy import Rules
 
     It is an error if the source is empty; if it has no PE file, bundle or Tensile index, and either
     no rules were given or it holds an archive; or if it has nothing that a `[bundles]` rule, the
-    command or `--run` is about. The notes name inner archives, files over a limit, and ELF files,
-    whose dependencies are not checked.
+    command or `--run` is about. A `diff` in which neither side has any of these is a warning.
+    The notes name inner archives, earlier output that `pack` left out, files over a limit, and ELF
+    files, whose dependencies are not checked.
 
     Users see: a release that was never checked
 
@@ -26,12 +27,11 @@ from sdkverify.policy import Rules
     """,
 )
 def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
-    if reason := _nothing(analysis, analysis.rules):
+    if reason := _nothing(analysis):
         yield Problem(".", reason)
         return
-    if problem := no_probe_ran(analysis):
-        yield problem
-    unread = defaultdict(list)
+    unread = defaultdict[str, list[str]](list)
+    unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
     for file in analysis.files:
         if file.is_archive:
             unread["is an archive that was not opened; verify it by itself"].append(file.path)
@@ -42,8 +42,43 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     yield from grouped(unread, severity="note")
 
 
-def _nothing(analysis: Analysis, rules: Rules) -> str | None:
+@nothing_examined.also_of("module list")
+def _no_module(analysis: Analysis) -> Iterator[Problem]:
+    if not analysis.examined.modules and not _nothing(analysis):
+        yield Problem(".", "no PE file was read")
+
+
+@nothing_examined.also_of("bundle list")
+def _no_code(analysis: Analysis) -> Iterator[Problem]:
+    if analysis.rules.package.archs and not analysis.coverage.archs and not _nothing(analysis):
+        yield Problem(".", "no device code was read")
+
+
+@nothing_examined.also_of("runs")
+def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
+    if all(run.status == "skipped" for run in runs):
+        reasons = (f"{run.path}: {run.detail}" for run in runs if run.path != ".")
+        message = f"--run could run no probe ({next(reasons, 'no DLL ships')})"
+        yield Problem(".", message, "add the DLLs that it needs with --with, or leave out --run")
+
+
+@nothing_examined.also_of("comparison")
+def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
+    if _has_binaries(sides.old) or _has_binaries(sides.new):
+        return
+    message = "neither side has a PE file, bundle or Tensile index, so only sizes were compared"
+    fix = "name the two archives, or their manifests, and not the folders that hold them"
+    yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
+
+
+def _has_binaries(analysis: Analysis) -> bool:
     seen = analysis.examined
+    return bool(seen.modules or seen.bundles or seen.indexes or analysis.graph.arch_files)
+
+
+def _nothing(analysis: Analysis) -> str | None:
+    """Return why there was nothing to judge, if that is so."""
+    seen, rules = analysis.examined, analysis.rules
     if not seen.files:
         return "there is no file"
     judged = (is_judged(file, bundle) for file in analysis.files for bundle in file.bundles)
@@ -52,12 +87,9 @@ def _nothing(analysis: Analysis, rules: Rules) -> str | None:
         return f"no bundle had to be {rules.bundles.compression}{exempt}"
     if rules.bundles.max_per_arch is not None and not seen.bundles:
         return "there is no bundle to count"
-    if analysis.subject == "dlls" and not seen.modules:
-        return "no PE file was read"
-    if analysis.subject == "bundles" and rules.package.archs and not analysis.coverage.archs:
-        return "no device code was read"
-    if seen.modules or seen.bundles or seen.indexes:
+    if _has_binaries(analysis):
         return None
     if archives := [file.path for file in analysis.files if file.is_archive]:
         return f"no PE file, bundle or Tensile index lies outside {short_list(archives, 3)}"
-    return None if analysis.ruled else "no PE file, bundle or Tensile index was read"
+    has_user_rules = bool(rules.extends)
+    return None if has_user_rules else "no PE file, bundle or Tensile index was read"

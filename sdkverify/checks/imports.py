@@ -88,8 +88,6 @@ def dll_missing(analysis: Analysis) -> Iterator[Problem]:
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
         message = f"{CHAIN} {_verb(needs)}{similar(analysis, name)}"
-        if analysis.deployed:
-            message += "; no --from has it"
         yield Problem(name, message, fix, needed_by=sources, symptom=symptom, cause=name)
     for needs in _by_name(need for need in analysis.graph.by("loaded") if need.kind == "unknown"):
         yield _assembled_name(needs, analysis.rules)
@@ -159,7 +157,7 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
         for symbols, sources in by_symbols.items():
             if module.exports_complete:
                 message = f"{CHAIN} needs {symbols}, which this DLL does not export"
-                yield Problem(path, message, needed_by=sources)
+                yield Problem(path, message, needed_by=sources, cause="symbols")
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"
                 yield Problem(path, message, severity="note", needed_by=sources)

@@ -32,16 +32,13 @@ def kpack_missing(analysis: Analysis) -> Iterator[Problem]:
     for need in analysis.graph.by("kpack"):
         file = analysis.inventory.find(need.source)
         if file and file.marker and (problem := _fault(analysis, need, file, file.marker)):
-            is_fatal = has_kernels(file) or file.path in analysis.stranded
-            sources[problem if is_fatal else _softened(problem)].append(file.path)
+            sources[problem if has_kernels(file) else _softened(problem)].append(file.path)
     yield from (problem._replace(needed_by=users) for problem, users in sources.items())
 
 
 def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> Problem | None:
     if need.kind == "missing" and names.is_outside(need.name):
-        return Problem(
-            need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(analysis, file)
-        )
+        return Problem(need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(file))
     if need.kind == "missing" and need.elsewhere:
         message = f"{CHAIN} {_LOADS} the runtime never spells it {short_list(need.elsewhere, 3)}"
         return Problem(need.name, message, "name each pack for one arch or generic target")
@@ -57,9 +54,7 @@ def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> P
     return None
 
 
-def _outside_fix(analysis: Analysis, file: File) -> str:
-    if analysis.deployed and file.path not in analysis.stranded:
-        return "add a --from that has its packs"
+def _outside_fix(file: File) -> str:
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
     return "put the DLL in bin/ and .kpack/ beside that, or let deploy --out repoint it"

@@ -25,7 +25,7 @@ from sdkverify.rocm.libraries import library_of
 )
 def import_library(analysis: Analysis) -> Iterator[Problem]:
     reported = {need.name.lower() for need in analysis.graph.missing("import", "delay")}
-    wrong_machine = {problem.path for problem in dll_machine.run(analysis)}
+    wrong_machine = {problem.path for problem in dll_machine.functions["tree"](analysis)}
     for need in analysis.graph.missing("import-library"):
         if need.name.lower() not in reported:
             message = f"names {need.name}, which does not ship{similar(analysis, need.name)}"

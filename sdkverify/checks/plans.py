@@ -1,11 +1,22 @@
-"""What a command has to say of its own work: a trim, a split or a comparison."""
+"""Checks of what a plan does to its source, and of the archives that it became."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from sdkverify.analysis import Analysis
-from sdkverify.base import names
 from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.results import Archive
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
+
+
+class WrittenArchive(NamedTuple):
+    """An archive that waits under a temporary name, and those of its split written before it."""
+
+    plan: "Plan"
+    archive: Archive
+    earlier: Sequence["WrittenArchive"] = ()
 
 
 @check(
@@ -18,16 +29,13 @@ from sdkverify.checks.registry import Problem, check, grouped
 
     Fix: run your GEMM tests on the trimmed SDK before you publish it
     """,
+    of="plan",
 )
-def tensile_rewritten(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.rewritten:
-        yield Problem(
-            names.common_path(analysis.rewritten),
-            "rewritten to name only the kept shards; a rewritten index has not been run on a GPU",
-            "run your GEMM tests on the trimmed SDK before you publish it",
-            "note",
-            paths=analysis.rewritten,
-        )
+def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
+    cut = [path for path, item in plan.items.items() if item.rewrites and item.file.index]
+    fault = "rewritten to name only the kept shards; a rewritten index has not been run on a GPU"
+    fix = "run your GEMM tests on the trimmed SDK before you publish it"
+    return grouped({fault: cut}, fix, "note")
 
 
 @check(
@@ -41,13 +49,14 @@ def tensile_rewritten(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: shrink before signing; where no comgr ships and users' reads zstd, pass --assume-zstd
     """,
+    of="plan",
 )
-def shrink_skipped(analysis: Analysis) -> Iterator[Problem]:
+def shrink_skipped(plan: "Plan") -> Iterator[Problem]:
     by_reason = defaultdict(list)
-    for path, reasons in analysis.unshrunk.items():
-        for reason in reasons:
+    for path, item in plan.items.items():
+        for reason in item.skipped:
             by_reason[reason].append(path)
-    yield from grouped(by_reason, severity="note")
+    return grouped(by_reason, severity="note")
 
 
 @check(
@@ -58,23 +67,14 @@ def shrink_skipped(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: add --shrink, which also splits the device code inside DLLs, or publish one archive
     """,
+    of="archive",
 )
-def split_identical(analysis: Analysis) -> Iterator[Problem]:
-    return iter(())
+def split_identical(written: WrittenArchive) -> Iterator[Problem]:
+    def content(plan: "Plan") -> list[tuple[str, str | None]]:
+        return [(file.path, file.sha256) for file in plan.tree.files]
 
-
-@check(
-    "capability-lost",
-    """`diff` found that the new side can do less, or asks for more, than the old (a warning).
-
-    It compares archs, GEMM types, DLLs, exports, the DLLs needed from the user's machine, and HIP's
-    major and minor version, and reports what still ships but newly fails to load. Only `diff`
-    reports this, and takes waivers for it from `--rules`.
-
-    Users see: what worked with the last release stops working
-
-    Fix: restore it, or say so in the release notes
-    """,
-)
-def capability_lost(analysis: Analysis) -> Iterator[Problem]:
-    return iter(())
+    for other in written.earlier:
+        if content(other.plan) == content(written.plan):
+            message = f"has the same files as {other.archive.name}"
+            yield Problem(written.archive.name, message, severity="note")
+            return

@@ -99,7 +99,7 @@ def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
         # A copy on PATH is only a fallback for a machine without the redistributable.
         bundled = [need for need in needs if need.targets and not need.on_path]
         for need in needs:
-            supplied = process.in_python and comes_with_python(need.name)
+            supplied = process.search.in_python and comes_with_python(need.name)
             if bundled and not (
                 need.targets or supplied or analysis.rules.dlls.external.matches(need.name)
             ):

@@ -1,10 +1,10 @@
 """How a function becomes a check."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from sdkverify.analysis import Analysis
 from sdkverify.base.names import common_path
 from sdkverify.results import CheckInfo, Severity
 
@@ -12,56 +12,96 @@ from sdkverify.results import CheckInfo, Severity
 CHAIN = "\0chain"  # the files that load each other, down to one of `needed_by`
 ARCHS = "\0archs"
 
+# What a check's function is given:
+Subject = Literal[
+    "tree",  # an Analysis
+    "module list",  # the same, by the command that lists modules
+    "bundle list",  # the same, by the command that lists bundles
+    "plan",  # a Plan, once it is staged
+    "archive",  # a WrittenArchive
+    "runs",  # the answers to --run
+    "comparison",  # the Comparison of a diff
+]
+
 
 class Problem(NamedTuple):
     """What a check yields: the fields of a Finding. `fix` and `symptom` default to the check's.
 
-    `cause` tells it from another problem of the same check and files, where the words of the
-    message would also change with the rest of the tree.
+    cause: what tells it from another problem of the same check and files, where the words of the
+        message would also change with the rest of the tree.
+    brief: for a loss, what is gone in a few words.
+    check: its check's ID, which `find_problems` fills in.
     """
 
     path: str
     message: str
     fix: str = ""
     severity: Severity = "error"
-    paths: Iterable[str] = ()
-    needed_by: Iterable[str] = ()
-    archs: Iterable[str] = ()
+    paths: Collection[str] = ()
+    needed_by: Collection[str] = ()
+    archs: Collection[str] = ()
     symptom: str = ""
     cause: str = ""
+    brief: str = ""
+    check: str = ""
 
 
 def grouped(
     faults: Mapping[str, list[str]], fix: str = "", severity: Severity = "error"
 ) -> Iterator[Problem]:
-    """One problem for each message, about all the paths that it is true of."""
+    """Yield one problem for each message, about all the paths that it is true of."""
     for message, paths in faults.items():
         if paths:
             yield Problem(common_path(paths), message, fix, severity, paths)
 
 
-CheckFunction = Callable[[Analysis], Iterable[Problem]]
+CheckFunction = Callable[[Any], Iterable[Problem]]
 
 
-class Check(NamedTuple):
-    run: CheckFunction
+@dataclass(eq=False)
+class Check:
+    """A check's documentation, and its function for each subject that it looks at."""
+
     info: CheckInfo
+    functions: dict[Subject, CheckFunction] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.info.check
+
+    def also_of(self, subject: Subject) -> Callable[[CheckFunction], CheckFunction]:
+        """Return a decorator that makes a function this check's for a further subject."""
+        return lambda function: self.functions.setdefault(subject, function)
 
 
 CHECKS: dict[str, Check] = {}
 
 
-def check(name: str, text: str = "") -> Callable[[CheckFunction], Check]:
-    """Register a check. `text` is its documentation: a summary, any further paragraphs, one that
-    starts with "Users see:" and one that starts with "Fix:". The function's docstring stands in
-    for it, but is gone under `python -OO`."""
+def check(name: str, text: str, of: Subject = "tree") -> Callable[[CheckFunction], Check]:
+    """Return a decorator that registers a function as the check of a subject.
+
+    `text` is its documentation: a summary, any further paragraphs, one that starts with
+    "Users see:" and one that starts with "Fix:". It is no docstring, which `python -OO` drops.
+    """
 
     def register(function: CheckFunction) -> Check:
-        rest, _, fix = inspect.cleandoc(text or function.__doc__ or "").partition("Fix:")
+        rest, _, fix = inspect.cleandoc(text).partition("Fix:")
         rest, _, symptom = rest.partition("Users see:")
         summary, _, details = rest.partition("\n\n")
         parts = (" ".join(part.split()) for part in (summary, details, symptom, fix))
-        CHECKS[name] = Check(function, CheckInfo(name, *parts))
+        CHECKS[name] = Check(CheckInfo(name, *parts), {of: function})
         return CHECKS[name]
 
     return register
+
+
+def find_problems(
+    subject: Subject, value: object, only: Iterable[Check] | None = None
+) -> list[Problem]:
+    """Run every check of a subject, or `only` some."""
+    return [
+        problem._replace(check=each.id)
+        for each in (CHECKS.values() if only is None else only)
+        if subject in each.functions
+        for problem in each.functions[subject](value)
+    ]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import keep_sets, spellings
@@ -10,9 +11,14 @@ from sdkverify.base.globs import Globs
 from sdkverify.base.text import format_size
 from sdkverify.checks.registry import Problem, check
 from sdkverify.checks.runtime import suffixed_dlls
-from sdkverify.policy.rules import Rules, Waive
+from sdkverify.policy.rules import Rules
+from sdkverify.results import Severity
+from sdkverify.rocm.archs import serves_any
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.libraries import COMGR
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
 
 
 @check(
@@ -40,8 +46,9 @@ def stray_file(analysis: Analysis) -> Iterator[Problem]:
     "rule-unused",
     """A pattern or a waiver matches nothing, often because upstream renamed a file (a warning).
 
-    `verify` does not judge `[[drop]]`, which a trimmed tree has already met. A pattern with
-    `{a,b}` is used if either side matches, and a rule with `optional = true` is never judged.
+    `verify` does not judge `[[drop]]`, which a trimmed tree has already met; where `trim` or `pack`
+    is given such a tree, that is a note. A pattern with `{a,b}` is used if either side matches, and
+    a rule with `optional = true` is never judged.
 
     Users see: a file that should have stayed is gone, or one that should have gone ships
 
@@ -49,61 +56,76 @@ def stray_file(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def rule_unused(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.rules.extends and analysis.rules == Rules(extends=analysis.rules.extends):
+    rules, paths = analysis.rules, _paths(analysis)
+    if rules.extends and rules == Rules(extends=rules.extends):
         yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
-    for key, pattern in _dead_patterns(
-        analysis.untrimmed or analysis, analysis.rules, analysis.untrimmed is not None
-    ):
-        yield Problem(pattern, f"this pattern of {key} matches nothing", severity="warning")
-
-
-def _dead_patterns(analysis: Analysis, rules: Rules, trimming: bool) -> Iterator[tuple[str, str]]:
-    def dead(key: str, globs: Globs, words: Sequence[str]) -> Iterator[tuple[str, str]]:
-        used = globs.matched_by(words)
-        return ((key, glob) for glob in globs if glob not in used)
-
-    paths = [*(file.path for file in analysis.files), *(h.path for h in analysis.inventory.hazards)]
     for keep in rules.keep:
-        if not keep.optional and (trimming or keep.only):
+        if keep.only and not keep.optional:
             covered = list(filter(keep.within.matches, paths))
-            yield from dead("keep.within", keep.within, covered)
+            yield from _dead("keep.within", keep.within, covered)
             if covered:
-                yield from dead("keep.only", keep.only, covered)
-    for drop in rules.drop:
-        if trimming and not drop.optional:
-            yield from dead("drop.paths", drop.paths, [*paths, *analysis.inventory.empty_folders])
-    for rule in rules.keep_tensile:
-        shards = [
-            spelling
-            for found in analysis.graph.tensile.sets
-            if found.master and found.master.index
-            if rule in keep_sets(rules, found.library, found.arch)
-            for shard in found.master.index.shards
-            for spelling in spellings(shard, found.arch)
-        ]
-        if shards:
-            yield from dead("keep_tensile.stems", rule.stems, shards)
+                yield from _dead("keep.only", keep.only, covered)
+    yield from _dead_tensile_rules(analysis)
+    yield from _dead("dlls.signed", rules.dlls.signed, paths)
+    externals = Globs(glob for glob in rules.dlls.external if COMGR not in glob.lower())
+    yield from _dead("dlls.external", externals, [need.name for need in analysis.graph.needs])
+    yield from _dead("budget.files", Globs(rules.budget.files), paths)
+    for stem in rules.dlls.suffixed:
+        if not suffixed_dlls(analysis, stem):
+            yield _unused("dlls.suffixed", stem)
+
+
+@rule_unused.also_of("plan")
+def _dead_drops(plan: "Plan") -> Iterator[Problem]:
+    """Yield the patterns that only drop, which the source alone can match."""
+    paths = [*_paths(plan.untrimmed), *plan.untrimmed.inventory.empty_folders]
+    has_keep_list = any(keep.only and not keep.optional for keep in plan.rules.keep)
+    was_trimmed = not plan.dropped and (plan.tree.has_manifest or has_keep_list)
+    severity: Severity = "note" if was_trimmed else "warning"
+    for keep in plan.rules.keep:
+        if not keep.only and not keep.optional:
+            yield from _dead("keep.within", keep.within, paths, severity)
+    for drop in plan.rules.drop:
+        if not drop.optional:
+            yield from _dead("drop.paths", drop.paths, paths, severity)
+
+
+def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
+    rules, tensile = analysis.rules, analysis.graph.tensile
+    promised = rules.package.archs
+    # A rule for other archs than this release's has nothing to match.
+    applying = [
+        r for r in rules.keep_tensile if not (r.archs and promised) or serves_any(r.archs, promised)
+    ]
+    for rule in applying:
+        covered = [s for s in tensile.sets if rule in keep_sets(rules, s.library, s.arch)]
+        indexes = [(s.arch, s.master.index) for s in covered if s.master and s.master.index]
+        if indexes:
+            shards = [
+                spelling
+                for arch, index in indexes
+                for shard in index.shards
+                for spelling in spellings(shard, arch)
+            ]
+            yield from _dead("keep_tensile.stems", rule.stems, shards)
         else:
-            yield "keep_tensile.library and archs", rule.library
-    held = {input_type(entry.shard) for entry in analysis.graph.tensile.files if entry.shard}
-    asked = [*rules.trim.gemm, *(kind for rule in rules.keep_tensile for kind in rule.types)]
-    yield from (("--gemm or keep_tensile.types", kind) for kind in asked if kind not in held)
-    yield from dead("dlls.signed", rules.dlls.signed, paths)
-    wanted = [need.name for need in analysis.graph.needs]
-    externals = Globs(g for g in rules.dlls.external if COMGR not in g.lower())
-    yield from dead("dlls.external", externals, wanted)
-    yield from dead("budget.files", Globs(rules.budget.files), paths)
-    yield from (("dlls.suffixed", s) for s in rules.dlls.suffixed if not suffixed_dlls(analysis, s))
+            yield _unused("keep_tensile.library and archs", rule.library)
+    held = {input_type(entry.shard) for entry in tensile.files if entry.shard}
+    asked = [*rules.trim.gemm, *(kind for rule in applying for kind in rule.types)]
+    yield from (_unused("--gemm or keep_tensile.types", kind) for kind in asked if kind not in held)
 
 
-def unused_waivers(analysis: Analysis, waivers: Sequence[Waive]) -> Iterator[Problem]:
-    """Not those for a check that this run could not have fired."""
-    elsewhere = {"capability-lost", "split-identical"}
-    if analysis.untrimmed is None:
-        elsewhere |= {"shrink-skipped", "tensile-rewritten"}
-    if analysis.runs is None:
-        elsewhere.add("run-failed")
-    for waiver in waivers:
-        if waiver.check not in elsewhere:
-            message = f"the waiver for {waiver.check} matches no finding"
-            yield Problem(waiver.path or ".", message, "remove the waiver", "warning")
+def _paths(analysis: Analysis) -> list[str]:
+    return [file.path for file in analysis.files] + [h.path for h in analysis.inventory.hazards]
+
+
+def _dead(
+    key: str, globs: Globs, words: Sequence[str], severity: Severity = "warning"
+) -> Iterator[Problem]:
+    """Yield a problem for each pattern that matches none of the words."""
+    used = globs.matched_by(words)
+    return (_unused(key, glob, severity) for glob in globs if glob not in used)
+
+
+def _unused(key: str, pattern: str, severity: Severity = "warning") -> Problem:
+    return Problem(pattern, f"this pattern of {key} matches nothing", severity=severity)

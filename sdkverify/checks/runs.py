@@ -1,9 +1,8 @@
 """The check of what the shipped DLLs answered under --run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from sdkverify.analysis import Analysis
 from sdkverify.base.names import common_path
 from sdkverify.checks.registry import ARCHS, Problem, check
 from sdkverify.results import Finding, Probe, Run
@@ -49,10 +48,11 @@ _FORESEEN_BY: dict[Probe, tuple[str, ...]] = {
 
     Fix: act on the DLL's answer; on a slow machine, raise SDKVERIFY_RUN_TIMEOUT
     """,
+    of="runs",
 )
-def run_failed(analysis: Analysis) -> Iterator[Problem]:
+def run_failed(runs: Sequence[Run]) -> Iterator[Problem]:
     archs_by_file = defaultdict(list)
-    for run in analysis.runs or ():
+    for run in runs:
         if run.status == "failed":
             archs_by_file[run.probe, run.detail, run.path].append(run.arch)
     alike = defaultdict(list)
@@ -67,15 +67,6 @@ def run_failed(analysis: Analysis) -> Iterator[Problem]:
             archs=archs,
             symptom=_SYMPTOMS[probe],
         )
-
-
-def no_probe_ran(analysis: Analysis) -> Problem | None:
-    """For `nothing-examined`: --run was given, and every probe was skipped."""
-    if analysis.runs is None or any(run.status != "skipped" for run in analysis.runs):
-        return None
-    reasons = (f"{run.path}: {run.detail}" for run in analysis.runs if run.path != ".")
-    message = f"--run could run no probe ({next(reasons, 'no DLL ships')})"
-    return Problem(".", message, "add the DLLs that it needs with --with, or leave out --run")
 
 
 def already_named(run: Run, files: Collection[str], findings: Iterable[Finding]) -> Finding | None:

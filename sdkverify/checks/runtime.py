@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import has_kernels
@@ -19,6 +20,9 @@ from sdkverify.model import Clue, File
 from sdkverify.results import Severity
 from sdkverify.rocm import libraries
 from sdkverify.rocm.libraries import is_dll_of, major_minor
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
 
 
 @check(
@@ -139,7 +143,6 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for file, _ in analysis.inventory.modules:
         if is_dll_of(file.path, libraries.HIPRTC):
             yield from _against_runtimes(analysis, file, release_of(file), file.folder)
-    yield from _against_label(analysis)
 
 
 def _against_runtimes(
@@ -158,22 +161,21 @@ def _against_runtimes(
         yield Problem(file.path, message, paths=[file.path, path])
 
 
-def _against_label(analysis: Analysis) -> Iterator[Problem]:
-    """An application is named for its own version, so only version files count against it."""
-    source = analysis.untrimmed or analysis
-    versions = stated_versions(source.inventory)
-    if analysis.label_is_hip:
-        stated = list(filter(None, [analysis.versions.hip]))
-    else:
-        stated = list(filter(None, [versions.rocm, versions.hip]))
-    if (
-        major_minor(analysis.label)
-        and stated
-        and major_minor(analysis.label) not in map(major_minor, stated)
-    ):
+@version_mismatch.also_of("plan")
+def _against_label(plan: "Plan") -> Iterator[Problem]:
+    """Hold the version that the user gave against the tree's.
+
+    An application is named for its own version, so only version files count against --version.
+    """
+    if not plan.label:
+        return
+    in_files = stated_versions(plan.untrimmed.inventory)
+    versions = [plan.versions.hip] if plan.label.is_hip else [in_files.rocm, in_files.hip]
+    given, stated = major_minor(plan.label.version), list(filter(None, versions))
+    if given and stated and given not in map(major_minor, stated):
         yield Problem(
             ".",
-            f"the archive will be named {analysis.label}, but the tree says {stated[0]}",
+            f"the archive will be named {plan.label.version}, but the tree says {stated[0]}",
             "pass the right version, or none to take the tree's",
             "warning",
             symptom="an archive that holds another release than its name says",

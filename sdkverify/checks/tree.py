@@ -6,8 +6,11 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
-from sdkverify.base.text import format_size
+from sdkverify.base.text import format_change, format_size
+from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.diffing import Comparison
+from sdkverify.diffing.growth import parse_growth
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
@@ -124,18 +127,40 @@ def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
 )
 def size_budget(analysis: Analysis) -> Iterator[Problem]:
     tree, budget = analysis.tree, analysis.rules.budget
-    name, download = tree.name, tree.download_size
-    if analysis.archive:
-        name, download = analysis.archive.name, analysis.archive.size
-    sizes = [(name, "the archive is", download, budget.archive)]
-    sizes.append((".", "the unpacked tree is", tree.size, budget.unpacked))
+    if tree.download_size is not None:
+        yield from _archive_size(tree.name, tree.download_size, budget.archive)
+    yield from _over_budget(".", "the unpacked tree is", tree.size, budget.unpacked)
     for glob, most in budget.files.items():
         total = sum(file.size for file in tree.files if glob.matches(file.path))
-        sizes.append((glob, "the matching files add up to", total, most))
-    for path, what, size, limit in sizes:
-        if size is not None and limit is not None and size > limit:
-            over = f"{format_size(size - limit)} over the budget of {format_size(limit)}"
-            yield Problem(path, f"{what} {format_size(size)}, {over}")
-    if budget.archive is None and download and download >= _GITHUB_ASSET_LIMIT:
-        message = f"the archive is {format_size(download)}; GitHub takes assets only under 2 GiB"
+        yield from _over_budget(glob, "the matching files add up to", total, most)
+
+
+@size_budget.also_of("archive")
+def _written_size(written: WrittenArchive) -> Iterator[Problem]:
+    archive = written.archive
+    return _archive_size(archive.name, archive.size, written.plan.rules.budget.archive)
+
+
+@size_budget.also_of("comparison")
+def _growth(sides: Comparison) -> Iterator[Problem]:
+    limit = sides.max_growth
+    for what, change in (("unpacked", sides.unpacked), ("download", sides.download)):
+        old, new = change.old, change.new
+        if limit is None or old is None or new is None:
+            continue
+        if new - old > parse_growth(limit)(old):
+            message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
+            yield Problem(".", message, "find the cause in this report, or raise --max-growth")
+
+
+def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:
+    yield from _over_budget(name, "the archive is", size, budget)
+    if budget is None and size >= _GITHUB_ASSET_LIMIT:
+        message = f"the archive is {format_size(size)}; GitHub takes assets only under 2 GiB"
         yield Problem(name, message, severity="warning")
+
+
+def _over_budget(path: str, what: str, size: int, budget: int | None) -> Iterator[Problem]:
+    if budget is not None and size > budget:
+        over = f"{format_size(size - budget)} over the budget of {format_size(budget)}"
+        yield Problem(path, f"{what} {format_size(size)}, {over}")

@@ -1,50 +1,49 @@
-"""Waivers: a finding that one covers is still reported, as waived."""
+"""Applies the waivers. A problem that one covers is still reported, as waived."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from msgspec.structs import replace
-
+from sdkverify.checks.registry import Problem
 from sdkverify.policy.rules import Waive
-from sdkverify.results import Finding
 
 
 def apply_waivers(
-    findings: Iterable[Finding], waivers: Sequence[Waive]
-) -> tuple[list[Finding], list[Waive]]:
-    """The findings after waiving, and the waivers that covered nothing."""
+    problems: Iterable[Problem], waivers: Sequence[Waive]
+) -> tuple[list[Problem], set[Waive]]:
+    """Return the problems after waiving, and the waivers that covered something."""
     result, used = [], set()
-    for finding in findings:
-        rest: Finding | None = finding
+    for problem in problems:
+        rest: Problem | None = problem
         for waiver in waivers:
             if rest and waiver.check == rest.check:
                 covered, rest = _split(rest, waiver)
                 if covered:
                     used.add(waiver)
-                    result.append(
-                        replace(covered, severity="waived", fix=f"Waived: {waiver.reason}")
-                    )
+                    fix = f"Waived: {waiver.reason}"
+                    result.append(covered._replace(severity="waived", fix=fix))
         if rest:
             result.append(rest)
-    return result, [waiver for waiver in waivers if waiver not in used]
+    return result, used
 
 
-def _split(finding: Finding, waiver: Waive) -> tuple[Finding | None, Finding | None]:
-    """The part of a finding that a waiver covers, and the rest."""
+def _split(problem: Problem, waiver: Waive) -> tuple[Problem | None, Problem | None]:
+    """Return the part of a problem that a waiver covers, and the rest.
+
+    A waiver with archs takes those off the problem's. One whose path is not the problem's own takes
+    the files that it matches off the problem's lists.
+    """
     glob = waiver.path
-    whole_path = not glob or glob.matches(finding.path)
-    if waiver.archs:
-        lists = {"archs": [a for a in finding.archs if a in waiver.archs]} if whole_path else {}
-    elif not glob or whole_path:
-        return finding, None
+    if glob and not glob.matches(problem.path):
+        keys = () if waiver.archs else ("paths", "needed_by")
+        matched = {key: list(filter(glob.matches, getattr(problem, key))) for key in keys}
+    elif waiver.archs:
+        matched = {"archs": [arch for arch in problem.archs if arch in waiver.archs]}
     else:
-        lists = {key: list(filter(glob.matches, getattr(finding, key))) for key in _PATH_LISTS}
-    taken = {key: tuple(items) for key, items in lists.items() if items}
+        return problem, None
+    taken: dict[str, Any] = {key: items for key, items in matched.items() if items}
     if not taken:
-        return None, finding
-    left = {k: tuple(x for x in getattr(finding, k) if x not in v) for k, v in taken.items()}
+        return None, problem
+    left: dict[str, Any] = {key: set(getattr(problem, key)) - {*taken[key]} for key in taken}
     if not all(left.values()):
-        return finding, None
-    return replace(finding, **taken), replace(finding, **left)
-
-
-_PATH_LISTS = ("paths", "needed_by")
+        return problem, None
+    return problem._replace(**taken), problem._replace(**left)

@@ -1,6 +1,8 @@
 """The commands and their options. Each passes its options on to the function of the same name."""
 
-from collections.abc import Callable
+import glob
+import os
+from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import click
@@ -28,11 +30,12 @@ from sdkverify.cli.options import (
     words,
 )
 from sdkverify.cli.output import FAILED, PASSED, complain, emit, progress_bars
-from sdkverify.cli.paths import expand, refuse_to_overwrite
+from sdkverify.commands.inputs import listed
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.results import Result
 
+_INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
 _REPORTS = ("text", "json", "markdown", "html")
 
 
@@ -49,21 +52,41 @@ def cli() -> None:
     pass
 
 
+def _expand(sources: Sequence[str]) -> list[str]:
+    """Return the paths that patterns stand for: PowerShell and cmd pass `*.whl` on as it is."""
+    found = []
+    for pattern in sources or ["."]:
+        matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
+        found += matches or [pattern]
+    return found
+
+
+def _reserve(output: str, function: Callable[..., Result], calls: list[dict[str, Any]]) -> None:
+    """Make sure that the report can be written, and that the command will not take its path."""
+    from sdkverify.writing.guard import Guard  # its imports would slow every start
+
+    given = (arguments.get(key) or () for arguments in calls for key in _INPUTS)
+    Guard([path for paths in given for path in listed(paths)]).require_report_writable(output)
+    if function in (sdkverify.trim, sdkverify.deploy):
+        calls[0]["reserved"] = output
+
+
 def _command(
     function: Callable[..., Result],
     summary: str,
     *parameters: Decorator,
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
 ) -> None:
+    """Add a command that calls a function once for each source, and prints the results."""
+
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
         several = isinstance(options.get("source"), tuple)
         calls = (
-            [options | {"source": s} for s in expand(options["source"])] if several else [options]
+            [options | {"source": s} for s in _expand(options["source"])] if several else [options]
         )
         results, code = [], PASSED
-        for arguments in calls:
-            if output is not None:
-                refuse_to_overwrite(output, arguments)
+        if output is not None:
+            _reserve(output, function, calls)
         for arguments in calls:
             try:
                 with progress_bars() as progress:
@@ -161,7 +184,7 @@ _command(
     click.option("--level", type=int, help="1 to 9, default 6; for tar.zst 1 to 19, default 3."),
     off("links", "Store identical files twice, not as hard links.", None),
     off("verify", "Skip the checks.", True),
-    *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running),
+    *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running, why),
 )
 _command(
     sdkverify.diff,

@@ -38,8 +38,10 @@ def from_(required: bool) -> Decorator:
 source = click.argument("source")
 source_or_here = click.argument("source", default=".")
 sources = click.argument("source", nargs=-1)
-rules = click.option(
-    "--rules", metavar="R", help="A rules file, or a preset: app, hip-ep, runtime, therock."
+rules = words(
+    "--rules",
+    "R",
+    "A rules file, or a preset: app, hip-ep, runtime, therock. Each is laid over the one before.",
 )
 archs = words("--archs", "A", "The archs that must be served, such as 'gfx115X-all;gfx1170'.")
 with_ = click.option(

@@ -64,7 +64,7 @@ def _print(text: str) -> None:
 
 def _write(output: str, data: bytes) -> None:
     with disk.failing_as(f"cannot write {output}"):
-        if os.path.exists(output) and not os.path.isfile(output):  # /dev/stdout, or a folder
+        if disk.is_stream(output):
             with open(output, "wb") as file:
                 file.write(data)
         else:

@@ -10,7 +10,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, run_checks
+from sdkverify.checks import Review, passes
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.sets import OF_BUNDLES
 from sdkverify.commands.inputs import Words, analyse, make_rules, reader_for
@@ -46,8 +46,10 @@ def bundles(
     analysis = analyse(
         source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
     )
-    analysis.subject = "bundles"
-    findings, rows = run_checks(analysis, OF_BUNDLES), bundle_rows(analysis)
+    review = Review(analysis, OF_BUNDLES)
+    review.check("tree", analysis)
+    review.check("bundle list", analysis)
+    findings, rows = review.findings, bundle_rows(analysis)
     return BundlesResult(
         ok=passes(findings),
         source=os.fspath(source),

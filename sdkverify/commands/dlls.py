@@ -8,7 +8,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, run_checks
+from sdkverify.checks import Review, passes
 from sdkverify.checks.sets import OF_DLLS
 from sdkverify.commands.inputs import Paths, Words, analyse, make_rules
 from sdkverify.model import LoadedHow
@@ -23,7 +23,7 @@ from sdkverify.rocm.libraries import split_suffix
 def dlls(
     source: StrPath = ".",
     *,
-    rules: StrPath | None = None,
+    rules: Paths | None = None,
     with_: Paths = (),
     external: Words = (),
     progress: Progress = no_progress,
@@ -33,8 +33,10 @@ def dlls(
     The arguments are those of `verify`.
     """
     analysis = analyse(source, make_rules(rules, external=external), progress, with_=with_)
-    analysis.subject = "dlls"
-    findings = run_checks(analysis, OF_DLLS)
+    review = Review(analysis, OF_DLLS)
+    review.check("tree", analysis)
+    review.check("module list", analysis)
+    findings = review.findings
     return DllsResult(
         ok=passes(findings),
         source=os.fspath(source),

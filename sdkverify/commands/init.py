@@ -15,7 +15,7 @@ from sdkverify.base import globs, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.base.text import count
-from sdkverify.checks import CHECKS, passes, run_checks
+from sdkverify.checks import CHECKS, Problem, passes, run_checks
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.examined import nothing_examined
 from sdkverify.checks.imports import dll_missing
@@ -210,10 +210,14 @@ def _cmake(analysis: Analysis) -> Iterator[str]:
 def _waiver_tables(faults: Sequence[Finding]) -> Iterator[list[str]]:
     """Yield the lines of a comment, and then of each [[waive]] that the faults need."""
     waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault)))
-    needless = set(apply_waivers(faults, waivers)[1])
+    problems = (
+        Problem(f.path, "", paths=f.paths, needed_by=f.needed_by, archs=f.archs, check=f.check)
+        for f in faults
+    )
+    _, used = apply_waivers(problems, waivers)
     yield [f"# The source has {count(len(faults), 'fault')}. Mend each, then remove its waivers."]
     for waiver in waivers:
-        if waiver not in needless:
+        if waiver in used:
             yield [
                 "[[waive]]",
                 f"check = {_toml_string(waiver.check)}",

@@ -12,30 +12,29 @@ from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.parallel import Progress
-from sdkverify.checks import CHECKS
+from sdkverify.checks import CHECKS, Review
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import Archs, Deploy, Rules, Types
+from sdkverify.results import Run
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
 from sdkverify.scan import Depth, Reader, Store, scan
 
 if TYPE_CHECKING:  # their imports would slow every start
     from sdkverify.probing import Runner
-    from sdkverify.writing.supply import Supply
+    from sdkverify.writing.targets import Target
 
 Words = str | Iterable[str]
 Paths = disk.StrPath | Iterable[disk.StrPath]
 
 
-def make_rules(
-    rules: disk.StrPath | None, archs: Words | None = None, external: Words = ()
-) -> Rules:
-    """The rules file, if any, with these flags on top."""
+def make_rules(rules: Paths | None, archs: Words | None = None, external: Words = ()) -> Rules:
+    """Return the rules files, if any, each laid over the one before, with these flags on top."""
     loaded = Rules()
-    if rules is not None:
+    if files := listed(() if rules is None else rules):
         from sdkverify.policy.file import load_rules  # its imports would slow every start
 
-        loaded = load_rules(rules, CHECKS)
+        loaded = load_rules(files, CHECKS)
     package = loaded.package
     with as_usage_error():
         dlls = replace(loaded.dlls, external=extended(loaded.dlls.external, external))
@@ -50,7 +49,7 @@ def make_rules(
 def with_trim_flags(
     rules: Rules, shrink: bool, assume_zstd: bool, gemm: Words | None, add: Words = ()
 ) -> Rules:
-    """The rules with the flags of the commands that write."""
+    """Return the rules with the flags of the commands that write."""
     shrink = shrink or rules.trim.shrink
     with as_usage_error():
         trim = replace(
@@ -64,11 +63,13 @@ def with_trim_flags(
 
 
 def extended(globs: Globs, more: Words) -> Globs:
+    """Return the patterns with one more, or several."""
     return Globs((*globs, *map(Glob, [more] if isinstance(more, str) else more)))
 
 
 @contextlib.contextmanager
 def as_usage_error() -> Iterator[None]:
+    """Turn the ValueError of a wrong argument into the error on which a command exits 2."""
     try:
         yield
     except ValueError as error:
@@ -76,10 +77,12 @@ def as_usage_error() -> Iterator[None]:
 
 
 def listed(paths: Paths) -> list[disk.StrPath]:
+    """Return an argument that is one path, or several, as a list."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def reader_for(rules: Rules, depth: Depth = Depth.QUICK, digests: bool = False) -> Reader:
+    """Return a reader that also gathers the facts which these rules ask about."""
     return Reader(digests, rules.content, depth, rules.dlls.signed)
 
 
@@ -89,7 +92,6 @@ def analyse(
     progress: Progress,
     reader: Reader | None = None,
     *,
-    ruled: bool = True,
     with_: Paths = (),
     skip: Callable[[str], bool] = lambda path: False,
     store: Store | None = None,
@@ -104,11 +106,11 @@ def analyse(
     shared = store if store_companions else None
     companions = [scan(other, reader, store=shared, progress=progress) for other in others[::-1]]
     own = scan(source, reader, skip=skip, store=store, retain=retain, progress=progress)
-    return Analysis(own, rules, ruled, companions[::-1])
+    return Analysis(own, rules, tuple(reversed(companions)))
 
 
 def find_runner(run: bool, runner: str | None) -> "Runner | None":
-    """Before the scan, so that a wrong command costs no time."""
+    """Return the Python that --run will use. Ask before the scan, so a wrong one costs no time."""
     if not run:
         if runner is not None:
             raise SdkVerifyError("--runner is for --run, which was not given")
@@ -118,11 +120,39 @@ def find_runner(run: bool, runner: str | None) -> "Runner | None":
     return probing.find_runner(runner)
 
 
-def read_supply(
-    sources: Paths, rules: Rules, store: Callable[[], Store], progress: Progress
-) -> "Supply | None":
-    """The SDKs of --from, each in a `store` of its own."""
-    from sdkverify.writing.supply import Supply
+def probe(
+    review: Review, where: Store | str, runner: "Runner", progress: Progress
+) -> tuple[Run, ...]:
+    """Run the probes on a review's tree, and check their answers.
 
-    trees = [scan(source, store=store(), progress=progress) for source in listed(sources)]
-    return Supply(trees, rules) if trees else None
+    Its files are in a folder, or are unpacked from a store.
+    """
+    from sdkverify.probing import run_probes
+    from sdkverify.writing.destinations import Folder
+
+    analysis = review.analysis
+    with contextlib.ExitStack() as stack:
+        if isinstance(where, Store):
+            folder = os.path.join(stack.enter_context(disk.temporary_folder()), "tree")
+            # What could not be read has no digest to copy it by, and is a finding already.
+            tree = analysis.inventory.with_files(file for file in analysis.files if file.sha256)
+            Folder(folder).write(tree, where, progress)
+            where = folder
+        runs = run_probes(analysis, where, runner, progress, review.findings)
+    review.check("runs", runs)
+    return runs
+
+
+def folder_target(
+    source: disk.StrPath,
+    out: disk.StrPath | None,
+    in_place: "Callable[[disk.StrPath], Target] | None",
+) -> "Target":
+    """Return the target of `trim` or `deploy`: a new folder, the source itself, or a dry run."""
+    from sdkverify.writing.targets import NewFolder, Target
+
+    if out is not None and in_place:
+        raise SdkVerifyError("give --out or --in-place, not both")
+    if in_place:
+        return in_place(source)
+    return Target() if out is None else NewFolder(source, out)

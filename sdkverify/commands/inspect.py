@@ -11,8 +11,7 @@ from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import run_checks
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.sets import OF_READING
-from sdkverify.commands.summary import largest
-from sdkverify.diffing.abilities import gemm_sizes
+from sdkverify.commands.rows import largest
 from sdkverify.diffing.groups import group_files
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Group, InspectResult
@@ -36,7 +35,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         needs_from_machine=tuple(analysis.graph.from_machine()),
         gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
         compiles_at_run_time=bool(analysis.compilers),
-        gemm=gemm_sizes(analysis),
+        gemm=analysis.coverage.gemm,
         uncompressed_code=sum(
             bundle.size
             for file in analysis.files

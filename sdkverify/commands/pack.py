@@ -1,39 +1,39 @@
 """The `pack` command."""
 
-import contextlib
-import dataclasses
 import os
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sdkverify.analysis.selection import dropping_rule
+from sdkverify.analysis import count_examined
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.commands.inputs import (
     Paths,
     Words,
-    analyse,
     as_usage_error,
     find_runner,
     listed,
     make_rules,
-    read_supply,
-    reader_for,
     with_trim_flags,
 )
-from sdkverify.commands.places import archive_output
+from sdkverify.commands.rows import added_rows, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
 from sdkverify.results import PackResult, Step
-from sdkverify.scan import Depth, Reader
+from sdkverify.scan import Depth
+from sdkverify.scan.roles import Role, role_of
+
+if TYPE_CHECKING:
+    from sdkverify.commands.build import Built
 
 
 def pack(
     source: StrPath,
     *,
-    rules: StrPath | None = None,
+    rules: Paths | None = None,
     out: StrPath = "dist",
     what: str | None = None,
     archs: Words | None = None,
@@ -59,6 +59,7 @@ def pack(
     strict: bool = False,
     run: bool = False,
     runner: str | None = None,
+    why: str | None = None,
     progress: Progress = no_progress,
 ) -> PackResult:
     """Deploy, trim, verify the tree as it will be written, write it into `out`, and read it back.
@@ -67,9 +68,10 @@ def pack(
     the rules' [package] table. The others are those of `deploy`, `trim` and `verify`. If a check
     fails, nothing is written and the result's `archive` is None. The source is never changed.
     """
-    from sdkverify.commands.release import Release  # their imports would slow every start
+    from sdkverify.commands.build import Request, build  # their imports would slow every start
+    from sdkverify.planning.plan import Label
+    from sdkverify.writing.archives import Archives
     from sdkverify.writing.name import read_version_file, validate_parts
-    from sdkverify.writing.output import Workshop
 
     if version is not None and version_file is not None:
         raise SdkVerifyError("give --version or --version-file, not both")
@@ -80,56 +82,63 @@ def pack(
     )  # fmt: skip
     label = version if version_file is None else read_version_file(version_file)
     validate_parts(policy.package, label)
-    sdks, companions = listed(from_), listed(with_)
-    if add and not sdks:
+    if add and not from_:
         raise SdkVerifyError("--add names files of an SDK; pass --from too")
-    release = Release(source, policy.package, level, verify, strict, progress)
-    skip, windows = archive_output(source, out), find_runner(run, runner)
-    reader = _reader(policy, verify, deep)
+    target = Archives(source, out, policy.package, level, variant)
+    depth = Depth.DEEP if deep else Depth.WHOLE
+    request = Request(
+        source,
+        listed(from_),
+        listed(with_),
+        scope="all" if verify else "caused errors",
+        depth=depth if verify else Depth.QUICK,
+        strict=strict,
+        runner=find_runner(run, runner),
+        label=Label(label, is_hip=version_file is not None) if label else None,
+        why=why,
+    )
+    return _result(os.fspath(source), build(request, policy, target, progress), verify)
 
-    with contextlib.closing(Workshop(reader, progress)) as workshop:
-        sdk = analyse(
-            source,
-            policy,
-            progress,
-            reader,
-            ruled=rules is not None,
-            with_=companions,
-            skip=skip,
-            store=workshop.source,
-            store_companions=run,
-        )
-        sdk.label, sdk.label_is_hip = label, version_file is not None
-        supply = read_supply(sdks, policy, workshop.store_for_sdk, progress)
-        release.plan(sdk, supply, workshop, variant)
-        findings, archives = release.publish(out, [source, *sdks, *companions], windows)
 
-    outputs, parts = release.outputs, [part.sdk for part in release.parts]
-    added = tuple({file.path: file for output in outputs for file in output.added}.values())
+def _result(source: str, built: "Built", verified: bool) -> PackResult:
+    """Sum up the archives of a build."""
+    from sdkverify.checks.outputs import by_archive
+    from sdkverify.writing.destinations.destination import source_date
+
+    plans = built.plans
+    files = tuple(file for plan in plans for file in plan.tree.files)
+    added = by_archive([added_rows(plan) for plan in plans], built.names)
+    rewritten = by_archive([rewritten_rows(plan) for plan in plans], built.names)
     saved = Counter[Step]()
-    for output in outputs:
-        saved.update(output.saved)
+    for plan in plans:
+        saved.update(plan.saved)
+    has_headers = any(role_of(file.path) in (Role.HEADER, Role.HIP_HEADER) for file in files)
     return PackResult(
-        ok=bool(archives),
-        source=os.fspath(source),
-        examined=replace(outputs[0].sdk.examined, files=len(outputs[0].sdk.tree.files)),
-        findings=findings,
-        archive=archives[0] if archives else None,
-        archives=archives,
-        verified=verify,
-        dropped_bytes=sum(output.dropped_bytes for output in outputs),
-        kept_bytes=sum(part.tree.size for part in parts),
-        added=added,
-        added_bytes=sum(file.size for file in added),
-        rewritten=tuple(dict.fromkeys(file for output in outputs for file in output.rewritten)),
+        ok=built.ok,
+        source=source,
+        examined=count_examined(files),
+        findings=built.findings,
+        archive=built.archives[0] if built.archives else None,
+        archives=built.archives,
+        verified=verified,
+        dropped_bytes=sum(item.file.size for plan in plans for item in plan.dropped.values()),
+        kept_bytes=sum(file.size for file in files),
+        added=tuple(replace(row, archives=names) for row, names in added.items()),
+        added_bytes=sum(row.size for row in added),
+        rewritten=tuple(replace(row, archives=names) for row, names in rewritten.items()),
         saved=dict(saved),
-        runs=tuple(dict.fromkeys(each for part in parts for each in part.runs or ())),
+        runs=built.runs,
+        why=built.why,
+        undated_headers=built.ok and has_headers and source_date() is None,
     )
 
 
 def _with_package(rules: Rules, split: Words | None, **flags: str | bool | None) -> Rules:
-    """A flag that is None was not given. One that is wins over the rules, also where it is the
-    name that says the format."""
+    """Return the rules with these flags laid over their [package] table.
+
+    A flag that is None was not given. One that is wins over the rules, also where it is the name
+    that says the format.
+    """
     from sdkverify.writing.name import format_in, without_extension
 
     package = rules.package
@@ -148,12 +157,3 @@ def _with_package(rules: Rules, split: Words | None, **flags: str | bool | None)
         package = replace(package, archive=None)
     given = {key: value for key, value in flags.items() if value is not None}
     return replace(rules, package=replace(package, **given))
-
-
-def _reader(rules: Rules, verify: bool, deep: bool) -> Reader:
-    """What is certain to be dropped is only skimmed."""
-    depth = Depth.DEEP if deep else Depth.WHOLE
-    reader = reader_for(rules, depth if verify else Depth.QUICK, digests=True)
-    if rules.trim.follow_dependencies or not (rules.keep or rules.drop):
-        return reader
-    return dataclasses.replace(reader, skim=lambda path: bool(dropping_rule(path, rules)))

@@ -5,7 +5,7 @@ import os
 
 from sdkverify.base.disk import StrPath, long_path
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import passes, run_checks
+from sdkverify.checks import Review, passes
 from sdkverify.commands.inputs import (
     Paths,
     Words,
@@ -13,6 +13,7 @@ from sdkverify.commands.inputs import (
     find_runner,
     listed,
     make_rules,
+    probe,
     reader_for,
 )
 from sdkverify.results import VerifyResult
@@ -22,7 +23,7 @@ from sdkverify.scan import Depth, Store
 def verify(
     source: StrPath = ".",
     *,
-    rules: StrPath | None = None,
+    rules: Paths | None = None,
     archs: Words | None = None,
     with_: Paths = (),
     external: Words = (),
@@ -34,8 +35,9 @@ def verify(
 ) -> VerifyResult:
     """Run every check on a directory, a file or an archive.
 
-    `rules` is a rules file or a preset's name, and `archs` replaces its `package.archs`. `with_`
-    names companions that users unpack over the source, and `external` the DLLs that they supply.
+    `rules` names rules files or presets, each laid over the one before, and `archs` replaces their
+    `package.archs`. `with_` names companions that users unpack over the source, and `external` the
+    libraries that they supply.
     `deep` reads every byte and every kernel. `strict` makes warnings fail. `run` executes the
     source's own DLLs, in the Windows Python that `runner` starts or else in this one.
     """
@@ -48,17 +50,16 @@ def verify(
             policy,
             progress,
             reader_for(policy, Depth.DEEP if deep else Depth.QUICK, digests=unpack),
-            ruled=rules is not None,
             with_=companions,
             store=store if unpack else None,
             store_companions=unpack,
         )
-        findings = run_checks(analysis)
-        if windows:
-            from sdkverify.commands.running import probe
-
-            probe(analysis, store if unpack else os.fspath(source), windows, findings, progress)
-            findings = run_checks(analysis)
+        review = Review(analysis)
+        review.check("tree", analysis)
+        where = store if unpack else os.fspath(source)
+        runs = probe(review, where, windows, progress) if windows else ()
+    review.check_waivers()
+    findings = review.findings
     entries = (
         entry for file in analysis.files for bundle in file.bundles for entry in bundle.entries
     )
@@ -68,5 +69,5 @@ def verify(
         examined=analysis.examined,
         findings=findings,
         kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,
-        runs=analysis.runs or (),
+        runs=runs,
     )

@@ -1,1 +1,36 @@
 """Compares two trees: what was lost, what grew, and why."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sdkverify.analysis import Analysis
+from sdkverify.diffing.pairing import Pair, pair_files
+from sdkverify.results import Change
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The two sides of a diff, and what the user asked of the new one."""
+
+    old: Analysis
+    new: Analysis
+    max_growth: str | int | None = None
+    fail_on_new: bool = False
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return pair_files(self.old.tree, self.new.tree)
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        """The new path of each old file that still ships, and the new name of the tree."""
+        paths = {before.path: after.path for before, after in self.pairs if before and after}
+        return paths | {self.old.tree.name: self.new.tree.name}
+
+    @property
+    def unpacked(self) -> Change:
+        return Change(self.old.tree.size, self.new.tree.size)
+
+    @property
+    def download(self) -> Change:
+        return Change(self.old.tree.download_size, self.new.tree.download_size)

@@ -2,17 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sdkverify.analysis.coverage import code_by_arch, shares
-from sdkverify.base.text import count, format_change, format_size, parse_size
-from sdkverify.checks import Problem
+from sdkverify.base.text import count, format_size, parse_size
 from sdkverify.diffing.groups import group_files
 from sdkverify.diffing.pairing import Pair
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
-from sdkverify.results import ArchChange, Cause, Change, FileChange, GroupChange, Shared
+from sdkverify.results import ArchChange, Cause, FileChange, GroupChange, Shared
 
 
 def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
@@ -137,12 +136,3 @@ def parse_growth(limit: str | int) -> Callable[[int], float]:
     except ValueError:
         raise SdkVerifyError(f"--max-growth {limit}: write such as 5% or 1MiB") from None
     return lambda old: size
-
-
-def over_growth(sizes: dict[str, Change], limit: str | int) -> Iterator[Problem]:
-    allowed = parse_growth(limit)
-    for what, change in sizes.items():
-        old, new = change.old, change.new
-        if old is not None and new is not None and new - old > allowed(old):
-            message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
-            yield Problem(".", message, "find the cause in this report, or raise --max-growth")

@@ -4,7 +4,6 @@ from collections import Counter
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch, shares
-from sdkverify.diffing.abilities import gemm_sizes
 from sdkverify.diffing.pairing import Pair
 from sdkverify.model import File
 from sdkverify.results import Step
@@ -18,7 +17,7 @@ def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
     # Where no arch stays, a whole library went.
     gone = {d.file.path for d in old.graph.surplus(kept_archs)} if kept_archs else set()
     shards = {entry.file.path: entry for entry in old.graph.tensile.files}
-    types = gemm_sizes(new)
+    types = new.coverage.gemm
     for before, after in pairs:
         if before and after:
             saved.update(_inside_bundles(before, after))

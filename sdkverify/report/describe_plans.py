@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_size
+from sdkverify.base.text import count, format_size, short_list
 from sdkverify.report.document import Block, Cell, Findings, Lines, Listing, Table
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
@@ -14,10 +14,23 @@ from sdkverify.report.parts import (
     more,
     under_folders,
 )
-from sdkverify.results import Added, DeployResult, PackResult, RuledFile, SizedPath, TrimResult, Why
+from sdkverify.results import (
+    Added,
+    DeployResult,
+    PackResult,
+    Rewritten,
+    RuledFile,
+    SizedPath,
+    TrimResult,
+    Why,
+)
 from sdkverify.rocm.gpus import folded
 
 _FILES, _ADDED, _LOOSE, _USERS = 12, 40, 3, 3
+_UNDATED = (
+    "The headers are dated 2000-01-01, so make and ninja will not notice an upgrade; "
+    "set SOURCE_DATE_EPOCH, or have users unpack with tar -m"
+)
 _HINT = "pass --out or --in-place to do it"
 
 
@@ -74,11 +87,16 @@ def _deploy_outcome(result: DeployResult) -> str:
 
 
 def pack_blocks(result: PackResult) -> Iterator[Block]:
+    if result.why:
+        yield _why(result.why, "included", "left out")
     if not result.archive:
         yield Lines(["Refused: nothing was written."])
         return
-    yield _added(result.added)._replace(detail=True)
-    yield from _savings(result)
+    if not result.why:
+        yield _added(result.added)._replace(detail=True)
+        yield from _savings(result)
+    if result.undated_headers:
+        yield Lines([_UNDATED])
     kept, archives = format_size(result.kept_bytes), result.archives or (result.archive,)
     size = format_size(sum(archive.size for archive in archives))
     if len(archives) == 1:
@@ -111,7 +129,7 @@ def _files(title: str, files: Sequence[SizedPath | RuledFile]) -> Table:
 def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
     ranked = sorted(result.rewritten, key=lambda file: file.new_size - file.old_size)
     shown, rest = head_and_rest(ranked, _FILES)
-    rows = list(under_folders((f.path, change_cells(f.old_size, f.new_size)) for f in shown))
+    rows = list(under_folders((_label(f), change_cells(f.old_size, f.new_size)) for f in shown))
     if rest:
         old, new = sum(f.old_size for f in rest), sum(f.new_size for f in rest)
         rows.append([more(rest, "file"), *change_cells(old, new)])
@@ -122,6 +140,11 @@ def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
     if saved.keys() - {"rules"} or isinstance(result, DeployResult):  # the others say "dropped"
         rows = [[STEPS[step], format_size(saved[step])] for step in STEPS if step in saved]
         yield Table(f"Saved {format_size(sum(saved.values()))}{over}", ["by", "size"], "lr", rows)
+
+
+def _label(file: Rewritten | Added) -> str:
+    """Return a file's path, with the archives of a split that have it like this, unless all do."""
+    return f"{file.path} (in {short_list(file.archives, 1)})" if file.archives else file.path
 
 
 def _added(added: Sequence[Added]) -> Table:
@@ -144,9 +167,9 @@ def _added(added: Sequence[Added]) -> Table:
 
 
 def _added_row(files: Sequence[Added]) -> list[Cell]:
-    label = files[0].path
+    label = _label(files[0])
     if len(files) > 1:
-        label = f"{folder_of(label) or '.'}/ ({count(len(files), 'file')})"
+        label = f"{folder_of(files[0].path) or '.'}/ ({count(len(files), 'file')})"
     needers = {user for file in files for user in file.needed_by} - {file.path for file in files}
     users, rest = head_and_rest(sorted({name_of(user) for user in needers}), _USERS)
     listing = Listing([*users, f"{len(rest):,} more"] if rest else users or ["--add"])

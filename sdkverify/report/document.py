@@ -146,6 +146,8 @@ def finding_lines(finding: Finding, most: int) -> list[str]:
     users = finding.needed_by
     if len(users) > 1 or (users and users[0].rpartition("/")[2] not in finding.message):
         lines.append(f"Needed by: {short_list(users, most)}")
+    if finding.archives:
+        lines.append(f"Only in: {short_list(finding.archives, most)}")
     if finding.severity == "waived":
         return [*lines, finding.fix]
     if finding.symptom:

@@ -4,8 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from sdkverify.report.document import finding_lines, inert, visible
 from sdkverify.results import Archive, Finding
 
@@ -45,10 +43,11 @@ def annotations(findings: Sequence[Finding]) -> Iterator[str]:
 
 def outputs(archives: Sequence[Archive]) -> str:
     """The first archive's facts. Of several, also `paths`, one a line, and `archives`, as JSON."""
-    first = msgspec.structs.asdict(archives[0])
-    lines = [f"{key}={visible(str(first[key]))}" for key in ("path", "name", "sha256", "size")]
+    keys = ("path", "name", "sha256", "size")
+    facts = [{key: getattr(archive, key) for key in keys} for archive in archives]
+    lines = [f"{key}={visible(str(value))}" for key, value in facts[0].items()]
     if len(archives) > 1:
         # No path is the delimiter, since each ends in its format's extension.
         lines += ["paths<<END", *(visible(archive.path) for archive in archives), "END"]
-        lines.append(f"archives={json.dumps(msgspec.to_builtins(archives))}")
+        lines.append(f"archives={json.dumps(facts)}")
     return "".join(f"{line}\n" for line in lines)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from sdkverify.base import disk, limits
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.model import Inventory, Mismatch
+from sdkverify.model import Inventory
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
@@ -71,7 +71,7 @@ def scan(
             with places.open(file) as data:
                 mismatches += checksums.against_record(tree, record, data[: limits.MANIFEST_BYTES])
         elif record:
-            mismatches.append(Mismatch(record, "does not ship, and pip needs it"))
+            mismatches.append(checksums.absent_record(record))
     has_manifest = sidecars.result().has_manifest
     return dataclasses.replace(tree, mismatches=tuple(mismatches), has_manifest=has_manifest)
 

@@ -47,6 +47,11 @@ def record_in(paths: Iterable[str]) -> str | None:
     return metadata and f"{metadata}/RECORD"
 
 
+def absent_record(record: str) -> Mismatch:
+    """Return what is wrong with a wheel that has no RECORD."""
+    return Mismatch(record, "does not ship, and pip needs it")
+
+
 def against_record(tree: Inventory, record: str, data: bytes) -> Iterator[Mismatch]:
     try:
         listed = read_record(data)

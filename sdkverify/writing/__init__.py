@@ -1,1 +1,1 @@
-"""The plan of what to write, its rewrites, and where it goes."""
+"""Carries plans out: stages their bytes, and writes them to a target."""

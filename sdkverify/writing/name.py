@@ -2,11 +2,12 @@
 
 import re
 
-from sdkverify.analysis import Analysis
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.formats.plain_text import read_version
+from sdkverify.planning.plan import Plan
+from sdkverify.planning.split import archs_served
 from sdkverify.policy.rules import Package
 from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS
@@ -21,23 +22,24 @@ _ANY_ARCH = "multiarch"  # as TheRock calls it
 
 
 def format_in(name: str) -> str | None:
-    """The format that a file name's extension stands for."""
+    """Return the format that a file name's extension stands for."""
     return next((kind for kind, f in FORMATS.items() if name.lower().endswith(f.extensions)), None)
 
 
 def without_extension(name: str) -> str:
+    """Return a name without the extension of any archive format."""
     endings = (end for f in FORMATS.values() for end in f.extensions if name.lower().endswith(end))
     return name[: len(name) - len(next(endings, ""))]
 
 
-def is_product(name: str) -> bool:
-    """Whether `pack` could have written this file under the default name."""
+def has_default_name(name: str) -> bool:
+    """Say whether a file is named as `pack` names an archive or a sidecar by default."""
     endings = (product for f in FORMATS.values() for product in products_of(f.extensions[0]))
     return "-dist-windows-" in name and name.endswith(tuple(endings))
 
 
 def choose_format(package: Package) -> str:
-    """Checks the template too."""
+    """Return the format that the rules ask for, once the name's template is known to fit it."""
     template, kind = package.name, package.archive
     if kind is not None and kind not in FORMATS:
         raise SdkVerifyError(f"the archive format is '{kind}', not one of {', '.join(FORMATS)}")
@@ -59,6 +61,7 @@ def choose_format(package: Package) -> str:
 
 
 def read_version_file(path: disk.StrPath) -> str:
+    """Return the version in the file of --version-file."""
     try:
         return read_version(decode_text(disk.read_small(path, limits.TEXT_BYTES)))
     except FormatError as error:
@@ -66,11 +69,12 @@ def read_version_file(path: disk.StrPath) -> str:
 
 
 def root_folder(package: Package) -> str:
+    """Return the archive's leading directory."""
     return package.root or package.what
 
 
 def validate_parts(package: Package, version: str | None) -> None:
-    """Each part becomes a piece of a file name, and the root a folder on the user's machine."""
+    """Refuse a part that cannot be in a file name, or a root that cannot be the user's folder."""
     optional = {"variant": package.variant, "arch tag": package.arch_tag, "root": package.root}
     parts = {"what": package.what, "version": version} | {k: v for k, v in optional.items() if v}
     for part, text in parts.items():
@@ -85,12 +89,12 @@ def validate_parts(package: Package, version: str | None) -> None:
         )
 
 
-def archive_name(sdk: Analysis, archs: tuple[str, ...], variant: str, kind: str) -> str:
-    """A part that the template does not use need not be known."""
-    package = sdk.rules.package
-    if not package.name and not sdk.tree.modules and any(f.is_host_elf for f in sdk.tree.files):
+def archive_name(plan: Plan, variant: str, kind: str) -> str:
+    """Return the file name of a plan's archive. A part that it does not use need not be known."""
+    package, tree = plan.rules.package, plan.analysis.inventory
+    if not package.name and not tree.modules and any(file.is_host_elf for file in tree.files):
         raise SdkVerifyError(
-            f"{sdk.tree.name} has Linux binaries and none for Windows, so it cannot be named "
+            f"{tree.name} has Linux binaries and none for Windows, so it cannot be named "
             "-dist-windows-; pass --name"
         )
     template = package.name or _DEFAULT
@@ -98,9 +102,9 @@ def archive_name(sdk: Analysis, archs: tuple[str, ...], variant: str, kind: str)
         template = re.sub(r"[-_.]\{variant\}|\{variant\}[-_]?", "", template)
     parts = {"what": package.what, "variant": variant}
     if "{version}" in template:
-        parts["version"] = _version(sdk)
+        parts["version"] = _version(plan)
     if "{archs}" in template:
-        parts["archs"] = package.arch_tag or arch_tag(archs) or _any_arch(sdk)
+        parts["archs"] = package.arch_tag or arch_tag(archs_served(plan)) or _any_arch(plan)
     name = _PLACEHOLDER.sub(lambda found: parts[found[1]], template)
     name = name if format_in(name) else name + FORMATS[kind].extensions[0]
     if not without_extension(name):
@@ -108,16 +112,16 @@ def archive_name(sdk: Analysis, archs: tuple[str, ...], variant: str, kind: str)
     return name
 
 
-def _version(sdk: Analysis) -> str:
-    if version := sdk.label or sdk.versions.rocm or sdk.versions.hip:
+def _version(plan: Plan) -> str:
+    if version := plan.label.version if plan.label else plan.versions.rocm or plan.versions.hip:
         return version
     raise SdkVerifyError(
-        f"{sdk.tree.name} states no version in rocm_version.h, .info/version, hip_version.h, "
+        f"{plan.tree.name} states no version in rocm_version.h, .info/version, hip_version.h, "
         ".hipVersion or a HIP DLL; pass --version or --version-file"
     )
 
 
-def _any_arch(sdk: Analysis) -> str:
-    if sdk.needs_no_device_code:
+def _any_arch(plan: Plan) -> str:
+    if plan.analysis.needs_no_device_code:
         return _ANY_ARCH
-    raise SdkVerifyError(f"{sdk.tree.name} has no arch to name the archive by; pass --arch-tag")
+    raise SdkVerifyError(f"{plan.tree.name} has no arch to name the archive by; pass --arch-tag")

@@ -174,7 +174,7 @@ def test_companion_with_other_bytes_conflicts(sdk):
 )
 def test_archive_size(size, budget, severities):
     inventory = Inventory((File("a", 1),), download_size=size)
-    sdk = Analysis(inventory, Rules(budget=Budget(archive=budget and Size(budget), path_length=99)))
+    sdk = Analysis(inventory, Rules(("r.toml",), budget=Budget(budget and Size(budget), None, 99)))
     assert [finding.severity for finding in run_checks(sdk)] == severities
 
 

@@ -51,7 +51,7 @@ def test_cannot_run_exits_2(cli, line):
 
 def test_a_bug_is_no_traceback(cli, monkeypatch):
     monkeypatch.delenv("SDKVERIFY_DEBUG")
-    monkeypatch.setattr("sdkverify.commands.verify.run_checks", None)
+    monkeypatch.setattr("sdkverify.commands.verify.Review", None)
     code, _, err = cli("verify", SDK)
     assert (code, err.count("\n")) == (2, 1)
 

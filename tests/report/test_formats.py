@@ -213,7 +213,8 @@ def test_github_files(sdk, cli, monkeypatch):
         "archive"
     ]
     outputs = dict(line.split("=") for line in Path("GITHUB_OUTPUT").read_text().splitlines())
-    assert outputs == {"earlier": "1", **{key: str(value) for key, value in archive.items()}}
+    keys = ("path", "name", "sha256", "size")
+    assert outputs == {"earlier": "1", **{key: str(archive[key]) for key in keys}}
     assert Path("GITHUB_STEP_SUMMARY").read_text().startswith("earlier=1\n<!-- sdkverify:pack -->")
 
     Path("GITHUB_STEP_SUMMARY").write_bytes(bytes(github.SUMMARY_LIMIT - 9))

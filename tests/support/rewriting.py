@@ -10,9 +10,9 @@ import zstandard
 
 from sdkverify.base.parallel import no_progress
 from sdkverify.model import File
+from sdkverify.rewrites import apply_rewrites
 from sdkverify.scan import Store, scan
 from sdkverify.scan.facts import Reader
-from sdkverify.writing.rewrites import apply_rewrites
 from tests.support.tree import Tree
 
 
@@ -28,11 +28,11 @@ def rewritten(rewrite, content, name=None):
     name = name or ("m.dll" if content.startswith(b"MZ") else "k.co")
     with contextlib.closing(Store()) as store:
         (old,) = scan(Tree({name: content}).directory(), store=store).files
-        new, outcome = apply_rewrites([(old, rewrite)], store, Reader(), no_progress)[name]
-        result = b"".join(store.read(new))
+        (outcome,) = apply_rewrites([(old, [rewrite])], store, Reader(), no_progress)
+        result = b"".join(store.read(outcome.file))
     assert sum(outcome.saved.values()) == len(content) - len(result)
-    assert (outcome.new is None) == (result == content)
-    return Rewritten(result, old, new, dict(outcome.saved), outcome.skipped)
+    assert (not outcome.applied) == (result == content)
+    return Rewritten(result, old, outcome.file, dict(outcome.saved), outcome.skipped)
 
 
 def entries(bundle):

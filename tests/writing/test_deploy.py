@@ -228,7 +228,8 @@ def test_pack_from_is_deploy_then_pack(app, sdk):
 
 def test_a_wheel_keeps_its_name_and_gets_a_true_record(app, sdk):
     files = {f"p/{path}": content for path, content in app.items()}
-    Tree(files | {"p-1.dist-info/WHEEL": b""}).zip("").rename("p-1-py3-none-any.whl")
+    files |= {"p-1.dist-info/WHEEL": b"", "p-1.dist-info/METADATA": b""}
+    Tree(files).zip("").rename("p-1-py3-none-any.whl")
     waiver = rules('[[waive]]\ncheck = "checksum-mismatch"\nreason = "it has no RECORD yet"')
     result = sdkverify.pack("p-1-py3-none-any.whl", from_=sdk.tar(), archive="wheel", rules=waiver)
     assert result.archive.name == "p-1-py3-none-any.whl"

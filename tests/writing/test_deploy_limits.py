@@ -24,7 +24,6 @@ def test_in_place_never_edits_the_applications_own_dll():
     assert {check for check, _ in summary(result, "error")} == {"kpack-missing"}
 
 
-@pytest.mark.xfail(strict=True, reason="the rewrite takes the planned marker for the stored one")
 def test_a_copy_of_the_applications_own_dll_is_repointed():
     folder = Tree({"a.exe": EXE, "rand.dll": SPLIT_DLL}).directory()
     result = sdkverify.deploy(folder, from_=Tree(SPLIT_SDK).tar(), out=(out := fresh()))

@@ -19,8 +19,11 @@ from sdkverify.base.parallel import run_in_order
 _BLOCK = MIB
 _WINDOW = 32 << 10
 _MOST_THREADS = 32  # each holds a few MiB
-_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate; no name, no time, unknown OS
+GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate; no name, no time, unknown OS
 LAST_BLOCK = b"\x03\0"
+STREAM_END = b"\0\0\xff\xff" + LAST_BLOCK  # every other block ends on a byte boundary like this
+ZSTD_HEADER = zstandard.FRAME_HEADER + b"\x04\x88"  # a checksum, no size, and our window
+ZSTD_END = b"\x01\0\0"  # an empty last block, before the checksum
 
 _ZSTD_WINDOW_LOG = 27  # the most that `zstd -d` accepts with no flag
 _ZSTD_JOB = 8 * MIB
@@ -40,6 +43,7 @@ class Deflation:
         self.crc = self.size = 0
 
     def jobs(self, pieces: Iterable[bytes], level: int) -> Iterator[Callable[[], bytes]]:
+        """Yield a job for each block, which returns it compressed."""
         source, history = Cursor(pieces), b""
         while block := source.read(_BLOCK):
             self.crc, self.size = zlib_ng.crc32(block, self.crc), source.position
@@ -48,13 +52,14 @@ class Deflation:
 
 
 def deflate_threads(cores: int) -> int:
+    """Return how many threads to deflate on."""
     return min(cores, _MOST_THREADS)
 
 
 def gzip_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[bytes, None, None]:
-    """One gzip member."""
+    """Yield the pieces as one gzip member."""
     stream = Deflation()
-    yield _GZIP_HEADER
+    yield GZIP_HEADER
     with contextlib.closing(
         run_in_order(stream.jobs(pieces, level), deflate_threads(cores))
     ) as blocks:
@@ -63,7 +68,7 @@ def gzip_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[by
 
 
 def zstd_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[bytes, None, None]:
-    """One zstd frame. Its bytes are the same for any number of workers from one up."""
+    """Yield the pieces as one zstd frame, which is the same for any number of workers."""
     tables = zstandard.ZstdCompressionParameters.from_level(level)
     worker_memory = tables.estimated_compression_context_size() + 2 * _ZSTD_JOB
     parameters = zstandard.ZstdCompressionParameters(

@@ -4,9 +4,12 @@ import abc
 import os
 from typing import ClassVar
 
+from sdkverify.base.buffers import Buffer, sha256
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
+from sdkverify.formats.record import unlisted, write_record
 from sdkverify.model import File, Inventory
+from sdkverify.scan.checksums import against_record, record_in
 from sdkverify.scan.store import Store, changed
 
 _FIXED_TIME = 946_684_800  # 2000-01-01: zip has no earlier than 1980
@@ -32,19 +35,36 @@ class Destination(abc.ABC):
             raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
 
     def fixed_name(self, source: str) -> str | None:
-        """For a format that keeps the name of its source, and so cannot be split."""
+        """Return the name, for a format that keeps that of its source and so cannot be split."""
         return None
 
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
-        """The tree as this format will hold it, which is the one to check and to write."""
-        return tree
+        """Return the tree as this format will hold it, which is the one to check and to write.
+
+        A wheel's RECORD is written again if a trim or a deploy has made it untrue.
+        """
+        record = record_in(file.path for file in tree.files)
+        if not record or not (file := tree.find(record)):
+            return tree
+        mismatches = against_record(tree, record, b"".join(store.read(file)))
+        is_true = all(mismatch.severity == "note" for mismatch in mismatches)
+        return tree if is_true else with_new_record(tree, record, store)
+
+    def layout_fault(self, tree: Inventory) -> str | None:
+        """Return what `verify` will find wrong with the archive's leading directory."""
+        return None
+
+    @classmethod
+    @abc.abstractmethod
+    def wrote(cls, content: Buffer) -> bool:
+        """Say whether a file has the marks that this format's writer, and no usual tool, leaves."""
 
     @abc.abstractmethod
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
         """Write a new file, read it back, `compare` it, and return its SHA-256."""
 
     def entries(self, tree: Inventory) -> list[tuple[str, File | None]]:
-        """The members' names in order, each with its file. A folder's name ends in a slash."""
+        """Return the members' names in order, each with its file. A folder's ends in a slash."""
         found: dict[str, File | None] = dict.fromkeys(tree.folders)
         found |= {file.path: file for file in tree.files}
         prefix = f"{self.root}/" if self.root else ""
@@ -52,7 +72,7 @@ class Destination(abc.ABC):
         return [(prefix, None), *named] if prefix else named
 
     def compare(self, tree: Inventory, digests: dict[str, str | None]) -> None:
-        """`digests` has every member that was read back, with None for a folder."""
+        """Raise unless the members read back, with None for a folder's digest, are the tree."""
         unexpected = dict(digests)
         for name, file in self.entries(tree):
             if name not in unexpected:
@@ -65,11 +85,27 @@ class Destination(abc.ABC):
 
 
 def mode_of(file: File | None) -> int:
+    """Return the permissions of a file, or of a folder for None."""
     return 0o644 if file and not file.is_program else 0o755
 
 
-def timestamp() -> int:
+def source_date() -> int | None:
+    """Return the time in SOURCE_DATE_EPOCH, if that is set."""
     text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
     if text and not (text.isascii() and text.isdigit() and len(text) < 12):
         raise SdkVerifyError(f"SOURCE_DATE_EPOCH is '{text}', not a number of seconds")
-    return int(text) if text else _FIXED_TIME
+    return int(text) if text else None
+
+
+def timestamp() -> int:
+    """Return the time that every member of an archive gets."""
+    date = source_date()
+    return _FIXED_TIME if date is None else date
+
+
+def with_new_record(tree: Inventory, record: str, store: Store) -> Inventory:
+    """Return a wheel with a true RECORD, whose bytes go to `store`, and no signature of the old."""
+    files = [file for file in tree.files if file.path not in unlisted(record)]
+    data = write_record(record, files)
+    store.places[record] = store.spool.append([data])
+    return tree.with_files([*files, File(record, len(data), sha256([data]))])

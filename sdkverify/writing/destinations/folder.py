@@ -12,16 +12,19 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store, changed
+from sdkverify.writing.guard import Guard
 
 
 class Folder:
-    """`out` may be new, empty, or hold what this same write left, finished or not. Nothing in it
-    is ever overwritten."""
+    """Writes a tree to `out`, which may be new, empty, or hold what this same write left, finished
+    or not. Nothing in it is ever overwritten."""
 
-    def __init__(self, out: disk.StrPath) -> None:
-        self._out, self._target = out, disk.real_path(out)
+    def __init__(self, out: disk.StrPath, guard: Guard | None = None) -> None:
+        self._out, self._target, self._guard = out, disk.real_path(out), guard or Guard()
 
     def write(self, tree: Inventory, store: Store, progress: Progress) -> None:
+        """Copy every file, checking it against its digest, and then give the folder its name."""
+        self._guard.require_unreserved(self._out, tree)
         with disk.failing_as(f"cannot write {self._out}"):
             if os.path.lexists(self._target):
                 self._fill(tree, store, progress)
@@ -31,8 +34,10 @@ class Folder:
                 disk.replace(temporary, self._target)
 
     def _fill(self, tree: Inventory, store: Store, progress: Progress) -> None:
-        """A folder that exists may be a mount point or someone's current one, so it stays, and
-        the tree's top-level entries are moved into it one by one."""
+        """Move the tree's top-level entries one by one into a folder that exists.
+
+        It may be a mount point or someone's current folder, so it is not replaced.
+        """
         target = self._target
         names = set(os.listdir(target)) if os.path.isdir(target) else None
         leftovers = {name for name in names or () if _is_leftover(disk.under(target, name))}
@@ -52,6 +57,7 @@ class Folder:
             self._build(temporary, _part(tree, missing), store, progress)
             for name in sorted(missing):
                 built, final = disk.under(temporary, name), disk.under(target, name)
+                self._guard.require_writable(final)
                 undo.callback(_move_back, final, built)
                 disk.replace(built, final)
             undo.pop_all()
@@ -73,6 +79,7 @@ def _top(path: str) -> str:
 
 
 def _part(tree: Inventory, tops: set[str]) -> Inventory:
+    """Return the part of a tree that lies under these top-level names."""
     files = tuple(file for file in tree.files if _top(file.path) in tops)
     return Inventory(files, tuple(path for path in tree.empty_folders if _top(path) in tops))
 
@@ -82,7 +89,7 @@ def _is_leftover(path: str) -> bool:
 
 
 def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
-    """Whether the folder is exactly the tree, but for the leftovers."""
+    """Say whether the folder is exactly the tree, but for the leftovers."""
     files, folders = {file.path: file for file in tree.files}, set(tree.empty_folders)
     for member in directory_members(root, leftovers.__contains__):
         if member.kind == "folder" and member.name in folders:
@@ -102,6 +109,7 @@ def _move_back(final: str, built: str) -> None:
 
 
 def _checked(store: Store, file: File) -> Iterator[bytes]:
+    """Yield a file's bytes, and raise at their end if they are not the ones that were checked."""
     digest = hashlib.sha256()
     yield from tapped(store.read(file), digest.update)
     if digest.hexdigest() != file.sha256:

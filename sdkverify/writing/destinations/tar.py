@@ -10,13 +10,21 @@ from collections.abc import Generator, Iterable
 from queue import SimpleQueue
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK, sha256, tapped
+from sdkverify.base.buffers import CHUNK, Buffer, sha256, tapped
 from sdkverify.base.parallel import Progress, cores, thread_pool
 from sdkverify.model import Inventory
+from sdkverify.scan.paths import layout_fault
 from sdkverify.scan.sources.damage import reading
 from sdkverify.scan.sources.tar import tar_members
 from sdkverify.scan.store import Store
-from sdkverify.writing.destinations.compressors import gzip_stream, zstd_stream
+from sdkverify.writing.destinations.compressors import (
+    GZIP_HEADER,
+    STREAM_END,
+    ZSTD_END,
+    ZSTD_HEADER,
+    gzip_stream,
+    zstd_stream,
+)
 from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination, mode_of, timestamp
 
 _SMALLEST_TWIN = limits.MIB
@@ -27,7 +35,11 @@ class Tarball(Destination):
     """A tar stream, which a subclass compresses."""
 
     @abc.abstractmethod
-    def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]: ...
+    def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
+        """Yield the tar stream compressed."""
+
+    def layout_fault(self, tree: Inventory) -> str | None:
+        return layout_fault([name for name, file in self.entries(tree) if file])
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
         reader = _Follower(path)
@@ -51,7 +63,7 @@ class Tarball(Destination):
         return reader.digest.hexdigest()
 
     def _twins(self, tree: Inventory) -> dict[str, str]:
-        """For each member that can be a hard link, the earlier one with the same bytes and mode."""
+        """Return each member that can be a hard link, with the first of its bytes and mode."""
         first: dict[object, str] = {}
         twins = {}
         for name, file in self.entries(tree):
@@ -64,6 +76,7 @@ class Tarball(Destination):
     def _tar(
         self, tree: Inventory, store: Store, progress: Progress
     ) -> Generator[bytes, None, None]:
+        """Yield the uncompressed tar stream."""
         entries, mtime = self.entries(tree), timestamp()
         twins = self._twins(tree) if self.links else {}
         done, total = 0, sum(file.size for name, file in entries if file and name not in twins)
@@ -87,19 +100,33 @@ class Tarball(Destination):
 
 
 class TarGz(Tarball):
+    """A tarball in gzip, which every extractor reads."""
+
     extensions = (".tar.gz", ".tgz")
 
     def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
         return gzip_stream(tar, self.level, cores())
 
+    @classmethod
+    def wrote(cls, content: Buffer) -> bool:
+        ends_as_ours = content[-64:][:-8].endswith(STREAM_END)  # a CRC and a size follow
+        return content[: len(GZIP_HEADER)] == GZIP_HEADER and ends_as_ours
+
 
 class TarZst(Tarball):
+    """A tarball in zstd, whose long window also finds near twins."""
+
     extensions = (".tar.zst", ".tzst")
     levels = range(1, 20)
     default_level = 3
 
     def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
         return zstd_stream(tar, self.level, cores())
+
+    @classmethod
+    def wrote(cls, content: Buffer) -> bool:
+        ends_as_ours = content[-64:][:-4].endswith(ZSTD_END)  # a checksum follows
+        return content[: len(ZSTD_HEADER)] == ZSTD_HEADER and ends_as_ours
 
 
 class _Follower:
@@ -129,6 +156,7 @@ class _Follower:
                     return
 
     def read_back(self) -> dict[str, str | None]:
+        """Return the digest of each member, once the writer is done."""
         digests: dict[str, str | None] = {}
         sizes: dict[str, int] = {}
         done = 0

@@ -3,17 +3,16 @@
 import dataclasses
 import os
 
-from sdkverify.base.buffers import sha256
 from sdkverify.errors import SdkVerifyError
-from sdkverify.formats.record import unlisted, write_record
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.store import Store
+from sdkverify.writing.destinations.destination import with_new_record
 from sdkverify.writing.destinations.zip import Zip
 
 
 class Wheel(Zip):
-    """It has no leading directory, whatever `root` is, and no entries for folders."""
+    """A wheel. It has no leading directory, whatever `root` is, and no entries for folders."""
 
     extensions = (".whl",)
 
@@ -21,16 +20,15 @@ class Wheel(Zip):
         super().__init__("", level, links)
 
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
-        """With a true RECORD, whose bytes go to `store`, and no signature of the old one."""
-        path = f"{_dist_info(tree)}RECORD"
-        files = [file for file in tree.files if file.path not in unlisted(path)]
-        data = write_record(path, files)
-        store.places[path] = store.spool.append([data])
-        tree = tree.with_files([*files, File(path, len(data), sha256([data]))])
+        """Return the tree with a new RECORD, and without the empty folders that no wheel has."""
+        metadata = _dist_info(tree)
+        if not tree.find(f"{metadata}METADATA"):
+            raise SdkVerifyError(f"{tree.name} would have no {metadata}METADATA, which pip needs")
+        tree = with_new_record(tree, f"{metadata}RECORD", store)
         return dataclasses.replace(tree, empty_folders=())
 
     def fixed_name(self, source: str) -> str:
-        """pip reads a wheel's name."""
+        """Return the source's own name, since pip reads it."""
         if not source.lower().endswith(self.extensions):
             raise SdkVerifyError(f"{source} is not a wheel, so it cannot be packed as one")
         return os.path.basename(source)
@@ -45,7 +43,7 @@ class Wheel(Zip):
 
 
 def _dist_info(tree: Inventory) -> str:
-    """The folder of the wheel's metadata, with its slash."""
+    """Return the folder of the wheel's metadata, with its slash."""
     if metadata := wheel_metadata(file.path for file in tree.files):
         return f"{metadata}/"
     raise SdkVerifyError(

@@ -5,7 +5,9 @@ import random
 
 from sdkverify.base.parallel import no_progress
 from sdkverify.scan import Store, scan
-from sdkverify.writing.destinations import FORMATS, Publication
+from sdkverify.writing.destinations import FORMATS
+from sdkverify.writing.guard import Guard
+from sdkverify.writing.publication import Publication
 from tests.support.tree import Tree, fresh
 
 BIG = random.Random(1).randbytes(1 << 12) * 600  # three blocks of deflate
@@ -38,9 +40,13 @@ def scanned(tree):
         yield scan(tree.tar(mode="w"), digests=True, store=store), store
 
 
+def publishing(out):
+    return contextlib.closing(Publication(out, Guard()))
+
+
 def written(tree, kind, root="top", level=None, name=None):
     destination = FORMATS[kind](root, level)
-    with scanned(tree) as (inventory, store), Publication(fresh()) as publication:
+    with scanned(tree) as (inventory, store), publishing(fresh()) as publication:
         inventory = destination.prepare(inventory, store)
         name = name or f"a{destination.extensions[0]}"
         archive = publication.stage(name, destination, inventory, store, no_progress)

@@ -13,15 +13,15 @@ from sdkverify import SdkVerifyError
 from sdkverify.base import disk
 from sdkverify.base.parallel import no_progress
 from sdkverify.scan.manifest import products_of
-from sdkverify.writing.destinations import FORMATS, Publication
+from sdkverify.writing.destinations import FORMATS
 from tests.support.tree import Tree
-from tests.writing.destinations.support import sample, scanned
+from tests.writing.destinations.support import publishing, sample, scanned
 
 NAMES = {"a.tar.gz": "tar.gz", "a.zip": "zip"}
 
 
 def publish(content, names=NAMES):
-    with scanned(Tree({"f": content})) as (tree, store), Publication("dist") as publication:
+    with scanned(Tree({"f": content})) as (tree, store), publishing("dist") as publication:
         for name, kind in names.items():
             publication.stage(name, FORMATS[kind]("top"), tree, store, no_progress)
         publication.publish()
@@ -37,7 +37,7 @@ def test_formats_share_a_folder():
 
 
 def test_staged_archive_can_be_read_and_goes_if_not_published():
-    with scanned(sample()) as (tree, store), Publication("a/b") as publication:
+    with scanned(sample()) as (tree, store), publishing("a/b") as publication:
         archive = publication.stage("a.zip", FORMATS["zip"](""), tree, store, no_progress)
         assert not os.path.exists(archive.path)
     assert not os.path.exists("a")
@@ -63,7 +63,7 @@ def test_ctrl_c_leaves_no_file_and_no_thread(kind, stage):
     with (
         pytest.raises(KeyboardInterrupt),
         scanned(sample()) as (tree, store),
-        Publication("dist") as publication,
+        publishing("dist") as publication,
     ):
         publication.stage("a", FORMATS[kind](""), tree, store, progress)
     assert (os.path.exists("dist"), threading.enumerate()) == (False, threads)

@@ -9,13 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sdkverify import SdkVerifyError
+from sdkverify import SdkVerifyError, rewrites
 from sdkverify.base.parallel import no_progress
 from sdkverify.formats import bundle_writer
+from sdkverify.rewrites.code import StoreCode
 from sdkverify.scan import Store, scan
 from sdkverify.scan.facts import Reader
-from sdkverify.writing import rewrites
-from sdkverify.writing.rewrites.code import StoreCode
 from tests.support import build
 from tests.support.modules import hip_module
 from tests.support.rewriting import entries, rewritten, wrapped_entries
@@ -152,7 +151,7 @@ def test_a_file_that_changed_after_the_scan_is_refused():
         (file,) = scan(folder, store=store).files
         (folder / "k.co").write_bytes(build.plain("gfx1151", "gfx1100", "gfx942"))
         with pytest.raises(SdkVerifyError, match="changed after it was checked"):
-            rewrites.apply_rewrites([(file, GFX1151)], store, Reader(), no_progress)
+            rewrites.apply_rewrites([(file, [GFX1151])], store, Reader(), no_progress)
 
 
 def test_a_payload_that_holds_the_magic_is_made_again(monkeypatch):
@@ -185,7 +184,7 @@ def test_bundles_wait_for_memory(monkeypatch, memory, most):
 
     module = hip_module(THREE, THREE, THREE)
     facts = rewritten(ZSTD, module).before
-    monkeypatch.setattr("sdkverify.writing.rewrites.bundles._MEMORY", memory)
+    monkeypatch.setattr("sdkverify.rewrites.bundles._MEMORY", memory)
     with contextlib.closing(Store()) as store:
         ZSTD.apply(facts, module, store.spool, Pool())
     assert max(counts) == most

@@ -7,7 +7,7 @@ import pefile
 import pytest
 
 from sdkverify import SdkVerifyError
-from sdkverify.writing.rewrites.marker import Repoint
+from sdkverify.rewrites.marker import Repoint
 from tests.support import amd, build, modules, real
 from tests.support.rewriting import rewritten
 from tests.support.tree import Tree
@@ -29,8 +29,10 @@ def test_only_the_paths_change(paths):
     assert section.Misc_VirtualSize >= len(marker)
 
 
-def test_the_same_paths_change_nothing():
-    assert rewritten(Repoint((ABOVE,)), modules.signed(SPLIT)).content == modules.signed(SPLIT)
+@pytest.mark.parametrize("damage", [b"\x83\xabkernel", b"\xc1\xabkernel"])
+def test_a_damaged_marker_is_left_for_the_checks(damage):
+    module = SPLIT.replace(b"\x82\xabkernel", damage)
+    assert rewritten(Repoint((BESIDE,)), module).content == module
 
 
 @pytest.mark.parametrize("field", [b"\0\0\0\0", b"\1\0\0\0"])
@@ -44,14 +46,12 @@ def test_no_checksum_or_a_wrong_one_stays(field):
     [
         (modules.signed(SPLIT), BESIDE, "it is signed"),
         (SPLIT, "x" * 500, "needs 538 bytes, and 512 fit"),
-        (SPLIT.replace(b"\x82\xabkernel", b"\x83\xabkernel"), BESIDE, None),
-        (SPLIT.replace(b"\x82\xabkernel", b"\xc1\xabkernel"), BESIDE, "marker is damaged"),
         (build.pe(), BESIDE, "0 sections named .kpackrf"),
     ],
-    ids=["signed", "long", "cut", "damaged", "not split"],
+    ids=["signed", "long", "not split"],
 )
 def test_refusals(module, path, cause):
-    with pytest.raises(SdkVerifyError, match=f"cannot rewrite m.dll: .*{cause or 'cut short'}"):
+    with pytest.raises(SdkVerifyError, match=f"cannot rewrite m.dll: .*{cause}"):
         rewritten(Repoint((path,)), module)
 
 

@@ -13,8 +13,8 @@ from sdkverify import SdkVerifyError
 from sdkverify.base.parallel import thread_pool
 from sdkverify.errors import FormatError
 from sdkverify.formats import pe_writer
+from sdkverify.rewrites.code import StoreCode
 from sdkverify.scan.store import Spool
-from sdkverify.writing.rewrites.code import StoreCode
 from tests.support import build, modules
 from tests.support.modules import CODE_RVA, TEXT_RVA, hip_module, signed, with_checksum
 from tests.support.rewriting import rewritten, wrapped_entries

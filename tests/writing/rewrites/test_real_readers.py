@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from sdkverify.rewrites.code import StoreCode
 from sdkverify.rocm.archs import parse_archs
-from sdkverify.writing.rewrites.code import StoreCode
 from tests.support import amd, build, modules, real
 from tests.support.judges import judge
 from tests.support.rewriting import rewritten

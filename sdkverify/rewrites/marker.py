@@ -10,9 +10,9 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import kpack, pe_headers
 from sdkverify.formats.pe_headers import Headers, checksum, patched, u32
 from sdkverify.model import File
+from sdkverify.rewrites import Outcome
 from sdkverify.rocm.device_code import PE
 from sdkverify.scan.store import Spool
-from sdkverify.writing.rewrites.rewrite import Outcome
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,6 @@ class Repoint:
     search_paths: tuple[str, ...]
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
-        if file.marker and file.marker.search_paths == self.search_paths:
-            return Outcome(None)
         headers = pe_headers.read_headers(old)
         patches = self._marker_fields(old, headers)
         whole = range(len(old))
@@ -40,6 +38,7 @@ class Repoint:
         return Outcome(new)
 
     def _marker_fields(self, old: Buffer, headers: Headers) -> dict[int, bytes]:
+        """Return the new marker, and the section's new size if it grows, by their offsets."""
         section = headers.section(PE.marker)
         span = section.content[: kpack.MARKER_BYTES]
         keys = kpack.decode_marker(old, span, dict[str, msgspec.Raw])

@@ -2,22 +2,35 @@
 
 import contextlib
 import functools
+import itertools
 import os
+import re
 import shutil
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from sdkverify.base import disk
+from sdkverify.base import disk, limits
+from sdkverify.base.buffers import View
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.results import Archive
-from sdkverify.scan.manifest import encode_manifest, products_of
+from sdkverify.scan.manifest import (
+    CHECKSUM,
+    MANIFEST,
+    described_archive,
+    encode_manifest,
+    products_of,
+)
 from sdkverify.scan.store import Store
+from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.destinations.destination import Destination
+from sdkverify.writing.guard import Guard
+
+_CHECKSUM_LINE = re.compile(rb"[0-9a-f]{64}  ([^\n]+)\n")
 
 
-class _Staged(NamedTuple):
+class _Pending(NamedTuple):
     """A file's real path, where its new bytes wait, and where the earlier ones are kept."""
 
     path: str
@@ -26,19 +39,16 @@ class _Staged(NamedTuple):
 
 
 class Publication:
-    """Archives under temporary names, which only `publish` turns into their real ones. Leaving
-    the `with` block removes whatever was not published."""
+    """Archives under temporary names, which only `publish` turns into their real ones. Closing
+    it removes whatever was not published."""
 
-    def __init__(self, out: disk.StrPath) -> None:
-        self._out, self._folder = out, disk.real_path(out)
+    def __init__(self, out: disk.StrPath, guard: Guard) -> None:
+        self._out, self._folder, self._guard = out, disk.real_path(out), guard
         self._cleanup = contextlib.ExitStack()
         self._taken: set[str] = set()
-        self._staged: dict[Archive, list[_Staged]] = {}  # the archive, then its sidecars
+        self._staged: dict[Archive, list[_Pending]] = {}  # the archive, then its sidecars
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._cleanup.close()
 
     def stage(
@@ -57,20 +67,29 @@ class Publication:
         self._staged[archive] = files
         return archive
 
-    def _reserve(self, name: str) -> _Staged:
+    def _reserve(self, name: str) -> _Pending:
+        """Return the temporary names for a file, if it may be written at all."""
         if name.lower() in self._taken:
             raise SdkVerifyError(f"two of the files to write would both be named {name}")
         self._taken.add(name.lower())
+        self._guard.require_writable(os.path.join(self._out, name), is_packed)
         path = disk.under(self._folder, name)
         new = self._cleanup.enter_context(disk.staging(path))
-        return _Staged(path, new, self._cleanup.enter_context(disk.staging(path)))
+        return _Pending(path, new, self._cleanup.enter_context(disk.staging(path)))
 
     def publish(self) -> None:
         """Give every staged file its name. If that fails, the earlier files come back.
 
         An archive is replaced in one step, while it has no sidecars. So a process that is killed
-        leaves the old archive or the new, and never a checksum or a manifest of the other.
+        leaves the old archive or the new, and never a checksum or a manifest of the other. Two
+        processes take turns.
         """
+        with disk.failing_as(f"cannot write in {self._out}"), disk.locked(self._folder):
+            for file in itertools.chain(*self._staged.values()):  # packing took a while
+                self._guard.require_writable(file.path, is_packed)
+            self._rename_all()
+
+    def _rename_all(self) -> None:
         undo: list[Callable[[], None]] = []
         try:
             for archive, (file, *sidecars) in self._staged.items():
@@ -93,7 +112,7 @@ class Publication:
             raise
 
 
-def _keep_earlier(file: _Staged) -> None:
+def _keep_earlier(file: _Pending) -> None:
     """Give the earlier archive a second name."""
     if os.path.isfile(file.path):
         # This fails if Windows has the file open, when a link to it could not be removed either.
@@ -104,12 +123,12 @@ def _keep_earlier(file: _Staged) -> None:
             shutil.copy2(file.path, file.earlier)
 
 
-def _bring_back(file: _Staged) -> None:
+def _bring_back(file: _Pending) -> None:
     if os.path.lexists(file.earlier):
         disk.replace(file.earlier, file.path)
 
 
-def _withdraw(file: _Staged, keep_name: bool) -> None:
+def _withdraw(file: _Pending, keep_name: bool) -> None:
     """Undo a file's renaming, if it got that far. `keep_name` hands the name straight back."""
     if os.path.lexists(file.new):
         return
@@ -117,3 +136,19 @@ def _withdraw(file: _Staged, keep_name: bool) -> None:
         disk.replace(file.earlier, file.path)
     else:
         disk.remove(file.path)
+
+
+def is_packed(path: str) -> bool:
+    """Say whether a file is an archive, a checksum or a manifest that `pack` wrote."""
+    name = os.path.basename(path)
+    with open(path, "rb") as file:
+        content = View(file, file.seek(0, 2))
+        if name.endswith(CHECKSUM):
+            line = _CHECKSUM_LINE.fullmatch(content[: limits.NAME_LENGTH])
+            return line is not None and line[1].decode(errors="replace") + CHECKSUM == name
+        if name.endswith(MANIFEST):
+            try:
+                return bool(described_archive(content[: limits.MANIFEST_BYTES]))
+            except ValueError:
+                return False
+        return any(archive_format.wrote(content) for archive_format in FORMATS.values())

@@ -11,11 +11,10 @@ from sdkverify.formats import bundle_writer, elf, pe_headers, pe_layout, pe_writ
 from sdkverify.formats.bundle import read_bundles
 from sdkverify.model import Bundle, File
 from sdkverify.results import Step
+from sdkverify.rewrites import Outcome, bundles
+from sdkverify.rewrites.bundles import BundleChange, Stored
 from sdkverify.rocm.archs import KNOWN, serves_any
 from sdkverify.scan.store import Spool
-from sdkverify.writing.rewrites import bundles
-from sdkverify.writing.rewrites.bundles import BundleChange, Stored
-from sdkverify.writing.rewrites.rewrite import Outcome
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import tensile
 from sdkverify.model import File
 from sdkverify.results import Step
+from sdkverify.rewrites import Outcome
 from sdkverify.rocm.tensile import is_zipped, part_of
 from sdkverify.scan.store import Spool
-from sdkverify.writing.rewrites.rewrite import Outcome
 
 
 @dataclass(frozen=True)

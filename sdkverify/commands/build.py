@@ -1,0 +1,126 @@
+"""The one pipeline behind `trim`, `deploy` and `pack`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from sdkverify.analysis.selection import dropping_rule
+from sdkverify.base.disk import StrPath
+from sdkverify.base.parallel import Progress
+from sdkverify.checks import passes
+from sdkverify.checks.outputs import Scope, merge_findings, review_plan
+from sdkverify.checks.plans import WrittenArchive
+from sdkverify.commands.inputs import analyse, probe, reader_for
+from sdkverify.planning import make_plans
+from sdkverify.planning.plan import Label, Plan, copy_of
+from sdkverify.planning.sdks import SourceSdks
+from sdkverify.planning.why import explain
+from sdkverify.policy import Rules
+from sdkverify.results import Archive, Finding, Run, Why
+from sdkverify.rocm.tensile import is_index
+from sdkverify.scan import Depth, Reader, scan
+from sdkverify.writing.guard import Guard
+from sdkverify.writing.staging import Staging
+from sdkverify.writing.targets import Target
+
+if TYPE_CHECKING:
+    from sdkverify.probing import Runner
+
+
+class Request(NamedTuple):
+    """What to build from, and how closely to check it.
+
+    sdks, companions: the trees of --from and --with.
+    why: a file whose fate is to be explained.
+    reserved: paths that the caller is going to write, such as a report's.
+    """
+
+    source: StrPath
+    sdks: Sequence[StrPath] = ()
+    companions: Sequence[StrPath] = ()
+    scope: Scope = "all"
+    depth: Depth = Depth.WHOLE
+    strict: bool = False
+    runner: "Runner | None" = None
+    label: Label | None = None
+    why: str | None = None
+    reserved: Sequence[StrPath] = ()
+
+
+class Built(NamedTuple):
+    """The outcome of a build. `names` has each plan's archive, where that is known."""
+
+    plans: list[Plan]
+    names: list[str]
+    findings: tuple[Finding, ...]
+    why: Why | None
+    ok: bool = False
+    archives: tuple[Archive, ...] = ()
+    runs: tuple[Run, ...] = ()
+
+
+def build(request: Request, rules: Rules, target: Target, progress: Progress) -> Built:
+    """Read the inputs, plan, stage, check, write, check what was written, and publish.
+
+    If a check fails, or anything raises, nothing is published.
+    """
+    reader = _reader(request, rules, target)
+    guard = Guard([request.source, *request.sdks, *request.companions], request.reserved)
+    with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
+        # Read each input once.
+        source = analyse(
+            request.source,
+            rules,
+            progress,
+            reader,
+            with_=request.companions,
+            skip=target.leaves_out,
+            store=staging.source,
+            retain=lambda path: reader.digests or is_index(path),
+            store_companions=request.runner is not None,
+        )
+        tree = dataclasses.replace(source.tree, left_out=tuple(sorted(target.left_out)))
+        sdks = [scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks]
+
+        # Plan on the facts alone, and make the new bytes in a temporary file.
+        start = copy_of(dataclasses.replace(source, tree=tree), request.label, target.only_adds)
+        plans = make_plans(start, SourceSdks(sdks, rules) if sdks else None)
+        outputs = [output for plan in plans for output in target.prepare(staging.stage(plan))]
+        plans = [output.plan for output in outputs]
+        why = explain(plans, request.why) if request.why else None
+
+        # Check each output as it will be. Only a split needs its names to report on that.
+        reviews = [review_plan(plan, request.scope) for plan in plans]
+        names = target.names(plans) if len(plans) > 1 else []
+        findings = merge_findings(plans, reviews, names)
+        if not passes(findings, request.strict):
+            return Built(plans, names, findings, why)
+
+        # Write under temporary names, and check what only the written result can tell.
+        archives = target.write(outputs, guard, progress)
+        written = list(map(WrittenArchive, plans, archives))
+        for number, archive in enumerate(written):
+            reviews[number].check("archive", archive._replace(earlier=written[:number]))
+        runs: list[Run] = []
+        for review, output in zip(reviews, outputs, strict=True):
+            if request.runner:  # on the files that the archive was just shown to hold
+                runs += probe(review, output.store, request.runner, progress)
+            review.check_waivers()
+        findings = merge_findings(plans, reviews, names)
+        refused = Built(plans, names, findings, why, runs=tuple(dict.fromkeys(runs)))
+        if not passes(findings, request.strict):
+            return refused
+
+        target.publish(outputs, guard, progress)
+        return refused._replace(ok=True, archives=tuple(archives))
+
+
+def _reader(request: Request, rules: Rules, target: Target) -> Reader:
+    """Return a reader that takes digests only if files will be copied or rewritten, and that only
+    skims what is certain to be dropped."""
+    digests = target.copies_files or rules.trim.shrink or bool(request.sdks)
+    reader = reader_for(rules, request.depth, digests)
+    if not (rules.keep or rules.drop) or rules.trim.follow_dependencies or target.only_adds:
+        return reader
+    return dataclasses.replace(reader, skim=lambda path: bool(dropping_rule(path, rules)))

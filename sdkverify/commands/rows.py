@@ -1,0 +1,43 @@
+"""The rows that several commands' results have."""
+
+import heapq
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from sdkverify.model import File
+from sdkverify.results import Added, Rewritten, RuledFile, SizedPath
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Item, Plan
+
+
+def largest(files: Iterable[File], most: int) -> tuple[SizedPath, ...]:
+    """Return the largest files, the very largest first."""
+    return tuple(SizedPath(f.path, f.size) for f in heapq.nlargest(most, files, lambda f: f.size))
+
+
+def ruled_rows(items: Mapping[str, "Item"]) -> tuple[RuledFile, ...]:
+    """Return the items that a rule drops, or would drop if they were not needed."""
+    return tuple(
+        RuledFile(path, item.origin.file.size, str(item.why.rule))
+        for path, item in sorted(items.items())
+        if item.why.rule
+    )
+
+
+def added_rows(plan: "Plan") -> tuple[Added, ...]:
+    """Return the files that a plan takes from SDKs."""
+    return tuple(
+        Added(path, item.origin.file.path, item.file.size, tuple(sorted(item.why.needed_by)))
+        for path, item in sorted(plan.items.items())
+        if item.is_deployed
+    )
+
+
+def rewritten_rows(plan: "Plan") -> tuple[Rewritten, ...]:
+    """Return the files whose bytes a staged plan has changed."""
+    return tuple(
+        Rewritten(path, item.origin.file.size, item.file.size)
+        for path, item in sorted(plan.items.items())
+        if item.rewrites
+    )

@@ -1,0 +1,98 @@
+"""The SDKs that an application is deployed from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.keep_sets import DataCut
+from sdkverify.analysis.loader import search_folders
+from sdkverify.model import File, Inventory, Mismatch
+from sdkverify.planning.plan import Origin
+from sdkverify.policy import Rules
+from sdkverify.policy.rules import Archs, Package, Trim
+from sdkverify.rocm.layout import is_licence, licence_folders
+from sdkverify.rocm.libraries import library_of
+
+_COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
+
+
+class SourceSdks:
+    """The trees of --from. `merged` is all of them as one, where the first with a path counts."""
+
+    def __init__(self, trees: Sequence[Inventory], rules: Rules) -> None:
+        self._trees, self._search = trees, search_folders(rules.dlls)
+        self._licences = [_Licences(tree) for tree in trees]
+        own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
+        self.merged = Analysis(trees[0].over(trees[1:]), own_rules)
+
+    def origin(self, path: str) -> Origin:
+        """Return a file of the merged tree, with the number of the SDK that it is from."""
+        number = next(n for n, tree in enumerate(self._trees) if tree.find(path))
+        return Origin(self.merged.tree.at(path), number)
+
+    def dll(self, name: str, machine: str, near: str | None = None) -> File | None:
+        """Return a DLL from the first SDK that has it: of several, the one in the folder `near`,
+        or else one on PATH."""
+        for tree in self._trees:
+            copies = [f for f in tree.named(name) if not f.module or f.module.machine == machine]
+            copies.sort(key=lambda f: (f.folder != near, f.folder.lower() not in self._search))
+            if copies:
+                return self.merged.tree.find(copies[0].path)
+        return None
+
+    def counterpart(self, file: File) -> File | None:
+        """Return the SDK's build of a DLL that the application already has."""
+        return self.dll(file.name, file.module.machine) if file.module else None
+
+    def other_archs(self, archs: tuple[str, ...]) -> DataCut:
+        """Return what to leave out, and which indexes to cut, to keep only these archs' data."""
+        rules = Rules(package=Package(archs=Archs(archs)), trim=Trim(drop_other_archs=bool(archs)))
+        return DataCut(self.merged.graph, rules)
+
+    def licences(self, dll: File) -> dict[str, Origin]:
+        """Return the licence and notice files of a DLL's component, by their paths in `licenses/`.
+
+        They come from the DLL's own SDK if it has any. One that keeps none by component may have
+        some for all, at its root or beside the DLL.
+        """
+        components = licence_folders(library_of(dll.path))
+        own = self.origin(dll.path).sdk or 0
+        for number in (own, *range(len(self._trees))):
+            licences = self._licences[number]
+            found = licences.of_components(components)
+            if number == own and not licences.by_component:
+                found = {f"{components[0]}/{f.name}": f for f in licences.loose_for(dll)}
+            if found:
+                return {path: Origin(file, number) for path, file in found.items()}
+        return {}
+
+    def mismatches(self, taken: Iterable[File]) -> tuple[Mismatch, ...]:
+        """Return the wrong checksums of a whole archive, or of a file that was taken."""
+        paths = {tree.name for tree in self._trees} | {file.path for file in taken}
+        return tuple(found for found in self.merged.tree.mismatches if found.path in paths)
+
+
+class _Licences:
+    """The licence and notice files of one SDK."""
+
+    def __init__(self, tree: Inventory) -> None:
+        self._files = [file for file in tree.files if is_licence(file.path)]
+        self.by_component = defaultdict[str, dict[str, File]](dict)
+        for file in self._files:
+            if place := _COMPONENT.fullmatch(file.path):
+                self.by_component[_bare(place[1])].setdefault(f"{place[1]}/{place[2]}", file)
+
+    def of_components(self, components: Iterable[str]) -> dict[str, File]:
+        found = (self.by_component.get(_bare(component), {}) for component in components)
+        return {path: file for files in found for path, file in files.items()}
+
+    def loose_for(self, dll: File) -> list[File]:
+        return [file for file in self._files if file.folder in ("", dll.folder)]
+
+
+def _bare(component: str) -> str:
+    """Return a component's name as it is compared: rocm_kpack, rocm-kpack and kpack are one."""
+    return re.sub(r"^(rocm|amd)(?=[-_])|[-_]", "", component.lower())

@@ -1,0 +1,86 @@
+"""Changes to a file's bytes. A plan names them; only `apply_rewrites` reads or writes."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from typing import NamedTuple, Protocol
+
+from sdkverify.base.buffers import Buffer, chunks, sha256
+from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
+from sdkverify.errors import FormatError, SdkVerifyError
+from sdkverify.model import File
+from sdkverify.results import Step
+from sdkverify.scan import Reader, Store, changed
+from sdkverify.scan.store import Spool
+
+
+class Outcome(NamedTuple):
+    """What one rewrite made of a file's bytes.
+
+    `new` is None if they stay as they are. `saved` adds up to the bytes that they lost, and
+    `skipped` says what was left undone, and why.
+    """
+
+    new: Buffer | None
+    saved: Mapping[Step, int] = {}
+    skipped: tuple[str, ...] = ()
+
+
+class Rewrite(Protocol):
+    """A frozen value that says how a file is to change."""
+
+    def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
+        """Put the new bytes in `spool`, once they are proved right. Raise FormatError if the old
+        ones are damaged. `pool` is for work that never waits on it."""
+
+
+class RewrittenFile(NamedTuple):
+    """A file's facts after all of its rewrites, those that changed it, and their summed outcome."""
+
+    file: File
+    applied: tuple[Rewrite, ...]
+    saved: Mapping[Step, int]
+    skipped: tuple[str, ...]
+
+
+def apply_rewrites(
+    work: Sequence[tuple[File, Sequence[Rewrite]]], store: Store, reader: Reader, progress: Progress
+) -> list[RewrittenFile]:
+    """Rewrite files on all cores. Each is scanned again, and `store` then gives its new bytes."""
+    results = {}
+    done, total = 0, sum(file.size for file, _ in work)
+    largest_first = sorted(work, key=lambda job: -job[0].size)  # so that no core ends up alone
+    with thread_pool(cores()) as pool:
+        jobs = (functools.partial(_apply, *job, store, reader, pool) for job in largest_first)
+        with contextlib.closing(run_in_order(jobs, cores() + 1)) as finished:
+            for (old, _), result in zip(largest_first, finished, strict=True):
+                results[old.path] = result
+                done += old.size
+                progress("Rewriting", done, total)
+    return [results[file.path] for file, _ in work]
+
+
+def _apply(
+    file: File, rewrites: Sequence[Rewrite], store: Store, reader: Reader, pool: Executor
+) -> RewrittenFile:
+    """Make one file's rewrites in turn. A damaged file is left for the checks to report."""
+    applied, saved, skipped = list[Rewrite](), Counter[Step](), list[str]()
+    for rewrite in () if file.error else rewrites:
+        try:
+            with store.open(file) as old:
+                if file.sha256 and file.sha256 != sha256(chunks(old)):
+                    raise changed(file.path)
+                outcome = rewrite.apply(file, old, store.spool, pool)
+        except FormatError as error:
+            raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
+        skipped += outcome.skipped
+        if outcome.new is not None:
+            file = reader.read(file.path, reader.scan_needs(file.path), outcome.new)
+            if file.error:
+                raise SdkVerifyError(f"cannot rewrite {file.path}: once rewritten, {file.error}")
+            store.places[file.path] = outcome.new
+            applied.append(rewrite)
+            saved.update(outcome.saved)
+    return RewrittenFile(file, tuple(applied), dict(saved), tuple(skipped))

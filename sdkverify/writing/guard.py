@@ -1,0 +1,101 @@
+"""The one place that decides whether a path may be written.
+
+sdkverify replaces only what it wrote itself, which it knows by the bytes and never by the name.
+"""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sdkverify.base import disk
+from sdkverify.base.text import decode_text
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
+from sdkverify.scan.manifest import CHECKSUM, MANIFEST
+from sdkverify.scan.roles import Role, role_of
+
+_REPORT = re.compile(
+    r"""
+      \A[\[\s]*\{\s*"command":                                  # JSON
+    | \A<!--\ sdkverify:                                        # Markdown
+    | \A<(!doctype|\?xml).{0,500}(<title>|name=")sdkverify      # HTML and JUnit
+    | \A\#\ Drafted\ by\ sdkverify                              # init
+    | \Aabsolute-path:\ | To\ waive\ it,\ add\ to\ the\ rules   # explain
+    | examined\s[\d,]+\s[^\n]*(\n[^\n]*){0,2}\Z                 # any other text
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Knows the paths that one command reads, and those that its caller is going to write."""
+
+    inputs: Sequence[disk.StrPath] = ()
+    reserved: Sequence[disk.StrPath] = ()
+
+    def require_writable(
+        self, path: disk.StrPath, is_replaceable: Callable[[str], bool] = lambda path: False
+    ) -> None:
+        """Raise unless nothing is at `path`, or only a file that `is_replaceable` accepts."""
+        place = disk.long_path(path)
+        if not os.path.lexists(place):
+            return
+        self._require_no_input(path)
+        if not stat.S_ISREG(os.lstat(place).st_mode):
+            raise SdkVerifyError(f"cannot write {path}: something of that name is in the way")
+        with disk.failing_as(f"cannot read {path}"):
+            if not is_replaceable(place):
+                raise SdkVerifyError(
+                    f"cannot write {path}: a file that sdkverify did not write is in the way; "
+                    "remove it, or pick another name"
+                )
+
+    def _require_no_input(self, path: disk.StrPath) -> None:
+        if any(disk.same_file(path, source) for source in self.inputs):
+            raise SdkVerifyError(f"cannot write {path}: it would replace an input of this command")
+
+    def require_unreserved(self, folder: disk.StrPath, tree: Inventory) -> None:
+        """Raise if writing a tree into a folder would take a path that is reserved."""
+        for reserved in self.reserved:
+            path = disk.relative_to(disk.real_path(folder), disk.real_path(reserved))
+            if path is not None and (tree.find(path) or tree.has_folder(path)):
+                raise SdkVerifyError(
+                    f"--output {reserved} would replace what this command writes; name another file"
+                )
+
+    def require_report_writable(self, path: str) -> None:
+        """Raise unless a report can be written to `path`. Ask before any work is done."""
+        name = os.path.basename(path).lower()
+        self._require_no_input(path)
+        if role_of(name) is Role.ARCHIVE or name.endswith((CHECKSUM, MANIFEST)):
+            raise SdkVerifyError(
+                f"--output is for the report, and {path} is named as an archive or its sidecar; "
+                "pack takes the archive's folder from --out and its name from --name"
+            )
+        if disk.is_stream(path):
+            return
+        real = disk.real_path(path)
+        self.require_writable(real if os.path.islink(path) else path, _is_report)
+        with disk.failing_as(f"cannot write {path}"), disk.staging(real) as temporary:
+            disk.write_new(temporary, [])
+
+    def require_unchanged(self, place: str, file: File) -> None:
+        """Raise unless a file that is to be changed in place still has the bytes that were read."""
+        digest = None
+        if os.path.isfile(place):
+            with disk.failing_as(f"cannot read {file.path}"), open(place, "rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        if digest != file.sha256:
+            raise SdkVerifyError(f"{file.path} changed after it was read; run the command again")
+
+
+def _is_report(path: str) -> bool:
+    """Say whether a file is an earlier report, or is empty, as mktemp leaves one."""
+    with open(path, "rb") as file:
+        head = file.read(1024)
+        file.seek(max(file.seek(0, 2) - 1024, len(head)))
+        return not head or bool(_REPORT.search(decode_text(head + file.read())))

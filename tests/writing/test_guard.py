@@ -1,0 +1,180 @@
+"""No file that sdkverify did not write is replaced or left out, and its own are known again."""
+
+import hashlib
+import json
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+import sdkverify
+from sdkverify import SdkVerifyError
+from sdkverify.base import disk
+from sdkverify.writing.publication import is_packed
+from tests.support import build
+from tests.support.tree import ROOT, SDK, Tree, fresh, rules, summary
+
+FORMATS = ["tar.gz", "tar.zst", "zip"]
+STORED = sorted(path for path in ROOT.glob("tests/stored/*/*") if "-" in path.name)
+
+
+def during(wanted, action):
+    """Return a progress callback that acts once, when a stage begins."""
+    pending = [action]
+
+    def progress(stage, done, total):
+        if stage == wanted and pending:
+            pending.pop()()
+
+    return progress
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_what_earlier_releases_wrote_is_ours(stored):
+    assert is_packed(str(stored))
+
+
+@pytest.mark.parametrize("out", ["app", "dist"])
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("game.zip", "game.zip"),
+        ("game.tar.gz", "game.tar.gz"),
+        ("game.tar.zst", "game.tar.zst"),
+        ("game.tar.gz", "game.manifest.json"),
+        ("game.zip", "game.zip.sha256"),
+    ],
+)
+def test_a_users_file_is_never_replaced(app, out, name, theirs):
+    app.directory("app")
+    made = app.zip() if theirs.endswith(".zip") else app.tar()
+    content = made.read_bytes() if theirs == name else b'{"levels": 3}'
+    before = Tree.read(Tree({theirs: content}).directory(out))
+    with pytest.raises(SdkVerifyError, match="sdkverify did not write"):
+        sdkverify.pack("app", out=out, name=name, verify=False)
+    assert Tree.read(out) == before
+
+
+def test_a_file_that_appears_while_packing_is_never_replaced(sdk):
+    appear = during("Packing", lambda: Path("dist/a.zip").write_text("mine"))
+    with pytest.raises(SdkVerifyError, match="sdkverify did not write"):
+        sdkverify.pack(sdk.tar(), name="a.zip", progress=appear)
+    assert Tree.read("dist") == {"a.zip": b"mine"}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_our_archive_is_replaced_and_left_out_even_without_its_sidecars(sdk, kind):
+    options = {"out": "sdk/dist", "name": f"a.{kind}"}
+    first = sdkverify.pack(sdk.directory("sdk"), **options).archive
+    for name in set(os.listdir("sdk/dist")) - {first.name}:
+        os.remove(f"sdk/dist/{name}")
+    second = sdkverify.pack("sdk", **options)
+    assert second.archive.sha256 == first.sha256
+    assert summary(second, "note") == {("nothing-examined", f"dist/a.{kind}")}
+
+
+@pytest.mark.parametrize("name", ["levels.zip", "rocm-dist-windows-gfx1151-7.0.zip"])
+def test_a_users_archive_with_look_alike_sidecars_is_packed(sdk, name):
+    mine = {name: sdk.zip().read_bytes(), f"{name}.manifest.json": b"{}", f"{name}.sha256": b"x"}
+    result = sdkverify.pack(Tree(sdk | mine).directory("sdk"), out="sdk", name="a.tar.gz")
+    assert Tree.unpack(result.archive.path) == sdk | mine
+
+
+def test_two_packs_of_one_name_take_turns(sdk, monkeypatch):
+    """The second starts between the first's archive and its checksum."""
+    source, replace = Tree(sdk).put("other", "").tar(), disk.replace
+    second = threading.Thread(target=sdkverify.pack, args=[source], kwargs={"name": "a.zip"})
+
+    def overtaken(old, new):
+        if new.endswith(".sha256") and not second.ident:
+            second.start()
+            second.join(1)
+        replace(old, new)
+
+    monkeypatch.setattr(disk, "replace", overtaken)
+    sdkverify.pack(sdk.tar(), name="a.zip")
+    second.join()
+    digest = hashlib.sha256(Path("dist/a.zip").read_bytes()).hexdigest()
+    assert Path("dist/a.zip.sha256").read_text() == f"{digest}  a.zip\n"
+
+
+@pytest.mark.parametrize("place", [["--out", "out"], ["--in-place"]])
+def test_a_report_never_takes_the_path_of_a_deployed_file(app, cli, place):
+    folder = "out" if "--out" in place else "app"
+    command = ["deploy", app.directory("app"), "--from", SDK, *place, "--output"]
+    assert cli(*command, f"{folder}/AMDHIP64_7.dll")[0] == 2
+    assert Tree.read(".") == {f"app/{path}": content for path, content in app.items()}
+    assert cli(*command, f"{folder}/report.txt")[0] == 0
+
+
+def test_a_report_that_cannot_be_written_publishes_nothing(cli):
+    Path("file").touch()
+    assert cli("pack", SDK, "--output", "file/report.txt")[0] == 2
+    assert not Path("dist").exists()
+
+
+@pytest.mark.parametrize("format", ["text", "json", "markdown", "html"])
+@pytest.mark.parametrize(
+    "command",
+    [["explain"], ["explain", "dll-missing"], ["inspect", SDK], ["diff", SDK, SDK], ["trim", SDK]],
+    ids=lambda command: command[0],
+)
+def test_a_report_replaces_only_a_report(cli, command, format):
+    Path("notes").write_text("mine")
+    Path("report").touch()
+    assert cli(*command, "--format", format, "--output", "notes")[0] == 2
+    assert cli(*command, "--format", format, "--output", "report")[0] == 0
+    assert cli(*command, "--format", format, "--output", "report")[0] == 0
+
+
+@pytest.mark.parametrize("meanwhile", ["rebuilt", "deleted"])
+@pytest.mark.parametrize("options", [{"shrink": True}, {"gemm": "f16"}], ids=["shrink", "gemm"])
+def test_in_place_never_undoes_a_change_made_meanwhile(sdk, options, meanwhile):
+    folder = build.zlib_twin(sdk).directory()
+    path = sdkverify.trim(folder, **options).rewritten[-1].path
+    if meanwhile == "rebuilt":
+        sdk[path] = sdk[path][:-1] + b"!"
+    else:
+        del sdk[path]
+
+    def progress(stage, done, total):
+        if stage == "Rewriting" and done == total:
+            (folder / path).unlink()
+            sdk.directory(folder)
+
+    with pytest.raises(SdkVerifyError, match="changed after it was read"):
+        sdkverify.trim(folder, in_place=True, progress=progress, **options)
+    assert Tree.read(folder) == sdk
+
+
+def test_in_place_keeps_a_folder_that_gained_a_file(sdk):
+    folder = sdk.put("docs/a.html", "").directory()
+    appear = during("Rewriting", lambda: (folder / "docs/new.txt").touch())
+    only_html = rules('[[drop]]\npaths = ["*.html"]')
+    with pytest.raises(SdkVerifyError, match=r"docs/new\.txt appeared"):
+        sdkverify.trim(folder, rules=only_html, gemm="f16", in_place=True, progress=appear)
+    assert Tree.read(folder) == sdk.put("docs/new.txt", "")
+
+
+def test_ctrl_c_in_place_leaves_no_temporary_folder(sdk, monkeypatch):
+    folder, unlink, pending = sdk.directory(), os.unlink, [KeyboardInterrupt]
+
+    def interrupted(path):
+        if disk.TEMP_SUFFIX in path and pending:
+            raise pending.pop()
+        unlink(path)
+
+    monkeypatch.setattr(os, "unlink", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        sdkverify.trim(folder, rules="runtime", in_place=True)
+    assert not list(folder.rglob(f"*{disk.TEMP_SUFFIX}"))
+
+
+def test_a_manifest_is_ours_only_in_our_form():
+    manifest = next(path for path in STORED if path.name.endswith(".manifest.json"))
+    theirs = fresh(".manifest.json")
+    theirs.write_text(json.dumps({"schema": 1, "archive": "a.zip"}))
+    assert not is_packed(str(theirs))
+    assert is_packed(str(shutil.copy(manifest, theirs)))
