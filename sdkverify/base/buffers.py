@@ -16,7 +16,7 @@ CHUNK = 1 << 20
 
 
 class Buffer(Protocol):
-    """What a parser reads: bytes, or a View."""
+    """What a parser reads: anything that has a length and slices like bytes, such as a View."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, span: slice, /) -> bytes: ...
@@ -49,12 +49,14 @@ class View:
 def chunks(
     buffer: Buffer, start: int = 0, stop: int | None = None, size: int = CHUNK
 ) -> Iterator[bytes]:
+    """Yield the bytes from `start` to `stop` in pieces of at most `size`."""
     stop = len(buffer) if stop is None else stop
     for offset in range(start, stop, size):
         yield buffer[offset : min(offset + size, stop)]
 
 
 def sha256(pieces: Iterable[bytes]) -> str:
+    """Return the SHA-256 of a stream, in hex."""
     digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)
@@ -62,14 +64,14 @@ def sha256(pieces: Iterable[bytes]) -> str:
 
 
 def tapped(pieces: Iterable[bytes], tap: Callable[[bytes], object]) -> Iterator[bytes]:
-    """The same pieces, each shown to `tap` first: a digest's `update`, say."""
+    """Yield the same pieces, showing each to `tap` first: a digest's `update`, say."""
     for piece in pieces:
         tap(piece)
         yield piece
 
 
 def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
-    """Those needles that occur in the buffer."""
+    """Return those needles that occur in the buffer."""
     wanted, found = set(needles), set[bytes]()
     overlap = max(map(len, wanted), default=0)
     for offset in range(0, len(buffer), CHUNK):
@@ -81,7 +83,7 @@ def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
 
 
 def find_matches(buffer: Buffer, pattern: re.Pattern[bytes], reach: int = 256) -> set[bytes]:
-    """Every match of a pattern that looks at most `reach` bytes either way."""
+    """Return every match of a pattern that looks at most `reach` bytes either way."""
     found: set[bytes] = set()
     for offset in range(0, len(buffer), CHUNK):
         start = max(offset - reach, 0)
@@ -99,6 +101,7 @@ class Cursor:
         self.position = 0
 
     def _fill(self) -> bool:
+        """Fetch the next piece if this one is used up, and return whether any bytes are left."""
         while self._used == len(self._piece):
             piece = next(self._pieces, None)
             if piece is None:
@@ -107,7 +110,7 @@ class Cursor:
         return True
 
     def take(self, size: int) -> Iterator[bytes]:
-        """The next `size` bytes in pieces, or as many as there are."""
+        """Yield the next `size` bytes in pieces, or as many as there are."""
         while size > 0 and self._fill():
             piece = self._piece[self._used : self._used + size]
             self._used += len(piece)
@@ -116,19 +119,23 @@ class Cursor:
             yield piece
 
     def read(self, size: int) -> bytes:
+        """Return the next `size` bytes, or as many as there are."""
         return b"".join(self.take(size))
 
     def exactly(self, size: int) -> bytes:
+        """Return the next `size` bytes, or raise FormatError if there are fewer."""
         data = self.read(size)
         if len(data) != size:
             raise FormatError("it is cut short")
         return data
 
     def skip_to(self, position: int) -> None:
+        """Move forwards to `position`, or to the end if that comes first."""
         while position > self.position and self._fill():
             step = min(position - self.position, len(self._piece) - self._used)
             self._used += step
             self.position += step
 
     def at_end(self) -> bool:
+        """Return whether no bytes are left."""
         return not self._fill()

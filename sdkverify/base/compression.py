@@ -1,4 +1,4 @@
-"""Decompression in bounded pieces."""
+"""Decompresses zstd, zlib and deflate data in pieces of bounded size."""
 
 from collections.abc import Callable, Iterator
 from typing import cast
@@ -11,6 +11,8 @@ from sdkverify.base.buffers import CHUNK, Cursor
 from sdkverify.errors import FormatError
 
 ZlibError = cast(type[Exception], zlib_ng.error)  # its stub declares an instance
+
+_RUN_BLOCK = 1  # a kind of zstd block: one byte, to be repeated
 
 
 def unzstd(source: Cursor, one_frame: bool = False) -> Iterator[bytes]:
@@ -38,6 +40,7 @@ def unzstd(source: Cursor, one_frame: bool = False) -> Iterator[bytes]:
 
 
 def _zstd_frame(head: bytes, source: Cursor, feed: Callable[[bytes], bytes]) -> Iterator[bytes]:
+    """Yield the content of the frame that starts with `head`, feeding it a block at a time."""
     head += source.exactly(zstandard.frame_header_size(head) - len(head))
     window = zstandard.get_frame_parameters(head).window_size
     if window > limits.ZSTD_WINDOW:
@@ -51,8 +54,9 @@ def _zstd_frame(head: bytes, source: Cursor, feed: Callable[[bytes], bytes]) -> 
     while not last:
         header = source.exactly(3)
         bits = int.from_bytes(header, "little")
-        last, is_run = bool(bits & 1), bits >> 1 & 3 == 1
-        yield feed(header + source.exactly(1 if is_run else bits >> 3))
+        last, kind, size = bool(bits & 1), (bits >> 1) & 3, bits >> 3
+        stored_size = 1 if kind == _RUN_BLOCK else size
+        yield feed(header + source.exactly(stored_size))
     if head[4] & 4:  # a checksum follows
         yield feed(source.exactly(4))
 
@@ -63,7 +67,7 @@ def unzlib(source: Cursor) -> Iterator[bytes]:
 
 
 def inflate(source: Cursor) -> Iterator[bytes]:
-    """Like `unzlib`, for deflate data with no header."""
+    """Decompress deflate data that has no header, as `unzlib` does a zlib stream."""
     return _inflate(source, -zlib_ng.MAX_WBITS, "deflate")
 
 

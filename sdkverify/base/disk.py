@@ -18,7 +18,10 @@ _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT
 
 
 def long_path(path: StrPath) -> str:
-    """An absolute path. One with a drive gets the prefix that lifts the 260-character limit."""
+    """Return the absolute path, with the prefix that lifts Windows' 260-character limit.
+
+    Only a path with a drive gets the prefix.
+    """
     full = os.path.abspath(path)
     if not os.path.splitdrive(full)[0] or full.startswith(("\\\\?\\", "\\\\.\\")):
         return full
@@ -26,6 +29,7 @@ def long_path(path: StrPath) -> str:
 
 
 def real_path(path: StrPath) -> str:
+    """Return the long path with every link resolved, where the system can resolve them."""
     try:
         return long_path(os.path.realpath(long_path(path)))
     except OSError:  # some drives, and Wine with a long path, cannot say where a path leads
@@ -33,17 +37,21 @@ def real_path(path: StrPath) -> str:
 
 
 def same_file(one: StrPath, other: StrPath) -> bool:
+    """Return whether two paths lead to one existing file."""
     paths = [os.path.normcase(real_path(path)) for path in (one, other)]
     return paths[0] == paths[1] and os.path.isfile(paths[0])
 
 
 def under(root: str, path: str) -> str:
-    """A tree's path on disk. Unlike with os.path.join, no `path` can replace the root."""
+    """Return where a tree's path is on disk.
+
+    Unlike with os.path.join, no `path` can replace the root.
+    """
     return root.rstrip(os.sep) + os.sep + path.replace("/", os.sep)
 
 
 def relative_to(root: str, path: str) -> str | None:
-    """`path` as a tree's path, or None if it is outside `root`. Both are real paths."""
+    """Return `path` as a tree's path, or None if it is outside `root`. Both are real paths."""
     prefix = under(root, "")
     if not os.path.normcase(path + os.sep).startswith(os.path.normcase(prefix)):
         return None
@@ -56,6 +64,7 @@ def is_stream(path: str) -> bool:
 
 
 def is_link(status: os.stat_result) -> bool:
+    """Return whether an `lstat` result is that of a symlink or a junction."""
     return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION
 
 
@@ -69,6 +78,7 @@ def failing_as(what: str) -> Iterator[None]:
 
 
 def read_small(path: StrPath, limit: int) -> bytes:
+    """Return a file's bytes, and refuse a file that is larger than `limit`."""
     with failing_as(f"cannot read {path}"), open(long_path(path), "rb") as file:
         data = file.read(min(limit, os.fstat(file.fileno()).st_size or limit) + 1)
     if len(data) > limit:
@@ -76,22 +86,26 @@ def read_small(path: StrPath, limit: int) -> bytes:
     return data
 
 
-def _insist(action: Callable[[], None], victim: str) -> None:
-    """Windows refuses to remove a read-only file, or one that a virus scanner has open."""
+def _retry_while_locked(action: Callable[[], None], path: str) -> None:
+    """Run an action that removes or replaces `path`, trying again for a second if it is denied.
+
+    Windows refuses to remove a read-only file, or one that a virus scanner has open.
+    """
     for pause in (0, 0.05, 0.2, 0.75):
         try:
             return action()
         except PermissionError:
             with contextlib.suppress(OSError):
-                status = os.lstat(victim)
+                status = os.lstat(path)
                 if not is_link(status):
-                    os.chmod(victim, status.st_mode | stat.S_IWRITE)
+                    os.chmod(path, status.st_mode | stat.S_IWRITE)
             time.sleep(pause)
     return action()
 
 
 def replace(source: str, target: str) -> None:
-    _insist(lambda: os.replace(source, target), target)
+    """Rename `source` to `target`, even if the target is read-only or briefly locked."""
+    _retry_while_locked(lambda: os.replace(source, target), target)
 
 
 def remove(path: str) -> None:
@@ -103,19 +117,22 @@ def remove(path: str) -> None:
     if stat.S_ISDIR(status.st_mode) and not is_link(status):
         for name in os.listdir(path):
             remove(os.path.join(path, name))
-        _insist(lambda: os.rmdir(path), path)
+        _retry_while_locked(lambda: os.rmdir(path), path)
     else:
-        _insist(lambda: os.unlink(path), path)
+        _retry_while_locked(lambda: os.unlink(path), path)
 
 
 def temporary_name(beside: str) -> str:
+    """Return a random name in the same folder, which ends in TEMP_SUFFIX."""
     return os.path.join(os.path.dirname(beside), f".{os.urandom(6).hex()}{TEMP_SUFFIX}")
 
 
 @contextlib.contextmanager
 def staging(target: str) -> Iterator[str]:
-    """A temporary name beside `target`. What is still there afterwards is removed, and so are
-    the folders made for it if they stayed empty."""
+    """Give a temporary name beside `target`, making the folders above it.
+
+    What is still there afterwards is removed, and so are those folders if they stayed empty.
+    """
     made = []
     folder = os.path.dirname(target)
     while not os.path.lexists(folder) and folder not in made:
@@ -135,6 +152,7 @@ def staging(target: str) -> Iterator[str]:
 
 
 def write_new(path: str, pieces: Iterable[bytes], mode: int = 0o666, sync: bool = False) -> None:
+    """Write a file that must not exist yet. With `sync`, wait until it is on the disk."""
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.writelines(pieces)
         if sync:
@@ -145,8 +163,11 @@ def write_new(path: str, pieces: Iterable[bytes], mode: int = 0o666, sync: bool 
 def write_atomically(
     path: str, pieces: Iterable[bytes], before_replacing: Callable[[], None] = lambda: None
 ) -> None:
-    """Write a file under a temporary name, and rename it. One that it replaces passes on its
-    permissions. `before_replacing` has the last word, and may raise."""
+    """Write a file in one step, so that a failure leaves the old one.
+
+    A file that is replaced passes on its permissions. `before_replacing` has the last word, and may
+    raise.
+    """
     with staging(path) as temporary:
         write_new(temporary, pieces, sync=True)
         if os.path.isfile(path):
@@ -191,7 +212,10 @@ def locked(folder: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def temporary_folder() -> Iterator[str]:
-    """Unlike tempfile's, its removal copes with long paths and with a virus scanner."""
+    """Give a temporary folder, and remove it afterwards.
+
+    Unlike tempfile's, its removal copes with long paths and with a virus scanner.
+    """
     folder = tempfile.mkdtemp(prefix="sdkverify-")
     try:
         yield folder

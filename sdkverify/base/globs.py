@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 _PARTIAL_GLOBSTAR = re.compile(r"(?<=[^/{,*])\*\*+|\*\*+(?=[^/},*])")
 _WILD = re.compile(r"[*?\[\]{}]")
 _PLAIN_NAME = re.compile(r"\*|[\w+-][\w.+ -]*", re.ASCII)
-_Shelves = defaultdict[str, list[tuple[int, "Glob"]]]
+_GlobsByText = defaultdict[str, list[tuple[int, "Glob"]]]
 
 
 @functools.cache
 def _compile(pattern: str) -> re.Pattern[str]:
+    """Return the regular expression for a pattern. Raises ValueError if it is not usable."""
     from wcmatch import glob
 
     pattern = re.sub(r"^\./", "/", pattern.replace("\\", "/"))
@@ -45,6 +46,7 @@ class Glob(str):
         return super().__new__(cls, pattern)
 
     def matches(self, path: str) -> bool:
+        """Return whether a tree's path matches this pattern."""
         return _compile(self).fullmatch(path) is not None
 
 
@@ -52,18 +54,19 @@ class Globs(tuple[Glob, ...]):
     """Patterns of which any may match."""
 
     @functools.cached_property
-    def _index(self) -> "_Index":
-        return _Index(self)
+    def _index(self) -> "_GlobIndex":
+        return _GlobIndex(self)
 
     def matching(self, path: str) -> Iterator[Glob]:
-        """Those that match, in order."""
+        """Yield the patterns that match a path, in order."""
         return (glob for glob in self._index.candidates(path) if glob.matches(path))
 
     def matches(self, path: str) -> bool:
+        """Return whether any of the patterns matches a path."""
         return any(self.matching(path))
 
     def matched_by(self, paths: Iterable[str]) -> set[Glob]:
-        """Those that match any of the paths."""
+        """Return the patterns that match any of the paths."""
         found, wanted = set[Glob](), set(self)
         for path in paths:
             if found == wanted:
@@ -73,12 +76,19 @@ class Globs(tuple[Glob, ...]):
         return found
 
 
-class _Index:
-    """Patterns by the plain text that a file's name must start or end with, or else that its path
-    must hold, so that a list of hundreds costs little more than one."""
+class _GlobIndex:
+    """Finds the few patterns that a path could match, so that hundreds cost little more than one.
+
+    Each is filed under the plain text that a file's name must start or end with, or else that its
+    path must hold.
+    """
 
     def __init__(self, globs: Iterable[Glob]) -> None:
-        self._starts, self._ends, self._others = _Shelves(list), _Shelves(list), _Shelves(list)
+        self._starts, self._ends, self._others = (
+            _GlobsByText(list),
+            _GlobsByText(list),
+            _GlobsByText(list),
+        )
         for position, glob in enumerate(globs):
             start, end = _plain_ends(glob)
             if len(start) > len(end):
@@ -91,6 +101,7 @@ class _Index:
         self._end_sizes = {len(end) for end in self._ends}
 
     def candidates(self, path: str) -> list[Glob]:
+        """Return the patterns that may match a path, in their first order."""
         path = path.casefold()
         name = path.rpartition("/")[2]
         found = [each for part in self._others if part in path for each in self._others[part]]
@@ -102,19 +113,23 @@ class _Index:
 
 
 def _plain_part(pattern: str) -> str:
-    """Some text in every path that matches. What is in braces or brackets is only a choice."""
+    """Return some text that is in every path that matches.
+
+    What is in braces or brackets is only a choice.
+    """
     certain = re.split(r"[{\[]", pattern.casefold())[0]
     return max(re.split(r"[*?/\\.]", certain), key=len)
 
 
 def _plain_ends(pattern: str) -> tuple[str, str]:
-    """What the name of any file that matches starts and ends with."""
+    """Return what the name of any file that matches starts and ends with."""
     last = pattern.replace("\\", "/").rpartition("/")[2].casefold()
     end = _WILD.split(last)[-1]
     is_one_name = not re.search(r"\*\*|[{}\]]", last)  # else it may span or follow a slash
-    return _WILD.split(last)[0] if is_one_name else "", end
+    start = _WILD.split(last)[0] if is_one_name else ""
+    return start, end
 
 
 def escape(text: str) -> str:
-    """A pattern that matches `text`. Braces have no escape, so `?` stands in for them."""
+    """Return a pattern that matches `text`. Braces have no escape, so `?` stands in for them."""
     return re.sub(r"[{}]", "?", re.sub(r"([*?\[])", r"[\1]", text))

@@ -1,4 +1,4 @@
-"""Threads, for work that releases the GIL: hashing and (de)compression."""
+"""Runs work on threads, which pays where it releases the GIL: hashing and (de)compression."""
 
 import itertools
 import os
@@ -15,18 +15,18 @@ Progress = Callable[[str, int, int], None]
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
-    """The Progress that shows nothing."""
+    """Show nothing. This is the default Progress."""
 
 
 def cores() -> int:
-    """The cores that this process may use."""
+    """Return the number of cores that this process may use."""
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool that drops its queue when the block fails or is interrupted."""
+    """Give a pool that drops its queue when the block fails or is interrupted."""
     pool = ThreadPoolExecutor(threads)
     try:
         yield pool

@@ -11,28 +11,32 @@ for _power, _letter in enumerate("kmgt", 1):
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with any line ends. A byte that is none of these becomes U+FFFD."""
+    """Decode UTF-8, UTF-16 or UTF-32, with any line ends.
+
+    A byte that does not fit becomes U+FFFD.
+    """
     text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
     return text.strip("\ufeff\x1a")
 
 
 def short_list(items: Sequence[str], most: int = 5) -> str:
-    """A short list for a message: "a, b and 3 more"."""
+    """Return a short list for a message, such as "a, b and 3 more"."""
     shown = ", ".join(items[:most])
     return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun, such as "1 file" or "1,200 files"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def words(lists: str | Iterable[str]) -> list[str]:
-    """A user's list, given at once or in parts, and split by `;`, `,` or spaces."""
+    """Split a user's list, given at once or in parts, at `;`, `,` and spaces."""
     return re.findall(r"[^;,\s]+", lists if isinstance(lists, str) else " ".join(lists))
 
 
 def parse_size(value: object) -> int:
-    """Bytes, from a number or a string such as "200 MB" or "2GiB". Raises ValueError."""
+    """Return the bytes in a number or a string such as "200 MB" or "2GiB". Raises ValueError."""
     found = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*([a-z]*)\s*", str(value).lower())
     if not found or found[2] not in _UNITS:
         raise ValueError(f"{value!r} is not a size; write bytes, or such as '200 MB' or '2GiB'")
@@ -40,6 +44,7 @@ def parse_size(value: object) -> int:
 
 
 def format_size(size: int) -> str:
+    """Return a size in decimal units, such as "3.4 MB"."""
     if abs(size) < 1000:
         return f"{size} B"
     for unit, scale in (("kB", 10**3), ("MB", 10**6)):
@@ -49,7 +54,7 @@ def format_size(size: int) -> str:
 
 
 def format_change(old: int, new: int) -> str:
-    """Such as "+3.4 MB (+198.5%)"."""
+    """Return the difference of two sizes, such as "+3.4 MB (+198.5%)"."""
     if old == new:
         return "0"
     change = ("+" if new > old else "") + format_size(new - old)

@@ -1,4 +1,4 @@
-"""LLVM bitcode: a magic, then blocks that each state their length."""
+"""Checks LLVM bitcode, which is a magic and then blocks that each state their length."""
 
 import struct
 
@@ -14,6 +14,7 @@ _MOST_BLOCKS = 4096
 
 
 def require_whole(buffer: Buffer) -> None:
+    """Raise FormatError if the bitcode is cut short or ends in zeros."""
     at, kinds = len(MAGIC), list[int]()
     while at + _BLOCK.size <= len(buffer) and len(kinds) < _MOST_BLOCKS:
         bits, words = _BLOCK.unpack(buffer[at : at + _BLOCK.size])
@@ -22,11 +23,8 @@ def require_whole(buffer: Buffer) -> None:
         kinds.append(bits >> 2 & 0xFF)
         at += _BLOCK.size + 4 * words
     # Since LLVM 5 a table of strings follows the module.
-    if (
-        at > len(buffer)
-        or _MODULE not in kinds
-        or (_IDENTIFICATION in kinds and _STRINGS not in kinds)
-    ):
+    lacks_strings = _IDENTIFICATION in kinds and _STRINGS not in kinds
+    if at > len(buffer) or _MODULE not in kinds or lacks_strings:
         raise FormatError("its bitcode is cut short")
     if not any(buffer[len(buffer) - _PADDING :]):
         raise FormatError("its bitcode ends in zeros, as after an interrupted copy")

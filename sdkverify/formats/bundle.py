@@ -30,18 +30,21 @@ METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
 _PEEK = 16 << 10  # a quick scan decompresses this far to see ELF headers
 
 
-class Row(NamedTuple):
+class EntryRow(NamedTuple):
+    """One row of a plain bundle's table: where an entry's bytes are, and its ID."""
+
     offset: int
     size: int
     id: str
 
     @property
     def is_host(self) -> bool:
+        """Return whether this is the host's entry, which holds no device code."""
         return self.id.startswith("host-")
 
 
 def read_bundles(buffer: Buffer, span: range | None = None) -> tuple[Bundle, ...]:
-    """Every bundle in a file, or in one section of it, with zero padding between them."""
+    """Return every bundle in a file, or in one section of it. Zeros may lie between them."""
     start, stop = (0, len(buffer)) if span is None else (span.start, span.stop)
     bundles: list[Bundle] = []
     entries = 0
@@ -58,6 +61,7 @@ def read_bundles(buffer: Buffer, span: range | None = None) -> tuple[Bundle, ...
 
 
 def _skip_zeros(buffer: Buffer, start: int, stop: int) -> int:
+    """Return the offset of the first byte that is not zero, or `stop` if there is none."""
     for piece in chunks(buffer, start, stop, 8192):
         if rest := piece.lstrip(b"\0"):
             return start + len(piece) - len(rest)
@@ -66,34 +70,36 @@ def _skip_zeros(buffer: Buffer, start: int, stop: int) -> int:
 
 
 def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
+    """Return the CCOB, plain bundle or raw code object that begins at `start`."""
     head = buffer[start : min(start + elf.HEADER_SIZE, stop)]
     if head.startswith(CCOB_MAGIC):
         return _read_ccob(buffer, start, stop)
     if head.startswith(PLAIN_MAGIC):
         rows, size = read_table(Cursor(chunks(buffer, start, stop, 4096)))
-        _require(size, stop - start)
+        _require_length(size, stop - start)
         entries = tuple(_stored_entry(row, buffer, start + row.offset) for row in rows)
         return Bundle(start, "bundle", None, "none", size, size, entries)
     if (header := elf.read_header(head)) and header.is_device_code:
         elf.require_whole(header, stop - start)
         size = header.tables_end if start else stop
-        entry = _stored_entry(Row(0, size, ""), buffer, start)
+        entry = _stored_entry(EntryRow(0, size, ""), buffer, start)
         return Bundle(start, "elf", None, "none", size, size, (entry,))
     raise FormatError("there are bytes that are not a bundle or a GPU code object")
 
 
-def _require(needed: int, available: int) -> None:
+def _require_length(needed: int, available: int) -> None:
     if needed > available:
         raise FormatError(f"it is cut short: {available:,} bytes of a bundle of {needed:,}")
 
 
 def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
+    """Return a compressed bundle, decompressing only as far as its table and nearest headers."""
     head = Cursor([buffer[start : min(start + 32, stop)]])
     version, method = struct.unpack("<4xHH", head.exactly(8))
     if version not in CCOB_HEADERS or method not in METHODS:
         raise FormatError(f"it is a CCOB of unknown version {version} or method {method}")
-    layout = CCOB_HEADERS[version]
-    size, claimed, digest = layout.unpack(head.exactly(layout.size))
+    header_format = CCOB_HEADERS[version]
+    size, claimed, digest = header_format.unpack(head.exactly(header_format.size))
     if claimed > limits.BUNDLE_BYTES:
         raise FormatError(f"it claims {claimed:,} bytes, over the limit for one bundle")
     bundle = Bundle(start, "ccob", version, METHODS[method], size, claimed, (), digest.hex())
@@ -102,7 +108,7 @@ def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
         for _ in _decompress(payload, bundle):
             pass
         size = head.position + payload.position
-    _require(size, stop - start)
+    _require_length(size, stop - start)
     bundle = replace(bundle, size=size)
     content = Cursor(content_of(buffer, bundle))
     rows, end = read_table(content)
@@ -110,16 +116,18 @@ def _read_ccob(buffer: Buffer, start: int, stop: int) -> Bundle:
         raise FormatError(f"its entries end at byte {end:,}, but its header says {claimed:,}")
     entries = {}
     for row in sorted(rows):
-        worth_it = row.offset < _PEEK or not arch_in(row.id)
-        seen = worth_it and row.offset >= content.position and row.size >= elf.HEADER_SIZE
-        if seen:
+        is_worth_reading = row.offset < _PEEK or not arch_in(row.id)
+        is_readable = row.offset >= content.position and row.size >= elf.HEADER_SIZE
+        elf_head = b""
+        if is_worth_reading and is_readable:
             content.skip_to(row.offset)
-        entries[row] = _entry(row, content.exactly(elf.HEADER_SIZE) if seen else b"")
+            elf_head = content.exactly(elf.HEADER_SIZE)
+        entries[row] = _entry(row, elf_head)
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
 def content_of(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
-    """A bundle's uncompressed bytes."""
+    """Yield a bundle's uncompressed bytes."""
     start, stop = bundle.offset, bundle.offset + bundle.size
     if bundle.ccob_version is None:
         return chunks(buffer, start, stop)
@@ -128,7 +136,10 @@ def content_of(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
 
 
 def checked_content(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
-    """The same. Reading past their end checks the size and the hash, which no loader does."""
+    """Yield a bundle's uncompressed bytes, and then check their size and hash.
+
+    The check, which no loader makes, happens only if the caller reads past the end.
+    """
     md5, size = hashlib.md5(usedforsecurity=False), 0
     for piece in content_of(buffer, bundle):
         size += len(piece)
@@ -144,6 +155,7 @@ def checked_content(buffer: Buffer, bundle: Bundle) -> Iterator[bytes]:
 
 
 def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
+    """Yield a CCOB's content, and refuse more of it than its header states."""
     one_frame = bundle.ccob_version == 1
     size = 0
     pieces = unzstd(payload, one_frame) if bundle.compression == "zstd" else unzlib(payload)
@@ -156,8 +168,8 @@ def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
         yield piece
 
 
-def read_table(content: Cursor, with_host: bool = False) -> tuple[list[Row], int]:
-    """The entries of a plain bundle, and where the bundle ends."""
+def read_table(content: Cursor, with_host: bool = False) -> tuple[list[EntryRow], int]:
+    """Return the rows of a plain bundle's table, and where the bundle ends."""
     if content.exactly(len(PLAIN_MAGIC)) != PLAIN_MAGIC:
         raise FormatError("its payload is not an offload bundle")
     (count,) = struct.unpack("<Q", content.exactly(8))
@@ -168,13 +180,16 @@ def read_table(content: Cursor, with_host: bool = False) -> tuple[list[Row], int
         offset, size, length = struct.unpack("<QQQ", content.exactly(24))
         if length > limits.BUNDLE_ID_LENGTH:
             raise FormatError(f"an entry ID is over the limit of {limits.BUNDLE_ID_LENGTH} bytes")
-        rows.append(Row(offset, size, content.exactly(length).decode("latin-1")))
+        rows.append(EntryRow(offset, size, content.exactly(length).decode("latin-1")))
     end = max([content.position, *(row.offset + row.size for row in rows)])
     return [row for row in rows if with_host or not row.is_host], end
 
 
-def _entry(row: Row, head: bytes) -> Entry:
-    """The ELF header decides the arch, unless it or the ID names one that we cannot judge."""
+def _entry(row: EntryRow, head: bytes) -> Entry:
+    """Return the entry for a row, given its first bytes if they were read.
+
+    The ELF header decides the arch, unless it or the ID names one that we cannot judge.
+    """
     arch = arch_in(row.id)
     header = elf.read_header(head[: row.size])
     if not header or not header.is_device_code:
@@ -185,8 +200,8 @@ def _entry(row: Row, head: bytes) -> Entry:
     return Entry(row.id, arch, row.size, code_version=header.code_version)
 
 
-def _stored_entry(row: Row, buffer: Buffer, start: int) -> Entry:
-    """An entry whose bytes are at hand, from `start` on."""
+def _stored_entry(row: EntryRow, buffer: Buffer, start: int) -> Entry:
+    """Return the entry of an uncompressed bundle that begins at `start`, checked for zeros."""
     head = buffer[start : start + min(row.size, elf.HEADER_SIZE)]
     entry = _entry(row, head)
     if entry.code_version and (header := elf.read_header(head)):
@@ -199,17 +214,18 @@ def _stored_entry(row: Row, buffer: Buffer, start: int) -> Entry:
 def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
     content = Cursor(checked_content(buffer, bundle))
-    rows = [Row(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
+    rows = [EntryRow(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):
         if row.offset >= content.position:  # entries may share their bytes
             content.skip_to(row.offset)
             entries[row] = deep_entry(row, content, kernels)
-    content.skip_to(bundle.uncompressed_size + 1)
+    content.skip_to(bundle.uncompressed_size + 1)  # past the end, which checks size and hash
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def deep_entry(row: Row, content: Cursor, kernels: bool) -> Entry:
+def deep_entry(row: EntryRow, content: Cursor, kernels: bool) -> Entry:
+    """Read and check the entry at which `content` stands. With `kernels`, list its kernels too."""
     start = content.position
     kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES
     code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))

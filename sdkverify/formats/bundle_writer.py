@@ -18,7 +18,7 @@ from sdkverify.formats.bundle import (
     CCOB_MAGIC,
     METHODS,
     PLAIN_MAGIC,
-    Row,
+    EntryRow,
     checked_content,
     read_table,
 )
@@ -27,7 +27,8 @@ from sdkverify.rocm.device_code import DEVICE_ID, HOST_ID
 
 ALIGNMENT = 4096  # of the code objects in a bundle, and of the bundles in a section
 
-_ROW = struct.Struct("<QQQ")
+_ENTRY_ROW = struct.Struct("<QQQ")
+_LONGEST_HEADER = 32  # of a CCOB
 _HSA, _CODE_OBJECT_V4 = 64, 2  # bytes 7 and 8 of an ELF file
 _FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}
 _FEATURE_SIGNS = {2: "-", 3: "+"}  # the others are "unsupported" and "any", which an ID omits
@@ -43,28 +44,33 @@ class Plain(NamedTuple):
     """An uncompressed bundle in memory, and its table with the host entries."""
 
     content: mmap
-    rows: Sequence[Row]
+    rows: Sequence[EntryRow]
 
     @property
-    def device_rows(self) -> list[Row]:
+    def device_rows(self) -> list[EntryRow]:
+        """Return the rows that are not the host's."""
         return [row for row in self.rows if not row.is_host]
 
-    def code(self, row: Row) -> memoryview:
+    def code(self, row: EntryRow) -> memoryview:
+        """Return the bytes of one entry, without copying them."""
         return memoryview(self.content)[row.offset : row.offset + row.size]
 
-    def digests(self, rows: Sequence[Row]) -> list[tuple[str, bytes]]:
+    def digests(self, rows: Sequence[EntryRow]) -> list[tuple[str, bytes]]:
+        """Return the ID and the SHA-256 of each of these entries."""
         return [(row.id, hashlib.sha256(self.code(row)).digest()) for row in rows]
 
 
 def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
-    """A bundle's content, checked against its header so that damage never gets a new hash.
-    A raw code object is put in a bundle."""
+    """Return a bundle uncompressed. A raw code object is put in a bundle.
+
+    The content is checked against its header, so that damage never gets a new hash.
+    """
     table = b""
     if bundle.container == "elf":
         name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or DEVICE_ID
-        rows = [Row(ALIGNMENT, 0, HOST_ID), Row(ALIGNMENT, bundle.size, name)]
+        rows = [EntryRow(ALIGNMENT, 0, HOST_ID), EntryRow(ALIGNMENT, bundle.size, name)]
         table = _table(rows).ljust(ALIGNMENT, b"\0")
-    content = _memory(len(table) + bundle.uncompressed_size)
+    content = _mapped_zeros(len(table) + bundle.uncompressed_size)
     content.write(table)
     for piece in checked_content(buffer, bundle):
         content.write(piece)
@@ -74,13 +80,16 @@ def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
     return Plain(content, rows)
 
 
-def _memory(size: int) -> mmap:
-    """Zeros that go back to the system after use. malloc would keep them, for each thread."""
+def _mapped_zeros(size: int) -> mmap:
+    """Return zeroed memory that goes back to the system after use.
+
+    malloc would keep it, for each thread.
+    """
     return mmap(-1, size)
 
 
 def entry_id(head: bytes) -> str | None:
-    """The ID by which the runtime would ask for a raw code object, if its header says."""
+    """Return the ID by which the runtime would ask for a raw code object, if its header says."""
     header = elf.read_header(head)
     if not header or head[7] != _HSA or head[8] < _CODE_OBJECT_V4:
         return None
@@ -91,8 +100,8 @@ def entry_id(head: bytes) -> str | None:
     return name
 
 
-def select(plain: Plain, rows: Sequence[Row]) -> mmap:
-    """A plain bundle of only these rows, aligned as they were. Shared code stays shared."""
+def select(plain: Plain, rows: Sequence[EntryRow]) -> mmap:
+    """Return a plain bundle of only these rows, aligned as they were. Shared code stays shared."""
     alignment = math.gcd(ALIGNMENT, *(row.offset for row in plain.rows if row.size))
     end = len(_table(rows))
     offsets: dict[tuple[int, int], int] = {}
@@ -102,33 +111,34 @@ def select(plain: Plain, rows: Sequence[Row]) -> mmap:
             offsets[row.offset, row.size] = end
             end += row.size
     moved = [row._replace(offset=offsets[row.offset, row.size]) for row in rows]
-    content = _memory(end)
+    content = _mapped_zeros(end)
     content.write(_table(moved))
     for old, new in zip(rows, moved, strict=True):
         content[new.offset : new.offset + new.size] = plain.code(old)
     return content
 
 
-def _table(rows: Sequence[Row]) -> bytes:
-    packed = (_ROW.pack(r.offset, r.size, len(r.id)) + r.id.encode("latin-1") for r in rows)
+def _table(rows: Sequence[EntryRow]) -> bytes:
+    """Return the start of a plain bundle with these rows: its magic, count and table."""
+    packed = (_ENTRY_ROW.pack(r.offset, r.size, len(r.id)) + r.id.encode("latin-1") for r in rows)
     return PLAIN_MAGIC + struct.pack("<Q", len(rows)) + b"".join(packed)
 
 
 def compress(content: mmap, method: Compression, version: int) -> list[bytes]:
-    """A CCOB's header and payload. Sizes that do not fit in 32 bits make it version 3."""
+    """Return a CCOB's header and payload. Sizes that do not fit in 32 bits make it version 3."""
     payload = _zstd(content) if method == "zstd" else zlib_ng.compress(content)
-    if max(len(content), len(payload) + 32) >> 32:
+    if max(len(content), len(payload) + _LONGEST_HEADER) >= 1 << 32:
         version = 3
-    layout = CCOB_HEADERS[version]
-    total = b"" if version == 1 else 8 + layout.size + len(payload)
+    header_format = CCOB_HEADERS[version]
+    total = b"" if version == 1 else 8 + header_format.size + len(payload)  # 1 has no such field
     number = next(number for number, name in METHODS.items() if name == method)
     start = struct.pack("<4sHH", CCOB_MAGIC, version, number)
     digest = hashlib.md5(content, usedforsecurity=False).digest()[:8]
-    return [start + layout.pack(total, len(content), digest), payload]
+    return [start + header_format.pack(total, len(content), digest), payload]
 
 
 def _zstd(content: mmap) -> bytes:
-    """One frame, made on one thread so that it is the same everywhere.
+    """Compress to one frame, on one thread so that the bytes are the same everywhere.
 
     Some LLVM releases end a bundle at the next magic, even inside its payload. That happens once in
     4 GB of output, and another level then gives other bytes.

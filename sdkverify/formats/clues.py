@@ -1,4 +1,4 @@
-"""What the strings in a DLL give away.
+"""Finds what the strings in a DLL give away.
 
 AMD's comgrs of HIP 7.1 and 7.14 hold the positive strings, and read all that they stand for.
 Another build may lack a string and still have the feature, so checks report that as unknown.
@@ -40,7 +40,10 @@ _COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|
 
 
 def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
-    """A string that is absent costs a search of all 120 MB, so two such share one."""
+    """Return what a DLL's strings say of the codecs and the bundle formats that it reads.
+
+    A string that is absent costs a search of all 120 MB, so the two of `_LACKING` share one.
+    """
     found = find_all(buffer, [*_COMGR, _LACKS])
     clues = {clue for text, clue in _COMGR.items() if text in found}
     if _LACKS in found:
@@ -49,10 +52,11 @@ def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
 
 
 def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
+    """Return what hipBLASLt's strings say of the data files that it opens."""
     texts = (text for pattern in _HIPBLASLT_PATTERNS for text in find_matches(buffer, pattern))
     return tuple(sorted(_HIPBLASLT[text] for text in texts))
 
 
 def comgr_names(buffer: Buffer) -> tuple[str, ...]:
-    """The comgr file names that amdhip64 or hiprtc holds. Some releases assemble theirs."""
+    """Return the comgr file names that amdhip64 or hiprtc holds. Some releases assemble theirs."""
     return tuple(sorted(name.decode() for name in find_matches(buffer, _COMGR_NAME)))

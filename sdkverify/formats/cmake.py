@@ -1,12 +1,14 @@
-"""CMake package files: what `find_package` is certain to need on Windows.
+"""Reads from a CMake package file what `find_package` is certain to need on Windows.
 
 This follows variables and `if` just far enough to read generated config and export files. What
 depends on the user's settings is unknown, and nothing unknown is reported.
 """
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sdkverify.errors import FormatError
 from sdkverify.formats.plain_text import absolute_paths, build_paths
@@ -36,24 +38,25 @@ _LONGEST_VARIABLE = 512  # longer than any path; it stops a value that doubles o
 
 
 def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
-    """What a file needs, and the absolute paths that it relies on."""
-    reader = _Reader()
+    """Return what a file needs, and the absolute paths that it relies on."""
+    interpreter = _Interpreter()
     for command, arguments in _commands(text):
-        reader.run(command, arguments)
-    if len(reader.blocks) > 1:
+        interpreter.run(command, arguments)
+    if len(interpreter.blocks) > 1:
         raise FormatError("it is cut short: an if() or another block is never closed")
     facts = CMakeFile(
-        tuple(dict.fromkeys(reader.paths)),
-        tuple(dict.fromkeys(reader.packages)),
-        reader.config_glob,
-        reader.prefix or _relative(reader.variables["PACKAGE_PREFIX_DIR"]) or "",
-        tuple(dict.fromkeys(reader.optional)),
+        tuple(dict.fromkeys(interpreter.paths)),
+        tuple(dict.fromkeys(interpreter.packages)),
+        interpreter.config_glob,
+        interpreter.prefix or _relative(interpreter.variables["PACKAGE_PREFIX_DIR"]) or "",
+        tuple(dict.fromkeys(interpreter.optional)),
     )
-    settled = (path for paths in reader.assigned.values() for path in paths)
-    return facts, tuple(dict.fromkeys([*reader.absolute, *settled]))
+    settled = (path for paths in interpreter.assigned.values() for path in paths)
+    return facts, tuple(dict.fromkeys([*interpreter.absolute, *settled]))
 
 
 def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each command's name in lower case, with its arguments unexpanded."""
     name, arguments, depth = "", list[str](), 0
     for token in _TOKEN.finditer(text):
         word = token["word"]
@@ -66,7 +69,10 @@ def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
             else:
                 name = value.lower()
             continue
-        depth += (word == "(") - (word == ")")
+        if word == "(":
+            depth += 1
+        elif word == ")":
+            depth -= 1
         if depth:
             arguments.append(value)
         else:
@@ -76,7 +82,7 @@ def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _relative(value: str) -> str | None:
-    """A value as a path of CMakeFile, if it is inside the package's tree and wholly known."""
+    """Return a value as a path of CMakeFile, if it is in the package's tree and wholly known."""
     for base, spelling in ((_HERE, "."), (IMPORT_PREFIX, IMPORT_PREFIX)):
         rest = value.removeprefix(base)
         if rest != value and rest[:1] in ("", "/") and not re.search(r"[\x01\x02$]", rest):
@@ -84,7 +90,16 @@ def _relative(value: str) -> str | None:
     return None
 
 
-class _Reader:
+class _Block(NamedTuple):
+    """An open if(), loop or function. In both fields, None means maybe."""
+
+    runs: bool | None
+    any_branch_taken: bool | None
+
+
+class _Interpreter:
+    """Follows one file's commands, and gathers what those that are certain to run need."""
+
     def __init__(self) -> None:
         self.variables = {
             "CMAKE_CURRENT_LIST_DIR": _HERE,
@@ -92,8 +107,7 @@ class _Reader:
             "_IMPORT_PREFIX": IMPORT_PREFIX,
             "PACKAGE_PREFIX_DIR": IMPORT_PREFIX,
         }
-        # For each open block: whether it runs, and whether an earlier branch did. None is maybe.
-        self.blocks: list[tuple[bool | None, bool | None]] = [(True, True)]
+        self.blocks = [_Block(runs=True, any_branch_taken=True)]  # the file, then the open blocks
         self.paths: list[str] = []
         self.optional: list[str] = []
         self.packages: list[str] = []
@@ -103,39 +117,44 @@ class _Reader:
         self.imports_binaries = self.has_targets = self.returned = False
 
     def run(self, command: str, arguments: list[str]) -> None:
+        """Follow one command."""
         words = [self._expand(argument) for argument in arguments]
         if command == "if" or command in _BLOCKS:
             self._open(self._truth(words) if command == "if" else None, False)
         elif command in ("else", "elseif") and len(self.blocks) > 1:
-            self._open(command == "else" or self._truth(words), self.blocks.pop()[1])
+            previous_branch = self.blocks.pop()
+            self._open(command == "else" or self._truth(words), previous_branch.any_branch_taken)
         elif command in _ENDS and len(self.blocks) > 1:
             self.blocks.pop()
         elif command == "return":
-            self.returned |= bool(self.blocks[-1][0])
-        elif words and self.blocks[-1][0] is not False and not self.returned:
+            self.returned |= bool(self.blocks[-1].runs)
+        elif words and self.blocks[-1].runs is not False and not self.returned:
             self._assign(command, words)
             if command == "include" and (path := _relative(words[0])):
                 self.has_targets = True
-                if not self.blocks[-1][0] or "OPTIONAL" in words:
+                if not self.blocks[-1].runs or "OPTIONAL" in words:
                     self.optional.append(path)
             self.has_targets |= command == "add_library"
-            if self.blocks[-1][0]:
+            if self.blocks[-1].runs:
                 self._record(command, words)
 
     def _open(self, truth: bool | None, taken: bool | None) -> None:
-        runs = _all([self.blocks[-1][0], _not(taken), truth])
-        self.blocks.append((runs, _any([taken, truth])))
+        """Enter a branch whose condition is `truth`. `taken` is whether an earlier branch ran."""
+        runs = _all([self.blocks[-1].runs, _not(taken), truth])
+        self.blocks.append(_Block(runs, _any([taken, truth])))
 
     def _value(self, name: str) -> str:
         return _FIXED.get(name, self.variables.get(name, _UNKNOWN))
 
     def _expand(self, word: str) -> str:
+        """Return a word with each variable replaced by its value, or by the mark for unknown."""
         if word.count("${") > 64:
             return _UNKNOWN
         word = re.sub(r"\$ENV\{[^{}]*\}", _UNKNOWN, word)
         return re.sub(r"\$\{([^${}]*)\}", lambda found: self._value(found[1]), word)
 
     def _truth(self, words: list[str]) -> bool | None:
+        """Return the value of a condition, or None if it cannot be known."""
         if "(" in words or len(words) > 64:
             return None
         for operator, combine in (("OR", _any), ("AND", _all)):
@@ -159,6 +178,7 @@ class _Reader:
         return None
 
     def _assign(self, command: str, words: list[str]) -> None:
+        """Update the variable that a command sets, if it sets one."""
         match command, words:
             case (("set" | "set_and_check"), [_, value]):
                 pass
@@ -171,10 +191,11 @@ class _Reader:
             case _:
                 return
         self.assigned.pop(words[0], None)
-        known = self.blocks[-1][0] and len(value) <= _LONGEST_VARIABLE
+        known = self.blocks[-1].runs and len(value) <= _LONGEST_VARIABLE
         self.variables[words[0]] = value if known else _UNKNOWN
 
     def _record(self, command: str, words: list[str]) -> None:
+        """Note the files, packages and absolute paths of a command that is certain to run."""
         match command, words:
             case "include", [path, *options] if "OPTIONAL" not in options:
                 self._need(path)
@@ -183,7 +204,7 @@ class _Reader:
             case "list", ["APPEND", name, *paths] if "import_check_files" in name.lower():
                 self._need(*paths)
             case (("set_target_properties" | "set_property"), _):
-                for name, value in zip(["", *words], words, strict=False):
+                for name, value in itertools.pairwise(["", *words]):
                     if _LOCATION.match(name):
                         self._need(*value.split(";"))
                     self._note_absolute(value)
@@ -192,9 +213,8 @@ class _Reader:
             case (("target_include_directories" | "target_link_libraries" | "execute_process"), _):
                 self._note_absolute(*words)
             case (("find_dependency" | "find_package"), [package, *options]):
-                if (
-                    command == "find_dependency" or "REQUIRED" in options
-                ) and _UNKNOWN not in package:
+                is_required = command == "find_dependency" or "REQUIRED" in options
+                if is_required and _UNKNOWN not in package:
                     self.packages.append(package)
             case (("add_library" | "add_executable"), _) if "IMPORTED" in words:
                 self.imports_binaries |= "INTERFACE" not in words
@@ -204,6 +224,7 @@ class _Reader:
                     self.prefix = _relative(self._value("_IMPORT_PREFIX")) or ""
 
     def _need(self, *values: str) -> None:
+        """Note that these paths must exist."""
         self.paths += filter(None, map(_relative, values))
         self._note_absolute(*values)
 
@@ -213,17 +234,22 @@ class _Reader:
 
 
 def _masked(value: str) -> str:
-    """So that what follows a variable is not taken for the start of a path."""
+    """Spell our marks as `${}`, so that what follows one is not taken for the start of a path."""
     return re.sub("[\x01\x02]", "${}", value)
 
 
 def _not(truth: bool | None) -> bool | None:
+    """Negate a truth that may be unknown."""
     return None if truth is None else not truth
 
 
 def _all(truths: list[bool | None]) -> bool | None:
-    return False if False in truths else None if None in truths else True
+    """Return the AND of truths that may be unknown."""
+    if False in truths:
+        return False
+    return None if None in truths else True
 
 
 def _any(truths: list[bool | None]) -> bool | None:
+    """Return the OR of truths that may be unknown."""
     return _not(_all([_not(truth) for truth in truths]))

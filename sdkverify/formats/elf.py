@@ -1,4 +1,4 @@
-"""ELF: the header of an AMDGPU code object, and the sections of a host binary.
+"""Reads ELF files: the header of an AMDGPU code object, and the sections of a host binary.
 
 The section table is read here because lief loads a whole file to list it. lief reads symbols.
 """
@@ -22,6 +22,8 @@ _one_at_a_time = threading.Lock()
 
 
 class Header(NamedTuple):
+    """The fields of an ELF header that we use. Those that end in `_at` are file offsets."""
+
     abi_version: int
     type: int
     machine: int
@@ -36,24 +38,27 @@ class Header(NamedTuple):
 
     @property
     def is_device_code(self) -> bool:
+        """Return whether the file is code for an AMD GPU."""
         return self.machine == _AMDGPU
 
     @property
     def is_linked(self) -> bool:
+        """Return whether the file is a program or a shared library, and not an object file."""
         return self.type in (_EXECUTABLE, _SHARED)
 
     @property
     def arch(self) -> str:
-        """The processor, or `unknown-0x..` for one that this release has not heard of."""
+        """Return the processor, or `unknown-0x..` for one that this release has not heard of."""
         return PROCESSORS.get(self.flags & 0xFF, f"unknown-{self.flags & 0xFF:#04x}")
 
     @property
     def code_version(self) -> int:
+        """Return the version of AMD's code object format."""
         return self.abi_version + 2
 
     @property
     def tables_end(self) -> int:
-        """Where the last table ends. Linkers put it last, so a shorter file has been cut."""
+        """Return where the last table ends. Linkers put it last, so a shorter file has been cut."""
         return max(
             HEADER_SIZE,
             self.sections_at + self.sections * self.section_size,
@@ -62,13 +67,14 @@ class Header(NamedTuple):
 
 
 def read_header(head: bytes) -> Header | None:
-    """The header of a 64-bit little-endian ELF file, the only kind that ROCm uses."""
+    """Return the header of a 64-bit little-endian ELF file, or None. ROCm uses no other kind."""
     if not head.startswith(MAGIC + b"\x02\x01") or len(head) < HEADER_SIZE:
         return None
     return Header._make(_HEADER.unpack_from(head))
 
 
 def require_whole(header: Header, size: int) -> None:
+    """Raise FormatError if a file of this size is too short for its tables."""
     if header.tables_end > size:
         raise FormatError(
             f"it is cut short: {size:,} bytes of an ELF file of {header.tables_end:,}"
@@ -76,21 +82,24 @@ def require_whole(header: Header, size: int) -> None:
 
 
 def require_section_table(buffer: Buffer, header: Header, start: int = 0) -> None:
-    """The last section's header ends the file, so an interrupted copy leaves zeros there."""
+    """Raise FormatError if the section table of the ELF file at `start` ends in zeros.
+
+    The last section's header ends the file, so an interrupted copy leaves zeros there.
+    """
     last = start + header.sections_at + (header.sections - 1) * header.section_size
     if header.sections > 1 and not any(buffer[last : last + _SECTION.size]):
         raise FormatError("its ELF section table is zeros, as after an interrupted copy")
 
 
 def is_program(buffer: Buffer, header: Header) -> bool:
-    """Whether a host ELF file is an executable, position-independent ones included."""
+    """Return whether a host ELF file is an executable, position-independent ones included."""
     offsets = (header.segments_at + i * header.segment_size for i in range(header.segments))
     types = (int.from_bytes(buffer[at : at + 4], "little") for at in offsets)
     return header.type == _EXECUTABLE or (header.type == _SHARED and _INTERPRETER in types)
 
 
 def sections(buffer: Buffer, header: Header) -> dict[str, range]:
-    """Where each section with content lies in the file."""
+    """Return where each section with content lies in the file, by name."""
     require_whole(header, len(buffer))
     require_section_table(buffer, header)
     if header.section_size != _SECTION.size or header.names_section >= header.sections:
@@ -109,7 +118,7 @@ def sections(buffer: Buffer, header: Header) -> dict[str, range]:
 
 
 def kernel_names(code_object: bytes) -> tuple[str, ...]:
-    """The kernels, by their descriptors (`name.kd`), of which each has one."""
+    """Return a code object's kernels, found by their descriptors (`name.kd`)."""
     with _one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
         import lief
 

@@ -1,4 +1,4 @@
-"""Import libraries: `ar` archives whose members name a DLL and one of its symbols."""
+"""Reads import libraries: `ar` archives whose members each name a DLL and one of its symbols."""
 
 import re
 import struct
@@ -18,7 +18,7 @@ _BY_ORDINAL, _NO_PREFIX, _UNDECORATED, _EXPORT_AS = 0, 2, 3, 4
 
 
 def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
-    """The DLLs that linking against this library imports. A static library has none."""
+    """Return the DLLs that linking against this library imports. A static library has none."""
     by_dll: dict[tuple[str, str], list[str]] = defaultdict(list)
     at, members, last_member = len(MAGIC), 0, 0
     while at < len(buffer):
@@ -28,7 +28,8 @@ def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
         start, size = at + _MEMBER_HEADER, int(head[48:58])
         if start + size > len(buffer):
             raise FormatError(f"it is cut short: {len(buffer):,} bytes of {start + size:,} or more")
-        if (members := members + 1) > limits.SYMBOLS:
+        members += 1
+        if members > limits.SYMBOLS:
             raise FormatError(f"it has more members than the limit of {limits.SYMBOLS:,}")
         if members == 1 and head.startswith(b"/ "):
             last_member = _last_member(buffer[start : start + min(size, 4 * limits.SYMBOLS)])
@@ -42,11 +43,13 @@ def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
 
 
 def _last_member(symbol_table: bytes) -> int:
+    """Return the highest offset of a member that the archive's symbol table names."""
     offsets = symbol_table[4:][: 4 * int.from_bytes(symbol_table[:4], "big")]
     return max(struct.unpack_from(f">{len(offsets) // 4}I", offsets), default=0)
 
 
 def _short_import(member: bytes) -> tuple[str, str, str]:
+    """Return the DLL, the machine and the symbol of one import entry."""
     names = member[20:].decode("latin-1").split("\0")
     if len(names) < 3 or not names[1]:
         raise FormatError("an import entry is damaged")
@@ -58,5 +61,6 @@ def _short_import(member: bytes) -> tuple[str, str, str]:
         symbol = names[2]
     elif naming in (_NO_PREFIX, _UNDECORATED):
         symbol = re.sub(r"^[?@_]", "", symbol)
-        symbol = symbol.partition("@")[0] if naming == _UNDECORATED else symbol
+        if naming == _UNDECORATED:
+            symbol = symbol.partition("@")[0]
     return dll, machine_name(machine), symbol[:NAME_LENGTH]

@@ -1,4 +1,4 @@
-"""kpack, which moves device code out of a binary: the marker left behind, and the archives."""
+"""Reads the files of kpack, which moves device code out of a binary and leaves a marker there."""
 
 import contextlib
 import itertools
@@ -26,34 +26,45 @@ T = TypeVar("T")
 
 
 class _Marker(msgspec.Struct):
+    """The msgpack map that kpack leaves in a binary."""
+
     kernel_name: str
     kpack_search_paths: tuple[str, ...]
 
 
-class _Code(msgspec.Struct):
+class _StoredCode(msgspec.Struct):
+    """Where a pack stores one code object: by its ordinal, or by its offset and size."""
+
     original_size: int = 0
     ordinal: int | None = None
     offset: int = 0
     size: int = 0
 
 
-class _Contents(msgspec.Struct):
-    toc: dict[str, dict[str, _Code]]
+class _TableOfContents(msgspec.Struct):
+    """The msgpack map that ends a pack. `toc` is keyed by binary, then by target."""
+
+    toc: dict[str, dict[str, _StoredCode]]
     zstd_offset: int = 0
     zstd_size: int = 0
     compression_scheme: str = ""
-    blobs: tuple[_Code, ...] = ()
+    blobs: tuple[_StoredCode, ...] = ()
 
 
-class _Listed(msgspec.Struct):
+class _ListedPack(msgspec.Struct):
+    """One pack, as a .kpm file lists it."""
+
     file: str
 
 
-class _Manifest(msgspec.Struct):
-    kpack_files: dict[str, _Listed]
+class _PackList(msgspec.Struct):
+    """The msgpack map that is a .kpm file."""
+
+    kpack_files: dict[str, _ListedPack]
 
 
 def _decode(data: bytes, kind: type[T], what: str) -> T:
+    """Decode msgpack as `kind`. `what` names it in the error."""
     try:
         return msgspec.msgpack.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -61,7 +72,11 @@ def _decode(data: bytes, kind: type[T], what: str) -> T:
 
 
 def decode_marker(buffer: Buffer, marker: range, kind: type[T]) -> T:
-    """msgspec rejects padding, and the map's own last bytes may be zeros too."""
+    """Decode the marker in a binary's section as `kind`.
+
+    msgspec rejects the section's padding, and the map's own last bytes may be zeros too. So the
+    zeros are taken off, and given back one at a time.
+    """
     data = buffer[marker.start : min(marker.stop, marker.start + MARKER_BYTES)]
     end = len(data.rstrip(b"\0"))
     for zeros in range(8):
@@ -71,6 +86,7 @@ def decode_marker(buffer: Buffer, marker: range, kind: type[T]) -> T:
 
 
 def read_marker(buffer: Buffer, marker: range, wrappers: range) -> KpackMarker:
+    """Return a binary's marker, with the bundle indexes that its wrappers ask for."""
     found = decode_marker(buffer, marker, _Marker)
     table = buffer[wrappers.start : min(wrappers.stop, wrappers.start + 4 * limits.MIB)]
     starts = range(0, len(table) - _WRAPPER.size + 1, 8)
@@ -80,9 +96,10 @@ def read_marker(buffer: Buffer, marker: range, wrappers: range) -> KpackMarker:
 
 
 def read_kpack(buffer: Buffer, whole: bool = False) -> Kpack:
-    """An archive: the magic, u32 version, u64 offset of the msgpack contents, which come last.
+    """Return the sizes of a pack's code, by key and arch.
 
-    With `whole`, each code object is read too, and counts for the arch that its header says.
+    A pack is the magic, a u32 version and the u64 offset of its table of contents, which comes
+    last. With `whole`, each code object is read too, and counts for the arch that its header says.
     """
     version, at = struct.unpack("<IQ", buffer[4:16].ljust(12, b"\0"))
     if not 16 <= at < len(buffer):
@@ -91,12 +108,13 @@ def read_kpack(buffer: Buffer, whole: bool = False) -> Kpack:
         raise FormatError(f"it is a kpack of unknown version {version}")
     if len(buffer) - at > limits.KPACK_TOC_BYTES:
         raise FormatError(f"its contents are over the limit of {limits.KPACK_TOC_BYTES:,} bytes")
-    contents = _decode(buffer[at:], _Contents, "table of contents")
+    contents = _decode(buffer[at:], _TableOfContents, "table of contents")
     entries = [
         (key, *item) for key, by_target in contents.toc.items() for item in by_target.items()
     ]
     stored = (*contents.blobs, *(entry for _, _, entry in entries))
-    if max([contents.zstd_offset + contents.zstd_size, *(e.offset + e.size for e in stored)]) > at:
+    ends = [contents.zstd_offset + contents.zstd_size, *(e.offset + e.size for e in stored)]
+    if max(ends) > at:
         raise FormatError("its table of contents points past its data")
     readers = _readers(buffer, contents) if whole else None
     code: dict[str, dict[str, int]] = {key: {} for key in contents.toc}
@@ -105,13 +123,21 @@ def read_kpack(buffer: Buffer, whole: bool = False) -> Kpack:
         if readers is not None and entry.ordinal is not None:
             if not 0 <= entry.ordinal < len(readers):
                 raise FormatError(f"it does not hold the code that it lists for {key}")
-            arch = _checked(Cursor(readers[entry.ordinal]()), target, entry.original_size) or arch
+            arch = (
+                _check_code_object(Cursor(readers[entry.ordinal]()), target, entry.original_size)
+                or arch
+            )
         code[key][arch] = code[key].get(arch, 0) + max(entry.original_size, entry.size, 1)
     return Kpack(code=code)
 
 
-def _readers(buffer: Buffer, contents: _Contents) -> list[Callable[[], Iterator[bytes]]] | None:
-    """For each code object, what gives its bytes. None for a scheme that we do not know."""
+def _readers(
+    buffer: Buffer, contents: _TableOfContents
+) -> list[Callable[[], Iterator[bytes]]] | None:
+    """Return a function for each code object that yields its bytes.
+
+    The result is None for a compression scheme that we do not know.
+    """
     if contents.compression_scheme == "none" and contents.blobs:
         return [
             partial(chunks, buffer, blob.offset, blob.offset + blob.size) for blob in contents.blobs
@@ -134,15 +160,18 @@ def _readers(buffer: Buffer, contents: _Contents) -> list[Callable[[], Iterator[
     return readers
 
 
-def _checked(content: Cursor, target: str, size: int) -> str | None:
-    """Read one code object to its end, and give its arch. A pack may hold whole bundles too."""
+def _check_code_object(content: Cursor, target: str, size: int) -> str | None:
+    """Read one code object to its end, and return its arch.
+
+    A pack may hold whole bundles too, and for those the result is None.
+    """
     if not 0 < size <= limits.BUNDLE_BYTES:
         return None
     head = content.read(elf.HEADER_SIZE)
     arch = None
     if not head.startswith((bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC)):
         rest = Cursor(itertools.chain([head], content.take(size - len(head))))
-        arch = bundle.deep_entry(bundle.Row(0, size, target), rest, kernels=False).arch
+        arch = bundle.deep_entry(bundle.EntryRow(0, size, target), rest, kernels=False).arch
         rest.skip_to(size)
     content.skip_to(size + 1)
     if content.position != size:
@@ -151,6 +180,9 @@ def _checked(content: Cursor, target: str, size: int) -> str | None:
 
 
 def read_kpack_manifest(buffer: Buffer) -> Kpack:
-    """A .kpm file, through which markers named their packs until February 2026."""
-    manifest = _decode(buffer[: limits.TEXT_BYTES], _Manifest, "list of packs")
+    """Return the packs that a .kpm file lists.
+
+    Markers named theirs this way until February 2026.
+    """
+    manifest = _decode(buffer[: limits.TEXT_BYTES], _PackList, "list of packs")
     return Kpack(packs=tuple(sorted({entry.file for entry in manifest.kpack_files.values()})))

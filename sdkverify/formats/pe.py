@@ -1,4 +1,4 @@
-"""PE files, through pefile: machine, imports, exports and sections."""
+"""Reads a PE file through pefile: its machine, imports, exports and sections."""
 
 import re
 import struct
@@ -32,9 +32,12 @@ _VC_MAJOR = 14
 _LOST_IMPORTS = re.compile(r"Error|Damaged|Excessive|Too many|Invalid|corrupt", re.IGNORECASE)
 
 
-class _Image:
-    """A buffer as pefile wants it. pefile slices whole sections only to measure them, so a large
-    slice is a range of the right length, and memory does not grow with the file."""
+class _PefileData:
+    """A buffer as pefile wants it.
+
+    pefile slices whole sections only to measure them, so a large slice is a range of the right
+    length, and memory does not grow with the file.
+    """
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
@@ -47,10 +50,11 @@ class _Image:
         return stretch if len(stretch) > 4 * limits.MIB else self._buffer[span]
 
     def find(self, needle: bytes, start: int, stop: int) -> int:
+        """Search as `bytes.find` does, but only in the first MiB."""
         return self._buffer[: min(stop, limits.MIB)].find(needle, start)
 
 
-class Regions(NamedTuple):
+class PeParts(NamedTuple):
     """Where the parts of a PE file lie in it. The `overlay` leaves out the signature."""
 
     sections: dict[str, range]
@@ -60,15 +64,18 @@ class Regions(NamedTuple):
 
 
 def machine_name(number: int) -> str:
+    """Return the name of a COFF machine number, such as x64, or else the number in hex."""
     return _MACHINES.get(number, f"{number:#x}")
 
 
 def is_pe(buffer: Buffer) -> bool:
+    """Return whether a file has both the DOS and the PE signature."""
     at = int.from_bytes(buffer[60:64], "little")
     return buffer[:2] == b"MZ" and buffer[at : at + 4] == b"PE\0\0"
 
 
-def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Regions]:
+def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, PeParts]:
+    """Return a PE file's facts, and where its parts lie. Raises FormatError if it is damaged."""
     import pefile
 
     # Past its default of 8,192 symbols pefile stops with a mere warning. For imports, the limit
@@ -76,17 +83,15 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Regions
     pefile.MAX_IMPORT_SYMBOLS = max(pefile.MAX_IMPORT_SYMBOLS, limits.SYMBOLS)
     try:
         pe = pefile.PE(
-            data=_Image(buffer),
+            data=_PefileData(buffer),
             fast_load=True,
             max_symbol_exports=limits.SYMBOLS,
             max_repeated_symbol=limits.SYMBOLS,
         )
-        regions = _regions(pe, len(buffer))
+        parts = _locate_parts(pe, len(buffer))
         _require_tables(pe, buffer)
-        _require_tail(pe, buffer)
-        debug = (
-            span for name, span in regions.sections.items() if name.startswith((".debug", "/"))
-        )
+        _require_no_zeroed_tail(pe, buffer)
+        debug = (span for name, span in parts.sections.items() if name.startswith((".debug", "/")))
         module = replace(
             _module(pe),
             linker=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
@@ -94,7 +99,7 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Regions
             signed=bool(_signature(pe)),
             debug_bytes=sum(map(len, debug)) + _COFF_SYMBOL * pe.FILE_HEADER.NumberOfSymbols,
         )
-        return module, regions
+        return module, parts
     except pefile.PEFormatError as error:
         raise FormatError(f"it is a damaged or cut PE file ({error.value})") from None
     except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
@@ -102,14 +107,19 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, Regions
 
 
 def _signature(pe: Any) -> range:
-    """Unlike the other directories, this one gives an offset in the file."""
-    for directory in pe.OPTIONAL_HEADER.DATA_DIRECTORY[_SIGNATURE : _SIGNATURE + 1]:
-        if directory.VirtualAddress:
-            return range(directory.VirtualAddress, directory.VirtualAddress + directory.Size)
-    return range(0)
+    """Return where the signature lies.
+
+    Unlike the other directories, its own gives a file offset.
+    """
+    directories = pe.OPTIONAL_HEADER.DATA_DIRECTORY
+    if len(directories) <= _SIGNATURE or not directories[_SIGNATURE].VirtualAddress:
+        return range(0)
+    start = directories[_SIGNATURE].VirtualAddress
+    return range(start, start + directories[_SIGNATURE].Size)
 
 
-def _regions(pe: Any, size: int) -> Regions:
+def _locate_parts(pe: Any, size: int) -> PeParts:
+    """Return where the sections, the overlay and the checksum lie, and refuse a cut file."""
     if len(pe.sections) != pe.FILE_HEADER.NumberOfSections:
         raise FormatError("its section table is damaged or cut short")
     found, end = {}, 0
@@ -122,11 +132,14 @@ def _regions(pe: Any, size: int) -> Regions:
         end = max(end, start + stored)
     overlay = range(end, min(_signature(pe).start or size, size))
     header = pe.OPTIONAL_HEADER
-    return Regions(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
+    return PeParts(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
 
 
 def _require_tables(pe: Any, buffer: Buffer) -> None:
-    """An interrupted copy leaves a file of the right size whose tail is zeros."""
+    """Raise FormatError if a table that cannot start with zeros does.
+
+    An interrupted copy leaves a file of the right size whose tail is zeros.
+    """
     for number, directory in enumerate(pe.OPTIONAL_HEADER.DATA_DIRECTORY):
         name, empty = _TABLES.get(number, ("", 0))
         if not name or not directory.VirtualAddress or directory.Size <= empty:
@@ -142,9 +155,12 @@ def _require_tables(pe: Any, buffer: Buffer) -> None:
             raise FormatError(f"its {name} is zeros, as after an interrupted copy")
 
 
-def _require_tail(pe: Any, buffer: Buffer) -> None:
-    """Where no table lies in the lost part: no linker ends a file with a read-only section that
-    starts with data and then is zeros for a quarter of the file."""
+def _require_no_zeroed_tail(pe: Any, buffer: Buffer) -> None:
+    """Raise FormatError if the file's end was zeroed, where no table lies to show it.
+
+    No linker ends a file with a read-only section that starts with data and then is zeros for a
+    quarter of the file.
+    """
     last = max(pe.sections, key=lambda section: section.PointerToRawData, default=None)
     if last is None or last.Characteristics & _WRITABLE:
         return
@@ -157,8 +173,11 @@ def _require_tail(pe: Any, buffer: Buffer) -> None:
 
 
 def _version(pe: Any) -> str | None:
-    """A HIP DLL has its release in ProductName, since its FileVersion is the driver's build."""
-    _parse(pe, _RESOURCES)
+    """Return the major and minor version of a HIP or VC++ runtime, from its version resource.
+
+    A HIP DLL has its release in ProductName, since its FileVersion is the driver's build.
+    """
+    _parse_directories(pe, _RESOURCES)
     for block in (block for blocks in getattr(pe, "FileInfo", ()) for block in blocks):
         for table in getattr(block, "StringTable", ()):
             if found := _HIP_PRODUCT.match(table.entries.get(b"ProductName", b"")):
@@ -169,7 +188,7 @@ def _version(pe: Any) -> str | None:
     return None
 
 
-def _parse(pe: Any, *directories: int) -> list[str]:
+def _parse_directories(pe: Any, *directories: int) -> list[str]:
     """Parse data directories and return the warnings, which are all that pefile says of damage."""
     before = len(pe.get_warnings())
     pe.parse_data_directories(directories=list(directories))
@@ -177,10 +196,11 @@ def _parse(pe: Any, *directories: int) -> list[str]:
 
 
 def _module(pe: Any) -> Module:
-    for warning in _parse(pe, _IMPORTS, _DELAY_IMPORTS):
+    """Return the machine, the imports and the exports."""
+    for warning in _parse_directories(pe, _IMPORTS, _DELAY_IMPORTS):
         if _LOST_IMPORTS.search(warning):
             raise FormatError(f"its import table is damaged ({warning})")
-    exports_complete = not _parse(pe, _EXPORTS)
+    exports_complete = not _parse_directories(pe, _EXPORTS)
     table = getattr(pe, "DIRECTORY_ENTRY_EXPORT", None)
     symbols = table.symbols if table else []
     names = {symbol.name.decode("latin-1") for symbol in symbols if symbol.name}
@@ -198,6 +218,7 @@ def _module(pe: Any) -> Module:
 
 
 def _imports(descriptors: Any, how: LoadedHow) -> list[Import]:
+    """Return one Import for each DLL in an import table."""
     by_dll: dict[str, list[str]] = defaultdict(list)
     for descriptor in descriptors:
         if descriptor.dll == b"*invalid*":
@@ -210,7 +231,10 @@ def _imports(descriptors: Any, how: LoadedHow) -> list[Import]:
 
 
 def _forwards(exports: Any) -> list[Import]:
-    """An export such as `other.function` makes Windows load other.dll when it is used."""
+    """Return the DLLs to which exports are forwarded.
+
+    An export such as `other.function` makes Windows load other.dll when it is used.
+    """
     by_dll: dict[str, dict[str, str]] = defaultdict(dict)
     for export in exports:
         dll, _, symbol = (export.forwarder or b"").decode("latin-1").rpartition(".")

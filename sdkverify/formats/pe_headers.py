@@ -25,7 +25,10 @@ _CHECKSUM_SIZE = 4
 
 
 class Section(NamedTuple):
-    """`at` is where its header lies. `tables` is zero unless it has an object file's tables."""
+    """One section's header, exactly as the file has it.
+
+    `at` is where its header lies. `tables` is zero unless it has an object file's tables.
+    """
 
     at: int
     name: bytes
@@ -37,21 +40,36 @@ class Section(NamedTuple):
     flags: int
 
     @property
+    def stored_size_at(self) -> int:
+        """Return where the field that holds `stored_size` lies."""
+        return self.at + 16
+
+    @property
+    def offset_at(self) -> int:
+        """Return where the field that holds `offset` lies."""
+        return self.at + 20
+
+    @property
     def stored(self) -> range:
+        """Return where the section lies in the file."""
         return range(self.offset, self.offset + self.stored_size)
 
     @property
     def content(self) -> range:
-        """What is stored, less the padding."""
+        """Return where the section lies in the file, less its padding."""
         return self.stored[: self.virtual_size or None]
 
     @property
     def executes(self) -> bool:
+        """Return whether the section is mapped as code."""
         return bool(self.flags & _EXECUTES)
 
 
 class Headers(NamedTuple):
-    """`at` is where the PE signature lies. Directories are RVAs, but for the certificates."""
+    """A PE file's headers, exactly as the file has them.
+
+    `at` is where the PE signature lies. Directories are RVAs, but for the certificates.
+    """
 
     at: int
     is_dll: bool
@@ -68,20 +86,33 @@ class Headers(NamedTuple):
     sections: tuple[Section, ...]
 
     @property
+    def symbols_field_at(self) -> int:
+        """Return where the field that holds `symbols_at` lies."""
+        return self.at + 12
+
+    @property
+    def data_size_at(self) -> int:
+        """Return where the field that holds `data_size` lies."""
+        return self.at + 32
+
+    @property
     def checksum_at(self) -> int:
+        """Return where the field that holds `checksum` lies."""
         return self.at + 88
 
     def named(self, name: str) -> list[Section]:
+        """Return the sections that have this name."""
         return [s for s in self.sections if s.name.rstrip(b"\0") == name.encode()]
 
     def section(self, name: str) -> Section:
+        """Return the section that has this name. Raises FormatError unless there is just one."""
         found = self.named(name)
         if len(found) != 1:
             raise FormatError(f"it has {len(found)} sections named {name}, not one")
         return found[0]
 
     def in_file(self, rvas: range) -> range:
-        """Where these addresses are stored."""
+        """Return where these addresses are stored in the file."""
         if not rvas:
             return range(0)
         for section in self.sections:
@@ -90,8 +121,9 @@ class Headers(NamedTuple):
         raise FormatError(f"it refers to address {rvas.start:#x}, which no section stores")
 
 
-def fields(layout: struct.Struct, buffer: Buffer, at: int) -> tuple[int, ...]:
-    return layout.unpack(_exactly(buffer, at, layout.size))
+def fields(field_format: struct.Struct, buffer: Buffer, at: int) -> tuple[int, ...]:
+    """Unpack the numbers at an offset. Raises FormatError if the file ends first."""
+    return field_format.unpack(_exactly(buffer, at, field_format.size))
 
 
 def _exactly(buffer: Buffer, at: int, size: int) -> bytes:
@@ -101,11 +133,15 @@ def _exactly(buffer: Buffer, at: int, size: int) -> bytes:
 
 
 def u32(number: int) -> bytes:
+    """Return a number as a 32-bit field."""
     return number.to_bytes(4, "little")
 
 
 def read_headers(buffer: Buffer) -> Headers:
-    """The headers of a file that may be edited: an unsigned x64 module, the only kind HIP has."""
+    """Return the headers of a file that may be edited, and refuse any other.
+
+    That is an unsigned x64 module. HIP has no other machine.
+    """
     at = int.from_bytes(buffer[60:64], "little")
     coff = _COFF.unpack(_exactly(buffer, at, _COFF.size))
     signature, machine, count, symbols_at, symbols, optional_size, flags = coff
@@ -133,14 +169,14 @@ def read_headers(buffer: Buffer) -> Headers:
 
 
 def has_true_checksum(buffer: Buffer, headers: Headers) -> bool:
-    """Zero, which linkers write by default, is neither true nor false."""
+    """Return whether a file has a checksum, and it is right. Linkers write none by default."""
     if not headers.checksum:
         return False
     return headers.checksum == checksum(chunks(buffer), headers.checksum_at)
 
 
 def patched(buffer: Buffer, span: range, patches: Patches) -> Iterator[bytes]:
-    """A stretch of a file, with those patches that start in it."""
+    """Yield a stretch of a file, with those patches that start in it."""
     start = span.start
     for at in sorted(at for at in patches if at in span):
         if at < start or at + len(patches[at]) > span.stop:
@@ -166,10 +202,10 @@ def require_same(old: Buffer, span: range, new: Buffer, new_at: int, changes: Pa
 
 
 def checksum(pieces: Iterable[bytes], field_at: int) -> int:
-    """The checksum of a whole file, whose own checksum field lies at `field_at`.
+    """Return the checksum of a whole file, whose own checksum field lies at `field_at`.
 
-    It is the file's length plus its 16-bit words added with end-around carry. That sum is the
-    file, read as one number, modulo 0xFFFF.
+    It is the file's length plus its 16-bit words added with end-around carry. That sum is the file,
+    read as one number, modulo 0xFFFF.
     """
     total = size = 0
     for piece in pieces:

@@ -1,4 +1,4 @@
-"""Everything in a PE file that depends on where its bundles are, or on their section's size.
+"""Finds all in a PE file that depends on where its bundles are, or on their section's size.
 
 Each function raises FormatError, with a reason for the user, on whatever it cannot account for.
 """
@@ -20,6 +20,7 @@ _PAGE = 4096
 _WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare
 _WRAPPER_START = b"FPIH\1\0\0\0"
 _DEBUG_ENTRY = struct.Struct("<16xIII")  # its data's size, RVA and file offset
+_DEBUG_OFFSET_FIELD = 24
 _EXPORT_TABLE = struct.Struct("<20xI4xI")  # the count and RVA of the addresses
 _RELOCATION_BLOCK = struct.Struct("<II")
 _PADDING, _POINTER = 0, 10  # kinds of relocation
@@ -29,9 +30,12 @@ _LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))"
 _OVERLAY_ENDS = 128 << 10  # how much of each end is searched; a zip's comment can be 64 KiB
 
 
-class Layout(NamedTuple):
-    """`pointers` has the bundle's file offset for each wrapper's address field, and `offsets` the
-    value of each field that holds a file offset. Both are keyed by where the field lies."""
+class CodeLayout(NamedTuple):
+    """A PE file's device-code section, and the fields that must change when that shrinks.
+
+    `pointers` has the bundle's file offset for each wrapper's address field, and `offsets` the
+    value of each field that holds a file offset. Both are keyed by where the field lies.
+    """
 
     headers: Headers
     code: Section
@@ -39,20 +43,22 @@ class Layout(NamedTuple):
     offsets: dict[int, int]
 
 
-def read_layout(buffer: Buffer) -> Layout:
+def read_layout(buffer: Buffer) -> CodeLayout:
+    """Return the layout of a file whose device-code section can be made shorter."""
     headers = pe_headers.read_headers(buffer)
     code = headers.section(PE.code)
     _check_sections(headers, code)
     pointers = dict(_wrappers(buffer, headers, code)) if headers.named(PE.wrappers) else {}
-    offsets = {section.at + 20: section.offset for section in headers.sections if section.stored}
-    known_end = max(section.stored.stop for section in headers.sections if section.stored)
+    stored = [section for section in headers.sections if section.stored]
+    offsets = {section.offset_at: section.offset for section in stored}
+    known_end = max(section.stored.stop for section in stored)
     for field_at, data in _data_by_offset(buffer, headers):
         if data.stop > len(buffer) or _overlap(data, code.stored):
             raise FormatError(f"its debug data or symbols are cut short or lie in {PE.code}")
         offsets[field_at] = data.start
         known_end = max(known_end, data.stop)
     _check_overlay(buffer, headers, known_end)
-    return Layout(headers, code, pointers, offsets)
+    return CodeLayout(headers, code, pointers, offsets)
 
 
 def _overlap(one: range, other: range) -> bool:
@@ -60,6 +66,7 @@ def _overlap(one: range, other: range) -> bool:
 
 
 def _check_sections(headers: Headers, code: Section) -> None:
+    """Refuse sections that are not laid out as a linker would, or whose code cannot be moved."""
     in_file, in_memory = headers.file_alignment, headers.section_alignment
     are_powers = in_file.bit_count() == in_memory.bit_count() == 1
     if not are_powers or not 512 <= in_file <= in_memory or in_memory < _PAGE:
@@ -82,6 +89,7 @@ def _check_sections(headers: Headers, code: Section) -> None:
 
 
 def _wrappers(buffer: Buffer, headers: Headers, code: Section) -> Iterator[tuple[int, int]]:
+    """Yield where each wrapper's address field lies, and the file offset that it points at."""
     span = headers.section(PE.wrappers).content
     at = span.start
     while at < span.stop:
@@ -97,22 +105,22 @@ def _wrappers(buffer: Buffer, headers: Headers, code: Section) -> Iterator[tuple
 
 
 def _data_by_offset(buffer: Buffer, headers: Headers) -> Iterator[tuple[int, range]]:
-    """The debug records and the symbol table, each with the field that holds its file offset."""
+    """Yield the debug records and the symbol table, each after the place of its offset field."""
     directory = headers.in_file(headers.directories[pe_headers.DEBUG])
     if len(directory) % _DEBUG_ENTRY.size:
         raise FormatError("its debug directory is damaged")
     for at in directory[:: _DEBUG_ENTRY.size]:
         size, _, offset = fields(_DEBUG_ENTRY, buffer, at)
         if offset:
-            yield at + 24, range(offset, offset + size)
+            yield at + _DEBUG_OFFSET_FIELD, range(offset, offset + size)
     if headers.symbols_at:
         names_at = headers.symbols_at + headers.symbols * _SYMBOL_SIZE
         names_size = int.from_bytes(buffer[names_at : names_at + 4], "little")
-        yield headers.at + 12, range(headers.symbols_at, names_at + names_size)
+        yield headers.symbols_field_at, range(headers.symbols_at, names_at + names_size)
 
 
 def _check_overlay(buffer: Buffer, headers: Headers, start: int) -> None:
-    """Appended data moves up, unless there is a sign that something finds it by its offset."""
+    """Refuse appended data if there is a sign that something finds it by offset, since it moves."""
     if not any(piece.strip(b"\0") for piece in chunks(buffer, start)):
         return
     if not headers.is_dll:
@@ -122,10 +130,10 @@ def _check_overlay(buffer: Buffer, headers: Headers, start: int) -> None:
         raise FormatError("the data appended to it is an archive or holds file offsets")
 
 
-def check_references(buffer: Buffer, layout: Layout, bundles_at: Sequence[int]) -> None:
+def check_references(buffer: Buffer, code_layout: CodeLayout, bundles_at: Sequence[int]) -> None:
     """Make sure that wrappers lead to all bundles or none, and that nothing else leads to any."""
-    headers, code = layout.headers, layout.code
-    if layout.pointers and set(layout.pointers.values()) != set(bundles_at):
+    headers, code = code_layout.headers, code_layout.code
+    if code_layout.pointers and set(code_layout.pointers.values()) != set(bundles_at):
         raise FormatError("its wrappers do not point at exactly its bundles")
     size = code.virtual_size + -code.virtual_size % headers.section_alignment
     section = range(code.rva, code.rva + size)
@@ -139,9 +147,9 @@ def check_references(buffer: Buffer, layout: Layout, bundles_at: Sequence[int]) 
             raise FormatError(f"it has a relocation inside {PE.code}")
         if target in section:
             relocated.add(at)
-    if relocated - layout.pointers.keys():
+    if relocated - code_layout.pointers.keys():
         raise FormatError(f"it has a pointer into {PE.code} that is not a wrapper's")
-    if layout.pointers.keys() - relocated:
+    if code_layout.pointers.keys() - relocated:
         raise FormatError("a wrapper's pointer has no relocation")
     starts = {at - code.offset + code.rva for at in bundles_at}
     if not starts.isdisjoint(_addresses_taken(buffer, headers)):
@@ -149,6 +157,7 @@ def check_references(buffer: Buffer, layout: Layout, bundles_at: Sequence[int]) 
 
 
 def _exports(buffer: Buffer, headers: Headers) -> Iterator[int]:
+    """Yield the RVA of each export."""
     if directory := headers.in_file(headers.directories[pe_headers.EXPORTS]):
         count, rva = fields(_EXPORT_TABLE, buffer, directory.start)
         table = headers.in_file(range(rva, rva + 4 * count))
@@ -157,7 +166,7 @@ def _exports(buffer: Buffer, headers: Headers) -> Iterator[int]:
 
 
 def _relocated_pointers(buffer: Buffer, headers: Headers) -> Iterator[tuple[int, int]]:
-    """Where each absolute pointer lies in the file, and the RVA that it holds."""
+    """Yield where each absolute pointer lies in the file, and the RVA that it holds."""
     table = headers.in_file(headers.directories[pe_headers.RELOCATIONS])
     while table:
         page, size = fields(_RELOCATION_BLOCK, buffer, table.start)
@@ -175,7 +184,7 @@ def _relocated_pointers(buffer: Buffer, headers: Headers) -> Iterator[tuple[int,
 
 
 def _addresses_taken(buffer: Buffer, headers: Headers) -> Iterator[int]:
-    """The targets of what looks like `lea reg, [rip + n]`, which needs no relocation."""
+    """Yield the targets of what looks like `lea reg, [rip + n]`, which needs no relocation."""
     for section in headers.sections:
         if section.executes:
             for start in section.content[::CHUNK]:

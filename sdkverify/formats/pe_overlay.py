@@ -23,19 +23,22 @@ _one_at_a_time = threading.Lock()
 
 
 def launcher_python(buffer: Buffer, overlay: range) -> str | None:
-    """The Python that a console script made by pip starts."""
+    """Return the Python that a console script made by pip starts, or None for any other exe."""
     found = _LAUNCHER.match(buffer[overlay.start : min(overlay.start + _REACH, overlay.stop)])
     return found[1].decode(errors="replace").strip() if found else None
 
 
 def payload_kind(buffer: Buffer, overlay: range) -> str | None:
-    """The kind of archive that an exe carries, by either end of its overlay."""
+    """Return the kind of archive that an exe carries, judged by both ends of its overlay."""
     ends = b"".join(buffer[end.start : end.stop] for end in (overlay[:64], overlay[-_REACH:]))
     return next((kind for magic, kind in PAYLOADS.items() if magic in ends), None)
 
 
 def is_signature_intact(buffer: Buffer) -> bool:
-    """Whether a PE file is signed, and has the digest that was signed. The signer is not judged."""
+    """Return whether a PE file is signed, and still has the digest that was signed.
+
+    The signer is not judged. lief takes about four times the file's size, so threads take turns.
+    """
     with _one_at_a_time:
         import lief
 

@@ -17,46 +17,49 @@ from sdkverify.formats.pe_headers import (
     require_same,
     u32,
 )
-from sdkverify.formats.pe_layout import Layout, read_layout
+from sdkverify.formats.pe_layout import CodeLayout, read_layout
 
 
 class NewCode(NamedTuple):
-    """A section's content. `moved` has each bundle's place in it, by the old file offset."""
+    """A section's new content. `moved` has each bundle's place in it, by the old file offset."""
 
     pieces: Callable[[], Iterable[bytes]]
     size: int
     moved: Mapping[int, int]
 
 
-def changed_fields(old: Buffer, layout: Layout, new: NewCode) -> Patches:
-    headers, code = layout.headers, layout.code
-    lost = code.stored_size - _stored_size(layout, new)
-    patches = {code.at + 16: u32(code.stored_size - lost)}
+def changed_fields(old: Buffer, code_layout: CodeLayout, new: NewCode) -> Patches:
+    """Return the new value of every field that the new content changes, the checksum included."""
+    headers, code = code_layout.headers, code_layout.code
+    lost = code.stored_size - _stored_size(code_layout, new)
+    patches = {code.stored_size_at: u32(code.stored_size - lost)}
     if headers.data_size >= lost:
-        patches[headers.at + 32] = u32(headers.data_size - lost)
-    for at, offset in layout.offsets.items():
+        patches[headers.data_size_at] = u32(headers.data_size - lost)
+    for at, offset in code_layout.offsets.items():
         if offset >= code.stored.stop:
             patches[at] = u32(offset - lost)
-    for at, offset in layout.pointers.items():
+    for at, offset in code_layout.pointers.items():
         patches[at] = (headers.image_base + code.rva + new.moved[offset]).to_bytes(8, "little")
     if headers.checksum:
-        total = checksum(write(old, layout, new, patches), headers.checksum_at)
+        total = checksum(write(old, code_layout, new, patches), headers.checksum_at)
         patches[headers.checksum_at] = u32(total)
     return patches
 
 
-def _stored_size(layout: Layout, new: NewCode) -> int:
-    return new.size + -new.size % layout.headers.file_alignment
+def _stored_size(code_layout: CodeLayout, new: NewCode) -> int:
+    """Return the new content's size, padded to the file's alignment."""
+    return new.size + -new.size % code_layout.headers.file_alignment
 
 
-def write(old: Buffer, layout: Layout, new: NewCode, patches: Patches) -> Iterator[bytes]:
-    yield from patched(old, range(layout.code.offset), patches)
+def write(old: Buffer, code_layout: CodeLayout, new: NewCode, patches: Patches) -> Iterator[bytes]:
+    """Yield the new file: the old one with its fields patched and its section replaced."""
+    yield from patched(old, range(code_layout.code.offset), patches)
     yield from new.pieces()
-    yield bytes(_stored_size(layout, new) - new.size)
-    yield from patched(old, range(layout.code.stored.stop, len(old)), patches)
+    yield bytes(_stored_size(code_layout, new) - new.size)
+    yield from patched(old, range(code_layout.code.stored.stop, len(old)), patches)
 
 
-def prove(old: Buffer, before: Layout, new: Buffer, patches: Patches) -> Layout:
+def prove(old: Buffer, before: CodeLayout, new: Buffer, patches: Patches) -> CodeLayout:
     """Parse the new file, and prove that all but the section and the patched fields is the same."""
     after = read_layout(new)
     old_end, new_end = before.code.stored.stop, after.code.stored.stop
@@ -73,5 +76,6 @@ def prove(old: Buffer, before: Layout, new: Buffer, patches: Patches) -> Layout:
     return after
 
 
-def _in_memory(layout: Layout) -> list[tuple[int, int]]:
-    return [(section.rva, section.virtual_size) for section in layout.headers.sections]
+def _in_memory(code_layout: CodeLayout) -> list[tuple[int, int]]:
+    """Return the address and size of each section once it is mapped."""
+    return [(section.rva, section.virtual_size) for section in code_layout.headers.sections]

@@ -34,25 +34,30 @@ _OPTIONAL = re.compile(r'__has_include[ (]{1,9}[<"]([^>"\n]{1,200})')
 
 
 def absolute_paths(text: str) -> list[str]:
-    """The absolute paths in `text` that a user's machine need not have."""
+    """Return the absolute paths in `text` that a user's machine need not have."""
     return [path for path in _ABSOLUTE.findall(text) if not _EVERY_MACHINE.match(path)]
 
 
 def build_paths(text: str) -> list[str]:
-    """Only those under a folder where SDKs are built or installed. This is for text that is full
-    of slashes which are not paths."""
+    """Return the absolute paths in `text` below a folder where SDKs are built or installed.
+
+    This is for text that is full of slashes which are not paths.
+    """
     return list(filter(_BUILD_ROOT.match, absolute_paths(text)))
 
 
 def read_pkg_config(text: str) -> tuple[str, ...]:
+    """Return the absolute paths in a .pc file, outside its comments and descriptions."""
     lines = (line.partition("#")[0] for line in text.split("\n"))
     fields = (line for line in lines if not re.match(r"\s*(Description|URL|Name)\s*:", line))
     return tuple(dict.fromkeys(path for line in fields for path in absolute_paths(line)))
 
 
 def read_script(text: str) -> tuple[str, ...]:
-    """The builder's paths on lines that always run. An indented line is taken as conditional
-    once the script has had an `if` or the like."""
+    """Return the builder's paths on those lines of a script that always run.
+
+    An indented line is taken as conditional once the script has had an `if` or the like.
+    """
     found, branched = [], False
     for line in _PROSE.sub("", text).split("\n"):
         code = line[:_LONGEST_LINE].partition(" #")[0]
@@ -68,7 +73,10 @@ def read_script(text: str) -> tuple[str, ...]:
 
 
 def read_includes(text: str) -> tuple[str, ...]:
-    """Those in quotes or under hip/, without any that the file tests for first."""
+    """Return the headers that one of HIP's includes in quotes or from hip/.
+
+    Any that it tests for with `__has_include` are left out.
+    """
     text = _COMMENT.sub("", text)
     named = dict.fromkeys(angled or quoted for angled, quoted in _INCLUDE.findall(text))
     optional = set(_OPTIONAL.findall(text))
@@ -76,7 +84,7 @@ def read_includes(text: str) -> tuple[str, ...]:
 
 
 def read_version(text: str) -> str:
-    """The version in a header, a KEY=value file, HIP's VERSION file or a one-line file."""
+    """Return the version in a header, a KEY=value file, HIP's VERSION file or a one-line file."""
     fields = dict(
         re.findall(
             r"^[ \t]*(?:#[ \t]*define[ \t]+)?(?:HIP|ROCM)_VERSION_(MAJOR|MINOR|PATCH)"

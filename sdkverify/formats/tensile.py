@@ -1,9 +1,9 @@
-"""Tensile's msgpack indexes, plain (.dat) or in zlib (.dat.zlib).
+"""Reads and rewrites Tensile's msgpack indexes, plain (.dat) or in zlib (.dat.zlib).
 
 A master or a shard is a map of `solutions` and `library`. A lazy master's `library` is a tree of
 rows whose leaves, {type: "Placeholder", value: NAME}, name the shards. A mapping file maps each
-shard's first solution index to its name. Subtrees stay encoded unless they hold a placeholder, so
-a rewrite leaves every other byte as it was.
+shard's first solution index to its name. Subtrees stay encoded unless they hold a placeholder, so a
+rewrite leaves every other byte as it was.
 """
 
 import contextlib
@@ -31,19 +31,24 @@ _decode_text = msgspec.msgpack.Decoder(str).decode
 _encode = msgspec.msgpack.encode
 
 
-class _Index(msgspec.Struct):
+class _IndexFile(msgspec.Struct):
+    """The top of a master or a shard, with its parts still encoded."""
+
     library: Raw
     solutions: Raw = Raw()
     solutions_index: Raw = Raw()  # the indexed form, format_version 2
 
 
 class _Solution(msgspec.Struct):
+    """The names in one solution. Its kernel has the solution's name unless another is given."""
+
     name: str = ""
     kernel: str = msgspec.field(default="", name="kernelName")
 
 
 @contextlib.contextmanager
 def _decoding() -> Iterator[None]:
+    """Turn msgspec's errors into a FormatError."""
     try:
         yield
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -51,6 +56,7 @@ def _decoding() -> Iterator[None]:
 
 
 def _load(buffer: Buffer, zipped: bool) -> bytearray:
+    """Return an index's msgpack, decompressed if it is `zipped`."""
     source = Cursor(chunks(buffer))
     data = bytearray()
     pieces = unzlib(source) if zipped else chunks(buffer)
@@ -63,14 +69,18 @@ def _load(buffer: Buffer, zipped: bool) -> bytearray:
     return data
 
 
-def _small(tree: bytes | bytearray) -> bytes:
+def _within_table_limit(tree: bytes | bytearray) -> bytes:
+    """Return the encoded table of shards, and refuse one that is too large to walk."""
     if len(tree) > limits.INDEX_TREE_BYTES:
         raise FormatError(f"its shard table is over the limit of {limits.INDEX_TREE_BYTES:,} bytes")
     return bytes(tree)
 
 
 def read_index(buffer: Buffer, zipped: bool, kernels: bool = False) -> TensileIndex:
-    """A master or a shard, and with `kernels`, those that its solutions name."""
+    """Return the facts of a master or a shard.
+
+    With `kernels`, list those that its solutions name.
+    """
     shards: dict[str, None] = {}
 
     def note(shard: str) -> bool:
@@ -79,9 +89,9 @@ def read_index(buffer: Buffer, zipped: bool, kernels: bool = False) -> TensileIn
 
     data = _load(buffer, zipped)
     with _decoding():
-        index = msgspec.msgpack.decode(data, type=_Index)
+        index = msgspec.msgpack.decode(data, type=_IndexFile)
         if b"Placeholder" in data:
-            _prune(Raw(_small(bytes(index.library))), note)
+            _prune(Raw(_within_table_limit(bytes(index.library))), note)
     heads = (bytes(memoryview(raw)[:3]) for raw in (index.solutions, index.solutions_index))
     processors = sorted({name.decode() for name in _PROCESSOR.findall(data)}) if shards else ()
     has_solutions = any(head not in _EMPTY for head in heads)
@@ -90,7 +100,7 @@ def read_index(buffer: Buffer, zipped: bool, kernels: bool = False) -> TensileIn
 
 
 def _kernel_names(solutions: Raw) -> tuple[str, ...]:
-    """None for a form that we do not know, such as the indexed one."""
+    """Return the solutions' kernels, or () for an unknown form, such as the indexed one."""
     try:
         found = msgspec.msgpack.decode(solutions, type=list[_Solution])
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -99,13 +109,14 @@ def _kernel_names(solutions: Raw) -> tuple[str, ...]:
 
 
 def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:
+    """Return the shards that a mapping file names."""
     with _decoding():
-        names = _decode_map(_small(_load(buffer, zipped))).values()
+        names = _decode_map(_within_table_limit(_load(buffer, zipped))).values()
         return TensileIndex(tuple(dict.fromkeys(map(_decode_text, names))))
 
 
 def rewrite_index(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
-    """A master with only the kept shards, and without the rows that this leaves empty."""
+    """Return a master with only the kept shards, and without the rows that this leaves empty."""
     with _decoding():
         top = _decode_map(_load(buffer, zipped))
         library = _prune(top["library"], keep)
@@ -117,6 +128,7 @@ def rewrite_index(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
 
 
 def rewrite_mapping(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
+    """Return a mapping file with only the kept shards."""
     with _decoding():
         old = _decode_map(_load(buffer, zipped))
         new = {index: name for index, name in old.items() if keep(_decode_text(name))}
@@ -128,10 +140,11 @@ def _store(data: bytes, zipped: bool) -> bytes:
 
 
 def _prune(node: Raw, keep: Keep, depth: int = 0, is_table: bool = False) -> Raw | None:
-    """`node` itself if nothing below it goes, None if nothing is left of it, else a new node.
+    """Return a node without the shards that are not kept.
 
-    A list or a table (a ProblemMap's `map`) loses its dead items. Any other map is a row or a
-    library, and dies with its child.
+    That is `node` itself if nothing below it goes, and None if nothing is left of it. A list or a
+    table (a ProblemMap's `map`) loses its dead items. Any other map is a row or a library, and dies
+    with its child.
     """
     data = bytes(node)
     is_map = 0x80 <= data[0] <= 0x8F or data[0] in (0xDE, 0xDF)
@@ -147,7 +160,8 @@ def _prune(node: Raw, keep: Keep, depth: int = 0, is_table: bool = False) -> Raw
     if all(pruned[key] is old[key] for key in old):
         return node
     alive = {key: child for key, child in pruned.items() if child is not None}
-    if not alive or (is_map and not is_table and len(alive) < len(old)):
+    dies_with_its_child = is_map and not is_table
+    if not alive or (dies_with_its_child and len(alive) < len(old)):
         if any(b"Placeholder" in bytes(child) for child in alive.values()):
             raise FormatError("one of its nodes holds both kept and dropped shards")
         return None

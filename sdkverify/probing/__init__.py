@@ -1,6 +1,6 @@
-"""`--run`: puts questions to the shipped DLLs themselves, in child processes of a Windows Python.
+"""Does `--run`: puts questions to the shipped DLLs, in child processes of a Windows Python.
 
-The static model plans the jobs (dlls, unbundle, kpack), `pool` hands them to children, whose
+The static model plans the jobs (`load`, `unbundle`, `kpack`), `jobs` hands them to children, whose
 program is in child/, and `verdicts` judges the answers.
 """
 
@@ -11,7 +11,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.jobs import Job, run_jobs, skipped
+from sdkverify.probing.jobs import ProbeJob, run_jobs, skipped
 from sdkverify.probing.kpack import kpack_jobs
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import compile_jobs, load_jobs
@@ -30,8 +30,10 @@ def run_probes(
     progress: Progress = no_progress,
     findings: Iterable[Finding] = (),
 ) -> tuple[Run, ...]:
-    """Run every probe on the analysed files, which are in `folder`. A failure that one
-    of the static `findings` accounts for is reported as skipped."""
+    """Run every probe on the analysed files, which are in `folder`.
+
+    A failure that one of the static `findings` accounts for is reported as skipped.
+    """
     libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, findings)
     planned = [
         *load_jobs(analysis, libraries),
@@ -39,7 +41,7 @@ def run_probes(
         *kpack_jobs(analysis, libraries),
         *unbundle_jobs(analysis, libraries, folder),
     ]
-    jobs = [job for job in planned if isinstance(job, Job)]
+    jobs = [job for job in planned if isinstance(job, ProbeJob)]
     done: dict[int, Run] = {}
     unloadable: dict[str, int] = {}  # each with its job's index
 
@@ -48,8 +50,8 @@ def run_probes(
         if run.probe == "load" and run.status == "failed":
             unloadable[run.path] = index
 
-    def culprit(job: Job) -> str | None:
-        """The first to fail of the DLLs that a job depends on, whichever child was faster."""
+    def culprit(job: ProbeJob) -> str | None:
+        """Return the first to fail of the DLLs that a job needs, whichever child was faster."""
         failed = [path for path in job.after if path in unloadable]
         return min(failed, key=unloadable.__getitem__, default=None)
 
@@ -65,15 +67,22 @@ def run_probes(
     doubted = {job.comgr for job, run in judged if job.comgr and run.status == "failed"}
     known = _known_archs(sorted(doubted), libraries, folder, runner)
     runs += (verdicts.explained(job, run, known) for job, run in judged)
-    return tuple(sorted(runs, key=lambda r: (get_args(Probe).index(r.probe), r.path, r.arch or "")))
+    order = get_args(Probe)
+    return tuple(sorted(runs, key=lambda run: (order.index(run.probe), run.path, run.arch or "")))
 
 
 def _known_archs(
     comgrs: list[str], libraries: Libraries, folder: str, runner: Runner
 ) -> dict[str, tuple[str, ...]]:
-    """Asked apart from the probes: a comgr that we had loaded would hide that hiprtc cannot."""
+    """Ask each comgr which archs it knows.
+
+    This is done apart from the probes: a comgr that we had loaded would hide that hiprtc cannot.
+    """
     request = {"question": "archs"}
-    jobs = [Job("load", dll, None, libraries.get(dll), request, str, frozenset()) for dll in comgrs]
+    jobs = [
+        ProbeJob("load", dll, None, libraries.get(dll), request, lambda _: "", after=frozenset())
+        for dll in comgrs
+    ]
     known = {}
 
     def record(index: int, answer: Answer) -> None:

@@ -1,4 +1,4 @@
-"""One child process: starting it, asking it with a time limit, and ending it."""
+"""Starts one child process, asks it questions with a time limit, and ends it."""
 
 import contextlib
 import json
@@ -39,7 +39,7 @@ class Answer(msgspec.Struct, frozen=True):
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
-    """A temporary folder that holds the child's program, and whatever the DLLs write."""
+    """Give a temporary folder that holds the child's program, and whatever the DLLs write."""
     with disk.temporary_folder() as folder:
         for script in (resources.files("sdkverify.probing") / "child").iterdir():
             if script.name.endswith(".pyw"):
@@ -49,13 +49,19 @@ def scratch_folder() -> Iterator[str]:
 
 
 def _environment() -> dict[str, str]:
-    """Keeps Wine quiet, and its debugger from waiting on a crash. The child clears the rest."""
+    """Return variables that keep Wine quiet, and its debugger from waiting on a crash.
+
+    The child itself clears the rest.
+    """
     overrides = filter(None, [os.environ.get("WINEDLLOVERRIDES"), "winedbg.exe=d"])
     return {"WINEDEBUG": "-all", **os.environ, "WINEDLLOVERRIDES": ";".join(overrides)}
 
 
 class Child:
-    """Whoever makes one must `close` it. Setting `stop` ends any wait for an answer."""
+    """A running child process.
+
+    Whoever makes one must `close` it. Setting `stop` ends any wait for an answer.
+    """
 
     def __init__(self, command: Sequence[str], scratch: str, stop: threading.Event) -> None:
         self._name, self._stop = " ".join(command), stop
@@ -78,7 +84,10 @@ class Child:
         return SdkVerifyError(f"cannot use the runner '{self._name}': {cause}")
 
     def _read(self) -> None:
-        """Wine's server inherits the pipe, so its end says nothing about the child's."""
+        """Sort the child's output into answers and other lines, on a thread of its own.
+
+        Wine's server inherits the pipe, so its end says nothing about the child's.
+        """
         assert self._process.stdout
         with self._process.stdout as stream:
             while line := stream.readline(16 << 20):
@@ -97,6 +106,7 @@ class Child:
         return greeting
 
     def ask(self, request: Mapping[str, object], seconds: float) -> Answer:
+        """Send a request, and return the answer. No answer within `seconds` is a fatal failure."""
         assert self._process.stdin
         self._printed.clear()
         with contextlib.suppress(OSError):  # if it has died, the wait says how
@@ -105,6 +115,7 @@ class Child:
         return self._wait(seconds)
 
     def _wait(self, seconds: float) -> Answer:
+        """Return the next answer, or a fatal failure if the child dies or takes too long."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self._stop.is_set():
             code = self._process.poll()
@@ -120,12 +131,16 @@ class Child:
         return self._lost(f"it gave no answer in {seconds:g} s, and was stopped")
 
     def _lost(self, how: str) -> Answer:
+        """Return the fatal answer for a child that is lost, with the last lines that it printed."""
         printed = b" ".join(self._printed.copy()).decode(errors="replace")
         return Answer(failed=f"{how}; it printed: {printed}" if printed else how, fatal=True)
 
     def close(self) -> None:
-        """The child ends itself and its Windows descendants when its input ends, however many
-        launchers stand in between. Whatever is left after that is killed."""
+        """End the child and all that it started.
+
+        The child ends itself and its Windows descendants when its input ends, however many
+        launchers stand in between. Whatever is left after that is killed.
+        """
         assert self._process.stdin
         try:
             with contextlib.suppress(OSError):

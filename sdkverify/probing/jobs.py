@@ -20,14 +20,14 @@ DAMAGED = "the bundle is damaged"
 _MOST_CHILDREN = 16  # each may hold a compiler
 
 
-class Wrong(Exception):
+class WrongAnswer(Exception):
     """A DLL answered, and the answer is not the right one."""
 
 
-class Job(NamedTuple):
+class ProbeJob(NamedTuple):
     """A `request` about the file at `path`, for the child that has loaded `library`.
 
-    judge: the detail of a pass; it raises Wrong otherwise.
+    judge: the detail of a pass; it raises WrongAnswer otherwise.
     after: the DLLs whose own `load` probe must not have failed.
     comgr: the one whose list of archs may explain a failure.
     """
@@ -43,15 +43,16 @@ class Job(NamedTuple):
 
 
 def skipped(probe: Probe, path: str, arch: str | None, reason: str) -> Run:
+    """Return the run of a probe that was not tried."""
     return Run(probe, path, arch, "skipped", reason)
 
 
 def run_jobs(
-    jobs: Sequence[Job],
+    jobs: Sequence[ProbeJob],
     folder: str,
     runner: Runner,
     progress: Progress,
-    is_moot: Callable[[Job], bool],
+    is_moot: Callable[[ProbeJob], bool],
     record: Callable[[int, Answer], None],
 ) -> None:
     """Start the jobs in order, and pass each one's index and answer to `record`, on any thread.
@@ -59,10 +60,10 @@ def run_jobs(
     Neighbours with the same probe and library share a child, so each `load` has one to itself.
     """
     waiting, stop = deque(enumerate(jobs)), threading.Event()
-    root = _plain(os.path.abspath(folder))
+    root = _without_long_prefix(os.path.abspath(folder))
 
     def work(scratch: str) -> None:
-        child, serves = None, None
+        child, child_serves = None, None
         try:
             while not stop.is_set():
                 try:
@@ -71,14 +72,14 @@ def run_jobs(
                     return
                 if is_moot(job):
                     continue
-                if not child or serves != (job.probe, job.library.path):
+                if not child or child_serves != (job.probe, job.library.path):
                     if child:
                         child.close()
                         child = None
                     child = Child(runner.command, scratch, stop)
                     child.start(_setup(job, root, scratch))
                 answer = child.ask(job.request, runner.seconds)
-                serves = None if answer.fatal else (job.probe, job.library.path)
+                child_serves = None if answer.fatal else (job.probe, job.library.path)
                 record(index, answer)
         finally:
             if child:
@@ -95,12 +96,13 @@ def run_jobs(
             progress("Running", len(jobs) - len(waiting), len(jobs))
 
 
-def _plain(path: str) -> str:
-    """Without the prefix of a long path, under which DLLs cannot use `..`."""
+def _without_long_prefix(path: str) -> str:
+    """Return a path without the prefix of a long one, under which DLLs cannot use `..`."""
     return path.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
 
 
-def _setup(job: Job, root: str, scratch: str) -> dict[str, object]:
+def _setup(job: ProbeJob, root: str, scratch: str) -> dict[str, object]:
+    """Return a child's first request, which names the tree and the DLL that it is to load."""
     return {
         "root": root,
         "scratch": scratch,

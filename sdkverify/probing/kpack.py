@@ -1,11 +1,11 @@
-"""The `kpack` probe: rocm_kpack.dll must find the code that was moved out of a binary."""
+"""Plans the `kpack` probe: rocm_kpack.dll must find the code that was moved out of a binary."""
 
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families.kpack import packed_code
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.jobs import Job, skipped
+from sdkverify.probing.jobs import ProbeJob, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run
@@ -13,7 +13,8 @@ from sdkverify.rocm.archs import runs_on, targets_of
 from sdkverify.rocm.libraries import KPACK, library_of
 
 
-def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
+def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
+    """Yield a job, or a skipped run, for each arch of each binary that has a kpack marker."""
     loaders = [path for path in shipped_dlls(analysis) if library_of(path) == KPACK]
     for need in analysis.graph.by("kpack"):
         file = analysis.inventory.find(need.source)
@@ -42,8 +43,9 @@ def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
                     "indexes": indexes,
                     "targets": targets_of(arch),
                 }
-                yield Job("kpack", file.path, arch, loader, request, _found, loader.files)
+                yield ProbeJob("kpack", file.path, arch, loader, request, _found, loader.files)
 
 
 def _found(answer: Answer) -> str:
+    """Return the detail of a pass."""
     return f"found {answer.size:,} bytes of code"

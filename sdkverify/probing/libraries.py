@@ -1,4 +1,4 @@
-"""What the graph of needs says about loading one DLL."""
+"""Works out from the graph of needs what it takes to load one DLL."""
 
 import re
 from typing import NamedTuple
@@ -28,12 +28,17 @@ class Library(NamedTuple):
 
 
 class Libraries:
+    """Describes the DLLs of one tree for one runner, each only once."""
+
     def __init__(self, analysis: Analysis, runner: Runner) -> None:
         self._analysis, self._runner = analysis, runner
         self._known: dict[tuple[str, bool], Library] = {}
 
     def reach(self, path: str, in_use: bool = True) -> list[str]:
-        """A module and the DLLs that load with it; `in_use` adds those that it loads later."""
+        """Return a module and the DLLs that load with it.
+
+        `in_use` adds those that it loads later.
+        """
         return [path, *self._analysis.graph.reach(path, lambda need: in_use or need.binds_at_once)]
 
     def _needs_of(self, path: str, in_use: bool) -> list[Need]:
@@ -41,6 +46,7 @@ class Libraries:
         return [need for need in needs if in_use or need.binds_at_once]
 
     def get(self, path: str, in_use: bool = False) -> Library:
+        """Return the Library for a DLL. With `in_use`, the DLLs that it loads later count too."""
         if (path, in_use) not in self._known:
             self._known[path, in_use] = self._describe(path, in_use)
         return self._known[path, in_use]
@@ -54,7 +60,7 @@ class Libraries:
                 symbols = outside.setdefault(need.name.lower(), [])
                 if need.kind == "machine":
                     symbols += (symbol for symbol in need.symbols if not symbol.startswith("#"))
-        obstacles = [*map(self._unfit, files), *map(self._unmet, needs)]
+        obstacles = [*map(self._why_unloadable, files), *map(self._why_unmet, needs)]
         return Library(
             path,
             frozenset(files),
@@ -63,7 +69,8 @@ class Libraries:
             next(filter(None, obstacles), ""),
         )
 
-    def _unfit(self, path: str) -> str:
+    def _why_unloadable(self, path: str) -> str:
+        """Return why the runner cannot load this file, or "" if it can."""
         file = self._analysis.inventory.find(path)
         if not file or file.error or not file.module:
             return f"{name_of(path)} is unreadable"
@@ -71,7 +78,8 @@ class Libraries:
             return f"{file.name} is {file.module.machine}, and the runner {self._runner.machine}"
         return ""
 
-    def _unmet(self, need: Need) -> str:
+    def _why_unmet(self, need: Need) -> str:
+        """Return why the child is certain to lack a needed DLL, or "" if it may have it."""
         name = need.name.lower()
         if need.targets or need.kind == "system" or name == self._runner.python:
             return ""
@@ -83,7 +91,7 @@ class Libraries:
         return f"{name_of(need.source)} needs {need.name}, which is {state}"
 
     def nearest(self, user: str, candidates: list[str]) -> str:
-        """Of several copies of a DLL, the one that a file's process loads, or else the closest."""
+        """Return the copy of a DLL that the process of `user` loads, or else the closest."""
         reached = self.reach(user)
 
         def distance(path: str) -> tuple[bool, bool, bool]:

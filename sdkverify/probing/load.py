@@ -1,11 +1,11 @@
-"""The `load` and `compile` probes."""
+"""Plans the `load` and `compile` probes."""
 
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.jobs import Job, skipped
+from sdkverify.probing.jobs import ProbeJob, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
@@ -14,14 +14,14 @@ from sdkverify.rocm.windows import is_system
 
 
 def shipped_dlls(analysis: Analysis) -> list[str]:
+    """Return the paths of the tree's DLLs and Python extensions."""
     return [file.path for file in analysis.files if file.path.lower().endswith((".dll", ".pyd"))]
 
 
-def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
-    """Each DLL comes after those that it imports."""
-    for library in sorted(
-        map(libraries.get, shipped_dlls(analysis)), key=lambda dll: len(dll.files)
-    ):
+def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
+    """Yield a job, or a skipped run, for each DLL. Each comes after those that it imports."""
+    shipped = map(libraries.get, shipped_dlls(analysis))
+    for library in sorted(shipped, key=lambda dll: len(dll.files)):
         path = library.path
         if is_system(name_of(path)):
             yield skipped("load", path, None, "Windows has its own copy")
@@ -30,10 +30,13 @@ def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
         else:
             # DLLs that import each other must not excuse each other.
             after = frozenset(dll for dll in library.files if path not in libraries.get(dll).files)
-            yield Job("load", path, None, library, {"question": "load"}, lambda _: "loaded", after)
+            yield ProbeJob(
+                "load", path, None, library, {"question": "load"}, lambda _: "loaded", after
+            )
 
 
-def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run]:
+def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
+    """Yield a job, or a skipped run, for each hiprtc and each arch that it should compile for."""
     promised = [arch for arch in analysis.rules.package.archs if arch != SPIRV]
     archs = promised or analysis.coverage.concrete_archs or [COMMON_ARCH]
     compilers = [path for path in shipped_dlls(analysis) if library_of(path) == HIPRTC]
@@ -47,8 +50,11 @@ def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[Job | Run
                 yield skipped("compile", path, arch, library.obstacle)
             else:
                 request = {"question": "compile", "arch": arch}
-                yield Job("compile", path, arch, library, request, _compiled, library.files, comgr)
+                yield ProbeJob(
+                    "compile", path, arch, library, request, _compiled, library.files, comgr
+                )
 
 
 def _compiled(answer: Answer) -> str:
+    """Return the detail of a pass."""
     return f"compiled a kernel of {answer.size:,} bytes"

@@ -1,4 +1,4 @@
-"""The Windows Python in which the probes run."""
+"""Finds the Windows Python in which the probes run."""
 
 import contextlib
 import math
@@ -25,9 +25,13 @@ class Runner(NamedTuple):
 
 
 def find_runner(runner: str | None) -> Runner:
-    """The given command, else that in SDKVERIFY_RUNNER, else this Python if it is for Windows.
-    It is started once, so that a wrong one is refused before any work is done."""
-    text = runner if runner is not None else os.environ.get("SDKVERIFY_RUNNER") or None
+    """Return the given command, else SDKVERIFY_RUNNER's, else this Python if it is for Windows.
+
+    It is started once, so that a wrong one is refused before any work is done.
+    """
+    text = runner
+    if text is None:
+        text = os.environ.get("SDKVERIFY_RUNNER") or None
     if text is None and os.name != "nt":
         raise SdkVerifyError(
             "--run needs a Windows Python: name one with --runner or SDKVERIFY_RUNNER, "
@@ -44,7 +48,10 @@ def find_runner(runner: str | None) -> Runner:
 
 
 def split_command(text: str) -> tuple[str, ...]:
-    """Words, grouped by either kind of quote. A backslash is part of a path, not an escape."""
+    """Split a command into words, which either kind of quote can group.
+
+    A backslash is part of a path, not an escape.
+    """
     if os.path.isfile(text):
         return (os.path.abspath(text),)
     lexer = shlex.shlex(text, posix=True)
@@ -59,6 +66,7 @@ def split_command(text: str) -> tuple[str, ...]:
 
 
 def _time_limit() -> float:
+    """Return the seconds that one probe may take."""
     text = os.environ.get("SDKVERIFY_RUN_TIMEOUT") or str(_DEFAULT_SECONDS)
     with contextlib.suppress(ValueError):
         if 0 < float(text) < math.inf:

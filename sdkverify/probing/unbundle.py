@@ -1,4 +1,4 @@
-"""The `unbundle` probe: comgr must return the code that sdkverify's own parser reads."""
+"""Plans the `unbundle` probe: comgr must return the code that sdkverify's own parser reads."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats.bundle import checked_content, content_of, read_table
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.jobs import DAMAGED, Job, Wrong, skipped
+from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run
@@ -23,7 +23,7 @@ from sdkverify.rocm.libraries import is_comgr
 Digests = dict[tuple[int, str], str]
 
 
-class _Wanted(NamedTuple):
+class _Lookup(NamedTuple):
     """A target to ask comgr for, and the entries that are a right answer."""
 
     bundle: Bundle
@@ -31,7 +31,10 @@ class _Wanted(NamedTuple):
     ids: list[str]
 
 
-def unbundle_jobs(analysis: Analysis, libraries: Libraries, folder: str) -> Iterator[Job | Run]:
+def unbundle_jobs(
+    analysis: Analysis, libraries: Libraries, folder: str
+) -> Iterator[ProbeJob | Run]:
+    """Yield a job, or a skipped run, for each arch of each file that holds bundles."""
     comgrs = list(filter(is_comgr, shipped_dlls(analysis)))
     carriers = {carrier.file.path for carrier in analysis.coverage.carriers}
     for file in analysis.files:
@@ -43,7 +46,7 @@ def unbundle_jobs(analysis: Analysis, libraries: Libraries, folder: str) -> Iter
         for arch in analysis.rules.package.archs or sorted(held):
             if not runs_on(held, arch) and file.path not in carriers:
                 continue  # it is some other arch's file
-            wanted = [each for bundle in file.bundles for each in _wanted(bundle, arch)]
+            wanted = [each for bundle in file.bundles for each in _lookups(bundle, arch)]
             if reason := _obstacle(file, held, arch, wanted):
                 yield skipped("unbundle", file.path, arch, reason)
             elif not comgr or comgr.obstacle:
@@ -57,12 +60,13 @@ def unbundle_jobs(analysis: Analysis, libraries: Libraries, folder: str) -> Iter
                     "wanted": [(w.bundle.offset, w.bundle.size, w.target) for w in wanted],
                 }
                 judge = functools.partial(_judge, wanted, digests)
-                yield Job(
+                yield ProbeJob(
                     "unbundle", file.path, arch, comgr, request, judge, comgr.files, comgr.path
                 )
 
 
-def _obstacle(file: File, held: set[str], arch: str, wanted: list[_Wanted]) -> str:
+def _obstacle(file: File, held: set[str], arch: str, wanted: list[_Lookup]) -> str:
+    """Return why there is nothing to ask comgr about this file and arch, or "" if there is."""
     if file.error:
         return "it is unreadable"
     if file.wrapped:
@@ -77,36 +81,42 @@ def _obstacle(file: File, held: set[str], arch: str, wanted: list[_Wanted]) -> s
 
 
 def _features(entry: Entry) -> list[str]:
+    """Return the features in an entry's ID, such as xnack-."""
     return sorted(entry.id.split(":")[1:])
 
 
-def _wanted(bundle: Bundle, arch: str) -> Iterator[_Wanted]:
-    """The runtime takes code for the arch itself before generic code. Each variant, such as
-    gfx90a:xnack-, is asked for as by a GPU that has those features."""
+def _lookups(bundle: Bundle, arch: str) -> Iterator[_Lookup]:
+    """Yield what to ask comgr for, so as to cover a bundle's code for one arch.
+
+    The runtime takes code for the arch itself before generic code. Each variant, such as
+    gfx90a:xnack-, is asked for as by a GPU that has those features.
+    """
     code = [e for e in bundle.entries if e.id and e.size and is_named(e.arch)]
     exact = [entry for entry in code if entry.arch == arch]
     entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
     for entry in entries:
         features = _features(entry)
         fitting = [e for e in entries if e.arch == entry.arch and set(_features(e)) <= {*features}]
-        yield _Wanted(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
+        yield _Lookup(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
 
 
-def _judge(wanted: list[_Wanted], read: Callable[[], Digests], answer: Answer) -> str:
+def _judge(wanted: list[_Lookup], read: Callable[[], Digests], answer: Answer) -> str:
+    """Return the detail of a pass, or raise WrongAnswer if comgr's code is not the file's."""
     try:
         digests = read()
     except FormatError as error:
-        raise Wrong(f"{DAMAGED}, though comgr does not notice: {error}") from None
+        raise WrongAnswer(f"{DAMAGED}, though comgr does not notice: {error}") from None
     for (bundle, target, ids), digest in zip(wanted, answer.digests, strict=True):
         where = f" from the bundle at offset {bundle.offset:,}" if bundle.offset else ""
         if not digest:
-            raise Wrong(f"comgr returned no code for {target}{where}")
+            raise WrongAnswer(f"comgr returned no code for {target}{where}")
         if digest not in [digests.get((bundle.offset, name)) for name in ids]:
-            raise Wrong(f"comgr returned other code for {target}{where} than the file holds")
+            raise WrongAnswer(f"comgr returned other code for {target}{where} than the file holds")
     return f"comgr returned {count(len(wanted), 'code object')}"
 
 
 def _read_digests(folder: str, file: File) -> Digests:
+    """Return the digest of every entry in a file's bundles, as our own parser reads them."""
     path = disk.under(disk.long_path(folder), file.path)
     with disk.failing_as(f"cannot read {file.path}"), open(path, "rb") as stream:
         buffer = View(stream, file.size)
@@ -115,11 +125,14 @@ def _read_digests(folder: str, file: File) -> Digests:
 
 
 def _entry_digests(buffer: Buffer, bundle: Bundle) -> Iterator[tuple[str, str]]:
-    """comgr checks no hash, so it would agree with us on the bytes of a damaged frame."""
+    """Yield each entry's ID and SHA-256, and check the bundle against its hash.
+
+    comgr checks no hash, so it would agree with us on the bytes of a damaged frame.
+    """
     whole = Cursor(checked_content(buffer, bundle))
     for row in sorted(read_table(whole)[0]):
         # Entries may share their bytes.
         content = whole if row.offset >= whole.position else Cursor(content_of(buffer, bundle))
         content.skip_to(row.offset)
         yield row.id, sha256(content.take(row.size))
-    whole.skip_to(bundle.uncompressed_size + 1)
+    whole.skip_to(bundle.uncompressed_size + 1)  # past the end, which checks size and hash

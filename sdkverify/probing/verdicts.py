@@ -1,4 +1,4 @@
-"""From the children's answers to runs, with each fault named once."""
+"""Turns the children's answers into runs, with each fault named once."""
 
 import ntpath
 import re
@@ -11,7 +11,7 @@ from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.names import name_of
 from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
-from sdkverify.probing.jobs import DAMAGED, Job, Wrong, skipped
+from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
 from sdkverify.results import Finding, Run
 from sdkverify.rocm.libraries import is_rocm_dll
 
@@ -20,6 +20,8 @@ _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 
 
 class Verdicts:
+    """Judges the answers about one tree, given the findings of the static checks."""
+
     def __init__(self, analysis: Analysis, findings: Iterable[Finding]) -> None:
         self._rules, self._findings = analysis.rules, list(findings)
         needs = analysis.graph.by(*DLL_HOWS)
@@ -27,29 +29,33 @@ class Verdicts:
             need.name.lower() for need in needs if need.kind != "missing" and not need.targets
         }
 
-    def of(self, job: Job, answer: Answer) -> Run:
-        """What one answer says by itself."""
+    def of(self, job: ProbeJob, answer: Answer) -> Run:
+        """Return the run that one answer amounts to by itself."""
         if answer.skipped:
             return skipped(job.probe, job.path, job.arch, answer.skipped)
         faults = [answer.failed, *map(self._stray, answer.modules)]
         try:
             if any(faults):
-                raise Wrong("; ".join(filter(None, faults)))
+                raise WrongAnswer("; ".join(filter(None, faults)))
             return Run(job.probe, job.path, job.arch, "passed", job.judge(answer))
-        except Wrong as wrong:
+        except WrongAnswer as wrong:
             text = _ADDRESS.sub("", str(wrong)).replace("exception: ", "").replace("\0", "")
             detail = " ".join(text.split())[:_DETAIL_LENGTH]
             return Run(job.probe, job.path, job.arch, "failed", detail)
 
     def _stray(self, path: str) -> str:
+        """Return a fault if this is a ROCm DLL that should have come from the tree, else ""."""
         name = ntpath.basename(path)
         expected = name.lower() in self._from_driver or self._rules.dlls.external.matches(name)
         if expected or not is_rocm_dll(name):
             return ""
         return f"{name} was loaded from outside the tree, from {ntpath.dirname(path)}"
 
-    def explained(self, job: Job, run: Run, known: Mapping[str, tuple[str, ...]]) -> Run:
-        """A failure in the light of the static findings, and of the archs that each comgr knows."""
+    def explained(self, job: ProbeJob, run: Run, known: Mapping[str, tuple[str, ...]]) -> Run:
+        """Return a run with its failure explained, or skipped if the fault is already named.
+
+        The explanation comes from the static findings, or from the archs that each comgr knows.
+        """
         if run.status != "failed":
             return run
         files = job.library.files if job.probe in ("load", "compile") else {job.path}

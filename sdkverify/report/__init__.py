@@ -30,10 +30,10 @@ def render(
     encoding: str = "utf-8",
     colour: bool = False,
 ) -> str:
-    """A result as text, json, markdown, html or junit. A list of one command's results becomes
-    one document, which in JSON is a list.
+    """Return a result as text, json, markdown, html or junit.
 
-    `list_all` adds a row for each bundle. Text escapes what `encoding` cannot hold.
+    A list of one command's results becomes one document, which in JSON is a list. `list_all` adds a
+    row for each bundle. Text escapes what `encoding` cannot hold.
     """
     if format not in FORMATS:
         raise RenderError(f"'{format}' is not a format; the formats are {', '.join(FORMATS)}")
@@ -64,7 +64,7 @@ def render(
 
 
 def json_schema() -> dict[str, Any]:
-    """The JSON Schema of every command's `--format json`, as in docs/schema.json."""
+    """Return the JSON Schema of every command's `--format json`, as in docs/schema.json."""
     commands, definitions = msgspec.json.schema_components(results.Result.__subclasses__())
     for definition in definitions.values():  # a default only spares the code; every key is printed
         definition["required"] = list(definition["properties"])

@@ -1,4 +1,4 @@
-"""Each command's result as a Report."""
+"""Turns each command's result into a Report."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,10 +10,11 @@ from sdkverify.report.describe_diff import diff_blocks, diff_lead
 from sdkverify.report.describe_inspect import inspect_blocks, inspect_lead
 from sdkverify.report.describe_plans import deploy_blocks, pack_blocks, trim_blocks
 from sdkverify.report.describe_runs import run_blocks
-from sdkverify.report.document import Block, Findings, Lines, Report, Table
+from sdkverify.report.document import Block, Findings, Lines, Report, Table, Treemap
 
 
 def describe(result: results.Result, list_all: bool = False) -> Report:
+    """Return the report of a result. `list_all` adds a row for each bundle."""
     findings = Findings(result.findings)
     subject, lead, verdict = result.source, [], verdict_of([result])
     blocks: list[Block]
@@ -41,20 +42,23 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
         case _:
             blocks = [findings]
     command = str(result.__struct_config__.tag)
-    return Report(command, subject, verdict, list(_filled(blocks)), _footer(result), lead)
+    return Report(command, subject, verdict, list(_without_empty(blocks)), _footer(result), lead)
 
 
-def _filled(blocks: Sequence[Block]) -> Iterator[Block]:
+def _without_empty(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Yield the blocks that have something to show, and tables without their empty columns."""
     for block in blocks:
-        if not isinstance(block, Table):
-            if block[-1]:
+        match block:
+            case Lines([]) | Findings([]) | Table(rows=[]) | Treemap(tiles=[]):
+                pass
+            case Table():
+                yield block.without_empty_columns()
+            case _:
                 yield block
-        elif block.rows:
-            yield block.without_empty_columns()
 
 
 def verdict_of(several: Sequence[results.Result]) -> str:
-    """The headline of one result, or of several: "failed", "passed" or "passed with 2 warnings"."""
+    """Return the headline of one result or several, such as "passed with 2 warnings"."""
     failed = sum(not result.ok for result in several)
     if failed:
         return "failed" if len(several) == 1 else f"failed for {failed} of {len(several)} sources"
@@ -65,6 +69,7 @@ def verdict_of(several: Sequence[results.Result]) -> str:
 
 
 def _footer(result: results.Result) -> str:
+    """Return a report's last line, which counts the findings and what was examined."""
     tally = Counter(finding.severity for finding in result.findings)
     parts = [count(tally[kind], kind) for kind in ("error", "warning", "note") if tally[kind]]
     if tally["waived"]:
@@ -81,11 +86,14 @@ def _footer(result: results.Result) -> str:
         examined.append(count(result.kernels, "kernel"))
     if isinstance(result, results.PackResult) and not result.verified:
         parts.append("not verified (--no-verify)")
-    nothing = "" if isinstance(result, results.InspectResult) else "no findings"
-    return "; ".join(filter(None, [", ".join(parts) or nothing, f"examined {', '.join(examined)}"]))
+    ending = f"examined {', '.join(examined)}"
+    if not parts and isinstance(result, results.InspectResult):
+        return ending
+    return f"{', '.join(parts) or 'no findings'}; {ending}"
 
 
 def _explain(checks: Sequence[results.CheckInfo]) -> Iterator[Block]:
+    """Yield the full text of one check, or a line for each of several."""
     if len(checks) > 1:
         yield Lines([f"{info.check}: {info.summary}" for info in checks])
         return

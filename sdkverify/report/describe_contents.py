@@ -1,4 +1,4 @@
-"""The reports of `bundles` and `dlls`."""
+"""Describes the results of `bundles` and `dlls`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from sdkverify.rocm.gpus import oldest_first
 
 
 def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
+    """Yield the table of sizes by arch, and with `list_all`, one of every bundle."""
     mark = Styled(f"NOT {(result.require or '').upper()}", "bad")
     wrong = {e.arch for row in result.bundles if row.verdict == "wrong" for e in row.entries}
     headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
@@ -43,11 +44,13 @@ def _arch_cells(sizes: ArchSizes) -> list[str]:
 
 
 def _bundle_row(row: BundleRow, mark: Cell) -> tuple[str, list[Cell]]:
+    """Return one bundle's label and cells. `mark` is shown if it is wrongly compressed."""
     archs = list(dict.fromkeys(entry.arch for entry in row.entries))
     holds = archs[0] if len(archs) == 1 else count(len(archs), "arch")
     if kernels := [entry.kernels for entry in row.entries if entry.kernels is not None]:
         holds += f", {count(sum(kernels), 'kernel')}"
-    return f"{row.path}@{row.offset}" if row.offset else row.path, [
+    label = f"{row.path}@{row.offset}" if row.offset else row.path
+    return label, [
         f"{row.compression} v{row.ccob_version}" if row.ccob_version else row.container,
         format_size(row.size),
         format_size(row.uncompressed_size),
@@ -57,6 +60,7 @@ def _bundle_row(row: BundleRow, mark: Cell) -> tuple[str, list[Cell]]:
 
 
 def dlls_blocks(result: DllsResult) -> Iterator[Block]:
+    """Yield a table for each folder, of its modules and the DLLs that they need."""
     by_folder = defaultdict[str, list[Row]](list)
     for module in result.modules:
         by_folder[folder_of(module.path)] += _module_rows(module)
@@ -66,6 +70,7 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
 
 
 def _module_rows(module: ModuleRow) -> Iterator[Row]:
+    """Yield a module's row, one for each DLL that it needs, and one for all of Windows' own."""
     suffix = f"suffix {module.suffix}" if module.suffix else ""
     yield [name_of(module.path), module.machine, suffix]
     for need in module.needs:
@@ -78,6 +83,7 @@ def _module_rows(module: ModuleRow) -> Iterator[Row]:
 
 
 def _place(module: ModuleRow, need: NeedRow) -> Cell:
+    """Return where a module's needed DLL comes from."""
     if need.kind == "missing":
         return Styled("MISSING", "bad")
     place = need.resolved or ("the user's machine" if need.kind == "machine" else "external")

@@ -1,4 +1,4 @@
-"""The report of `diff`: what changed in a few lines, then sizes, causes, folders and files."""
+"""Describes the result of `diff`: what changed in a few lines, then sizes, causes and files."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,7 @@ _GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
 
 
 def diff_lead(result: DiffResult) -> Iterator[str]:
+    """Yield the lines to read first: versions, sizes, and what was lost, gained and saved."""
     sizes = [
         f"{label} {format_change(old, new)}" for label, old, new in _sizes(result) if old != new
     ]
@@ -54,17 +55,20 @@ def _versions(versions: VersionChange) -> str:
 
 
 def _phrases(phrases: Sequence[str]) -> str:
+    """Join the first few phrases, and count the rest."""
     shown, rest = head_and_rest(phrases, _PHRASES)
     return "; ".join([*shown, f"and {len(rest):,} more"] if rest else shown)
 
 
 def _sizes(result: DiffResult) -> Iterator[tuple[str, int, int]]:
+    """Yield the label, the old and the new value of each size that both sides have."""
     for label, change in (("download", result.download), ("unpacked", result.unpacked)):
         if change.old is not None and change.new is not None:
             yield label, change.old, change.new
 
 
 def diff_blocks(result: DiffResult) -> Iterator[Block]:
+    """Yield the detail: sizes, the causes by arch, a treemap, and the folders and files."""
     sizes = [[label, *change_cells(old, new)] for label, old, new in _sizes(result)]
     yield Table("", ["size", *CHANGE_HEADERS], "lrrr", sizes)
     if not result.files:
@@ -82,7 +86,7 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
 
 
 def _rest_row(rest: Sequence[FileChange | GroupChange], noun: str) -> Row:
-    """One row for all that are not shown, so that the columns still add up."""
+    """Return one row for all that are not shown, so that the columns still add up."""
     old, new = sum(each.old_size for each in rest), sum(each.new_size for each in rest)
     return [more(rest, noun), *change_cells(old, new)]
 
@@ -112,6 +116,7 @@ def _arch_row(arch: str, change: ArchChange) -> list[str]:
 
 
 def _label(file: FileChange) -> str:
+    """Return a file's path, with a note if it was added, removed, moved or renamed."""
     if file.old_path:
         same_name = name_of(file.old_path) == name_of(file.path)
         return f"{file.path} ({'moved' if same_name else f'was {name_of(file.old_path)}'})"
@@ -119,7 +124,7 @@ def _label(file: FileChange) -> str:
 
 
 def _causes(result: DiffResult) -> Iterator[str]:
-    """One line for each cause, about the arch that it changed most."""
+    """Yield a line for each cause, about the arch that it changed most."""
     ranked = sorted(result.archs.items(), key=lambda item: -abs(item[1].new - item[1].old))
     by_cause = defaultdict(list)
     for arch, row in ranked:
@@ -132,6 +137,7 @@ def _causes(result: DiffResult) -> Iterator[str]:
 
 
 def _treemap(result: DiffResult) -> Treemap:
+    """Return a treemap of the folders, with their changed files inside them."""
     by_group: dict[str, list[FileChange]] = {group.path: [] for group in result.groups}
     for file in result.files:
         group = next((folder for folder in parents(file.path) if folder in by_group), ".")

@@ -1,4 +1,4 @@
-"""The report of `inspect`: versions, GPUs, what each library has for them, and sizes."""
+"""Describes the result of `inspect`: versions, GPUs, what each library has for them, and sizes."""
 
 import heapq
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ _WORTH_SHRINKING = 0.1  # of the tree
 
 
 def inspect_lead(result: InspectResult) -> Iterator[str]:
+    """Yield the lines to read first: versions, size, and what the machine must have."""
     rocm, hip = result.versions.rocm, result.versions.hip
     versions = f"HIP {hip or 'not stated'}"
     if rocm:
@@ -33,6 +34,7 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
 
 
 def inspect_blocks(result: InspectResult) -> Iterator[Block]:
+    """Yield the detail: GPUs, code and data by library, GEMM types, and where the bytes are."""
     yield _gpus(result)
     yield _matrix(result)
     for library, types in result.gemm.items():
@@ -52,6 +54,8 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
 
 
 def _gpus(result: InspectResult) -> Table:
+    """Return the table of archs, with their products and the libraries that do not serve them."""
+
     def lacking(arch: str) -> list[str]:
         return [library for library, row in result.matrix.items() if not runs_on(row, arch)]
 
@@ -64,6 +68,8 @@ def _gpus(result: InspectResult) -> Table:
 
 
 def _matrix(result: InspectResult) -> Table:
+    """Return the table of what each library has for each arch: code, data or both."""
+
     def column(arch: str) -> list[Cell]:
         return [_matrix_cell(row.get(arch)) for row in result.matrix.values()]
 
@@ -86,6 +92,8 @@ def _gemm_cell(size: int | None) -> Cell:
 
 
 def _groups(result: InspectResult) -> Table:
+    """Return the table of the largest folders."""
+
     def row(label: str, *groups: Group) -> Row:
         size, files = sum(g.size for g in groups), sum(g.files for g in groups)
         return [label, format_size(size), f"{size / (result.size or 1):.1%}", f"{files:,}"]

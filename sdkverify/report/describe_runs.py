@@ -1,4 +1,4 @@
-"""What `--run` tried, by probe and arch."""
+"""Describes what `--run` tried, by probe and arch."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,10 @@ _REASONS = 8
 
 
 def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
-    """A failure is told in full by a finding; why a probe was skipped is told only here."""
+    """Yield a table of the runs' outcomes, and the reasons for skipping.
+
+    A failure is told in full by a finding; why a probe was skipped is told only here.
+    """
     tallies = defaultdict[tuple[str, str | None], Counter[str]](Counter)
     skipped = defaultdict[str, dict[str, None]](dict)
     for run in runs:
@@ -40,6 +43,7 @@ def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
 
 
 def _cell(tally: Counter[str]) -> Cell:
+    """Return the cell that counts one probe's outcomes for one arch."""
     if not tally:
         return Styled("-", "none")
     text = ", ".join(f"{number:,} {status}" for status, number in sorted(tally.items()))

@@ -13,6 +13,8 @@ from sdkverify.rocm.gpus import PRODUCTS, folded, oldest_first
 
 
 class Lines(NamedTuple):
+    """A block of plain lines."""
+
     lines: Sequence[str]
 
 
@@ -40,13 +42,17 @@ Row = Sequence[Cell] | Heading
 
 
 def text_of(cell: Cell) -> str:
+    """Return a cell's text without its style."""
     if isinstance(cell, Listing):
         return ", ".join(cell.items)
     return cell.text if isinstance(cell, Styled) else cell
 
 
 class Table(NamedTuple):
-    """`align` has an `l` or an `r` for each column. A `detail` table is collapsed in Markdown."""
+    """A block of rows under headers.
+
+    `align` has an `l` or an `r` for each column. A `detail` table is collapsed in Markdown.
+    """
 
     title: str
     headers: Sequence[str]
@@ -56,9 +62,11 @@ class Table(NamedTuple):
 
     @property
     def cells(self) -> list[Sequence[Cell]]:
+        """Return the rows that are not headings."""
         return [row for row in self.rows if not isinstance(row, Heading)]
 
     def only(self, columns: Sequence[int]) -> "Table":
+        """Return the table with only these columns."""
         return self._replace(
             headers=[self.headers[i] for i in columns],
             align="".join(self.align[i] for i in columns),
@@ -66,13 +74,18 @@ class Table(NamedTuple):
         )
 
     def without_empty_columns(self) -> "Table":
-        """The first and the last stay, if it would otherwise be no table."""
+        """Return the table without the columns that have no text.
+
+        The first always stays, and so does the last if no other would.
+        """
         cells, others = self.cells, range(1, len(self.headers))
         used = [i for i in others if any(text_of(row[i]) for row in cells)]
         return self.only([0, *(used or others[-1:])])
 
 
 class Findings(NamedTuple):
+    """A block of findings, which each format lays out in its own way."""
+
     findings: Sequence[Finding]
 
 
@@ -87,7 +100,7 @@ class Tile(NamedTuple):
 
 
 class Treemap(NamedTuple):
-    """Drawn only in HTML."""
+    """A block that shows sizes as areas. Only HTML draws it."""
 
     title: str
     tiles: Sequence[Tile]
@@ -97,8 +110,11 @@ Block = Lines | Table | Findings | Treemap
 
 
 class Report(NamedTuple):
-    """`verdict` is empty for a command that judges nothing. `lead` has the lines to read first,
-    and `footer` is the last line: the counts of findings and of what was examined."""
+    """All that is shown of one result.
+
+    `verdict` is empty for a command that judges nothing. `lead` has the lines to read first, and
+    `footer` is the last line: the counts of findings and of what was examined.
+    """
 
     command: str
     subject: str
@@ -116,6 +132,7 @@ class Page(NamedTuple):
 
     @property
     def command(self) -> str:
+        """Return the command that all the reports are of."""
         return self.reports[0].command
 
 
@@ -128,12 +145,12 @@ def visible(text: str) -> str:
 
 
 def inert(line: str) -> str:
-    """A line that GitHub's runner will not take for a workflow command."""
+    """Return a line so changed that GitHub's runner will not take it for a workflow command."""
     return re.sub(r"^(\s*):(?=:)", r"\1: ", line).replace("##[", "## [")
 
 
 def finding_lines(finding: Finding, most: int) -> list[str]:
-    """All of a finding below its heading, with at most `most` files in each list."""
+    """Return all of a finding below its heading, with at most `most` files in each list."""
     lines = [finding.message.replace(", ".join(finding.archs), folded(finding.archs))]
     if products := [PRODUCTS[arch][0] for arch in oldest_first(finding.archs) if arch in PRODUCTS]:
         lines.append(f"GPUs such as: {', '.join(products[-3:])}")

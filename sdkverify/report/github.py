@@ -1,4 +1,4 @@
-"""What GitHub Actions reads: annotations and step outputs."""
+"""Writes what GitHub Actions reads: annotations and step outputs."""
 
 import json
 from collections import defaultdict
@@ -14,15 +14,20 @@ _SHOWN_PER_LEVEL = 10
 
 
 def _data(text: str) -> str:
+    """Escape the message of a workflow command."""
     return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
 
 
 def _property(text: str) -> str:
+    """Escape a property of a workflow command, such as its title."""
     return _data(text).replace(":", "%3A").replace(",", "%2C")
 
 
 def annotations(findings: Sequence[Finding]) -> Iterator[str]:
-    """One for each check and severity; GitHub shows ten of a level, so the last takes the rest."""
+    """Yield an annotation for each check and severity.
+
+    GitHub shows ten of a level, so the tenth takes all the rest.
+    """
     for severity, level in _LEVELS.items():
         by_check = defaultdict(list)
         for finding in findings:
@@ -42,7 +47,10 @@ def annotations(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def outputs(archives: Sequence[Archive]) -> str:
-    """The first archive's facts. Of several, also `paths`, one a line, and `archives`, as JSON."""
+    """Return the lines for GITHUB_OUTPUT, with the first archive's facts.
+
+    Several archives also give `paths`, one a line, and `archives`, as JSON.
+    """
     keys = ("path", "name", "sha256", "size")
     facts = [{key: getattr(archive, key) for key in keys} for archive in archives]
     lines = [f"{key}={visible(str(value))}" for key, value in facts[0].items()]

@@ -1,4 +1,4 @@
-"""A report as one page, with no script and no network."""
+"""Draws a report as one HTML page, with no script and no network."""
 
 import html
 import re
@@ -28,12 +28,13 @@ _MAP = Box(0, 0, 1120, 560)  # about its size in pixels, to decide which labels 
 
 
 def escape(text: str) -> str:
+    """Return untrusted text as ASCII that is safe in HTML."""
     text = html.escape(visible(text)).replace("##[", "#&#35;[")
     return text.encode("ascii", "xmlcharrefreplace").decode()
 
 
 def _words(text: str) -> str:
-    """A line may break between words and after a slash, but not at a hyphen inside a name."""
+    """Escape text so that a line may break between words and after a slash, but not at a hyphen."""
     parts = []
     for piece in re.findall(r"[^ /]+/?|.", visible(text)):
         parts.append(f"<span>{escape(piece)}</span>" if "-" in piece else escape(piece))
@@ -45,11 +46,17 @@ def _words(text: str) -> str:
 def _badge(verdict: str) -> str:
     if not verdict:
         return ""
-    style = "failed" if verdict.startswith("failed") else "warned"
-    return f' <span class="badge {"passed" if verdict == "passed" else style}">{verdict}</span>'
+    if verdict == "passed":
+        style = "passed"
+    elif verdict.startswith("failed"):
+        style = "failed"
+    else:
+        style = "warned"
+    return f' <span class="badge {style}">{verdict}</span>'
 
 
 def render_html(page: Page) -> str:
+    """Return the reports as one HTML document."""
     style = resources.files("sdkverify.report").joinpath("page.css").read_text(encoding="ascii")
     title = f"sdkverify {page.command}"
     lines = [
@@ -114,6 +121,7 @@ def _row(tag: str, row: Row, align: str) -> str:
 
 
 def _colour(tile: Tile, hue: int) -> str:
+    """Return a tile's CSS colour. Growth is red, shrinkage blue, and otherwise `hue` decides."""
     if tile.growth is None:
         return f"hsl({hue} 45% {66 if tile.parts else 84}%)"
     if not tile.growth:
@@ -124,6 +132,7 @@ def _colour(tile: Tile, hue: int) -> str:
 
 
 def _tiles(tiles: Sequence[Tile], area: Box, hue: int | None) -> Iterator[str]:
+    """Yield the HTML of tiles that fill an area. Without a `hue`, each gets one of its own."""
     ranked = sorted((tile for tile in tiles if tile.size > 0), key=lambda tile: -tile.size)
     boxes = squarify([tile.size for tile in ranked], area)
     for number, (tile, box) in enumerate(zip(ranked, boxes, strict=True)):

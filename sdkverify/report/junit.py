@@ -1,4 +1,4 @@
-"""Findings as JUnit XML: a test case for each, and one for the run."""
+"""Draws findings as JUnit XML: a test case for each, and one for the run."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree
@@ -8,7 +8,7 @@ from sdkverify.results import Result
 
 
 def render_junit(results: Sequence[Result], page: Page) -> str:
-    """A suite for each source."""
+    """Return a JUnit document with a suite for each source."""
     suites = ElementTree.Element("testsuites")
     for result, report in zip(results, page.reports, strict=True):
         suite = _suite(result, report)
@@ -24,7 +24,10 @@ def render_junit(results: Sequence[Result], page: Page) -> str:
 
 
 def _suite(result: Result, report: Report) -> ElementTree.Element:
-    """Errors fail, and so do warnings where they alone made the command fail."""
+    """Return the suite of one result.
+
+    Errors fail, and so do warnings where they alone made the command fail.
+    """
     severities = {finding.severity for finding in result.findings}
     failing = "warning" if not result.ok and "error" not in severities else "error"
     name = f"sdkverify {report.command}"
@@ -38,8 +41,12 @@ def _suite(result: Result, report: Report) -> ElementTree.Element:
             classname=finding.check,
             name=f"{finding.check} {visible(finding.path)}",
         )
-        tag = {failing: "failure", "waived": "skipped"}.get(finding.severity, "system-out")
-        attributes = {} if tag == "system-out" else {"message": visible(finding.message)}
+        if finding.severity == failing:
+            tag, attributes = "failure", {"message": visible(finding.message)}
+        elif finding.severity == "waived":
+            tag, attributes = "skipped", {"message": visible(finding.message)}
+        else:
+            tag, attributes = "system-out", {}
         lines = (f"{finding.severity}: {visible(line)}" for line in finding_lines(finding, 100))
         ElementTree.SubElement(case, tag, attributes).text = "\n".join(lines)
     suite.set("skipped", str(len(suite.findall("*/skipped"))))

@@ -1,4 +1,4 @@
-"""A report for a pull request comment or a step summary: a verdict, and the detail collapsed."""
+"""Draws a report for a pull request comment or a step summary, with the detail collapsed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,7 @@ _SPECIAL = re.compile(
 
 
 def escape(text: str) -> str:
+    """Return untrusted text as ASCII that forms no markup, link or mention. Long text is cut."""
     text = visible(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
     text = _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", text)
     return text.replace("&#64;", "&#64;&#8203;")  # GitHub finds mentions after decoding entities
@@ -50,7 +51,10 @@ def _cell(cell: Cell) -> str:
 
 
 def _table(table: Table, most: int) -> str:
-    """Unpadded, since a comment's length is limited."""
+    """Return a table of at most `most` rows.
+
+    It is unpadded, since a comment's length is limited.
+    """
     rows = [list(map(escape, table.headers)), ["--:" if a == "r" else ":--" for a in table.align]]
     for row in table.rows[:most]:
         if isinstance(row, Heading):
@@ -68,7 +72,10 @@ def _bullets(lines: Sequence[str]) -> str:
 
 
 def _sections(report: Report, most: int) -> Iterator[tuple[str, str]]:
-    """Pieces of Markdown, each with the title to collapse it under, or none."""
+    """Yield a title and a piece of Markdown for each block.
+
+    A piece with a title is to be collapsed.
+    """
     for block in report.blocks:
         if isinstance(block, Lines):
             yield "", _bullets(block.lines[:most])
@@ -95,6 +102,7 @@ def _subject(report: Report) -> str:
 
 
 def _body(report: Report, most: int) -> Iterator[str]:
+    """Yield the paragraphs of one report, with the collapsed ones last."""
     yield _bullets(report.lead)
     yield _subject(report)
     sections = list(_sections(report, most))
@@ -105,7 +113,10 @@ def _body(report: Report, most: int) -> Iterator[str]:
 
 
 def render_markdown(page: Page) -> str:
-    """The first line is a marker, by which a workflow can find its comment and update it."""
+    """Return the reports as Markdown, with as many rows as fit in a comment.
+
+    The first line is a marker, by which a workflow can find its comment and update it.
+    """
     head = (
         f"<!-- sdkverify:{page.command} -->\n### sdkverify {page.command} {page.verdict}".rstrip()
     )

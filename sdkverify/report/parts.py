@@ -23,20 +23,25 @@ _LONG_PATH = 60
 
 
 def change_cells(old: int, new: int) -> list[str]:
+    """Return the cells that go under CHANGE_HEADERS."""
     return [format_size(old), format_size(new), format_change(old, new)]
 
 
 def head_and_rest(items: Sequence[T], most: int) -> tuple[Sequence[T], Sequence[T]]:
-    """The rest is to become one row, which is no gain for one item."""
+    """Split items into the first `most`, and the rest, which is to become one row.
+
+    A rest of one item would be no gain, so it stays with the others.
+    """
     return (items, ()) if len(items) <= most + 1 else (items[:most], items[most:])
 
 
 def more(rest: Sequence[object], noun: str) -> str:
+    """Return the label of the row that stands for the rest, such as "(3 more files)"."""
     return f"({count(len(rest), f'more {noun}')})"
 
 
 def under_folders(files: Iterable[tuple[str, Sequence[Cell]]]) -> Iterator[Row]:
-    """A row for each file. A folder of several, or with a long path, becomes a heading."""
+    """Yield a row for each file. A folder of several, or with a long path, becomes a heading."""
     by_folder = defaultdict(list)
     for path, cells in files:
         by_folder[folder_of(path)].append((path, cells))

@@ -1,4 +1,4 @@
-"""A report for a terminal or a log: 100 columns wide, unless one name is longer."""
+"""Draws a report for a terminal or a log: 100 columns wide, unless one name is longer."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -37,6 +37,7 @@ _COLOURS = {
 
 
 def _wrap(text: str, width: int = _WIDTH, first: str = "", rest: str = "") -> list[str]:
+    """Wrap text at spaces only. `first` and `rest` are the indents."""
     wrapper = textwrap.TextWrapper(
         width, first, rest, break_long_words=False, break_on_hyphens=False
     )
@@ -44,30 +45,36 @@ def _wrap(text: str, width: int = _WIDTH, first: str = "", rest: str = "") -> li
 
 
 def _draw(rows: Sequence[Sequence[str]], align: str) -> list[str]:
-    """The headers, a rule, and a line for each other row."""
+    """Return a table's lines: the first row as headers, a rule, and a line for each other row."""
     from tabulate import tabulate
 
     sides = ["right" if side == "r" else "left" for side in align]
     return tabulate(rows[1:], rows[0], disable_numparse=True, colalign=sides).split("\n")
 
 
-def _room(headers: Sequence[str], widest: Sequence[str]) -> int:
-    """What columns with these cells leave of a line, for one more column."""
+def _room_left(headers: Sequence[str], widest: Sequence[str]) -> int:
+    """Return the width that columns with these cells leave of a line, for one more column."""
     rule = _draw([headers, widest], "l" * len(headers))[1]
     return _WIDTH - len(f"{rule}  ")
 
 
-class _Writer:
+class _TextWriter:
+    """Lays out blocks as lines, in one encoding and with or without colour."""
+
     def __init__(self, encoding: str, colour: bool) -> None:
         self._encoding, self._colour = encoding, colour
 
     def plain(self, text: str) -> str:
-        """Escaped before the layout, so that the escapes count towards the width."""
+        """Escape what a terminal or the encoding cannot show.
+
+        This comes before the layout, so that the escapes count towards the width.
+        """
         return inert(
             visible(text).encode(self._encoding, "backslashreplace").decode(self._encoding)
         )
 
     def paint(self, text: str, style: str) -> str:
+        """Return text in the colour of a style, if colour is on."""
         if not self._colour or style not in _COLOURS:
             return text
         from termcolor import colored
@@ -76,12 +83,15 @@ class _Writer:
         return colored(text, colour, attrs=attributes, force_color=True)
 
     def lines(self, text: str, first: str = "", rest: str = "  ") -> list[str]:
+        """Return text escaped and wrapped. `first` and `rest` are the indents."""
         return _wrap(self.plain(text), _WIDTH, first, rest)
 
     def title(self, text: str) -> list[str]:
+        """Return the lines of a title."""
         return [self.paint(line, "title") for line in self.lines(text)]
 
     def finding(self, finding: Finding) -> Iterator[str]:
+        """Yield a finding's heading, and its indented detail."""
         severity = finding.severity
         heading, *more = self.lines(f"{severity}  {finding.check}  {finding.path}", "", _INDENT)
         yield self.paint(severity, severity) + heading.removeprefix(severity)
@@ -90,6 +100,7 @@ class _Writer:
             yield from self.lines(line, _INDENT, _INDENT)
 
     def cell(self, cell: Cell) -> str:
+        """Return a cell's escaped text, with spaces that do not break where they must not."""
         if isinstance(cell, Listing):
             return ", ".join(self.plain(item).replace(" ", _SPACE) for item in cell.items)
         text = self.plain(text_of(cell))
@@ -97,7 +108,7 @@ class _Writer:
         return f"{_SPACE}{_SPACE}{text}" if is_item else text
 
     def _widest(self, table: Table) -> list[str]:
-        """The longest cell of each column. A list can be wrapped, and so counts for less."""
+        """Return the longest cell of each column. A list can be wrapped, and so counts for less."""
         widest = [""] * len(table.headers)
         for row in table.cells:
             for column, cell in enumerate(row):
@@ -106,26 +117,29 @@ class _Writer:
         return widest
 
     def table(self, table: Table) -> Iterator[str]:
-        """Columns that do not fit go into a further table below."""
+        """Yield a table's lines. Columns that do not fit go into a further table below."""
         if table.title:
             yield from self.title(table.title)
         headers, widest = list(map(self.plain, table.headers)), self._widest(table)
         least = len(max(f"{headers[0]}  ", widest[0][:_NAME_ROOM], key=len))
         start = 1
         for end in range(2, len(headers)):
-            if _room(headers[start : end + 1], widest[start : end + 1]) < least:
+            if _room_left(headers[start : end + 1], widest[start : end + 1]) < least:
                 yield from self._fitted(table.only([0, *range(start, end)]))
                 yield ""
                 start = end
         yield from self._fitted(table.only([0, *range(start, len(headers))]))
 
     def _fitted(self, table: Table) -> Iterator[str]:
-        """A name too long for the first column gets a line of its own; a last list is wrapped."""
+        """Yield the lines of a table whose columns fit side by side.
+
+        A name too long for the first column gets a line of its own, and a last list is wrapped.
+        """
         headers, widest = list(map(self.plain, table.headers)), self._widest(table)
-        name_room = max(_room(headers[1:], widest[1:]), _NAME_ROOM)
+        name_room = max(_room_left(headers[1:], widest[1:]), _NAME_ROOM)
         names = [self.cell(row[0]) for row in table.cells]
         widest[0] = max((name for name in names if len(name) <= name_room), key=len, default="")
-        list_room = max(_room(headers[:-1], widest[:-1]), _LIST_ROOM)
+        list_room = max(_room_left(headers[:-1], widest[:-1]), _LIST_ROOM)
 
         grid = [headers]
         above: dict[int, list[str]] = {}  # lines that stand outside the columns, by the next row
@@ -150,6 +164,7 @@ class _Writer:
             yield line
 
     def paragraphs(self, report: Report) -> Iterator[list[str]]:
+        """Yield the lines of each paragraph of a report."""
         for block in (Lines(report.lead), *report.blocks, Lines([report.footer])):
             if isinstance(block, Lines):
                 yield [line for text in block.lines if text for line in self.lines(text)]
@@ -160,7 +175,8 @@ class _Writer:
 
 
 def render_text(page: Page, encoding: str = "utf-8", colour: bool = False) -> str:
-    writer = _Writer(encoding, colour)
+    """Return the reports as text, escaping what `encoding` cannot hold."""
+    writer = _TextWriter(encoding, colour)
     paragraphs: list[list[str]] = []
     for report in page.reports:
         if len(page.reports) > 1:

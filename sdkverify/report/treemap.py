@@ -1,10 +1,12 @@
-"""The squarified treemap layout (Bruls, Huizing and van Wijk)."""
+"""Lays out a squarified treemap (Bruls, Huizing and van Wijk)."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 
 class Box(NamedTuple):
+    """A rectangle, by its top left corner and its size."""
+
     x: float
     y: float
     width: float
@@ -12,6 +14,7 @@ class Box(NamedTuple):
 
 
 def _worst_ratio(areas: Sequence[float], side: float) -> float:
+    """Return the aspect ratio of the least square box, if these areas are laid along one side."""
     thickness = sum(areas) / side
     return max(thickness**2 / areas[-1], areas[0] / thickness**2)
 

@@ -87,7 +87,7 @@ _IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?:
 
 
 def arch_in(text: str) -> str | None:
-    """The arch that a file name or a bundle entry ID names, without its features."""
+    """Return the arch that a file name or a bundle entry ID names, without its features."""
     text = text.lower()
     if found := _IN_TEXT.findall(text):
         return str(found[-1])
@@ -109,40 +109,43 @@ def parse_archs(lists: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def is_named(arch: str) -> bool:
-    """Whether this is a GPU or a generic target: not SPIR-V or a bare processor byte."""
+    """Return whether this is a GPU or a generic target, and not SPIR-V or a bare processor byte."""
     return arch.startswith("gfx")
 
 
 def is_concrete(arch: str) -> bool:
-    """Whether this names one GPU."""
+    """Return whether this names one GPU."""
     return is_named(arch) and not arch.endswith("-generic")
 
 
 def members(archs: Iterable[str]) -> set[str]:
-    """These archs, and every GPU that the generic targets among them stand for."""
+    """Return these archs, and every GPU that the generic targets among them stand for."""
     return {member for arch in archs for member in (arch, *GENERICS.get(arch, ()))}
 
 
 def runs_on(code: Collection[str], arch: str) -> bool:
-    """Whether device code built for these archs serves `arch`."""
+    """Return whether device code that is built for the archs in `code` serves `arch`."""
     served = members(code)
     return arch in served or served.issuperset(GENERICS.get(arch, (arch,)))
 
 
 def serves_any(code: Iterable[str], wanted: Iterable[str]) -> bool:
-    """Whether code or data for these archs is of use to any wanted one. SPIR-V is to all, and so
-    may be an arch that has no name."""
+    """Return whether code or data for these archs is of use to any wanted one.
+
+    SPIR-V is of use to all, and so may be an arch that has no name.
+    """
     held = members(code)
-    return not all(map(is_named, held)) or not held.isdisjoint(members(wanted))
+    may_serve_all = not all(map(is_named, held))
+    return may_serve_all or bool(held & members(wanted))
 
 
 def family_of(arch: str) -> str:
-    """The family that an arch is released with, such as gfx115x, or else the arch itself."""
+    """Return the family that an arch is released with, such as gfx115x, or else the arch itself."""
     return next((name for name, family in _WHOLE_FAMILIES.items() if arch in family), arch)
 
 
 def arch_tag(archs: Iterable[str]) -> str:
-    """The <archs> part of an archive's name."""
+    """Return the <archs> part of an archive's name, in which a whole family has one label."""
     labels = set(archs)
     for name, family in _NAME_FAMILIES.items():
         if labels.issuperset(family):
@@ -151,25 +154,29 @@ def arch_tag(archs: Iterable[str]) -> str:
 
 
 def arch_at_start(name: str) -> str | None:
-    """The arch in a name such as gfx90a68.db, where more digits may follow it."""
+    """Return the arch in a name such as gfx90a68.db, where more digits may follow it."""
     return max(filter(name.lower().startswith, KNOWN), key=len, default=None)
 
 
 def lacks_features(arch: str) -> bool:
+    """Return whether a GPU has neither xnack nor sramecc."""
     return bool(_NO_FEATURES.fullmatch(arch))
 
 
 @functools.lru_cache(256)
 def archs_like(label: str) -> tuple[str, ...]:
-    """The archs of a label in which x stands for any digit, such as gfx115x or gfx11xx."""
+    """Return the archs of a label in which x stands for any digit, such as gfx115x or gfx11xx."""
     label = label.lower()
     pattern = "gfx" + re.escape(label.removeprefix("gfx")).replace("x", r"\w")
     known = sorted(arch for arch in KNOWN if re.fullmatch(pattern, arch))
-    return tuple(known or filter(None, [arch_in(label)]))
+    if known:
+        return tuple(known)
+    arch = arch_in(label)
+    return (arch,) if arch else ()
 
 
 def targets_of(arch: str) -> list[str]:
-    """The names under which GPUs of an arch look for code, whatever their features; best first."""
+    """Return the names under which GPUs of an arch look for code, with any features, best first."""
     features = [""]
     if not lacks_features(arch):
         features += (f":sramecc{ecc}:xnack{xnack}" for ecc in "+-" for xnack in "-+")

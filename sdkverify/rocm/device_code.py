@@ -17,7 +17,7 @@ _ID = re.compile(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>
 
 
 class Sections(NamedTuple):
-    """Those of the bundles, of the wrappers that point at them, and of kpack's marker."""
+    """The names of the sections for bundles, their wrappers, and kpack's marker."""
 
     code: str
     wrappers: str
@@ -29,10 +29,10 @@ ELF = Sections(".hip_fatbin", ".hipFatBinSegment", ".rocm_kpack_ref")
 
 
 def fault_in(entry_id: str, compressed: bool) -> str | None:
-    """Why AMD's comgr returns no code for an entry with this ID, if so.
+    """Return why AMD's comgr finds no code for an entry with this ID, or None if it does.
 
-    It reads a CCOB through LLVM's bundler, whose rules differ a little from those of its own
-    reader of plain bundles.
+    It reads a CCOB through LLVM's bundler, whose rules differ a little from those of its own reader
+    of plain bundles.
     """
     arch = arch_in(entry_id)
     if arch == SPIRV:
@@ -44,7 +44,8 @@ def fault_in(entry_id: str, compressed: bool) -> str | None:
         return f"has the triple {found['triple']}, not {_TRIPLE}"
     if found["kind"] not in (_COMPRESSED_KINDS if compressed else _PLAIN_KINDS):
         return f"is of the kind {found['kind']}, not hipv4"
-    if found["environment"] != "-" and not (compressed and found["environment"] == "-unknown"):
+    environments = ("-", "-unknown") if compressed else ("-",)
+    if found["environment"] not in environments:
         return f"does not have just two hyphens between {_TRIPLE} and the processor"
     if ":" in entry_id and lacks_features(arch):
         return f"asks for a feature that {arch} does not have"

@@ -1,4 +1,4 @@
-"""The data type of a Tensile shard, from the `Type_<in><out>` in its name."""
+"""Reads the data type of a Tensile shard from the `Type_<in><out>` in its name."""
 
 import re
 from collections.abc import Iterable
@@ -36,13 +36,13 @@ _INPUT = re.compile(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
 
 
 def input_type(shard: str) -> str | None:
-    """One of TYPES, or None for a name that does not say or a type that we do not know."""
+    """Return a shard's input type, one of TYPES, or None if its name gives none that we know."""
     found = _INPUT.search(shard)
     return _LETTERS[found[1].lower()] if found else None
 
 
 def parse_types(lists: str | Iterable[str]) -> tuple[str, ...]:
-    """A user's list of types. Raises ValueError on a word that is none."""
+    """Return a user's list of types as TYPES spells them. Raises ValueError on an unknown word."""
     asked = [word.lower() for word in words(lists)]
     for word in asked:
         if word not in _SPELLINGS:

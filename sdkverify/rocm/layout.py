@@ -44,13 +44,13 @@ VERSION_FILES = [
 
 
 def group_of(path: str) -> str:
-    """The folder that size reports count a file under, such as bin, lib/clang or lib/llvm/bin."""
+    """Return the folder that size reports count a file under, such as bin or lib/llvm/bin."""
     folders = path.split("/")[:-1]
     return "/".join(folders[: 3 if folders[:2] == ["lib", "llvm"] else 2]) or "."
 
 
 def nested_prefix(paths: Iterable[str]) -> str | None:
-    """The SDK that lies a folder or two below the root of a tree which is not one itself."""
+    """Return the folder of an SDK that is a level or two down in a tree that is not one itself."""
     kinds = defaultdict(set)
     for path in paths:
         parts = path.split("/")
@@ -70,28 +70,34 @@ def nested_prefix(paths: Iterable[str]) -> str | None:
 
 
 def is_licence(path: str) -> bool:
-    """Whether a file is a licence or a notice, by its name or its folder's."""
+    """Return whether a file is a licence or a notice, by its name or its folder's."""
     return bool(_LICENCE.search(path)) and not _NOT_TEXT.search(path)
 
 
 def licence_folders(library: str) -> tuple[str, ...]:
-    """The folders under share/doc in which a DLL's licence may be, its component's name first."""
+    """Return the folders of share/doc in which a DLL's licence may be, its component's first."""
     name = next((stem for stem in _COMPONENTS if library.startswith(stem)), None)
     return _COMPONENTS[name] if name else (library,)
 
 
 def is_wheel_dll_folder(folder: str) -> bool:
-    """Whether a wheel makes this folder's DLLs known at import: delvewheel's, torch's or ROCm's."""
+    """Return whether a wheel makes this folder's DLLs known at import.
+
+    Those of delvewheel, torch and ROCm do.
+    """
     return bool(_WHEEL_DLLS.search(folder))
 
 
 def as_installed(path: str) -> str:
-    """A wheel's path in lower case, as it will be under site-packages."""
+    """Return a wheel's path in lower case, as it will be under site-packages."""
     return _WHEEL_DATA.sub("", path.lower())
 
 
 def wheel_metadata(paths: Iterable[str]) -> str | None:
-    """The .dist-info folder of a tree that is one wheel. An installed one has an INSTALLER."""
+    """Return the .dist-info folder of a tree that is one wheel, or None.
+
+    An installed wheel, which has an INSTALLER, does not count.
+    """
     found = {match.groups() for path in paths if (match := _WHEEL_FILE.fullmatch(path))}
     if len(found) != 1:
         return None
@@ -100,10 +106,11 @@ def wheel_metadata(paths: Iterable[str]) -> str | None:
 
 
 def as_flat(path: str) -> str:
-    """A lower-case path as the flat layout has it, with no version in clang's folder."""
+    """Return a lower-case path as the flat layout has it, with no version in clang's folder."""
     path = re.sub(r"^(?:lib/)?llvm/(bin|lib|include|share|amdgcn)/", r"\1/", path)
     return re.sub(r"^lib/clang/[\d.]+/", "lib/clang/N/", path)
 
 
 def is_version_file(path: str) -> bool:
+    """Return whether a file is one of those that state a ROCm or HIP version."""
     return any(pattern.fullmatch(path) for _, pattern in VERSION_FILES)

@@ -31,52 +31,62 @@ CODE_VERSION_SINCE: dict[int, Release] = {6: (6, 3)}
 
 @functools.lru_cache(4096)
 def split_suffix(path: str) -> tuple[str, str]:
-    """A binary's lower-case name and version suffix: hiprtc0716.dll is ("hiprtc", "0716")."""
+    """Return a binary's lower-case name and version suffix.
+
+    For hiprtc0716.dll, that is ("hiprtc", "0716").
+    """
     found = _BINARY.fullmatch(name_of(path).lower())
     return (found["base"], found["suffix"]) if found else ("", "")
 
 
 def library_of(path: str) -> str:
-    """The library that a binary is a build of: libhipblaslt.dll is "hipblaslt"."""
+    """Return the library that a binary is a build of: libhipblaslt.dll is "hipblaslt"."""
     return split_suffix(path)[0].removeprefix("lib")
 
 
 def is_dll_of(path: str, *libraries: str) -> bool:
+    """Return whether a file is a DLL of any of these libraries, whatever its version."""
     return path.lower().endswith(".dll") and library_of(path) in libraries
 
 
 def is_runtime(path: str) -> bool:
-    """Whether this is amdhip64 or hiprtc, which load comgr by name."""
+    """Return whether this is amdhip64 or hiprtc, which load comgr by name."""
     return is_dll_of(path, HIP, HIPRTC)
 
 
 def is_comgr(path: str) -> bool:
+    """Return whether this is a comgr DLL, whatever follows amd_comgr in its name."""
     name = name_of(path).lower()
     return name.removeprefix("lib").startswith(COMGR) and name.endswith(".dll")
 
 
 def is_runtime_part(path: str) -> bool:
+    """Return whether this is amdhip64, hiprtc, or a DLL that they load."""
     return is_dll_of(path, *_RUNTIME_PARTS) or is_comgr(path)
 
 
 def is_rocm_dll(path: str) -> bool:
-    """Not amd_comgr_drivers.dll, which is the driver's own and which no release ships."""
+    """Return whether this is a DLL that ROCm's releases ship.
+
+    amd_comgr_drivers.dll is not: it is the driver's own.
+    """
     is_library = path.lower().endswith(".dll") and _LIBRARIES.fullmatch(library_of(path))
     return bool(is_library) or is_dll_of(path, *_RUNTIME_PARTS)
 
 
 def comes_with_driver(name: str) -> bool:
-    """Whether AMD's driver puts a DLL of this name in System32."""
+    """Return whether AMD's driver puts a DLL of this name in System32."""
     name = name.lower()
     return (is_dll_of(name, HIP) and name.startswith(HIP)) or name in _DRIVER_COMGR.values()
 
 
 def driver_comgr(major: int | None) -> str | None:
+    """Return the comgr that a stock runtime of this major version takes from the driver."""
     return _DRIVER_COMGR.get(major or 0)
 
 
 def comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str]:
-    """The names that a runtime is certain to load comgr by, given those among its strings."""
+    """Return the names that a runtime is certain to load comgr by, given those in its strings."""
     suffix = split_suffix(runtime)[1]
     names = [name for name in literals if machine == "x86" or "comgr32." not in name]
     # Up to HIP 6.1 the unsuffixed name is in both DLLs, although a suffixed one is loaded.
@@ -88,13 +98,13 @@ def comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str
 
 
 def major_minor(version: str | None) -> Release | None:
-    """All that is compared of a version."""
+    """Return the major and minor number of a version, which is all that is compared."""
     found = re.match(r"v?(\d{1,9})\.(\d{1,9})", version or "")
     return (int(found[1]), int(found[2])) if found else None
 
 
 def suffixes_for(library: str, hip: Release) -> tuple[str, ...]:
-    """How a DLL's name may spell a HIP version, the usual way first.
+    """Return the ways in which a DLL's name may spell a HIP version, the usual one first.
 
     Older CMake code wrote 7.13 as 07013. The runtime itself carries only the major version.
     """
@@ -103,7 +113,10 @@ def suffixes_for(library: str, hip: Release) -> tuple[str, ...]:
 
 
 def tail_after(stem: str, name: str) -> str | None:
-    """What stands in a suffix's place in a build of `stem`, even a wrong one such as _drivers."""
+    """Return what stands in the suffix's place if `name` is a build of `stem`, or else None.
+
+    A wrong suffix, such as _drivers, counts too.
+    """
     if not name.lower().endswith(".dll"):
         return None
     library = re.escape(library_of(stem))
@@ -112,13 +125,13 @@ def tail_after(stem: str, name: str) -> str | None:
 
 
 def release_in(path: str) -> Release | None:
-    """The HIP version in a name such as hiprtc0714.dll."""
+    """Return the HIP version in a name such as hiprtc0714.dll."""
     suffix = split_suffix(path)[1]
     return (int(suffix[:2]), int(suffix[2:])) if suffix.isdigit() else None
 
 
 def major_in(path: str) -> int | None:
-    """The HIP major version in the name of amdhip64 or hiprtc."""
+    """Return the HIP major version in the name of amdhip64 or hiprtc."""
     suffix = split_suffix(path)[1]
     if suffix.startswith("_"):
         return int(suffix[1:10])
@@ -128,12 +141,12 @@ def major_in(path: str) -> int | None:
 
 
 def compiles_with(symbols: Iterable[str]) -> bool:
-    """Whether a module that imports these functions compiles kernels at run time."""
+    """Return whether a module that imports these functions compiles kernels at run time."""
     return any(symbol.startswith(HIPRTC) for symbol in symbols)
 
 
 def registers_only_variables(symbols: Iterable[str]) -> bool:
-    """Whether the device code of a module that imports these functions holds no kernel.
+    """Return whether the device code of a module that imports these functions holds no kernel.
 
     So it is with rocFFT, which compiles its kernels and ships only variables for callbacks.
     """

@@ -37,7 +37,7 @@ _NAME = re.compile(
 
 
 def classify(name: str) -> tuple[Part, str] | None:
-    """What one of Tensile's files is, and its shard as a master would call it."""
+    """Return which part of Tensile's data a file is, and its shard as a master would call it."""
     found = _NAME.fullmatch(name)
     if not found:
         return None
@@ -46,57 +46,65 @@ def classify(name: str) -> tuple[Part, str] | None:
 
 
 def part_of(name: str) -> Part | None:
+    """Return which part of Tensile's data a file is, or None if it is none."""
     found = classify(name)
     return found[0] if found else None
 
 
 def is_index(path: str) -> bool:
-    """Whether this is a master or a mapping, which a trim may rewrite."""
+    """Return whether this is a master or a mapping, which a trim may rewrite."""
     return part_of(name_of(path)) in ("master", "mapping")
 
 
 def is_zipped(name: str) -> bool:
+    """Return whether an index's name says that it is compressed with zlib."""
     return name.lower().endswith(".zlib")
 
 
 def stem_of(shard: str) -> str:
-    """A shard's name without its arch, in lower case."""
+    """Return a shard's name without its arch, in lower case."""
     return re.sub(r"_gfx[^_]+$", "", shard.lower())
 
 
 @functools.lru_cache(1024)
 def root_of(folder: str) -> str:
-    """The library folder: the folder itself, or the one above a per-arch folder."""
+    """Return the library folder: the folder itself, or the one above a per-arch folder."""
     return folder_of(folder) if _ARCH_FOLDER.fullmatch(name_of(folder)) else folder
 
 
 def folder_arch(folder: str) -> str | None:
-    """The arch that a per-arch folder is named for."""
+    """Return the arch that a per-arch folder is named for, or None for any other folder."""
     return arch_in(name_of(folder)) if root_of(folder) != folder else None
 
 
 def library_at(root: str) -> str:
-    *_, above, name = ["", "", *root.lower().split("/")]
-    return (above if name == "library" else name) or "tensile"
+    """Return whose data a library folder holds: bin/rocblas/library gives "rocblas"."""
+    name = name_of(root).lower()
+    if name == "library":
+        name = name_of(folder_of(root)).lower()
+    return name or "tensile"
 
 
 def is_built_uncompressed(name: str) -> bool:
-    """Whether upstream ships this code object uncompressed, even with a bundler that has zstd."""
+    """Return whether upstream ships this code object uncompressed, even when it could use zstd."""
     return bool(_BUILT_UNCOMPRESSED.fullmatch(name))
 
 
 def home_folder(dll_folder: str, library: str) -> str:
-    """The place for a library's data in which every release of it looks."""
+    """Return the place for a library's data in which every release of it looks."""
     return join(dll_folder, library, "library")
 
 
 def newer_folder(dll_folder: str, library: str) -> str | None:
-    """The folder that the newest hipBLASLt tries first, and that older ones do not try."""
+    """Return the folder that the newest hipBLASLt tries first, and that older ones do not try."""
     return join(dll_folder, "../lib", library, "library") if library == "hipblaslt" else None
 
 
 def data_folders(dll_folder: str, library: str) -> list[str]:
-    """Where every release of a library looks for its data. It reads the first that exists."""
+    """Return where every release of a library looks for its data.
+
+    It reads the first that exists.
+    """
     home, bare = home_folder(dll_folder, library), join(dll_folder, "library")
     if library == "rocblas":
         return [bare, join(dll_folder, "..", library, "library"), home]
@@ -104,23 +112,30 @@ def data_folders(dll_folder: str, library: str) -> list[str]:
 
 
 def is_host(library: str) -> bool:
+    """Return whether a library is one whose DLL may name a mapping file."""
     return library.startswith(_HOSTS)
 
 
 def master_name(arch: str) -> str:
+    """Return the file name of an arch's lazy master."""
     return f"TensileLibrary_lazy_{arch}.dat"
 
 
 def mapping_name(arch: str | None) -> str:
-    """Newer hipBLASLt has a mapping for each arch, and older has one for all."""
-    return "_".join(filter(None, ["TensileLiteLibrary_lazy", arch, "Mapping.dat"]))
+    """Return the file name of an arch's mapping, or with None, of the shared one.
+
+    Newer hipBLASLt has a mapping for each arch, and older has one for all.
+    """
+    if arch:
+        return f"TensileLiteLibrary_lazy_{arch}_Mapping.dat"
+    return "TensileLiteLibrary_lazy_Mapping.dat"
 
 
 def whole_code_stem(arch: str) -> str:
-    """The code of a master that is not lazy."""
+    """Return the name, less its extension, of the code that goes with a master that is not lazy."""
     return f"TensileLibrary_{arch}"
 
 
 def helper_kernels(arch: str) -> list[str]:
-    """The names of the kernels that are loaded at start, the usual one first."""
+    """Return the possible names of the kernels that are loaded at start, the usual one first."""
     return [f"Kernels.so-000-{arch}{variant}.hsaco" for variant in (*XNACK_VARIANTS, "-strict")]

@@ -1,4 +1,4 @@
-"""The DLLs that an SDK may expect of a user's machine. The host is never consulted."""
+"""Names the DLLs that an SDK may expect of a user's machine. The host is never consulted."""
 
 import functools
 import pkgutil
@@ -34,39 +34,46 @@ _DEBUG_CRT = re.compile(
 
 
 def is_debug_crt(name: str) -> bool:
+    """Return whether this is a debug build of Microsoft's runtime, which users do not have."""
     return bool(_DEBUG_CRT.fullmatch(name.lower()))
 
 
 @functools.cache
 def _system() -> frozenset[str]:
-    """Drivers also put amdhip64 and amd_comgr in System32; those never count."""
+    """Return the names of Windows' own DLLs, without their extension.
+
+    Drivers also put amdhip64 and amd_comgr in System32; those never count.
+    """
     lines = (pkgutil.get_data(__name__, "system_dlls.txt") or b"").decode().splitlines()
     return frozenset(name for line in lines if not line.startswith("#") for name in line.split())
 
 
 def is_never_shipped(name: str) -> bool:
-    """Whether Windows ignores any copy of this DLL but its own."""
+    """Return whether Windows ignores any copy of this DLL but its own."""
     return name.lower().removesuffix(".dll") in _KNOWN or bool(_API_SET.match(name.lower()))
 
 
 def is_system(name: str) -> bool:
+    """Return whether this DLL comes with Windows."""
     name = name.lower()
     return is_never_shipped(name) or name in _OTHER_SYSTEM or name.removesuffix(".dll") in _system()
 
 
 def is_vc_runtime(name: str) -> bool:
-    """Whether this is one of the VC++ 14 DLLs, which must all be of one version."""
+    """Return whether this is one of the VC++ 14 DLLs, which must all be of one version."""
     return bool(_VC_RUNTIME.fullmatch(name.lower()))
 
 
 def comes_with_machine(name: str) -> bool:
-    """Whether this is of the VC++ redistributable, or a GPU driver's."""
+    """Return whether this DLL is of the VC++ redistributable, or a GPU driver's."""
     return is_vc_runtime(name) or bool(_MACHINE.fullmatch(name.lower()))
 
 
 def is_python(name: str) -> bool:
+    """Return whether this is Python's own DLL, such as python311.dll."""
     return bool(_PYTHON.fullmatch(name.lower()))
 
 
 def comes_with_python(name: str) -> bool:
+    """Return whether Python's installer puts this DLL beside python.exe."""
     return name.lower() in ("vcruntime140.dll", "vcruntime140_1.dll")

@@ -60,6 +60,7 @@ def scan(
 
         members = MemberReader(reader, pool, threads, (store or scratch).spool, is_retained)
         name = os.path.basename(os.path.abspath(path))
+        # A wheel's RECORD is read again once the tree is known, so its place must be kept.
         places = store or (scratch if record else None)
         try:
             builder = TreeBuilder(source, reader, members)
@@ -77,7 +78,7 @@ def scan(
 
 
 def scan_or_load(path: disk.StrPath, *, digests: bool, progress: Progress) -> Inventory:
-    """Like `scan`, and takes a manifest too."""
+    """Return the inventory that a manifest holds, or else scan the source."""
     if is_manifest(path):
         return read_manifest(path)
     return scan(path, digests=digests, progress=progress)

@@ -1,4 +1,4 @@
-"""The facts of PE files, host ELF files and device code."""
+"""Reads the facts of PE files, host ELF files and device code."""
 
 import contextlib
 import functools
@@ -25,13 +25,15 @@ _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
 
 
 class Depth(Enum):
+    """How much of each binary a scan reads."""
+
     QUICK = auto()  # headers and tables
     WHOLE = auto()  # every byte: bundles against their hashes, PE files against their checksums
     DEEP = auto()  # and the kernels
 
 
 def attempt(file: File, step: Callable[[File], File]) -> File:
-    """One step of reading. If it fails, what was learnt before it stays."""
+    """Do one step of reading. If it fails, record the error and keep what was learnt before."""
     try:
         return step(file)
     except FormatError as error:
@@ -39,12 +41,13 @@ def attempt(file: File, step: Callable[[File], File]) -> File:
 
 
 def require_content(head: bytes) -> None:
-    """For a binary file of a kind that we may not know."""
+    """Raise FormatError if a file plainly holds no binary data, of a known kind or any other."""
     if len(head) < 8 or not any(head) or head.startswith(b"<"):
         raise FormatError("it holds zeros, a few bytes or a web page, not what its name says")
 
 
 def is_device_code(head: bytes) -> bool:
+    """Return whether a file starts as a bundle or a GPU code object does."""
     header = elf.read_header(head)
     is_ccob = head.startswith(bundle.CCOB_MAGIC) and head[5:6] == b"\0"  # text may start so too
     return is_ccob or head.startswith(bundle.PLAIN_MAGIC) or bool(header and header.is_device_code)
@@ -52,12 +55,15 @@ def is_device_code(head: bytes) -> bool:
 
 @dataclass(frozen=True)
 class Binary:
+    """One file's bytes, and how deeply to read them. Each `read_` method adds facts to a File."""
+
     buffer: Buffer
     role: Role
     depth: Depth
     pool: Executor | None
 
     def read_code(self, file: File) -> File:
+        """Add the bundles of a file that is device code and nothing else."""
         head = self.buffer[: elf.HEADER_SIZE]
         if not is_device_code(head) and not head.startswith(bundle.CCOB_MAGIC):
             raise FormatError("it is not a bundle or a GPU code object")
@@ -67,7 +73,10 @@ class Binary:
         return attempt(file, self._decompressed)
 
     def read_wrapped_code(self, file: File) -> File:
-        """A .zst file, such as Blender's kernel_gfx1151.fatbin.zst. Most hold something else."""
+        """Add the device code inside a .zst file, such as Blender's kernel_gfx1151.fatbin.zst.
+
+        Most such files hold something else, and are left as they are.
+        """
         try:
             head = Cursor(self._unwrapped()).read(elf.HEADER_SIZE)
         except FormatError:
@@ -83,6 +92,7 @@ class Binary:
             return inner.read_code(replace(file, wrapped=True))
 
     def _unwrapped(self) -> Iterator[bytes]:
+        """Yield the content of a .zst file, up to the limit."""
         size = 0
         for piece in unzstd(Cursor(chunks(self.buffer, size=128 << 10))):
             size += len(piece)
@@ -91,33 +101,36 @@ class Binary:
             yield piece
 
     def read_host_elf(self, file: File, header: elf.Header) -> File:
+        """Add whether a host ELF file is a program, and the device code that it embeds."""
         file = replace(
             file, executable=elf.is_program(self.buffer, header), is_host_elf=header.is_linked
         )
         return attempt(file, lambda f: self._embedded(elf.sections(self.buffer, header), ELF, f))
 
     def read_pe(self, file: File, must_be_signed: bool) -> File:
+        """Add a PE file's module, its device code, and what its overlay and checksum say."""
         if self.buffer[:2] != b"MZ":
             raise FormatError("it is not a PE file")
-        module, regions = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
+        module, parts = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
             module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
         file = replace(file, module=self._with_clues(module))
-        if python := pe_overlay.launcher_python(self.buffer, regions.overlay):
+        if python := pe_overlay.launcher_python(self.buffer, parts.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
-        if kind := pe_overlay.payload_kind(self.buffer, regions.overlay):
+        if kind := pe_overlay.payload_kind(self.buffer, parts.overlay):
             file = replace(file, unread=f"carries an archive ({kind}) that was not opened")
-        file = attempt(file, functools.partial(self._embedded, regions.sections, PE))
-        if self.depth is Depth.QUICK or not regions.checksum or file.error or file.unread:
+        file = attempt(file, functools.partial(self._embedded, parts.sections, PE))
+        if self.depth is Depth.QUICK or not parts.checksum or file.error or file.unread:
             return file
-        if checksum(chunks(self.buffer), regions.checksum_at) == regions.checksum:
+        if checksum(chunks(self.buffer), parts.checksum_at) == parts.checksum:
             return file
         if module.signed:  # signing sets the checksum, and nothing may change afterwards
             return replace(file, error="it has changed since it was signed: its checksum is wrong")
         return replace(file, doubt="its checksum is wrong: it was damaged or edited after linking")
 
     def _with_clues(self, module: Module) -> Module:
+        """Add what the strings give away, for the DLLs whose strings matter."""
         if self.role in (Role.RUNTIME, Role.COMGR):
             module = replace(module, clues=clues.comgr_clues(self.buffer))
         if self.role is Role.RUNTIME:
@@ -127,6 +140,7 @@ class Binary:
         return module
 
     def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:
+        """Add the bundles in a host binary's sections, or the kpack marker that replaced them."""
         code, wrappers, marker = (sections.get(name) for name in names)
         if marker is not None:  # kpack took the code out; what it left of the section is no bundle
             return replace(
@@ -140,8 +154,10 @@ class Binary:
         return attempt(file, self._decompressed)
 
     def _decompressed(self, file: File) -> File:
+        """Read every bundle to its end and check it, unless the scan is quick."""
         if self.depth is Depth.QUICK:
             return file
         read = functools.partial(bundle.read_deeply, self.buffer, kernels=self.depth is Depth.DEEP)
-        spread = self.pool.map if self.pool and len(file.bundles) > 1 else map
-        return replace(file, bundles=tuple(spread(read, file.bundles)))
+        if self.pool and len(file.bundles) > 1:
+            return replace(file, bundles=tuple(self.pool.map(read, file.bundles)))
+        return replace(file, bundles=tuple(map(read, file.bundles)))

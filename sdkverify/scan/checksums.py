@@ -43,6 +43,7 @@ class _Claim(NamedTuple):
 
 
 def record_in(paths: Iterable[str]) -> str | None:
+    """Return the path that a wheel's RECORD should have, or None if the tree is no wheel."""
     metadata = wheel_metadata(paths)
     return metadata and f"{metadata}/RECORD"
 
@@ -53,6 +54,7 @@ def absent_record(record: str) -> Mismatch:
 
 
 def against_record(tree: Inventory, record: str, data: bytes) -> Iterator[Mismatch]:
+    """Yield each way in which a wheel's files differ from its RECORD, whose bytes are `data`."""
     try:
         listed = read_record(data)
     except FormatError as error:
@@ -85,10 +87,12 @@ def against_sidecars(archive: disk.StrPath, source: Source) -> SidecarVerdict:
 
 
 def _sidecars(name: str) -> tuple[str, ...]:
+    """Return the names of the files that may state an archive's digest."""
     return *products_of(name)[1:], f"{name}.sha256sum", _SUMS, f"{_SUMS}.txt"
 
 
 def _on_disk(archive: str) -> SidecarVerdict:
+    """Judge an archive by the sidecars in its folder."""
     folder, name = os.path.split(archive)
     paths = {sidecar: os.path.join(folder, sidecar) for sidecar in _sidecars(name)}
     texts = {
@@ -105,6 +109,7 @@ def _on_disk(archive: str) -> SidecarVerdict:
 
 
 def _in_wrapper(wrapper: Source, inner: str) -> SidecarVerdict:
+    """Judge a wrapped archive by the sidecars that are wrapped with it."""
     name, texts, actual = names.name_of(inner), {}, ""
     wanted = _sidecars(name)
     if wrapper.names and not any(names.name_of(member) in wanted for member in wrapper.names):

@@ -1,4 +1,4 @@
-"""The facts of one file: picks parsers by role and magic bytes, and records damage as a fact."""
+"""Reads one file's facts: picks parsers by role and magic bytes, and records damage as a fact."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -26,10 +26,10 @@ _MAY_BE_EMPTY = (Role.NONE, Role.ARCHIVE, Role.ZSTD, *texts.MAY_BE_EMPTY)
 
 
 class ScanNeeds(NamedTuple):
-    """All that a file's path adds to its scan. Equal bytes and scan_needs give equal facts."""
+    """All that a file's path adds to its scan. Equal bytes with equal needs give equal facts."""
 
     role: Role
-    pinned: bool
+    has_content_rule: bool
     must_be_signed: bool
     skimmed: bool
 
@@ -50,36 +50,39 @@ class Reader:
     pool: Executor | None = None
 
     def scan_needs(self, path: str) -> ScanNeeds:
+        """Return what must be learnt of the file at this path."""
         return ScanNeeds(
-            role_of(path),
-            bool(self.content) and _matches_a_tail([rule.path for rule in self.content], path),
-            bool(self.signed) and _matches_a_tail(self.signed, path),
-            self.skim is not None and self.skim(path),
+            role=role_of(path),
+            has_content_rule=bool(self.content)
+            and _matches_a_tail([rule.path for rule in self.content], path),
+            must_be_signed=bool(self.signed) and _matches_a_tail(self.signed, path),
+            skimmed=self.skim is not None and self.skim(path),
         )
 
-    def needs_buffer(self, scan_needs: ScanNeeds, head: bytes) -> bool:
-        """Whether `read` would want more than one pass over the bytes."""
-        if scan_needs.pinned or head.startswith(_MAGICS):
+    def must_parse(self, scan_needs: ScanNeeds, head: bytes) -> bool:
+        """Return whether a file's content must be looked at, and so cannot just stream past."""
+        if scan_needs.has_content_rule or head.startswith(_MAGICS):
             return True
-        if (
-            scan_needs.role is Role.HEADER
-        ):  # most files of an SDK; a quick scan looks only for zeros
-            return not any(head) or not (self.depth is Depth.QUICK or scan_needs.skimmed)
+        if scan_needs.role is Role.HEADER:
+            # These are most files of an SDK, so a quick scan reads only one that starts with zeros.
+            is_quick = self.depth is Depth.QUICK or scan_needs.skimmed
+            return not is_quick or not any(head)
         return scan_needs.role not in (Role.NONE, Role.ARCHIVE)
 
     def unparsed(self, path: str, scan_needs: ScanNeeds, size: int) -> File:
-        """What the name alone says."""
+        """Return the facts that a file's name and size give."""
         return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
 
     def read(self, path: str, scan_needs: ScanNeeds, buffer: Buffer) -> File:
+        """Return all the facts of one file. Damage is recorded in them, not raised."""
         file, head = self.unparsed(path, scan_needs, len(buffer)), buffer[:HEAD]
         if is_apple_double(path, head):
             file = File(path, len(buffer))
-        elif self.needs_buffer(scan_needs, head):
+        elif self.must_parse(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
-        if scan_needs.pinned or (self.digests and not scan_needs.skimmed):
+        if scan_needs.has_content_rule or (self.digests and not scan_needs.skimmed):
             file = replace(file, sha256=sha256(chunks(buffer)))
-        if scan_needs.pinned:
+        if scan_needs.has_content_rule:
             wanted = {text for rule in self.content for text in (*rule.contains, *rule.lacks)}
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}
             found = {needles[needle] for needle in find_all(buffer, needles)}
@@ -87,13 +90,15 @@ class Reader:
         return file
 
     def _parse(self, buffer: Buffer, head: bytes, scan_needs: ScanNeeds, file: File) -> File:
+        """Add the facts of whichever parser fits the file's role and first bytes."""
         role, depth = scan_needs.role, Depth.QUICK if scan_needs.skimmed else self.depth
         if head.startswith(_LFS_POINTER):
             raise FormatError("it is a Git LFS pointer, not the file itself")
         if not head and role not in _MAY_BE_EMPTY:
             raise FormatError("it is empty")
         binary = binaries.Binary(buffer, role, depth, self.pool)
-        if role in PE_ROLES or (role is not Role.CODE and head[:2] == b"MZ" and pe.is_pe(buffer)):
+        may_be_pe = role is not Role.CODE and head.startswith(b"MZ")
+        if role in PE_ROLES or (may_be_pe and pe.is_pe(buffer)):
             return binary.read_pe(file, scan_needs.must_be_signed)
         if role is Role.CODE or binaries.is_device_code(head):
             return binary.read_code(file)
@@ -107,13 +112,17 @@ class Reader:
 
 
 def _matches_a_tail(globs: Iterable[Glob], path: str) -> bool:
-    """An archive's root is known only at its end, so a rule's path may start at any depth."""
+    """Return whether a pattern matches the path, or the path less some leading folders.
+
+    An archive's root is known only at its end, so a rule's path may start at any depth.
+    """
     parts = path.split("/")
     tails = ["/".join(parts[depth:]) for depth in range(len(parts))]
     return any(glob.matches(tail) for glob in globs for tail in tails)
 
 
 def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth) -> File:
+    """Add the facts of a kpack, a Tensile index or an import library, and check other data."""
     if role is Role.KPACK or head.startswith(kpack.MAGIC + b"\x01\0"):
         return replace(file, kpack=kpack.read_kpack(buffer, depth is not Depth.QUICK))
     if role is Role.KPM:

@@ -1,4 +1,4 @@
-"""The manifest: an archive's inventory, saved beside it as JSON."""
+"""Reads and writes the manifest, which is an archive's inventory, saved beside it as JSON."""
 
 import msgspec
 from msgspec.structs import replace
@@ -13,24 +13,34 @@ CHECKSUM, MANIFEST = ".sha256", ".manifest.json"
 
 
 class _Versioned(msgspec.Struct):
+    """The one field that a manifest of any schema has."""
+
     schema: int
 
 
 class Described(msgspec.Struct):
+    """The archive that a manifest describes."""
+
     name: str
     size: int
     sha256: str
 
 
 class _Heading(_Versioned):
+    """A manifest without its files."""
+
     archive: Described
 
 
 class _ListedFile(msgspec.Struct, gc=False):
+    """A manifest's file without its facts."""
+
     path: str
 
 
 class _Listing(msgspec.Struct):
+    """A manifest with only the paths of its files."""
+
     files: list[_ListedFile]
 
 
@@ -42,13 +52,17 @@ class Manifest(_Heading):
 
 
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
+    """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
     files = tuple(map(_without_kernel_names, inventory.files))
     return msgspec.json.encode(Manifest(SCHEMA, archive, files, inventory.empty_folders)) + b"\n"
 
 
 def _without_kernel_names(file: File) -> File:
-    """They would be most of a manifest, and only a deep check of the bytes wants them."""
+    """Return a file's facts without the names of its kernels.
+
+    They would be most of a manifest, and only a deep check of the bytes wants them.
+    """
     bundles = tuple(
         replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
         for bundle in file.bundles
@@ -57,7 +71,7 @@ def _without_kernel_names(file: File) -> File:
 
 
 def described_archive(data: bytes) -> Described:
-    """Raises ValueError with the cause."""
+    """Return the archive that a manifest describes. Raises ValueError if it is not a manifest."""
     try:
         return msgspec.json.decode(decode_text(data), type=_Heading, strict=False).archive
     except (msgspec.DecodeError, RecursionError) as error:
@@ -77,7 +91,7 @@ def listed_paths(data: bytes) -> frozenset[str] | None:
 
 
 def decode_manifest(data: bytes) -> Inventory:
-    """Raises ValueError with the cause."""
+    """Return the inventory that a manifest holds. Raises ValueError with the cause."""
     text = decode_text(data)
     try:
         schema = msgspec.json.decode(text, type=_Versioned, strict=False).schema
@@ -102,6 +116,7 @@ def decode_manifest(data: bytes) -> Inventory:
 
 
 def read_manifest(path: disk.StrPath) -> Inventory:
+    """Return the inventory in a manifest on disk."""
     try:
         return decode_manifest(disk.read_small(path, limits.MANIFEST_BYTES))
     except ValueError as error:
@@ -109,6 +124,8 @@ def read_manifest(path: disk.StrPath) -> Inventory:
 
 
 def products_of(archive: str) -> tuple[str, str, str]:
-    """An archive's name, its checksum's and its manifest's. The last keeps any extension but
-    .tar.gz, so that the formats can share a folder."""
+    """Return the names of an archive, its checksum and its manifest.
+
+    The last keeps any extension but .tar.gz, so that the formats can share a folder.
+    """
     return archive, archive + CHECKSUM, archive.removesuffix(".tar.gz") + MANIFEST

@@ -1,4 +1,4 @@
-"""One pass over a source: reads each member's facts, large ones on other threads."""
+"""Reads each member's facts in one pass over a source, those of large members on other threads."""
 
 import contextlib
 import itertools
@@ -21,11 +21,12 @@ from sdkverify.scan.store import Spool
 _WORTH_A_THREAD = limits.MIB
 _IN_MEMORY = 4 * limits.MIB
 
+# Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
 
 
 class MemberReader:
-    """Starts on each file as it passes. `spool` keeps the members that `retain` names."""
+    """Starts reading each file as it passes. `spool` keeps the members that `retain` names."""
 
     def __init__(
         self,
@@ -40,10 +41,11 @@ class MemberReader:
         self._running: deque[Future[File]] = deque()
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
-        """The file's facts, or a promise of them, and where its bytes can be read again."""
+        """Return a file's facts, or a promise of them, and where its bytes can be read again."""
         scan_needs = self._reader.scan_needs(path)
-        if (location := member.location) is not None:
-            return self._run(member, lambda: self._from_disk(path, scan_needs, member)), location
+        if member.location is not None:
+            facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
+            return facts, member.location
         if self._retain(path):
             kept = self._spool.append(member.content)
             return self._run(member, lambda: self._reader.read(path, scan_needs, kept)), kept
@@ -52,7 +54,7 @@ class MemberReader:
         while len(head) < HEAD and (piece := next(member.content, b"")):
             head += piece
         content = itertools.chain([head], member.content)
-        if not (self._reader.needs_buffer(scan_needs, head) or is_apple_double(path, head)):
+        if not (self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)):
             file = self._reader.unparsed(path, scan_needs, member.size)
             return replace(file, sha256=sha256(content) if self._reader.digests else None), None
         if member.size <= _IN_MEMORY:
@@ -66,12 +68,12 @@ class MemberReader:
         except BaseException:
             spool.close()
             raise
-        job = self._submit(lambda: self._reader.read(path, scan_needs, view))
-        job.add_done_callback(lambda _: spool.close())
-        return job, None
+        future = self._submit(lambda: self._reader.read(path, scan_needs, view))
+        future.add_done_callback(lambda _: spool.close())
+        return future, None
 
-    def again(self, paths: list[str], member: Member) -> list[File]:
-        """The facts of one member under each of several names."""
+    def read_as(self, paths: list[str], member: Member) -> list[File]:
+        """Return the facts of one member under each of several names."""
         all_needs = [(path, self._reader.scan_needs(path)) for path in paths]
         if member.location is not None:
             return [self._from_disk(path, scan_needs, member) for path, scan_needs in all_needs]
@@ -80,18 +82,21 @@ class MemberReader:
             return [self._reader.read(path, scan_needs, view) for path, scan_needs in all_needs]
 
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
+        """Call `read` at once for a small member, and on a thread for a large one."""
         least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
         return self._submit(read) if member.size >= least else read()
 
     def _submit(self, read: Callable[[], File]) -> Future[File]:
-        self._running.append(self._pool.submit(read))
-        job = self._running[-1]
+        """Start `read` on a thread, and wait if too many are under way, which bounds memory."""
+        future = self._pool.submit(read)
+        self._running.append(future)
         if len(self._running) > 2 * self._threads:
             with contextlib.suppress(Exception):  # raised again when the result is collected
                 self._running.popleft().result()
-        return job
+        return future
 
     def _from_disk(self, path: str, scan_needs: ScanNeeds, member: Member) -> File:
+        """Return the facts of a member that is on disk. A failure to read it is one of them."""
         try:
             with open(member.location or "", "rb", buffering=0) as file:
                 size = file.seek(0, 2)  # a listing's size can be stale on Windows

@@ -1,4 +1,4 @@
-"""From members' names to a tree's paths: what is unsafe, where the root is, where links lead."""
+"""Turns members' names into a tree's paths: what is unsafe, where the root is, where links lead."""
 
 import bisect
 import re
@@ -16,7 +16,10 @@ _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 
 
 def normalise(name: str) -> str:
-    """Windows' archivers write backslashes, and Windows' tar reads them, as separators."""
+    """Return a member's name as a path with `/`, and without empty or `.` components.
+
+    Windows' archivers write backslashes, and Windows' tar reads them, as separators.
+    """
     return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
 
 
@@ -26,7 +29,7 @@ def is_dotted(name: str) -> bool:
 
 
 def danger_in(name: str, in_archive: bool) -> str | None:
-    """Why a member with this name must not be written."""
+    """Return why a member with this name must not be written, or None if it may be."""
     if re.search("[\ud800-\udfff\0]", name):
         return "its name is not valid Unicode text"
     if not in_archive:
@@ -38,34 +41,45 @@ def danger_in(name: str, in_archive: bool) -> str | None:
 
 
 def printable(name: str) -> str:
+    """Return a name with whatever is not valid Unicode spelt as escapes."""
     return name.encode("utf-8", "backslashreplace").decode()
 
 
 def find_root(paths: Collection[str], dotted: set[bool], is_tar: bool) -> tuple[str, str | None]:
-    """The prefix to take off an archive's paths, and what is wrong with a tarball's layout.
+    """Return the prefix to take off an archive's paths, and what is wrong with a tarball's layout.
 
-    `dotted` says, for the members, whether their names start with `./`, which tar counts as a
-    component.
+    `dotted` holds True if any member's name starts with `./`, which tar counts as a component, and
+    False if any does not.
     """
     folders = {folder_of(path) for path in paths}
-    common: list[str] = []
-    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
-        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS or not parts[0]:
-            break
-        common.append(parts[0])
-    if is_tar and not common and dotted != {True} and (prefix := nested_prefix(paths)):
+    common = _leading_components(folders)
+    all_dotted = dotted == {True}
+    if is_tar and not common and not all_dotted and (prefix := nested_prefix(paths)):
         stray = min(path for path in paths if not path.startswith(f"{prefix}/"))
         return "", f"it has {stray} beside its leading directory, {prefix}/"
-    tops = {"".join(folder.lower().split("/")[len(common) :][:1]) for folder in folders}
-    is_sdk = is_tar and ("bin" in tops or len(tops & PREFIX_FOLDERS) > 1)
+
     root = "".join(f"{part}/" for part in common)
-    depths = {len(common) + dot for dot in dotted}
+    top_folders = {folder[len(root) :].partition("/")[0].lower() for folder in folders}
+    is_sdk = is_tar and ("bin" in top_folders or len(top_folders & PREFIX_FOLDERS) > 1)
+    depths = {len(common) + 1 if has_dot else len(common) for has_dot in dotted}
     if is_sdk and 0 in depths:
         return root, "it has no leading directory"
     if is_sdk and depths != {1}:
         leading = f"./{root}" if True in dotted else root
         return root, f"it has more than one leading component ({leading})"
-    return (f"{common[0]}/" if common and dotted != {True} else ""), None
+    if common and not all_dotted:
+        return f"{common[0]}/", None
+    return "", None
+
+
+def _leading_components(folders: Iterable[str]) -> list[str]:
+    """Return the components that all folders start with, up to one of an SDK's own, such as bin."""
+    common = []
+    for parts in zip(*(folder.split("/") for folder in folders), strict=False):
+        if len(set(parts)) > 1 or parts[0].lower() in PREFIX_FOLDERS or not parts[0]:
+            break
+        common.append(parts[0])
+    return common
 
 
 def layout_fault(member_paths: Iterable[str]) -> str | None:
@@ -76,20 +90,23 @@ def layout_fault(member_paths: Iterable[str]) -> str | None:
 
 
 def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) -> list[Hazard]:
-    """Members whose folder is also a file or a link. Writing one could go through the link."""
-    verdicts: dict[str, bool] = {}
+    """Return the members whose folder is also a file or a link.
+
+    Writing one could go through the link.
+    """
+    is_blocked: dict[str, bool] = {}
     found = []
     for path in paths:
         folder = folder_of(path)
-        if folder not in verdicts:
-            verdicts[folder] = any(parent in files_and_links for parent in parents(path))
-        if verdicts[folder]:
+        if folder not in is_blocked:
+            is_blocked[folder] = any(parent in files_and_links for parent in parents(path))
+        if is_blocked[folder]:
             found.append(Hazard(path, "a folder above it is a file or a link"))
     return found
 
 
 class _BrokenLink(Exception):
-    pass
+    """A link leads nowhere. The message says why, in words that follow "which"."""
 
 
 class Symlinks:
@@ -101,7 +118,7 @@ class Symlinks:
         self._budget = limits.ENTRIES - len(files)
 
     def expand(self) -> tuple[list[File], list[str], list[Hazard]]:
-        """The files and the folders behind the links, and the links that lead nowhere."""
+        """Return the files and the folders behind the links, and the links that lead nowhere."""
         files, folders, hazards = [], [], []
         for link in sorted(self._links):
             try:
@@ -116,6 +133,7 @@ class Symlinks:
         return files, folders, hazards
 
     def _resolve(self, link: str) -> str:
+        """Return the path that a link leads to, following any links on the way."""
         parts, rest, hops = list[str](), link.split("/"), 0
         while rest:
             part = rest.pop(0)
@@ -127,7 +145,8 @@ class Symlinks:
                 target = target.replace("\\", "/")
                 if _ABSOLUTE.match(target):
                     raise _BrokenLink("is outside the tree")
-                if (hops := hops + 1) > limits.LINK_HOPS:
+                hops += 1
+                if hops > limits.LINK_HOPS:
                     raise _BrokenLink("leads in a circle")
                 rest = target.split("/") + rest
             elif part not in ("", "."):
@@ -137,11 +156,16 @@ class Symlinks:
     def _behind(
         self, link: str, seen_as: str, via: tuple[str, ...]
     ) -> list[tuple[str, File | None]]:
+        """Return each path that a link makes visible as `seen_as`, each with its file.
+
+        A folder has None. `via` has the links that were followed to get here.
+        """
         target = self._resolve(link)
         if target in self._files:
             return [(seen_as, self._files[target])]
         if not target or link in via or len(via) > limits.LINK_HOPS:
             raise _BrokenLink("leads in a circle")
+        # "0" is the character after "/", so all that is below the target sorts between the two.
         start = bisect.bisect_left(self._sorted, f"{target}/")
         inside = self._sorted[start : bisect.bisect_left(self._sorted, f"{target}0")]
         if not inside and target not in self._folders:

@@ -1,4 +1,4 @@
-"""What a path promises about its content, for the formats that need to be told."""
+"""Says what a path promises about its content, for the formats that need to be told."""
 
 import re
 from enum import Enum, auto
@@ -9,6 +9,8 @@ from sdkverify.rocm.layout import is_version_file
 
 
 class Role(Enum):
+    """What a file's path says that it is. This decides how it is parsed, and what is damage."""
+
     NONE = auto()
     PE = auto()
     RUNTIME = auto()  # amdhip64 or hiprtc
@@ -67,6 +69,7 @@ def is_apple_double(path: str, head: bytes) -> bool:
 
 
 def role_of(path: str) -> Role:
+    """Return the role of the file at this path."""
     path = f"/{path.lower()}"
     name = name_of(path)
     stem, dot, extension = name.rpartition(".")

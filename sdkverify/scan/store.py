@@ -1,4 +1,4 @@
-"""Where the bytes of a scanned tree are, for the commands that go on to copy them."""
+"""Keeps track of where a scanned tree's bytes are, for the commands that go on to copy them."""
 
 import contextlib
 import tempfile
@@ -23,11 +23,15 @@ class Spool:
         self._size = 0
 
     def append(self, pieces: Iterable[bytes]) -> View:
-        """Threads take turns, so `pieces` should be quick to produce."""
+        """Store a stream, and return a view of it.
+
+        Threads take turns, so `pieces` should be quick to produce.
+        """
         failure = "cannot write a temporary file (TMPDIR or TEMP sets their folder)"
         with self._appending, disk.failing_as(failure):
-            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-            start = self._size
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            file, start = self._file, self._size
             for piece in pieces:
                 with self._lock:
                     file.seek(self._size)
@@ -37,24 +41,26 @@ class Spool:
             return View(file, self._size - start, start, self._lock)
 
     def close(self) -> None:
+        """Close the temporary file, which ends every view of it."""
         if self._file:
             with contextlib.suppress(OSError):  # after a failed write, closing fails too
                 self._file.close()
 
 
 class Store:
-    """The content of each file: a path on disk, or a stretch of the spool."""
+    """Knows where each file's content is: at a path on disk, or in a stretch of the spool."""
 
     def __init__(self, spool: Spool | None = None) -> None:
         self.spool = spool or Spool()
         self.places: dict[str, str | Buffer] = {}
 
     def close(self) -> None:
+        """Close the spool."""
         self.spool.close()
 
     @contextlib.contextmanager
     def open(self, file: File) -> Iterator[Buffer]:
-        """Exactly the bytes that `file.size` promises."""
+        """Give exactly the bytes that `file.size` promises. A changed size is an error."""
         place = self.places[file.path]
         if not isinstance(place, str):
             yield place
@@ -65,9 +71,11 @@ class Store:
                 raise changed(file.path)
 
     def read(self, file: File) -> Iterator[bytes]:
+        """Yield a file's bytes in pieces."""
         with self.open(file) as buffer:
             yield from chunks(buffer)
 
 
 def changed(path: str) -> SdkVerifyError:
+    """Return the error for a file that is no longer what was scanned."""
     return SdkVerifyError(f"{path} changed after it was checked; nothing was written")

@@ -1,4 +1,4 @@
-"""The facts of CMake files, scripts, headers and version files."""
+"""Reads the facts of CMake files, scripts, headers and version files."""
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ _TAIL = bytes(8)  # more zeros than text has in any encoding
 
 
 def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
+    """Add the facts of a text file. Raises FormatError if zeros stand where its text should."""
     file = replace(file, executable=head.startswith(b"#!"))
     if head and not any(head):
         raise FormatError("it holds zeros, not text, as after an interrupted copy")
@@ -37,6 +38,7 @@ def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
 
 
 def _parse(file: File, text: str, role: Role) -> File:
+    """Add the facts that the parser for this role finds."""
     match role:
         case Role.CMAKE | Role.CMAKE_PACKAGE:
             try:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from concurrent.futures import Future
 
 from msgspec.structs import replace
@@ -33,9 +33,19 @@ def _result(file: File | Future[File]) -> File:
     return file if isinstance(file, File) else file.result()
 
 
+def _empty_folders(folders: Set[str], file_paths: Iterable[str]) -> tuple[str, ...]:
+    """Return those of the folders that hold no file and no other folder."""
+    with_files = {folder_of(path) for path in file_paths}
+    with_folders = {parent for folder in {*with_files, *folders} for parent in parents(folder)}
+    return tuple(sorted(folders - with_files - with_folders))
+
+
 class TreeBuilder:
-    """Until the root is known, paths keep the archive's leading directory. A `File` in `_files`
-    has the path of the member that held its bytes, which for a hard link is not its key."""
+    """Gathers one source's members, and makes a tree of them.
+
+    Until the root is known, paths keep the archive's leading directory. A `File` in `_files` has
+    the path of the member that held its bytes, which for a hard link is not its key.
+    """
 
     def __init__(self, source: Source, reader: Reader, members: MemberReader) -> None:
         self._source, self._reader, self._members = source, reader, members
@@ -49,17 +59,18 @@ class TreeBuilder:
         self._apple_doubles: set[str] = set()
 
     def _read(self, keep_places: bool, progress: Progress) -> None:
+        """Take in every member, and set aside those whose paths collide."""
         size = 0
         with contextlib.closing(self._source.members()) as members:
             for member in members:
                 size += member.size
                 self._add(member, keep_places)
                 progress("Reading", size, 0)
-        taken = self._files.keys() | self._links.keys()
-        for hazard in blocked_by_a_file([*taken, *self._folders], taken):
+        files_and_links = self._files.keys() | self._links.keys()
+        for hazard in blocked_by_a_file([*files_and_links, *self._folders], files_and_links):
             self._hazards.append(hazard)
             self._forget(hazard.path)
-        for path in self._folders & taken:
+        for path in self._folders & files_and_links:
             self._hazards.append(Hazard(path, "it is in the archive as a folder and as a file"))
 
     def build(
@@ -75,35 +86,37 @@ class TreeBuilder:
         members have been read, so that another thread can work it out meanwhile.
         """
         self._read(store is not None, progress)
-        taken = self._files.keys() | self._links.keys()
+        files_and_links = self._files.keys() | self._links.keys()
         root, fault = "", None
-        was_packed_flat = manifest_paths() == taken
+        was_packed_flat = manifest_paths() == files_and_links
         if self._in_archive and not was_packed_flat:
-            content = taken - self._apple_doubles
+            content = files_and_links - self._apple_doubles
             root, fault = find_root(content, self._dotted, self._source.kind == "tar")
         for path in self._apple_doubles:
             if not path.startswith(root):  # such as __MACOSX/, which has no place in the tree
                 self._forget(path)
 
-        held_by = {path[len(root) :]: _result(f).path for path, f in self._files.items()}
-        files = {path: self._moved(root + path, path) for path in held_by}
-        folders = {path[len(root) :] for path in self._folders - taken if path.startswith(root)}
+        member_of = {path[len(root) :]: _result(f).path for path, f in self._files.items()}
+        files = {path: self._moved(root + path, path) for path in member_of}
+        folders = {
+            path[len(root) :] for path in self._folders - files_and_links if path.startswith(root)
+        }
         links = {path[len(root) :]: target for path, target in self._links.items()}
         linked, linked_folders, broken = Symlinks(files, folders, links).expand()
         folders.update(linked_folders)
         for file in linked:
-            files[file.path], held_by[file.path] = file, held_by[file.origin or ""]
+            files[file.path], member_of[file.path] = file, member_of[file.origin or ""]
         if store:
-            places = ((f.path, self._places[root + (f.origin or f.path)]) for f in files.values())
-            store.places.update((path, place) for path, place in places if place is not None)
-        self._read_again(files, held_by, root)
+            for file in files.values():
+                place = self._places[root + (file.origin or file.path)]
+                if place is not None:
+                    store.places[file.path] = place
+        self._read_again(files, member_of, root)
 
         hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
-        filled = {folder for path in {*map(folder_of, files)} for folder in (path, *parents(path))}
-        filled.update(parent for folder in folders for parent in parents(folder))
         return Inventory(
             files=tuple(files[path] for path in sorted(files)),
-            empty_folders=tuple(sorted(folders - filled)),
+            empty_folders=_empty_folders(folders, files),
             hazards=tuple(sorted(hazards, key=lambda hazard: (hazard.path, hazard.reason))),
             kind=self._source.kind,
             name=name,
@@ -112,20 +125,24 @@ class TreeBuilder:
         )
 
     def _moved(self, key: str, path: str) -> File:
+        """Take a file out of `_files`, and return its facts under its path in the tree."""
         return replace(_result(self._files.pop(key)), path=path)
 
     def _forget(self, path: str) -> None:
+        """Leave a member out of the tree."""
         self._files.pop(path, None)
         self._links.pop(path, None)
         self._folders.discard(path)
 
     def _add(self, member: Member, keep_place: bool) -> None:
+        """Record one member as a file, a folder, a link or a hazard."""
         path = normalise(member.name)
         if danger := danger_in(member.name, self._in_archive):
             self._hazards.append(Hazard(printable(member.name), danger, in_tree=False))
             return
         if member.kind == "folder":
-            self._folders.update(filter(None, [path]))
+            if path:
+                self._folders.add(path)
             return
         if member.kind == "special" or not path:
             reason = "it is a device, a pipe or a socket" if path else "it has no name"
@@ -142,12 +159,16 @@ class TreeBuilder:
             self._files[path], place = self._members.start(path, member)
             if keep_place:
                 self._places[path] = place
-            return
+        else:
+            self._add_link(path, member, keep_place)
+
+    def _add_link(self, path: str, member: Member, keep_place: bool) -> None:
+        """Record a symlink, or a hard link, which shares the facts of an earlier member."""
         target = normalise(member.target)
         if member.kind == "symlink" or target in self._links:
             self._files.pop(path, None)
             self._links[path] = member.target if member.kind == "symlink" else self._links[target]
-        elif target in self._files and not danger_in(member.target, True):
+        elif target in self._files and not danger_in(member.target, in_archive=True):
             self._links.pop(path, None)
             self._files[path] = self._files[target]
             if keep_place:
@@ -164,11 +185,13 @@ class TreeBuilder:
             self._apple_doubles.add(path)
         return member._replace(content=itertools.chain([head], content.take(sys.maxsize)))
 
-    def _read_again(self, files: dict[str, File], held_by: dict[str, str], root: str) -> None:
-        """A link can give bytes a name that asks for other facts than their first name did.
-        Only then is the source read more than once."""
+    def _read_again(self, files: dict[str, File], member_of: dict[str, str], root: str) -> None:
+        """Read anew the files to which a link gives a name that asks for other facts.
+
+        Only if there are any is the source read more than once.
+        """
         wanted = defaultdict(list)
-        for path, member_path in held_by.items():
+        for path, member_path in member_of.items():
             alias = root + path
             if alias != member_path and (
                 self._reader.scan_needs(alias) != self._reader.scan_needs(member_path)
@@ -181,6 +204,7 @@ class TreeBuilder:
                 paths = wanted.get(normalise(member.name)) if member.kind == "file" else None
                 if paths:
                     aliases = [root + path for path in paths]
-                    for path, new in zip(paths, self._members.again(aliases, member), strict=True):
+                    facts = self._members.read_as(aliases, member)
+                    for path, new in zip(paths, facts, strict=True):
                         old = files[path]
                         files[path] = replace(new, path=path, link=old.link, origin=old.origin)

@@ -198,7 +198,7 @@ def test_in_place_changes_no_file_of_the_app(app, sdk):
 def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(app, sdk, monkeypatch):
     options = {"from_": sdk.remove("*Alik*gfx1150*").zip(), "archs": "gfx1151", "gemm": "f16"}
     sdkverify.deploy(app.tar(), out="expected", **options)
-    insist = disk._insist
+    insist = disk._retry_while_locked
     for last in itertools.count():
         steps, folder = itertools.count(), app.directory()
 
@@ -208,7 +208,7 @@ def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(app, sdk, monkey
             insist(action, victim)
 
         with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
-            patch.setattr(disk, "_insist", dying)
+            patch.setattr(disk, "_retry_while_locked", dying)
             sdkverify.deploy(folder, in_place=True, **options)
         is_done = "hipblaslt.dll" in os.listdir(folder) and HIP in os.listdir(folder)
         assert sdkverify.deploy(folder, in_place=True, **options).ok

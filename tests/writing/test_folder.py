@@ -42,7 +42,7 @@ def test_rerun_finishes_an_in_place_trim_interrupted_at_any_step(sdk, monkeypatc
     sdk.remove("*gfx115[023]*")
     file = rules(CUTTING + '[package]\narchs = ["gfx1151", "gfx1170"]')
     sdkverify.trim(sdk.directory(), rules=file, out=(expected := fresh()))
-    insist = disk._insist
+    insist = disk._retry_while_locked
     for last in itertools.count():
         steps = itertools.count()
 
@@ -53,7 +53,7 @@ def test_rerun_finishes_an_in_place_trim_interrupted_at_any_step(sdk, monkeypatc
 
         folder = sdk.directory()
         with monkeypatch.context() as patch:
-            patch.setattr(disk, "_insist", dying)
+            patch.setattr(disk, "_retry_while_locked", dying)
             try:
                 sdkverify.trim(folder, rules=file, in_place=True)
                 break

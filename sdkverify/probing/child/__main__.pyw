@@ -20,10 +20,12 @@ ANSWERS = os.dup(1)
 
 
 def say(**answer):
+    """Send one answer to the parent."""
     os.write(ANSWERS, b"\n" + MARK + json.dumps(answer).encode() + b"\n")
 
 
 def answer(library, question, **arguments):
+    """Put one question to the DLL, and send what came of it."""
     try:
         facts = QUESTIONS[question](library, **arguments)
     except Failed as error:
@@ -35,14 +37,21 @@ def answer(library, question, **arguments):
     say(**facts, modules=library.foreign_modules())
 
 
+def machine():
+    """Return the machine that this Python was built for, which may not be the host's."""
+    if "AMD64" in sys.version:
+        return "x64"
+    return "arm64" if "ARM64" in sys.version else "x86"
+
+
 def main():
+    """Greet the parent, learn the tree, and answer requests until they end."""
     if os.name != "nt":
         say(failed=f"it is Python for {sys.platform}, not for Windows")
         return
     contain()
     requests = listen()
-    machine = "x64" if "AMD64" in sys.version else "arm64" if "ARM64" in sys.version else "x86"
-    say(machine=machine, python=os.path.basename(module_path(sys.dllhandle)).lower())
+    say(machine=machine(), python=os.path.basename(module_path(sys.dllhandle)).lower())
     tree = next(requests)
     if not os.path.isdir(tree["root"]):
         say(failed=f"it cannot see the folder {tree['root']}")

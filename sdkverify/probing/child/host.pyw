@@ -42,6 +42,7 @@ class Skipped(Exception):
 
 @functools.lru_cache(None)
 def kernel32():
+    """Return kernel32.dll, with the functions that return pointers declared so."""
     dll = c.WinDLL("kernel32", use_last_error=True)
     dll.LoadLibraryExW.restype = dll.GetProcAddress.restype = c.c_void_p
     dll.CreateJobObjectW.restype = c.c_void_p
@@ -59,7 +60,10 @@ def contain():
 
 
 def listen():
-    """The requests. A thread reads them, so that it sees the end even while a DLL hangs."""
+    """Return an iterator of the requests.
+
+    A thread reads them, so that it sees their end even while a DLL hangs.
+    """
     stream, requests = os.fdopen(os.dup(0), "rb"), queue.SimpleQueue()
     # A DLL's C runtime inspects stdin as it starts, and would wait for that thread's read.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -91,6 +95,7 @@ def isolate(folders, scratch):
 
 
 def open_library(path, flags):
+    """Load a module and return its handle, or raise Failed with Windows' reason."""
     handle = kernel32().LoadLibraryExW(path, None, flags)
     if not handle:
         code = c.get_last_error()
@@ -100,7 +105,7 @@ def open_library(path, flags):
 
 
 def require(name, symbols):
-    """A DLL that is not the tree's to ship must be on this machine."""
+    """Raise Skipped unless this machine has a DLL that is not the tree's, with these symbols."""
     handle = kernel32().LoadLibraryExW(name, None, SEARCH_ADDED_THEN_SYSTEM)
     if not handle:
         raise Skipped(f"it needs {name}, which this machine lacks")
@@ -118,9 +123,11 @@ class Library:
         isolate([self.on_disk(folder) for folder in folders], os.path.abspath(scratch))
 
     def on_disk(self, path):
+        """Return where a tree's path is on disk."""
         return os.path.normpath(os.path.join(self.root, path))
 
     def load(self):
+        """Load the DLL. A failure for want of a DLL of the machine's is raised as Skipped."""
         if self.dll:
             return
         path = self.on_disk(self.path)
@@ -133,17 +140,19 @@ class Library:
         self.dll = c.CDLL(path, handle=handle)
 
     def status(self, function, *arguments):
+        """Call one of the DLL's functions, and return its status."""
         self.load()
         if not hasattr(self.dll, function):
             raise Failed(f"{os.path.basename(self.path)} does not export {function}")
         return getattr(self.dll, function)(*arguments)
 
     def call(self, function, *arguments):
+        """Call one of the DLL's functions, and raise Failed unless its status is zero."""
         if status := self.status(function, *arguments):
             raise Failed(f"{function} returned {status}")
 
     def foreign_modules(self):
-        """The paths of the modules in this process that are not the tree's."""
+        """Return the paths of the modules in this process that are not the tree's."""
         handles, size = (c.c_void_p * 4096)(), c.c_ulong()
         kernel32().K32EnumProcessModules(THIS_PROCESS, handles, c.sizeof(handles), c.byref(size))
         loaded = handles[: size.value // c.sizeof(c.c_void_p)]
@@ -151,6 +160,7 @@ class Library:
 
 
 def module_path(handle):
+    """Return the path from which a module was loaded."""
     path = c.create_unicode_buffer(32768)
     kernel32().GetModuleFileNameW(c.c_void_p(handle), path, len(path))
     return path.value
@@ -158,6 +168,7 @@ def module_path(handle):
 
 @functools.lru_cache(None)
 def is_within(root, path):
+    """Return whether a path is below `root`, either as spelt or with links resolved."""
     for spell in (os.path.abspath, os.path.realpath):
         if os.path.normcase(spell(path)).startswith(
             os.path.normcase(os.path.join(spell(root), ""))

@@ -16,18 +16,23 @@ MARKER_BYTES = 64 << 10  # rocm_kpack reads this much, whatever the marker's siz
 
 
 class CodeInfo(c.Structure):
+    """comgr's amd_comgr_code_object_info_t: a target to look up, and where its code was found."""
+
     _fields_ = (("isa", c.c_char_p), ("size", c.c_size_t), ("offset", c.c_uint64))
 
 
 def strings(texts):
+    """Return the texts as a C array of strings."""
     return (c.c_char_p * len(texts))(*(text.encode() for text in texts))
 
 
 def peek(address, layout):
+    """Unpack the fields at an address in memory."""
     return struct.unpack(layout, c.string_at(address, struct.calcsize(layout)))
 
 
 def copy(address, size):
+    """Return the bytes at an address in memory."""
     return bytes((c.c_char * size).from_address(address))
 
 
@@ -44,7 +49,7 @@ class Image:
 
     @functools.cached_property
     def registered(self):
-        """The addresses that the module hands to the runtime as its bundles."""
+        """Return the addresses that the module hands to the runtime as its bundles."""
         start, size, _ = self.sections.get(b".hipFatB", (0, 0, 0))
         found = []
         for wrapper in range(start, start + size - 15, 8):
@@ -55,7 +60,7 @@ class Image:
         return found
 
     def bundle(self, offset, size):
-        """The bundle that lies at this offset of the file."""
+        """Return the bundle that lies at this offset of the file, as it is in memory."""
         start, length, in_file = self.sections[b".hip_fat"]
         for address in self.registered:
             inside = start <= address <= start + length - 4
@@ -68,6 +73,7 @@ image = functools.lru_cache(None)(Image)
 
 
 def read_bundle(path, mapped, offset, size):
+    """Return a bundle from a module as Windows maps it, or else straight from the file."""
     if mapped:
         return image(path).bundle(offset, size)
     with open(f"\\\\?\\{path}" if path[1] == ":" else path, "rb") as file:
@@ -76,6 +82,7 @@ def read_bundle(path, mapped, offset, size):
 
 
 def new_data(comgr, kind, content):
+    """Return a new comgr data object that holds `content`."""
     data = c.c_uint64()
     comgr.call("amd_comgr_create_data", kind, c.byref(data))
     comgr.call("amd_comgr_set_data", data, c.c_size_t(len(content)), content)
@@ -84,7 +91,7 @@ def new_data(comgr, kind, content):
 
 
 def look_up(comgr, bundle, target):
-    """The runtime's way with a plain bundle."""
+    """Return a plain bundle's code for a target, asking comgr as the runtime does."""
     data, info = new_data(comgr, FATBIN, bundle), CodeInfo((TRIPLE + target).encode())
     comgr.call("amd_comgr_lookup_code_object", data, c.byref(info), c.c_size_t(1))
     comgr.call("amd_comgr_release_data", data)
@@ -92,7 +99,7 @@ def look_up(comgr, bundle, target):
 
 
 def decompress(comgr, bundle, target):
-    """The runtime's way with a compressed one."""
+    """Return a compressed bundle's code for a target, asking comgr as the runtime does."""
     data = new_data(comgr, OBJECT_BUNDLE, bundle)
     given, made, action, code = c.c_uint64(), c.c_uint64(), c.c_uint64(), c.c_uint64()
     size, ids = c.c_size_t(), strings([f"hipv4-{TRIPLE}{target}"])
@@ -116,22 +123,28 @@ def decompress(comgr, bundle, target):
 
 
 def load(library):
+    """Load the DLL, and ask no more of it."""
     library.load()
     return {}
 
 
 def unbundle(comgr, path, mapped, wanted):
+    """Answer with the SHA-256 of the code that comgr finds for each target, or "" for none."""
     import hashlib  # not earlier: it loads OpenSSL, and a tree may ship its own
 
     digests = []
     for offset, size, target in wanted:
         bundle = read_bundle(comgr.on_disk(path), mapped, offset, size)
-        code = (decompress if bundle.startswith(b"CCOB") else look_up)(comgr, bundle, target)
+        if bundle.startswith(b"CCOB"):
+            code = decompress(comgr, bundle, target)
+        else:
+            code = look_up(comgr, bundle, target)
         digests.append(hashlib.sha256(code).hexdigest() if code else "")
     return {"digests": digests}
 
 
 def known_archs(comgr):
+    """Answer with the archs that comgr knows."""
     count, name, archs = c.c_size_t(), c.c_char_p(), []
     comgr.call("amd_comgr_get_isa_count", c.byref(count))
     for index in range(count.value):
@@ -141,6 +154,7 @@ def known_archs(comgr):
 
 
 def find_in_kpack(kpack, path, indexes, targets):
+    """Have rocm_kpack find the code of each of a binary's bundles, and answer with its size."""
     folder, name = os.path.split(kpack.on_disk(path))
     start, length, _ = image(kpack.on_disk(path)).sections[b".kpackrf"]
     marker = copy(start, length) + bytes(MARKER_BYTES)
@@ -163,6 +177,7 @@ def find_in_kpack(kpack, path, indexes, targets):
 
 
 def compile_kernel(hiprtc, arch):
+    """Have hiprtc compile a small kernel for an arch, and answer with the code's size."""
     program, size = c.c_void_p(), c.c_size_t()
     hiprtc.call("hiprtcCreateProgram", c.byref(program), KERNEL, b"probe.hip", 0, None, None)
     status = hiprtc.status("hiprtcCompileProgram", program, 1, strings([f"--offload-arch={arch}"]))

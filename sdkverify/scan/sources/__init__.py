@@ -1,4 +1,4 @@
-"""Containers: a directory, one file, a tarball or a zip, each as a stream of members."""
+"""Opens a directory, one file, a tarball or a zip as a stream of members."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _OTHER_FORMATS = {b"BZh": "bzip2", b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"MSC
 
 
 def _head(path: disk.StrPath) -> bytes | None:
-    """A file's first bytes; None for a directory."""
+    """Return a file's first bytes, or None for a directory."""
     with disk.failing_as(f"cannot read {path}"):
         if not os.fspath(path):
             raise SdkVerifyError("the path of a source is empty; is a variable unset?")
@@ -33,6 +33,7 @@ def _head(path: disk.StrPath) -> bytes | None:
 
 
 def is_manifest(path: disk.StrPath) -> bool:
+    """Return whether a path is a JSON file, and so is to be read as a manifest."""
     head, name = _head(path), os.fspath(path).lower()
     if head is None or _ARCHIVE_NAME.search(name):
         return False
@@ -60,7 +61,10 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
 
 
 def _listed(kind: SourceKind, found: Iterable[Member], name: str) -> Source:
-    """Listed first, so that a tree over a limit is refused before any of it is read."""
+    """Return a source whose members are listed at once.
+
+    So a tree over a limit is refused before any of it is read.
+    """
     listing = list(within_limits(found, name))
 
     def members() -> Generator[Member, None, None]:
@@ -70,6 +74,7 @@ def _listed(kind: SourceKind, found: Iterable[Member], name: str) -> Source:
 
 
 def _describe(head: bytes) -> str:
+    """Say what a file is that should have been an archive, from its first bytes."""
     for magic, kind in _OTHER_FORMATS.items():
         if head.startswith(magic):
             return f"it is {kind}"

@@ -40,7 +40,10 @@ _PAPERWORK = re.compile(
 
 
 def open_archive(path: str, name: str, head: bytes) -> Source | None:
-    """The archive at `path`, or None if it is not one. `name` is for messages."""
+    """Return the archive at `path` as a source, or None if it is not one.
+
+    `name` is for messages.
+    """
 
     @contextlib.contextmanager
     def opened() -> Iterator[Buffer]:
@@ -61,21 +64,26 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
         return None
     source = source._replace(download_size=os.path.getsize(path))
     while inner and len(source.inner) < _MOST_WRAPPERS:
-        name, size, names = f"{name}: {inner.name}", inner.size, (*source.inner, inner.name)
-        wrappers = (*source.wrappers, source)
-        source, inner = _open_inner(functools.partial(_content, source, inner.name), name)
-        source = source._replace(download_size=size, inner=names, wrappers=wrappers)
+        wrapper, wrapped = source, inner
+        name = f"{name}: {wrapped.name}"
+        source, inner = _open_inner(functools.partial(_content, wrapper, wrapped.name), name)
+        source = source._replace(
+            download_size=wrapped.size,
+            inner=(*wrapper.inner, wrapped.name),
+            wrappers=(*wrapper.wrappers, wrapper),
+        )
     return source
 
 
 def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
+    """Return a zip as a source, and the archive that it only wraps, if it does."""
     with reading(name), opened() as buffer:
         directory = zip_directory(buffer)
     listing = [zip_entry(info) for info in directory]
     inner = _lone_archive(listing)
     # A wrapped archive is held to the limits of a tree, not to those of one file.
-    is_exempt = inner is not None and inner.size <= limits.TREE_BYTES
-    for _ in within_limits((m for m in listing if not (is_exempt and m is inner)), name):
+    exempt = inner if inner is not None and inner.size <= limits.TREE_BYTES else None
+    for _ in within_limits((member for member in listing if member is not exempt), name):
         pass
 
     def members() -> Generator[Member, None, None]:
@@ -87,6 +95,8 @@ def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
 
 
 def _tar(stream: _Stream, name: str) -> tuple[Source, Member | None]:
+    """Return a tarball as a source, and the archive that it only wraps, if it does."""
+
     def members() -> Generator[Member, None, None]:
         with (
             contextlib.closing(stream()) as pieces,
@@ -100,7 +110,7 @@ def _tar(stream: _Stream, name: str) -> tuple[Source, Member | None]:
 
 
 def _content(source: Source, name: str) -> Generator[bytes, None, None]:
-    """The bytes of one member. The others are read too, so that damage to them shows."""
+    """Yield the bytes of one member. The others are read too, so that damage to them shows."""
     with contextlib.closing(source.members()) as members:
         for member in members:
             if member.name == name:
@@ -108,6 +118,7 @@ def _content(source: Source, name: str) -> Generator[bytes, None, None]:
 
 
 def _open_inner(stream: _Stream, name: str) -> tuple[Source, Member | None]:
+    """Open a wrapped archive as `_tar` or `_zip` does. A zip goes to a temporary file first."""
     with contextlib.closing(stream()) as pieces:
         head = Cursor(pieces).read(HEAD)
     if is_tarball(head):
@@ -126,12 +137,14 @@ def _open_inner(stream: _Stream, name: str) -> tuple[Source, Member | None]:
 
 
 def _lone_archive(members: Iterable[Member]) -> Member | None:
-    """The one archive among members that are otherwise paperwork. It stops at the first member
-    that rules this out, and an unsafe one does, so that it is reported."""
+    """Return the one archive among members that are otherwise paperwork, as in a CI artifact.
+
+    It stops at the first member that rules this out. An unsafe one does, so that it is reported.
+    """
     found = None
     for member in members:
         name = normalise(member.name).rpartition("/")[2]
-        if member.kind not in ("file", "folder") or danger_in(member.name, True):
+        if member.kind not in ("file", "folder") or danger_in(member.name, in_archive=True):
             return None
         if member.kind == "folder" or _PAPERWORK.fullmatch(name):
             continue

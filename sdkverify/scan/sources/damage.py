@@ -20,6 +20,7 @@ _DAMAGE = (
 
 @contextlib.contextmanager
 def reading(name: str) -> Iterator[None]:
+    """Turn any sign of damage into an error that names the archive and the cause."""
     try:
         yield
     except _DAMAGE as error:
@@ -28,7 +29,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def guarded(members: Generator[Member, None, None], name: str) -> Generator[Member, None, None]:
-    """The same members, with both the listing and the contents under `reading`."""
+    """Yield the same members, with both the listing and the contents under `reading`."""
     with reading(name), contextlib.closing(members):
         for member in members:
             yield member._replace(content=_guarded_content(member.content, name))

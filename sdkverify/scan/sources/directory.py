@@ -1,4 +1,4 @@
-"""A directory as a source. Links are reported, not followed."""
+"""Reads a directory as a source. Links are reported, not followed."""
 
 import os
 import posixpath
@@ -6,12 +6,11 @@ import stat
 from collections.abc import Callable, Generator
 
 from sdkverify.base import disk
-from sdkverify.base.names import folder_of
 from sdkverify.scan.sources.member import Member
 
 
 def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Member, None, None]:
-    """Files, links and empty folders below a real path, without those that `skip` names."""
+    """Yield the files, links and empty folders below a real path, but those that `skip` names."""
     pending = [""]
     while pending:
         folder = pending.pop()
@@ -37,10 +36,10 @@ def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Membe
 
 
 def _link_target(root: str, path: str) -> str:
-    """Relative to the link if it stays inside the tree, else absolute."""
+    """Return where a link leads: relative to it if that is inside the tree, else absolute."""
     real = disk.real_path(disk.under(root, path))
     inside = disk.relative_to(root, real)
     if inside is None:
         return real
-    ups = [".."] * len(list(filter(None, folder_of(path).split("/"))))
+    ups = [".."] * path.count("/")
     return posixpath.join(*ups, inside) or "."

@@ -45,7 +45,7 @@ class Source(NamedTuple):
 
 
 def within_limits(members: Iterable[Member], source: str) -> Iterator[Member]:
-    """The same members, up to one that passes a limit."""
+    """Yield the same members, and raise an error at the first that passes a limit."""
     size = name_lengths = 0
     for entries, member in enumerate(members, 1):
         size += member.size

@@ -40,6 +40,7 @@ def _is_header(block: bytes) -> bool:
 
 
 def is_tarball(head: bytes) -> bool:
+    """Return whether a file starts as a tarball does, plain or in gzip, xz or zstd."""
     return head.startswith((_GZIP, _XZ)) or _is_zstd(head) or _is_header(head)
 
 
@@ -47,7 +48,7 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK), b"")
 
 
-class _File(io.RawIOBase):
+class _StreamFile(io.RawIOBase):
     """A stream of pieces, for the decompressors that want a file."""
 
     def __init__(self, source: Cursor) -> None:
@@ -60,21 +61,22 @@ class _File(io.RawIOBase):
 
 
 def _decompressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Yield a tarball's plain bytes, however it is compressed."""
     rest = Cursor(pieces)
     head = rest.read(8)
     source = Cursor(itertools.chain([head], rest.take(sys.maxsize)))
     if head.startswith(_GZIP):
-        with gzip_ng.open(_File(source)) as stream:  # type: ignore[no-untyped-call]
+        with gzip_ng.open(_StreamFile(source)) as stream:  # type: ignore[no-untyped-call]
             yield from _pieces(stream)
     elif head.startswith(_XZ):
-        with lzma.open(cast(IO[bytes], _File(source))) as stream:
+        with lzma.open(cast(IO[bytes], _StreamFile(source))) as stream:
             yield from _pieces(cast(IO[bytes], stream))
     else:
         plain = Cursor(unzstd(source)) if _is_zstd(head) else source
         yield from iter(lambda: plain.read(CHUNK), b"")
 
 
-class _Headers:
+class _HeaderStream:
     """The file that tarfile reads from. It remembers the last read, and seeks only forwards."""
 
     def __init__(self, stream: Cursor) -> None:
@@ -97,9 +99,10 @@ class _Headers:
 
 
 def tar_members(compressed: Iterable[bytes]) -> Generator[Member, None, None]:
+    """Yield a tarball's members, and then make sure that it ends as it should."""
     with contextlib.closing(read_ahead(_decompressed(compressed))) as pieces:
         stream = Cursor(pieces)
-        headers = _Headers(stream)
+        headers = _HeaderStream(stream)
         try:
             archive = tarfile.TarFile(fileobj=cast(IO[bytes], headers), encoding="utf-8")
         except tarfile.ReadError as error:
@@ -126,6 +129,7 @@ def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> 
 
 
 def _content(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Iterator[bytes]:
+    """Yield a member's bytes, and raise FormatError if there are too few."""
     sparse = archive.extractfile(info) if info.issparse() else None
     pieces = _pieces(sparse) if sparse else stream.take(info.size)
     size = 0

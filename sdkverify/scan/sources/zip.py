@@ -1,6 +1,7 @@
-"""Zip files and wheels. zipfile parses the directory; the members are inflated here, faster."""
+"""Reads zip files and wheels. zipfile parses the directory, and inflating is done here, faster."""
 
 import contextlib
+import os
 import re
 import stat
 import struct
@@ -33,31 +34,36 @@ _OTHER_METHODS = {12: "bzip2", 14: "LZMA", 93: "zstd", 95: "xz", 98: "PPMd"}
 
 
 def is_zip(head: bytes) -> bool:
+    """Return whether a file starts as a zip does."""
     return head.startswith((b"PK\x03\x04", b"PK\x05\x06", _SPLIT + b"PK\x03\x04"))
 
 
 def refuse_split(buffer: Buffer, name: str) -> None:
-    """The first part starts with a mark, the last has a part number in its trailer, and those
-    between have only their names. A set of one part is an ordinary zip."""
+    """Raise FormatError if a file is one part of a split zip.
+
+    The first part starts with a mark, the last has a part number in its trailer, and those between
+    have only their names. A set of one part is an ordinary zip.
+    """
     head, tail = buffer[:8], buffer[-_TRAILER_REACH:]
     _, magic, trailer = tail.rpartition(b"PK\x05\x06")
-    ends = bool(magic) and len(trailer) == 18 + int.from_bytes(trailer[16:18], "little")
-    is_last = ends and trailer[:2] not in (b"\0\0", b"\xff\xff")
+    has_trailer = bool(magic) and len(trailer) == 18 + int.from_bytes(trailer[16:18], "little")
+    is_last = has_trailer and trailer[:2] not in (b"\0\0", b"\xff\xff")
     looks_split = head.startswith(_SPLIT) or _PART_NAME.search(name)
-    if is_last or (looks_split and not (ends and is_zip(head))):
+    if is_last or (looks_split and not (has_trailer and is_zip(head))):
         raise FormatError(
             "it is one part of a split zip; unpack the whole set with 7-Zip and name the folder"
         )
 
 
-class _File:
+class _SeekableFile:
     """As much of a file as zipfile needs for the directory."""
 
     def __init__(self, buffer: Buffer) -> None:
         self._buffer, self._position = buffer, 0
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = (0, self._position, len(self._buffer))[whence] + offset
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: len(self._buffer)}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("it is cut short")
         self._position = position
@@ -73,7 +79,7 @@ class _File:
 
 
 def _declared(tail: bytes) -> tuple[int, int]:
-    """The directory's number of entries and its size, as the trailer gives them."""
+    """Return the directory's number of entries and its size, as the trailer gives them."""
     if zip64 := re.search(rb"PK\x06\x06.{28}(.{16}).{8}PK\x06\x07.{16}PK\x05\x06", tail, re.S):
         return struct.unpack("<QQ", zip64[1])
     _, magic, trailer = tail.rpartition(b"PK\x05\x06")
@@ -81,14 +87,17 @@ def _declared(tail: bytes) -> tuple[int, int]:
 
 
 def zip_directory(buffer: Buffer) -> list[zipfile.ZipInfo]:
-    """zipfile loads the whole directory, so its size is judged first. And it does not count the
-    entries, so one damaged length could hide all that follow."""
+    """Return a zip's directory, and refuse one that is damaged, encrypted or over a limit.
+
+    zipfile loads the whole directory, so its size is judged first. And it does not count the
+    entries, so one damaged length could hide all that follow.
+    """
     entries, size = _declared(buffer[-_TRAILER_REACH:])
     if entries > limits.ENTRIES:
         raise FormatError(f"it has more entries than the limit of {limits.ENTRIES:,}")
     if size > limits.ALL_NAMES_LENGTH + 64 * entries:
         raise FormatError(f"its directory is over the limit of {limits.ALL_NAMES_LENGTH:,} bytes")
-    with zipfile.ZipFile(cast(IO[bytes], _File(buffer))) as archive:
+    with zipfile.ZipFile(cast(IO[bytes], _SeekableFile(buffer))) as archive:
         directory = archive.infolist()
     if len(directory) < entries:
         raise FormatError(f"its directory is damaged: it lists {len(directory)} of {entries} files")
@@ -141,7 +150,7 @@ def _unicode_path(extra: bytes, raw_name: bytes) -> bytes | None:
 
 
 def zip_entry(info: zipfile.ZipInfo) -> Member:
-    """A member as the directory lists it: without its content or its target."""
+    """Return a member as the directory lists it, without its content or its target."""
     name, kind = _member_name(info), stat.S_IFMT(info.external_attr >> 16)
     if name.endswith(("/", "\\")):
         return Member(name, "folder")
@@ -153,7 +162,7 @@ def zip_entry(info: zipfile.ZipInfo) -> Member:
 
 
 def zip_members(buffer: Buffer, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:
-    """Every file is read to its end, which checks its CRC."""
+    """Yield a zip's members. Every file is read to its end, which checks its CRC."""
     targets = 0
     for info in directory:
         member, content = zip_entry(info), zip_content(buffer, info)
@@ -172,7 +181,10 @@ def zip_members(buffer: Buffer, directory: list[zipfile.ZipInfo]) -> Generator[M
 
 
 def _data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
-    """Checks the member's own header, whose name is the one that a streaming extractor uses."""
+    """Return where a member's data starts, after checking its own header.
+
+    The name in that header is the one that a streaming extractor uses.
+    """
     name_start = info.header_offset + _LOCAL_HEADER.size
     header = buffer[info.header_offset : name_start] if info.header_offset >= 0 else b""
     if len(header) != _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
@@ -186,7 +198,7 @@ def _data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
 
 
 def zip_content(buffer: Buffer, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    """One member's bytes. Several members can be read at once, on different threads."""
+    """Yield one member's bytes. Several members can be read at once, on different threads."""
     start = _data_start(buffer, info)
     source = Cursor(chunks(buffer, start, start + info.compress_size))
     size = crc = 0
