@@ -77,6 +77,7 @@ def new_errors(sides: Comparison, only: Collection[Check] | None = None) -> list
 
 
 def _lost_gpus(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for each library's archs and GEMM types that are gone."""
     for lost in capabilities_only_in(sides.old, sides.new):
         message = f"no longer has {lost.what} for {ARCHS}"
         if lost.what == DEVICE_CODE and lost.library in map(library_of, sides.new.compilers):
@@ -86,6 +87,7 @@ def _lost_gpus(sides: Comparison) -> Iterator[Problem]:
 
 
 def _lost_libraries(sides: Comparison) -> Iterator[Problem]:
+    """Yield one loss for all the libraries that are gone."""
     if gone := libraries_only_in_first(sides.pairs):
         listing = short_list([names.name_of(path) for path in gone])
         yield Problem(
@@ -109,6 +111,7 @@ def _newly_broken(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
 
 
 def _now_needed(analysis: Analysis, name: str) -> Problem:
+    """Return the loss for a library that the user's machine must now supply."""
     needs = [need for need in analysis.graph.needs if need.name.lower() == name]
     fix = "ship it, or tell users where to get it"
     if any(need.kind == "machine" for need in needs):
@@ -134,8 +137,7 @@ def _other_version(sides: Comparison) -> Iterator[Problem]:
 
 
 def _lost_exports(sides: Comparison) -> tuple[list[Problem], dict[str, list[str]]]:
-    """Return a loss for each module whose lost exports a shipped one imports, and the other lost
-    exports by module."""
+    """Return the lost exports: as losses where a shipped module imports them, else by module."""
     imported, unimported = [], {}
     for before, after in sides.pairs:
         if not (before and after and before.module and after.module):

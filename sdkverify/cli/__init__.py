@@ -39,6 +39,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    """Run the command line as a process, and exit with its code."""
     # A cancelled CI job or a closed terminal cleans up as after Ctrl-C. nohup's choice stands.
     for name in ("SIGTERM", "SIGBREAK", "SIGHUP"):
         number = getattr(signal, name, None)

@@ -49,6 +49,7 @@ _REPORTS = ("text", "json", "markdown", "html")
 )
 @click.version_option(sdkverify.__version__, message="sdkverify %(version)s")
 def cli() -> None:
+    """Do nothing: click needs a function to hang the commands on."""
     pass
 
 
@@ -80,10 +81,10 @@ def _command(
     """Add a command that calls a function once for each source, and prints the results."""
 
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
-        several = isinstance(options.get("source"), tuple)
-        calls = (
-            [options | {"source": s} for s in _expand(options["source"])] if several else [options]
-        )
+        """Run the command with the parsed options, and return its exit code."""
+        calls = [options]
+        if isinstance(options.get("source"), tuple):
+            calls = [options | {"source": path} for path in _expand(options["source"])]
         results, code = [], PASSED
         if output is not None:
             _reserve(output, function, calls)

@@ -9,11 +9,12 @@ Decorator = Callable[[Any], Any]
 
 
 def flag(name: str, help: str) -> Decorator:
+    """Return an option that takes no value, and passes True if it is given."""
     return click.option(name, is_flag=True, help=help)
 
 
 def off(name: str, help: str, default: bool | None) -> Decorator:
-    """`--no-x`, which passes x=False."""
+    """Return the option `--no-NAME`, which passes NAME=False."""
     return click.option(
         f"--no-{name}", name, is_flag=True, help=help,
         callback=lambda context, option, given: False if given else default,
@@ -21,7 +22,7 @@ def off(name: str, help: str, default: bool | None) -> Decorator:
 
 
 def words(name: str, metavar: str, help: str) -> Decorator:
-    """A list, given at once or by repeating the option. It passes None if it is not given."""
+    """Return an option for a list, given at once or by repeating it. Its default is None."""
     return click.option(
         name, metavar=metavar, multiple=True, help=help,
         callback=lambda context, option, given: given or None,
@@ -29,6 +30,7 @@ def words(name: str, metavar: str, help: str) -> Decorator:
 
 
 def from_(required: bool) -> Decorator:
+    """Return the option `--from`."""
     help = "An SDK to take what the application needs from. The first that has a file wins."
     return click.option(
         "--from", "from_", metavar="SDK", multiple=True, required=required, help=help

@@ -20,6 +20,7 @@ PASSED, FAILED, CANNOT_RUN = 0, 1, 2
 
 
 def complain(message: str) -> int:
+    """Print an error on stderr, and return the exit code for a command that could not run."""
     click.echo(inert(f"sdkverify: error: {visible(message)}"), err=True)
     return CANNOT_RUN
 
@@ -44,6 +45,7 @@ def emit(
 
 
 def _findings(results: Sequence[Result]) -> list[Finding]:
+    """Return all findings. With several results, each path is prefixed with its source."""
     if len(results) == 1:
         return list(results[0].findings)
     return [replace(f, path=f"{each.source}: {f.path}") for each in results for f in each.findings]
@@ -54,6 +56,7 @@ def _encoding() -> str:
 
 
 def _print(text: str) -> None:
+    """Write to stdout, escaping what its encoding lacks."""
     try:
         click.echo(text.encode(_encoding(), "backslashreplace").decode(_encoding()), nl=False)
     except OSError as error:
@@ -63,6 +66,7 @@ def _print(text: str) -> None:
 
 
 def _write(output: str, data: bytes) -> None:
+    """Write a report to a stream as it comes, or to a file all at once."""
     with disk.failing_as(f"cannot write {output}"):
         if disk.is_stream(output):
             with open(output, "wb") as file:
@@ -72,6 +76,7 @@ def _write(output: str, data: bytes) -> None:
 
 
 def _append_github_files(results: Sequence[Result]) -> None:
+    """Add to the step's outputs and summary, where GitHub Actions asks for them."""
     first = results[0]
     if isinstance(first, PackResult) and first.archive:
         _append("GITHUB_OUTPUT", github.outputs(first.archives or [first.archive]))
@@ -80,6 +85,7 @@ def _append_github_files(results: Sequence[Result]) -> None:
 
 
 def _append(variable: str, text: str) -> None:
+    """Append to the file that an environment variable names, unless a summary would overflow."""
     if path := os.environ.get(variable):
         with disk.failing_as(f"cannot write {path} ({variable})"), open(path, "ab") as file:
             if variable == "GITHUB_OUTPUT" or file.tell() + len(text) <= github.SUMMARY_LIMIT:
@@ -88,7 +94,10 @@ def _append(variable: str, text: str) -> None:
 
 @contextlib.contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars on stderr, only if it is a terminal: Windows PowerShell aborts on redirected stderr."""
+    """Yield a callback that draws bars on stderr, if that is a terminal.
+
+    Windows PowerShell aborts on output to a redirected stderr.
+    """
     if not sys.stderr.isatty():
         yield no_progress
         return
@@ -97,6 +106,7 @@ def progress_bars() -> Iterator[Progress]:
         counter = ""
 
         def show(stage: str, done: int, total: int) -> None:
+            """Advance the stage's bar, or a count of megabytes where the total is unknown."""
             nonlocal bar, counter
             if not total:
                 latest = f"\r{stage} {done // 10**6} MB "

@@ -63,6 +63,7 @@ def bundles(
 
 
 def arch_sizes(analysis: Analysis) -> dict[str, ArchSizes]:
+    """Return each arch's totals over the .co files and the bundles inside binaries."""
     co_files, co_bytes, code_bytes = Counter[str](), Counter[str](), Counter[str]()
     embedded = Counter[str]()
     methods: dict[str, Counter[str]] = defaultdict(Counter)
@@ -86,6 +87,7 @@ def arch_sizes(analysis: Analysis) -> dict[str, ArchSizes]:
 
 
 def bundle_rows(analysis: Analysis) -> tuple[BundleRow, ...]:
+    """Return a row for each bundle, with a verdict if the rules require a compression."""
     required = analysis.rules.bundles.compression
 
     def verdict(file: File, bundle: Bundle) -> Literal["ok", "wrong", "exempt"]:

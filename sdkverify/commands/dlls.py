@@ -47,6 +47,7 @@ def dlls(
 
 
 def module_rows(analysis: Analysis) -> tuple[ModuleRow, ...]:
+    """Return a row for each module, with the libraries that it needs and where they resolve."""
     needs = defaultdict(list)
     for need in analysis.graph.by(*DLL_HOWS):
         resolved = need.targets[0] if need.targets else None

@@ -46,6 +46,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
 
 
 def size_groups(analysis: Analysis) -> tuple[Group, ...]:
+    """Return the tree's folders with their sizes and largest files, the largest folder first."""
     group_of = group_files({file.path: file.size for file in analysis.files})
     by_group = defaultdict(list)
     for file in analysis.files:

@@ -19,6 +19,7 @@ class Comparison:
 
     @cached_property
     def pairs(self) -> list[Pair]:
+        """Every file of either side, with its counterpart if it has one."""
         return pair_files(self.old.tree, self.new.tree)
 
     @property

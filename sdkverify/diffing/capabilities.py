@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sdkverify.analysis import Analysis
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.pairing import Pair
+from sdkverify.model import File
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import folded
 
@@ -34,8 +35,10 @@ def newly_needed(sides: Comparison) -> list[str]:
 
 
 def capabilities_only_in(first: Analysis, second: Analysis) -> Iterator[Capability]:
-    """Yield the archs that only `first` serves, and then the GEMM types that only it has for the
-    archs that both have data for."""
+    """Yield the archs that only `first` serves, and then the GEMM types that only it has.
+
+    Types are compared only for the archs that both sides have data for.
+    """
     tensile = {entry.library for entry in first.graph.tensile.files}
     with_data = {}
     for library, row in first.coverage.matrix.items():
@@ -60,9 +63,16 @@ def capabilities_only_in(first: Analysis, second: Analysis) -> Iterator[Capabili
 def libraries_only_in_first(pairs: list[Pair]) -> list[str]:
     """Return the libraries with no readable counterpart. One that only changed folder has one."""
     arrived = {other.name.lower() for one, other in pairs if other and other.module and not one}
-    return sorted(
-        one.path
-        for one, other in pairs
-        if one and one.module and one.path.lower().endswith((".dll", ".pyd"))
-        if not (other.module if other else one.name.lower() in arrived)
-    )
+    paths = []
+    for one, other in pairs:
+        if not one or not _is_library(one):
+            continue
+        is_readable = other is not None and other.module is not None
+        has_moved = other is None and one.name.lower() in arrived
+        if not is_readable and not has_moved:
+            paths.append(one.path)
+    return sorted(paths)
+
+
+def _is_library(file: File) -> bool:
+    return file.module is not None and file.path.lower().endswith((".dll", ".pyd"))

@@ -7,8 +7,10 @@ from sdkverify.rocm.layout import group_of
 
 
 def group_files(sizes: Mapping[str, int]) -> dict[str, str]:
-    """Each file's group: a folder near the top, or a deeper one where a group would otherwise hold
-    over half of the bytes."""
+    """Return each file's group, which is a folder near the top.
+
+    A group that holds over half of the bytes is split into its subfolders.
+    """
     groups = {path: group_of(path) for path in sizes}
     total = sum(sizes.values())
     while groups:

@@ -1,7 +1,7 @@
-"""Where the bytes changed, and why."""
+"""Works out where the bytes changed, and why."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from sdkverify.results import ArchChange, Cause, FileChange, GroupChange, Shared
 
 
 def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
-    """The files that differ, largest absolute change first."""
+    """Return the files that differ, largest absolute change first."""
     changes = []
     for old, new in pairs:
         if old and new and old.path != new.path:
@@ -30,37 +30,80 @@ def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
 
 
 def group_changes(pairs: list[Pair]) -> tuple[GroupChange, ...]:
-    """A file that moved counts under its new group on both sides."""
-    sizes = defaultdict[str, list[int]](lambda: [0, 0])
-    paths = [next(file.path for file in reversed(pair) if file) for pair in pairs]
-    weights = (max(file.size for file in pair if file) for pair in pairs)
-    group_of = group_files(dict(zip(paths, weights, strict=True)))
-    for path, pair in zip(paths, pairs, strict=True):
-        for side, file in enumerate(pair):
-            sizes[group_of[path]][side] += file.size if file else 0
-    groups = (GroupChange(path, old, new) for path, (old, new) in sizes.items())
+    """Return each group's size on both sides, largest absolute change first.
+
+    A file that moved counts under its new group on both sides.
+    """
+    old_sizes, new_sizes = Counter[str](), Counter[str]()
+    for old, new in pairs:
+        if old:
+            old_sizes[(new or old).path] += old.size
+        if new:
+            new_sizes[new.path] += new.size
+    paths = sorted({*old_sizes, *new_sizes})
+    group_of = group_files({path: max(old_sizes[path], new_sizes[path]) for path in paths})
+    old_totals, new_totals = Counter[str](), Counter[str]()
+    for path, group in group_of.items():
+        old_totals[group] += old_sizes[path]
+        new_totals[group] += new_sizes[path]
+    groups = (GroupChange(group, old_totals[group], new_totals[group]) for group in old_totals)
     return tuple(sorted(groups, key=lambda g: (-abs(g.new_size - g.old_size), g.path)))
 
 
+@dataclass(frozen=True)
+class _ArchShare:
+    """One arch's share of a .co file."""
+
+    stored: int
+    uncompressed: int
+    method: str
+    hash: str
+
+
 @dataclass
-class _Tally:
-    """One arch's .co files. `effects` splits the change in stored bytes by its cause."""
+class _ArchTally:
+    """The running totals of one arch's .co files.
+
+    `shared` sums the files that both sides have, and `effects` splits the change in stored bytes
+    by its cause.
+    """
 
     old: int = 0
     new: int = 0
     added: int = 0
     removed: int = 0
-    shared: list[int] = field(default_factory=lambda: [0, 0, 0, 0, 0])
+    shared: Shared = field(default_factory=lambda: Shared(0, 0, 0, 0, 0))
     effects: dict[Cause, float] = field(default_factory=lambda: defaultdict(float))
     methods: set[str] = field(default_factory=set)
 
-    def add_shared(self, old: "_Part", new: "_Part") -> None:
-        row = (1, old.stored, new.stored, old.uncompressed, new.uncompressed)
-        self.shared = [total + part for total, part in zip(self.shared, row, strict=True)]
+    def add(self, old: _ArchShare | None, new: _ArchShare | None) -> None:
+        """Count one file, which either side may lack."""
+        if old:
+            self.old += old.stored
+        if new:
+            self.new += new.stored
+        if old and new:
+            self._add_shared(old, new)
+        elif old:
+            self.removed += 1
+            self.effects["files"] -= old.stored
+        elif new:
+            self.added += 1
+            self.effects["files"] += new.stored
+
+    def _add_shared(self, old: _ArchShare, new: _ArchShare) -> None:
+        """Count a file that both sides have, and put its change down to content or compression."""
+        self.shared = Shared(
+            stems=self.shared.stems + 1,
+            old=self.shared.old + old.stored,
+            new=self.shared.new + new.stored,
+            old_uncompressed=self.shared.old_uncompressed + old.uncompressed,
+            new_uncompressed=self.shared.new_uncompressed + new.uncompressed,
+        )
         growth = new.uncompressed / max(old.uncompressed, 1)
         change = new.stored - old.stored
         # With one method, a new ratio is the content's doing, unless the content barely changed.
-        same_content = old.hash == new.hash != ""
+        same_content = bool(old.hash) and old.hash == new.hash
         new_level = abs(growth - 1) < 0.05 and abs(change) > old.stored / 4
         if old.method != new.method:
             self.methods.add(f"{old.method} to {new.method}")
@@ -71,7 +114,8 @@ class _Tally:
             self.effects["content"] += change
 
     def result(self) -> ArchChange:
-        shared = Shared(*self.shared)
+        """Return the totals, with the cause that moved the most bytes."""
+        shared = self.shared
         cause: Cause = max(self.effects, key=lambda each: abs(self.effects[each]))
         if not self.effects[cause]:
             cause = "compression" if self.methods else "none"
@@ -88,17 +132,8 @@ class _Tally:
         return ArchChange(self.old, self.new, cause, shared, explanation)
 
 
-@dataclass(frozen=True)
-class _Part:
-    """One arch's share of a .co file."""
-
-    stored: int
-    uncompressed: int
-    method: str
-    hash: str
-
-
-def _parts(file: File | None) -> dict[str, _Part]:
+def _arch_shares(file: File | None) -> dict[str, _ArchShare]:
+    """Return each arch's share of a .co file, and nothing for any other file."""
     if not file or not file.is_co:
         return {}
     stored = shares(file, file.size)
@@ -106,29 +141,21 @@ def _parts(file: File | None) -> dict[str, _Part]:
     method = "+".join(sorted({bundle.compression for bundle in file.bundles}))
     digest = "".join(bundle.hash for bundle in file.bundles)
     archs = code_by_arch(*file.bundles)
-    return {arch: _Part(stored[arch], uncompressed[arch], method, digest) for arch in archs}
+    return {arch: _ArchShare(stored[arch], uncompressed[arch], method, digest) for arch in archs}
 
 
 def arch_changes(pairs: list[Pair]) -> dict[str, ArchChange]:
-    tallies: dict[str, _Tally] = defaultdict(_Tally)
+    """Return how each arch's .co files changed in size, and why."""
+    tallies: dict[str, _ArchTally] = defaultdict(_ArchTally)
     for old_file, new_file in pairs:
-        olds, news = _parts(old_file), _parts(new_file)
+        olds, news = _arch_shares(old_file), _arch_shares(new_file)
         for arch in olds.keys() | news.keys():
-            tally, old, new = tallies[arch], olds.get(arch), news.get(arch)
-            before, after = old.stored if old else 0, new.stored if new else 0
-            tally.old += before
-            tally.new += after
-            if old and new:
-                tally.add_shared(old, new)
-            else:
-                tally.effects["files"] += after - before
-                tally.added += not old
-                tally.removed += not new
+            tallies[arch].add(olds.get(arch), news.get(arch))
     return {arch: tallies[arch].result() for arch in sorted(tallies)}
 
 
 def parse_growth(limit: str | int) -> Callable[[int], float]:
-    """From "5%" or "1MiB" to the bytes that a given size may grow by."""
+    """Return a function from an old size to the bytes that "5%" or "1MiB" lets it grow by."""
     if percent := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", str(limit)):
         return lambda old: old * float(percent[1]) / 100
     try:

@@ -25,7 +25,7 @@ _BINARY = re.compile(r".*\.(dll\.a|dll|lib)", re.DOTALL)
 
 
 def _identity(file: File) -> str:
-    """A path without the parts that change from release to release."""
+    """Return a file's path without the parts that change from release to release."""
     path = as_flat(file.path.lower())
     for pattern, replacement in _MOVES:
         path = pattern.sub(replacement, path)
@@ -40,7 +40,10 @@ def _same_bytes_and_name(file: File) -> object:
 
 
 def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
-    """Pair by path, then by identity, then by name and content. Unpaired sides are None."""
+    """Pair the files by path, then by identity, then by name and content.
+
+    A file with no counterpart is paired with None.
+    """
     pairs: list[Pair] = []
     olds, news = list(old.files), list(new.files)
     keys: list[Callable[[File], object]] = [
@@ -64,8 +67,11 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
 
 
 def with_facts_of(tree: Inventory, other: Inventory) -> Inventory:
-    """A manifest has only the facts that its release knew. Where the other side has the same bytes
-    under the same name, it takes the facts of those, so that an old fault does not look new."""
+    """Return a manifest's tree with the other side's facts for the files that both have.
+
+    A manifest has only the facts that its release knew, so an old fault would look new. Files are
+    matched by their bytes and name. Any other kind of tree is returned as it is.
+    """
     if tree.kind != "manifest":
         return tree
     known = {_same_bytes_and_name(file): file for file in other.files}

@@ -11,7 +11,7 @@ from sdkverify.rocm.gemm import input_type
 
 
 def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
-    """Bytes by step. Compression that got weaker has saved less than nothing."""
+    """Return the bytes that each step of a trim saved. Weaker compression counts as negative."""
     saved = Counter[Step]()
     kept_archs = {arch for arch_file in new.graph.arch_files for arch in arch_file.archs}
     # Where no arch stays, a whole library went.
@@ -31,8 +31,11 @@ def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
 
 
 def _inside_bundles(old: File, new: File) -> dict[Step, int]:
-    """Dropped entries count at their share of the old stored size. What stays counts only if its
-    method changed, and then apart from any change in its content."""
+    """Return the bytes that dropped entries and compression saved within one file.
+
+    Dropped entries count at their share of the old stored size. What stays counts only if its
+    method changed, and then apart from any change in its content.
+    """
     old_code, new_code = code_by_arch(*old.bundles), code_by_arch(*new.bundles)
     kept = old_code.keys() & new_code.keys()
     if not kept or old.size == new.size:  # padding can hide a change, which then saves nothing
@@ -46,18 +49,23 @@ def _inside_bundles(old: File, new: File) -> dict[Step, int]:
 
 
 def debug_growth(pairs: list[Pair]) -> int:
-    """How much of the change in size is debug information. No file counts for more than it
-    changed, since older manifests record none."""
+    """Return how much of the change in size is debug information.
+
+    No file counts for more than it changed, since older manifests record none.
+    """
     total = 0
     for old, new in pairs:
         change = (new.size if new else 0) - (old.size if old else 0)
         debug = _debug_bytes(new) - _debug_bytes(old)
-        if change * debug > 0:
-            total += min(change, debug, key=abs)
+        if change > 0 and debug > 0:
+            total += min(change, debug)
+        elif change < 0 and debug < 0:
+            total += max(change, debug)
     return total
 
 
 def _debug_bytes(file: File | None) -> int:
+    """Return the bytes of debug information in a file, which for a .pdb is all of them."""
     if file and file.path.lower().endswith(".pdb"):
         return file.size
     return file.module.debug_bytes if file and file.module else 0

@@ -21,7 +21,7 @@ _GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
 
 
 def diff_lead(result: DiffResult) -> Iterator[str]:
-    """Yield the lines to read first: versions, sizes, and what was lost, gained and saved."""
+    """Yield the opening lines: versions and sizes, then what failed, was lost and was saved."""
     sizes = [
         f"{label} {format_change(old, new)}" for label, old, new in _sizes(result) if old != new
     ]
@@ -45,6 +45,7 @@ def diff_lead(result: DiffResult) -> Iterator[str]:
 
 
 def _versions(versions: VersionChange) -> str:
+    """Return the ROCm and HIP versions of both sides as one phrase."""
     old, new, parts = versions.old, versions.new, []
     for product, was, now in (("ROCm", old.rocm, new.rocm), ("HIP", old.hip, new.hip)):
         if was != now:
@@ -61,14 +62,14 @@ def _phrases(phrases: Sequence[str]) -> str:
 
 
 def _sizes(result: DiffResult) -> Iterator[tuple[str, int, int]]:
-    """Yield the label, the old and the new value of each size that both sides have."""
+    """Yield the label, old value and new value of each size that both sides have."""
     for label, change in (("download", result.download), ("unpacked", result.unpacked)):
         if change.old is not None and change.new is not None:
             yield label, change.old, change.new
 
 
 def diff_blocks(result: DiffResult) -> Iterator[Block]:
-    """Yield the detail: sizes, the causes by arch, a treemap, and the folders and files."""
+    """Yield the body of the report: sizes, causes, archs, folders and files."""
     sizes = [[label, *change_cells(old, new)] for label, old, new in _sizes(result)]
     yield Table("", ["size", *CHANGE_HEADERS], "lrrr", sizes)
     if not result.files:
@@ -92,6 +93,7 @@ def _rest_row(rest: Sequence[FileChange | GroupChange], noun: str) -> Row:
 
 
 def _groups(groups: Sequence[GroupChange]) -> Table:
+    """Return the table of the folders that changed most."""
     changed = sum(group.old_size != group.new_size for group in groups)
     shown, rest = head_and_rest(groups, min(changed, _GROUPS))
     rows: list[Row] = [[g.path, *change_cells(g.old_size, g.new_size)] for g in shown]
@@ -101,6 +103,7 @@ def _groups(groups: Sequence[GroupChange]) -> Table:
 
 
 def _files(files: Sequence[FileChange]) -> Table:
+    """Return the table of the files that changed most."""
     shown, rest = head_and_rest(files, _FILES)
     rows = list(under_folders((_label(f), change_cells(f.old_size, f.new_size)) for f in shown))
     if rest:
@@ -109,6 +112,7 @@ def _files(files: Sequence[FileChange]) -> Table:
 
 
 def _arch_row(arch: str, change: ArchChange) -> list[str]:
+    """Return an arch's row in the table of .co files."""
     shared = change.shared
     sides = ((shared.old, shared.new), (shared.old_uncompressed, shared.new_uncompressed))
     drifts = [f"{new / old - 1:+.1%}" if old else "" for old, new in sides]
@@ -116,7 +120,7 @@ def _arch_row(arch: str, change: ArchChange) -> list[str]:
 
 
 def _label(file: FileChange) -> str:
-    """Return a file's path, with a note if it was added, removed, moved or renamed."""
+    """Return a file's path, with a word on whether it was added, removed or moved."""
     if file.old_path:
         same_name = name_of(file.old_path) == name_of(file.path)
         return f"{file.path} ({'moved' if same_name else f'was {name_of(file.old_path)}'})"
@@ -137,7 +141,7 @@ def _causes(result: DiffResult) -> Iterator[str]:
 
 
 def _treemap(result: DiffResult) -> Treemap:
-    """Return a treemap of the folders, with their changed files inside them."""
+    """Return a treemap with a tile for each folder, and within it for each changed file."""
     by_group: dict[str, list[FileChange]] = {group.path: [] for group in result.groups}
     for file in result.files:
         group = next((folder for folder in parents(file.path) if folder in by_group), ".")
@@ -147,12 +151,14 @@ def _treemap(result: DiffResult) -> Treemap:
 
 
 def _tile(label: str, old: int, new: int) -> Tile:
+    """Return a tile as large as the larger side, coloured by the change."""
     size = max(old, new)
     note = format_size(new) if old == new else f"{format_size(new)}, {format_change(old, new)}"
     return Tile(label, size, note, (new - old) / (size or 1))
 
 
 def _group_tile(group: GroupChange, files: list[FileChange]) -> Tile:
+    """Return a folder's tile, split into the files that changed most and the rest."""
     shown = files[:_TILES]
     parts = [_tile(name_of(file.path), file.old_size, file.new_size) for file in shown]
     old = group.old_size - sum(file.old_size for file in shown)
