@@ -214,6 +214,8 @@ class Mismatch(Record, frozen=True):
 class Inventory:
     """All that is known of one tree.
 
+    root: the leading folder that was taken off an archive's paths, or "" if it has none. It is None
+        for what is no archive, and for a manifest that does not record it.
     layout_fault: what is wrong with a tarball's leading directory.
     has_manifest: whether it is an archive beside the manifest that `pack` wrote for it.
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
@@ -232,6 +234,7 @@ class Inventory:
     has_manifest: bool = False
     left_out: tuple[str, ...] = ()
     hip_version: str | None = None
+    root: str | None = None
 
     def with_files(self, files: Iterable[File]) -> "Inventory":
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))

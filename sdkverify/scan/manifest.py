@@ -49,13 +49,15 @@ class Manifest(_Heading):
 
     files: tuple[File, ...]
     empty_folders: tuple[str, ...] = ()
+    root: str | None = None
 
 
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
     """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
     files = tuple(map(_without_kernel_names, inventory.files))
-    return msgspec.json.encode(Manifest(SCHEMA, archive, files, inventory.empty_folders)) + b"\n"
+    manifest = Manifest(SCHEMA, archive, files, inventory.empty_folders, inventory.root)
+    return msgspec.json.encode(manifest) + b"\n"
 
 
 def _without_kernel_names(file: File) -> File:
@@ -112,6 +114,7 @@ def decode_manifest(data: bytes) -> Inventory:
         kind="manifest",
         name=manifest.archive.name,
         download_size=manifest.archive.size,
+        root=manifest.root,
     )
 
 

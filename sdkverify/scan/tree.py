@@ -122,6 +122,7 @@ class TreeBuilder:
             name=name,
             download_size=self._source.download_size,
             layout_fault=fault,
+            root=root.removesuffix("/") if self._in_archive else None,
         )
 
     def _moved(self, key: str, path: str) -> File:

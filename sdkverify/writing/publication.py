@@ -1,6 +1,7 @@
 """Puts archives on disk, each with its checksum and its manifest: all of them, or none."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import os
@@ -62,7 +63,8 @@ class Publication:
             digest = destination.write(archive_file, tree, store, progress)
             size = os.path.getsize(archive_file)
             disk.write_new(checksum, [f"{digest}  {name}\n".encode()], sync=True)
-            disk.write_new(manifest, [encode_manifest(tree, name, size, digest)], sync=True)
+            packed = dataclasses.replace(tree, root=destination.root)
+            disk.write_new(manifest, [encode_manifest(packed, name, size, digest)], sync=True)
         archive = Archive(path, name, size, digest)
         self._staged[archive] = files
         return archive
