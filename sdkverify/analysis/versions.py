@@ -17,7 +17,7 @@ from sdkverify.rocm.libraries import (
 
 
 def version_files(inventory: Inventory) -> dict[tuple[str, str], list[File]]:
-    """The version files by product and prefix: the tree's own prefix first, then nested ones."""
+    """Return the version files by product and prefix, the outermost prefix first."""
     stated = [file for file in inventory.files if file.version]
     groups = defaultdict(list)
     for product, pattern in VERSION_FILES:
@@ -28,7 +28,7 @@ def version_files(inventory: Inventory) -> dict[tuple[str, str], list[File]]:
 
 
 def stated_versions(inventory: Inventory) -> Versions:
-    """The versions of the outermost prefix whose files state any."""
+    """Return the versions of the outermost prefix whose files state any."""
     groups = version_files(inventory)
     prefix = next((prefix for _, prefix in groups), "")
     stated = {key[0]: files[0].version for key, files in groups.items() if key[1] == prefix}
@@ -36,14 +36,17 @@ def stated_versions(inventory: Inventory) -> Versions:
 
 
 def release_of(file: File) -> Release | None:
-    """The HIP release of amdhip64 or hiprtc: by its version resource, else by its suffix."""
+    """Return the HIP release of amdhip64 or hiprtc, by its version resource or else its suffix."""
     if not file.module or not is_runtime(file.path):
         return None
     return major_minor(file.module.version) or release_in(file.path)
 
 
 def detect_versions(inventory: Inventory) -> Versions:
-    """With no file to state it, HIP's version is that of the newest runtime, else of hiprtc."""
+    """Return a tree's ROCm and HIP versions.
+
+    With no file to state it, HIP's version is that of the newest runtime, else of hiprtc.
+    """
     stated = stated_versions(inventory)
     found = [
         (is_dll_of(file.path, HIP), bool(module.version), release)
@@ -57,7 +60,7 @@ def detect_versions(inventory: Inventory) -> Versions:
 
 
 def runtimes_in(inventory: Inventory) -> list[File]:
-    """Every amdhip64."""
+    """Return every amdhip64 that ships."""
     return [file for file, _ in inventory.modules if is_dll_of(file.path, HIP)]
 
 

@@ -17,8 +17,10 @@ _UNCOMPRESSED = {"bundle": "an uncompressed bundle", "elf": "a raw ELF code obje
 
 
 def is_judged(file: File, bundle: Bundle) -> bool:
-    """Whether a required compression method applies: to every CCOB, and to the .co files that
-    upstream compresses."""
+    """Say whether a required compression method applies to a bundle.
+
+    It does to every CCOB, and to the .co files that upstream compresses.
+    """
     return bundle.container == "ccob" or (file.is_co and not is_built_uncompressed(file.name))
 
 
@@ -51,6 +53,7 @@ def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _remedy(analysis: Analysis, method: str | None) -> str:
+    """Return how to get bundles compressed with `method`, or "" for the check's usual fix."""
     if method != "zstd":
         return "rebuild with a bundler that writes zlib"
     rebuild = "build LLVM with LLVM_ENABLE_ZSTD=FORCE_ON and rebuild the libraries"

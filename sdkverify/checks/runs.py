@@ -70,7 +70,7 @@ def run_failed(runs: Sequence[Run]) -> Iterator[Problem]:
 
 
 def already_named(run: Run, files: Collection[str], findings: Iterable[Finding]) -> Finding | None:
-    """The static error, waived or not, that accounts for a failed probe of these files."""
+    """Return the static error, waived or not, that accounts for a failed probe of these files."""
     for finding in findings:
         if finding.check in _FORESEEN_BY[run.probe] and finding.severity in ("error", "waived"):
             sufferers = finding.needed_by or finding.paths or [finding.path]

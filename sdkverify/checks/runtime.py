@@ -148,7 +148,7 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
 def _against_runtimes(
     analysis: Analysis, file: File, release: libraries.Release | None, folder: str
 ) -> Iterator[Problem]:
-    """A file must be of the release of some amdhip64 in the folder, if each states one."""
+    """Report a file whose release is that of no amdhip64 in the folder, if each states one."""
     stated = {
         runtime.path: runtime.module.version
         for runtime in runtimes_in(analysis.inventory)
@@ -211,6 +211,6 @@ def dll_suffix(analysis: Analysis) -> Iterator[Problem]:
 
 
 def suffixed_dlls(analysis: Analysis, stem: str) -> list[tuple[str, str]]:
-    """The DLLs that are a build of `stem`, each with what follows that in its name."""
+    """Return the DLLs that are a build of `stem`, each with what follows that in its name."""
     found = ((file.path, libraries.tail_after(stem, file.name)) for file in analysis.files)
     return [(path, tail) for path, tail in found if tail is not None]

@@ -46,10 +46,12 @@ class Stored(NamedTuple):
 def store_all(
     old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> list[Stored]:
+    """Make the new bytes of each bundle in `spool`, and return them in order."""
     return _run(((c.bundle, functools.partial(_store, old, c, spool)) for c in changes), pool)
 
 
 def _store(old: Buffer, change: BundleChange, spool: Spool) -> Stored:
+    """Make one bundle's new bytes, and work out how much the dropped entries saved."""
     bundle = change.bundle
     content, digests, whole_size = _kept(old, change)
     pieces: Iterable[bytes]
@@ -68,7 +70,7 @@ def _store(old: Buffer, change: BundleChange, spool: Spool) -> Stored:
 
 
 def _kept(old: Buffer, change: BundleChange) -> tuple[mmap, list[tuple[str, bytes]], int]:
-    """A plain bundle of the entries that stay, their digests, and its size with all entries."""
+    """Return a plain bundle of the entries that stay, their digests, and the size with all."""
     plain = bundle_writer.unpack(old, change.bundle)
     devices = plain.device_rows
     scanned = [(entry.id, entry.size) for entry in change.bundle.entries]
@@ -81,7 +83,7 @@ def _kept(old: Buffer, change: BundleChange) -> tuple[mmap, list[tuple[str, byte
 
 
 def packed(stored: Sequence[Stored]) -> list[int]:
-    """Where each bundle starts when they lie as close as they may."""
+    """Return where each bundle starts when they lie as close as they may."""
     found = [0]
     for item in stored[:-1]:
         found.append(found[-1] + len(item.data) + -len(item.data) % ALIGNMENT)
@@ -89,6 +91,7 @@ def packed(stored: Sequence[Stored]) -> list[int]:
 
 
 def in_a_row(stored: Sequence[Stored], starts: Sequence[int]) -> Iterator[bytes]:
+    """Yield the bundles' bytes, with zeros between them so that each begins at its start."""
     end = 0
     for start, item in zip(starts, stored, strict=True):
         yield bytes(start - end)
@@ -113,7 +116,10 @@ def _digests(buffer: Buffer, bundle: Bundle) -> list[tuple[str, bytes]]:
 
 
 def _run(jobs: Iterable[tuple[Bundle, Callable[[], T]]], pool: Executor) -> list[T]:
-    """The jobs' results in order. A job holds its bundle twice: as it was, and as it will be."""
+    """Run jobs on the pool within the memory limit, and return their results in order.
+
+    A job holds its bundle twice: as it was, and as it will be.
+    """
     results: list[T] = []
     running: deque[tuple[int, Future[T]]] = deque()
     try:

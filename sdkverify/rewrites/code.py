@@ -26,11 +26,11 @@ class StoreCode:
     zstd: bool
 
     def changes(self, file: File) -> bool:
-        """Whether there is work to do. The file's bytes may still give a reason to skip it."""
+        """Say whether there is work to do. The file's bytes may still give a reason to skip it."""
         return self._has_work(file) and not _obstacle(file)
 
     def skipped(self, file: File) -> tuple[str, ...]:
-        """What will be left undone, as far as the facts say. `apply` repeats these reasons."""
+        """Return what will be left undone, as far as the facts say. `apply` repeats it."""
         reasons = []
         if self._has_work(file) and (obstacle := _obstacle(file)):
             reasons.append(obstacle)
@@ -47,6 +47,7 @@ class StoreCode:
         return not self.archs or serves_any([arch], self.archs)
 
     def _would_be_emptied(self, bundle: Bundle) -> bool:
+        """Say whether dropping other archs' entries would take the last of a bundle's code."""
         if all(self._serves(entry.arch) for entry in bundle.entries):
             return False
         return not any(entry.size and self._serves(entry.arch) for entry in bundle.entries)
@@ -66,6 +67,7 @@ class StoreCode:
 
 
 def _obstacle(file: File) -> str | None:
+    """Return why a file must not be rewritten at all, or None."""
     if file.module and file.module.signed:
         return "it is signed, and any change would break the signature"
     if not file.module and not file.is_code_object:
@@ -81,6 +83,7 @@ def _obstacle(file: File) -> str | None:
 def _rewrite_standalone(
     old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> Outcome:
+    """Rewrite a file that is nothing but bundles, or one raw code object."""
     if changes[0].bundle.container == "elf" and not bundle_writer.entry_id(old[: elf.HEADER_SIZE]):
         return Outcome(None, skipped=("it is not an HSA code object of version 4 or later",))
     stored = bundles.store_all(old, changes, spool, pool)
@@ -94,6 +97,7 @@ def _rewrite_standalone(
 def _rewrite_module(
     old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> Outcome:
+    """Rewrite the code section of a PE file, and prove that nothing else changed."""
     offsets = [change.bundle.offset for change in changes]
     try:
         before = pe_layout.read_layout(old)
@@ -126,7 +130,10 @@ def _rewrite_module(
 
 
 def _saved(stored: Sequence[Stored], lost: int) -> dict[Step, int]:
-    """Dropping comes first, and compression has the rest, with any change in padding."""
+    """Share the bytes that a file lost between dropping entries and compression.
+
+    Dropping comes first, and compression has the rest, with any change in padding.
+    """
     if not any(item.change.to_zstd for item in stored):
         return {"entries": lost}
     if not any(item.change.drop for item in stored):

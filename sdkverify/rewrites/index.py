@@ -15,6 +15,8 @@ from sdkverify.scan.store import Spool
 
 @dataclass(frozen=True)
 class CutIndex:
+    """Makes an index name only `shards`. What that saves counts under `step`."""
+
     shards: tuple[str, ...]
     step: Step
 

@@ -12,7 +12,10 @@ from sdkverify.rocm import libraries
 
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
-    """The runtime tries its own folder, then the normal search."""
+    """Yield the need of amdhip64 or hiprtc for the comgr that it loads by name.
+
+    It tries its own folder, then the normal search.
+    """
     if not libraries.is_runtime(runtime.path) or _has_comgr(runtime):
         return
     if any(libraries.is_comgr(dll.name) for dll in module.imports):
@@ -21,25 +24,33 @@ def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     certain = libraries.comgr_names(runtime.path, module.comgr_names, module.machine)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
-    need = (met or needs)[0] if needs else _assembled(runtime, module, search)
+    if met:
+        need = met[0]
+    elif needs:
+        need = needs[0]
+    else:
+        need = _assembled(runtime, module, search)
     yield need._replace(anchor=runtime.path)
 
 
 def _has_comgr(file: File) -> bool:
-    """Whether this is a runtime with comgr linked in."""
+    """Say whether a file is a runtime with comgr linked in."""
     return (
         libraries.is_runtime(file.path) and file.module is not None and "ccob" in file.module.clues
     )
 
 
 def is_external(rules: Dlls) -> bool:
-    """Whether users supply some comgr."""
+    """Say whether the rules leave some comgr for users to supply."""
     return any(libraries.COMGR in glob.lower() for glob in rules.external)
 
 
 def _assembled(runtime: File, module: Module, search: Search) -> Need:
-    """A stock amdhip64 loads the driver's comgr, and TheRock 7.9 to 7.12 patched it to load the
-    suffixed one. The bytes do not tell them apart."""
+    """Return the need of a runtime that puts comgr's name together as it runs.
+
+    A stock amdhip64 loads the driver's comgr, and TheRock 7.9 to 7.12 patched it to load the
+    suffixed one. The bytes do not tell them apart.
+    """
     stock = libraries.driver_comgr(libraries.major_in(runtime.path))
     if stock and (need := search.find(runtime, "loaded", stock)).kind != "missing":
         return need
@@ -69,7 +80,7 @@ def comgrs_in_use(tree: Inventory, needs: Iterable[Need]) -> list[File]:
 
 
 def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
-    """A comgr's own clues, and those of the LLVM and codec DLLs that it imports."""
+    """Return a comgr's own clues, and those of the LLVM and codec DLLs that it imports."""
     codecs: tuple[Clue, ...] = ("zstd", "zlib")
     paths, clues = [comgr.path], set[Clue]()
     for need in needs:
