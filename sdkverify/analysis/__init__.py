@@ -6,6 +6,7 @@ from functools import cached_property
 from sdkverify.analysis.coverage import Coverage
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DLL_HOWS
+from sdkverify.analysis.runtimes import Runtimes
 from sdkverify.analysis.selection import Selection, select
 from sdkverify.analysis.versions import detect_versions
 from sdkverify.model import File, Inventory
@@ -57,6 +58,11 @@ class Analysis:
     def hip_version(self) -> str | None:
         """The HIP version, also where the files that stated it were trimmed away."""
         return self.tree.hip_version or self.versions.hip
+
+    @cached_property
+    def runtimes(self) -> Runtimes:
+        """The HIP runtimes that will load the device code."""
+        return Runtimes(self.inventory, self.graph, self.hip_version)
 
     @cached_property
     def compilers(self) -> set[str]:

@@ -1,6 +1,7 @@
 """comgr, which amdhip64 and hiprtc load by name, and which decompresses every bundle."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from sdkverify.analysis.loader import Search
 from sdkverify.analysis.need import Need
@@ -9,6 +10,17 @@ from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.rocm import libraries
+
+
+class Comgr(NamedTuple):
+    """A comgr that ships, and what its strings say that it reads.
+
+    Unless it `is_certain`, its runtime may load the driver's comgr instead.
+    """
+
+    path: str
+    clues: frozenset[Clue]
+    is_certain: bool
 
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
@@ -67,6 +79,20 @@ def _assembled(runtime: File, module: Module, search: Search) -> Need:
     if hip or is_external(search.rules) or need.kind == "external":
         return need._replace(kind="unknown", elsewhere=())
     return need
+
+
+def comgrs_of(runtime: File, tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...]:
+    """Return the comgrs in the tree that a runtime loads, or may load. It may be its own."""
+    if _has_comgr(runtime):
+        return (Comgr(runtime.path, frozenset(abilities(runtime, tree, needs)), True),)
+    own = [n for n in needs if n.source == runtime.path and libraries.is_comgr(n.name)]
+    is_certain = all(need.kind == "shipped" for need in own)
+    files = map(tree.at, sorted({target for need in own for target in need.targets}))
+    return tuple(
+        Comgr(file.path, frozenset(abilities(file, tree, needs)), is_certain)
+        for file in files
+        if file.module
+    )
 
 
 def comgrs_in_use(tree: Inventory, needs: Iterable[Need]) -> list[File]:

@@ -1,0 +1,92 @@
+"""Works out which HIP runtime will load each file's device code, and with which comgr."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from sdkverify.analysis.families.comgr import Comgr, comgrs_of
+from sdkverify.analysis.graph import Graph
+from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS
+from sdkverify.analysis.versions import runtime_releases, runtimes_in
+from sdkverify.model import File, Inventory
+from sdkverify.rocm.libraries import HIP, is_dll_of, major_in
+from sdkverify.rocm.runtimes import NEWEST_KNOWN, Releases, dotted, ignores_generic, releases_of
+
+if TYPE_CHECKING:
+    from sdkverify.analysis import Analysis
+
+
+class Runtime(NamedTuple):
+    """A HIP runtime: one that ships as `file`, or else the one that users have.
+
+    name: its path, or the name that it is imported by, or "" if nothing in the tree names one.
+    comgrs: those in the tree that it loads, or may load.
+    """
+
+    name: str
+    releases: Releases
+    file: File | None = None
+    comgrs: tuple[Comgr, ...] = ()
+
+
+class Runtimes:
+    """The runtimes of one tree. `hip_version` is the tree's, for those that state none."""
+
+    def __init__(self, tree: Inventory, graph: Graph, hip_version: str | None) -> None:
+        self._graph = graph
+        releases = runtime_releases(tree, hip_version)
+        self._shipped = {}
+        for file in runtimes_in(tree):
+            release = releases.get(file.path)
+            span = Releases(release, release) if release else releases_of(major_in(file.path))
+            comgrs = comgrs_of(file, tree, graph.needs)
+            self._shipped[file.path] = Runtime(file.path, span, file, comgrs)
+        imported = self._imported_by(file.path for file, _ in tree.modules)
+        self._all = _distinct([*self._shipped.values(), *imported]) or [Runtime("", Releases())]
+        self._readers = defaultdict(list)
+        for need in graph.by(*DATA_HOWS):
+            for target in need.targets:
+                self._readers[target].append(need.source)
+        self._loaded: dict[str, list[Runtime]] = {}
+
+    def of(self, file: File) -> list[Runtime]:
+        """Return the runtimes that will load a file's code, or else all that might: one or more."""
+        return self.of_owners(file) or self._all
+
+    def of_owners(self, file: File) -> list[Runtime]:
+        """Return the runtimes that a module loads, or that the libraries which read a file load."""
+        owners = [file.path] if file.module else self._readers.get(file.path, [])
+        return _distinct(runtime for owner in owners for runtime in self._loaded_by(owner))
+
+    def _loaded_by(self, module: str) -> list[Runtime]:
+        """Return the runtimes that a module imports, or failing that, those that its DLLs do."""
+        if module not in self._loaded:
+            own = self._imported_by([module])
+            self._loaded[module] = own or self._imported_by(self._graph.reach(module))
+        return self._loaded[module]
+
+    def _imported_by(self, modules: Iterable[str]) -> list[Runtime]:
+        found = []
+        for need in (need for module in modules for need in self._graph.of(module)):
+            if need.how in DLL_HOWS and is_dll_of(need.name, HIP):
+                shipped = [self._shipped[path] for path in need.targets if path in self._shipped]
+                found += shipped or [Runtime(need.name.lower(), releases_of(major_in(need.name)))]
+        return _distinct(found)
+
+
+def _distinct(runtimes: Iterable[Runtime]) -> list[Runtime]:
+    return list({(runtime.name, bool(runtime.file)): runtime for runtime in runtimes}.values())
+
+
+def unserved_by_generic(analysis: "Analysis", file: File, arch: str) -> str | None:
+    """Return the runtime, such as "HIP 7.1", that loads `file` and asks for no generic code on the
+    GPU `arch`, or None. A runtime of unknown version asks for whatever any known one does."""
+    runtimes = analysis.runtimes.of(file)
+    ignoring = [each.releases for each in runtimes if ignores_generic(each.releases, arch)]
+    if not ignoring:
+        return None
+    if len(ignoring) < len(runtimes) and not analysis.runtimes.of_owners(file):
+        return None  # one of the others may be the one that loads it
+    if ignoring[0].newest > NEWEST_KNOWN:
+        return f"HIP {dotted(NEWEST_KNOWN)}"
+    return str(ignoring[0])

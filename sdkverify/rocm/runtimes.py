@@ -1,0 +1,100 @@
+"""Says which forms of device code each release of the HIP runtime reads.
+
+HIP loads plain and compressed bundles through different code, so an entry that loads from a plain
+bundle may not load from a compressed one. What comgr can decompress is a matter of its own build.
+"""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from sdkverify.rocm.archs import GENERICS, SPIRV, is_concrete, is_named
+from sdkverify.rocm.libraries import Release
+
+# "unconfirmed": no release in question is known to read it. "unknown": it depends on which it is.
+Verdict = Literal["yes", "no", "unconfirmed", "unknown"]
+
+_LAST = 999  # later than any major or minor version
+
+
+class Form(NamedTuple):
+    """A way of storing code. HIP reads it from `since` on, and does not up to `not_until`.
+
+    The releases between those two are unconfirmed.
+    """
+
+    name: str
+    not_until: Release
+    since: Release
+
+
+COMPRESSED = Form("compressed bundles", (6, 1), (6, 2))
+CODE_V6 = Form("code objects of version 6", (6, 2), (6, 3))
+COMPRESSED_GENERIC = Form("generic targets in compressed bundles", (6, 3), (7, 0))
+COMPRESSED_SPIRV = Form("SPIR-V in compressed bundles", (7, 1), (7, 2))
+# LLVM gives these GPUs a generic target, which the runtime asks for only later, or not yet.
+_GENERIC_CODE_ON = {
+    **dict.fromkeys(("gfx1152", "gfx1153"), Form("generic code", (7, 1), (7, 14))),
+    **dict.fromkeys(
+        ("gfx1154", *GENERICS["gfx11-7-generic"], "gfx1251", *GENERICS["gfx13-generic"]),
+        Form("generic code", (_LAST, _LAST), (_LAST + 1, 0)),
+    ),
+}
+NEWEST_KNOWN: Release = (7, 14)
+
+
+class Releases(NamedTuple):
+    """The HIP releases that a runtime may be of, from `oldest` to `newest`."""
+
+    oldest: Release = (0, 0)
+    newest: Release = (_LAST, _LAST)
+
+    def __str__(self) -> str:
+        if self.oldest == self.newest:
+            return f"HIP {dotted(self.oldest)}"
+        if self.oldest[0] == self.newest[0]:
+            return f"HIP {self.oldest[0]}"
+        return "HIP"
+
+    def read(self, form: Form) -> Verdict:
+        """Say whether a runtime of these releases reads code in this form."""
+        if self.oldest >= form.since:
+            return "yes"
+        if self.newest <= form.not_until:
+            return "no"
+        return "unconfirmed" if self.newest < form.since else "unknown"
+
+
+def releases_of(major: int | None) -> Releases:
+    """Return every release of a major version, or of all if it is None."""
+    return Releases() if major is None else Releases((major, 0), (major, _LAST))
+
+
+def dotted(release: Release) -> str:
+    return f"{release[0]}.{release[1]}"
+
+
+def forms_of(arch: str, code_version: int, compressed: bool) -> list[Form]:
+    """Return the forms that a runtime must read to load one entry, the oldest first."""
+    forms = [COMPRESSED] if compressed else []
+    if code_version == 6:
+        forms.append(CODE_V6)
+    if compressed and is_named(arch) and not is_concrete(arch):
+        forms.append(COMPRESSED_GENERIC)
+    if compressed and arch == SPIRV:
+        forms.append(COMPRESSED_SPIRV)
+    return forms
+
+
+def ignores_generic(releases: Releases, arch: str) -> bool:
+    """Say whether none of these releases is known to ask for generic code on a GPU that has it."""
+    form = _GENERIC_CODE_ON.get(arch)
+    return form is not None and releases.read(form) == "no"
+
+
+def doubtful_when_compressed(gpus: Collection[str], on_windows: bool) -> str | None:
+    """Return the GPU among these that probably loads no compressed bundle, in any release.
+
+    comgr unbundles into a file named for the device. gfx906 has two features, so that name has two
+    colons, which NTFS probably refuses. No other GPU with a Windows driver has two.
+    """
+    return "gfx906" if on_windows and "gfx906" in gpus else None
