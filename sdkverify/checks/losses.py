@@ -1,5 +1,6 @@
-"""The check of what a new release has lost against an old one."""
+"""The checks of what a new release has lost or changed against an old one."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from sdkverify.analysis import Analysis
@@ -19,15 +20,17 @@ from sdkverify.checks import (
     tensile,
 )
 from sdkverify.checks.known import KnownProblems
-from sdkverify.checks.registry import ARCHS, CHECKS, Check, Problem, check, find_problems
+from sdkverify.checks.registry import ARCHS, CHECKS, Check, Problem, check, find_problems, grouped
 from sdkverify.checks.waivers import apply_waivers
-from sdkverify.diffing import Comparison
+from sdkverify.diffing import Comparison, contents
 from sdkverify.diffing.capabilities import (
     DEVICE_CODE,
     capabilities_only_in,
     libraries_only_in_first,
     newly_needed,
+    thinned_archs,
 )
+from sdkverify.diffing.growth import file_changes
 from sdkverify.rocm.gpus import folded
 from sdkverify.rocm.libraries import library_of, major_minor
 
@@ -38,15 +41,17 @@ _BREAKAGE = (
     tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data,
     data.toolchain_incomplete, examined.nothing_examined,
 )  # fmt: skip
+_PLURALS = {"import library": "import libraries"}
 
 
 @check(
     "capability-lost",
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
-    It compares archs, GEMM types, DLLs, exports, the DLLs needed from the user's machine, and HIP's
-    major and minor version, and reports what still ships but newly fails to load. Only `diff`
-    reports this, and takes waivers for it from `--rules`.
+    It compares archs, GEMM types, the number of Tensile shards, an archive's leading folder, DLLs,
+    programs, import libraries, header folders, CMake packages, exports, and the DLLs needed from
+    the user's machine. It also reports an older HIP version or another major one, and what still
+    ships but newly fails to load. Only `diff` reports this, and takes waivers from `--rules`.
 
     Users see: what worked with the last release stops working
 
@@ -59,7 +64,10 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
     imported, unimported = _lost_exports(sides)
     losses = [
         *_lost_gpus(sides),
+        *_lost_shards(sides),
+        *_other_root(sides),
         *_lost_libraries(sides),
+        *_lost_sdk_parts(sides),
         *imported,
         *_newly_broken(sides, imported),
         *(_now_needed(sides.new, name) for name in newly_needed(sides)),
@@ -67,6 +75,23 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
         *_unused_exports(unimported),
     ]
     return (loss._replace(severity="warning") for loss in losses)
+
+
+@files.file_content.also_of("comparison")
+def _changed_files(sides: Comparison) -> Iterator[Problem]:
+    """Yield, for --fail-on-change, one problem for each way in which files differ."""
+    if not sides.fail_on_change:
+        return
+    paths = defaultdict(list)
+    for change in file_changes(sides.pairs):
+        paths[change.status].append(change.path)
+    # What a scan never opens, such as a broken link, is no file and so is in no pair.
+    old, new = ({hazard.path for hazard in side.tree.hazards} for side in (sides.old, sides.new))
+    paths["added"] += sorted(new - old)
+    paths["removed"] += sorted(old - new)
+    faults = {f"differs from the old side: {status}": changed for status, changed in paths.items()}
+    for problem in grouped(faults, "restore the files, or leave out --fail-on-change"):
+        yield problem._replace(symptom="other files than those of the old side")
 
 
 def new_errors(sides: Comparison, only: Collection[Check] | None = None) -> list[Problem]:
@@ -84,6 +109,61 @@ def _lost_gpus(sides: Comparison) -> Iterator[Problem]:
             message += "; it can still compile kernels with hiprtc"
         brief = f"{lost.library}'s {lost.what} for {folded(lost.archs)}"
         yield Problem(lost.library, message, archs=lost.archs, brief=brief)
+
+
+def _lost_shards(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for each library that has under half of its Tensile shards for some archs."""
+    for library, thinned in thinned_archs(sides).items():
+        yield Problem(
+            library,
+            f"lost most of its Tensile shards for {ARCHS}",
+            archs=thinned,
+            symptom="GEMMs that find no kernel, or a slower one",
+            brief=f"most of {library}'s shards for {folded(thinned)}",
+        )
+
+
+def _other_root(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss if the archive's leading folder is new, gone or renamed."""
+    old, new = sides.old.tree, sides.new.tree
+    if not contents.has_other_root(old, new):
+        return
+    if not old.root:
+        message = f"now has the leading folder {new.root}/"
+    elif not new.root:
+        message = f"no longer has the leading folder {old.root}/"
+    else:
+        message = f"the leading folder changed from {old.root}/ to {new.root}/"
+    yield Problem(
+        ".",
+        message,
+        "pack it as before (package.root, package.flat), or say so in the release notes",
+        symptom="scripts that unpack the archive no longer find its files",
+        brief=f"the leading folder {old.root}/" if old.root else "the flat layout",
+    )
+
+
+def _lost_sdk_parts(sides: Comparison) -> Iterator[Problem]:
+    """Yield one loss each for programs, import libraries, header folders and CMake packages."""
+    kinds = {
+        "program": {path: names.name_of(path) for path in contents.lost_programs(sides)},
+        "import library": {
+            path: names.name_of(path) for path in contents.lost_import_libraries(sides)
+        },
+        "header folder": {path: path for path in contents.lost_header_folders(sides)},
+        "CMake package": contents.lost_cmake_packages(sides),
+    }
+    for kind, name_by_path in kinds.items():
+        if not name_by_path:
+            continue
+        lost = sorted(set(name_by_path.values()))
+        noun = kind if len(lost) == 1 else _PLURALS.get(kind, f"{kind}s")
+        yield Problem(
+            names.common_path(name_by_path),
+            f"no longer ships the {noun} {short_list(lost)}",
+            paths=list(name_by_path),
+            brief=f"the {noun} {short_list(lost, 2)}",
+        )
 
 
 def _lost_libraries(sides: Comparison) -> Iterator[Problem]:
@@ -126,8 +206,10 @@ def _now_needed(analysis: Analysis, name: str) -> Problem:
 
 
 def _other_version(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss unless HIP's version is the same, or a newer one of the same major."""
     old, new = sides.old.versions.hip, sides.new.versions.hip
-    if old and major_minor(old) != major_minor(new):
+    was, now = major_minor(old), major_minor(new)
+    if was and (now is None or now < was or now[0] != was[0]):
         yield Problem(
             ".",
             f"the HIP version changed from {old} to {new or 'none stated'}",

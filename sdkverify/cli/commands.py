@@ -195,6 +195,7 @@ _command(
     rules,
     click.option("--max-growth", metavar="5%|1MiB", help="Fail if a size grew by more."),
     flag("--fail-on-new", "Check both sides, and fail on an error that only NEW has."),
+    flag("--fail-on-change", "Fail if any file differs."),
     strict,
 )
 _command(

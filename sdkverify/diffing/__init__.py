@@ -16,6 +16,7 @@ class Comparison:
     new: Analysis
     max_growth: str | int | None = None
     fail_on_new: bool = False
+    fail_on_change: bool = False
 
     @cached_property
     def pairs(self) -> list[Pair]:

@@ -9,7 +9,9 @@ from sdkverify.diffing import Comparison
 from sdkverify.diffing.pairing import Pair
 from sdkverify.model import File
 from sdkverify.rocm.archs import runs_on
+from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.gpus import folded
+from sdkverify.rocm.tensile import stem_of
 
 DEVICE_CODE = "device code"
 
@@ -60,12 +62,41 @@ def capabilities_only_in(first: Analysis, second: Analysis) -> Iterator[Capabili
             yield Capability(library, f"{', '.join(kinds)} GEMM kernels", list(same))
 
 
+def thinned_archs(sides: Comparison) -> dict[str, list[str]]:
+    """Return, by library, the archs that still have Tensile shards, but under half as many.
+
+    The shards of a GEMM type that an arch lost altogether are not counted: that is its own loss.
+    """
+    old_shards, new_shards = _shards(sides.old), _shards(sides.new)
+    thinned = defaultdict(list)
+    for (library, arch), shards in sorted(new_shards.items()):
+        kept_types = {None, *map(input_type, shards)}
+        before = [s for s in old_shards.get((library, arch), ()) if input_type(s) in kept_types]
+        if len(shards) < len(before) / 2:
+            thinned[library].append(arch)
+    return thinned
+
+
+def _shards(analysis: Analysis) -> dict[tuple[str, str], set[str]]:
+    """Return the names of the Tensile shards by library and arch.
+
+    A master that holds the solutions itself has no shards to count, and is left out.
+    """
+    shards = defaultdict[tuple[str, str], set[str]](set)
+    for found in analysis.graph.tensile.sets:
+        index = found.master.index if found.master else None
+        if not (index and index.has_solutions):
+            stems = (stem_of(entry.shard) for entry in found.files if entry.shard)
+            shards[found.library, found.arch].update(stems)
+    return shards
+
+
 def libraries_only_in_first(pairs: list[Pair]) -> list[str]:
     """Return the libraries with no readable counterpart. One that only changed folder has one."""
     arrived = {other.name.lower() for one, other in pairs if other and other.module and not one}
     paths = []
     for one, other in pairs:
-        if not one or not _is_library(one):
+        if not one or not is_library(one):
             continue
         is_readable = other is not None and other.module is not None
         has_moved = other is None and one.name.lower() in arrived
@@ -74,5 +105,6 @@ def libraries_only_in_first(pairs: list[Pair]) -> list[str]:
     return sorted(paths)
 
 
-def _is_library(file: File) -> bool:
+def is_library(file: File) -> bool:
+    """Say whether a file is a module that others load, as opposed to a program."""
     return file.module is not None and file.path.lower().endswith((".dll", ".pyd"))

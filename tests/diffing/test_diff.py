@@ -83,7 +83,6 @@ def test_losses_are_warnings(sdk):
         ("bin/LTO.dll", "no longer ships LTO.dll"),
         ("bin/hipblaslt.dll", "no longer exports hipblasLtMatmul"),
         ("vulkan-1.dll", "is now needed from the user's machine"),
-        (".", "the HIP version changed from 7.16.0 to 7.17.0"),
     }
     assert (result.ok, diff(sdk, strict=True).ok) == (True, False)
     assert "bin/LTO.dll" in sdkverify.diff(sdk.tar(), Tree.sdk().tar()).gained

@@ -25,13 +25,13 @@ def app(*bundles):
 
 
 def test_versions_come_first_and_then_losses_by_weight(sdk):
-    build.renumbered(sdk, "16", "17").remove("*Type_BB*gfx115*", "*gfx1170*", "bin/LTO.dll")
+    build.renumbered(sdk, "16", "15").remove("*Type_BB*gfx115*", "*gfx1170*", "bin/LTO.dll")
     imports = {"msvcp140.dll": ["f"]}
     sections = build.fat(plain(*ARCHS))
     result = diff(
         sdk.put("bin/hipblaslt.dll", build.pe(["hipblasLtCreate"], imports, (), sections))
     )
-    assert (result.versions.old.hip, result.versions.new.hip) == ("7.16.0", "7.17.0")
+    assert (result.versions.old.hip, result.versions.new.hip) == ("7.16.0", "7.15.0")
     assert result.lost[:3] == (
         "hipblaslt's Tensile data for gfx1170",
         "hipblaslt's bf16 GEMM kernels for gfx115x",
@@ -41,7 +41,7 @@ def test_versions_come_first_and_then_losses_by_weight(sdk):
     assert (needed.path, version.path, exports.path) == ("msvcp140.dll", ".", "bin/hipblaslt.dll")
     assert "redistributable" in needed.fix
     assert "restore" not in needed.fix + version.fix
-    assert render(result).startswith("HIP 7.16.0 to 7.17.0; download ")
+    assert render(result).startswith("HIP 7.16.0 to 7.15.0; download ")
     assert "no longer has bf16 GEMM kernels for gfx115x\n" in render(result)
     assert result.saved.keys() >= {"archs", "gemm"}
 

@@ -1,0 +1,106 @@
+"""Finds the parts of an SDK that a new release lacks: what users run, link to and include."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from sdkverify.base import names
+from sdkverify.diffing import Comparison
+from sdkverify.diffing.capabilities import is_library
+from sdkverify.model import File, Inventory
+from sdkverify.rocm.layout import as_flat
+from sdkverify.rocm.libraries import library_of
+
+_VERSION_PART = r"""
+    \d+(?:\.\d+)+ (?:[-.]?(?:alpha|beta|rc|dev|post|a|b)\d*(?![a-z]))*  # 1.2, 7.1.0rc2
+  | (?<![a-z\d]) [vbr]?\d+ (?![a-z\d])                                  # 22, b6100, 20251012
+  | (?<![a-z\d]) g?[\da-f]{7,40} (?![a-z\d])                            # a commit
+"""
+_VERSION = re.compile(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
+# An include folder, and the folder directly in it if the file lies in one.
+_HEADER_FOLDER = re.compile(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
+
+
+def without_version(name: str) -> str:
+    """Return a name in lower case, with `*` in place of each version in it."""
+    return _VERSION.sub("*", name.lower())
+
+
+def has_other_root(old: Inventory, new: Inventory) -> bool:
+    """Say whether two archives unpack into leading folders that differ by more than a version."""
+    if old.root is None or new.root is None:
+        return False
+    if without_version(old.root) == without_version(new.root):
+        return False
+    # A file put beside the leading folder makes it an ordinary one, and yet moves nothing.
+    return _member_paths(old).isdisjoint(_member_paths(new))
+
+
+def _member_paths(tree: Inventory) -> set[str]:
+    return {names.join(tree.root or "", file.path) for file in tree.files}
+
+
+def lost_programs(sides: Comparison) -> list[str]:
+    """Return the paths of the programs that the new side has in no folder and no version."""
+    return _lost_files(sides, _is_program, lambda file: without_version(file.name))
+
+
+def _is_program(file: File) -> bool:
+    """Say whether users run a file. Archives often mark libraries and text as executable too."""
+    if file.module:
+        return file.is_program and not is_library(file)
+    return file.is_exe
+
+
+def lost_import_libraries(sides: Comparison) -> list[str]:
+    """Return the paths of the import libraries that the new side has in no folder or spelling."""
+    return _lost_files(
+        sides, lambda file: bool(file.import_library), lambda file: library_of(file.path)
+    )
+
+
+def _lost_files(
+    sides: Comparison, is_of_kind: Callable[[File], bool], known_as: Callable[[File], str]
+) -> list[str]:
+    """Return the old files of a kind that have no counterpart, and no namesake of their kind."""
+    shipped = {known_as(file) for file in sides.new.files if is_of_kind(file)}
+    removed = (old for old, new in sides.pairs if old and not new)
+    return sorted(f.path for f in removed if is_of_kind(f) and known_as(f) not in shipped)
+
+
+def lost_header_folders(sides: Comparison) -> list[str]:
+    """Return the header folders, such as include/hip, that are gone and did not just move."""
+    headers = defaultdict(list)
+    for file in sides.old.files:
+        if found := _HEADER_FOLDER.match(file.path):
+            headers[found[1]].append(file)
+    filled = {folder for file in sides.new.files for folder in names.parents(_flat(file.path))}
+    endings = set(map(_folder_and_name, sides.new.files))
+    paired = sides.renamed
+
+    def still_ships(header: File) -> bool:
+        return header.path in paired or _folder_and_name(header) in endings
+
+    return sorted(
+        folder
+        for folder, files in headers.items()
+        if _flat(f"{folder}/").removesuffix("/") not in filled and not any(map(still_ships, files))
+    )
+
+
+def _flat(path: str) -> str:
+    return as_flat(path.lower())
+
+
+def _folder_and_name(file: File) -> tuple[str, str]:
+    return names.name_of(file.folder).lower(), file.name.lower()
+
+
+def lost_cmake_packages(sides: Comparison) -> dict[str, str]:
+    """Return the name of each package that find_package no longer finds, by its old folder."""
+    findable = {package.name for package in sides.new.graph.cmake.packages if package.config}
+    return {
+        package.folder: package.name
+        for package in sides.old.graph.cmake.packages
+        if package.config and package.name not in findable
+    }
