@@ -70,7 +70,8 @@ class Module(Record, frozen=True):
     """A PE file. `clues` and `comgr_names` come from its strings.
 
     `version` is from the version resource of a HIP or VC++ runtime. `signed` says that there is a
-    signature; whether it is `intact` is worked out only where the rules ask.
+    signature; whether it is `intact` is worked out only where the rules ask. `load_flags` are its
+    DependentLoadFlags, and `image_size` what it takes in memory.
     """
 
     machine: str
@@ -85,6 +86,8 @@ class Module(Record, frozen=True):
     signed: bool = False
     intact: bool = False
     debug_bytes: int = 0
+    load_flags: int = 0
+    image_size: int = 0
 
 
 class KpackMarker(Record, frozen=True):

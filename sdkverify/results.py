@@ -7,7 +7,7 @@ from msgspec import Struct
 from sdkverify.model import Compression, Container, LoadedHow
 
 Severity = Literal["error", "warning", "note", "waived"]
-NeedKind = Literal["shipped", "system", "machine", "external", "missing", "unknown"]
+NeedKind = Literal["shipped", "system", "machine", "external", "torch", "missing", "unknown"]
 Cause = Literal["compression", "content", "files", "none"]
 Probe = Literal["load", "unbundle", "kpack", "compile"]
 # What made a tree smaller: the keep and drop rules, other archs' files, other GEMM types, other
@@ -168,7 +168,8 @@ class Group(Struct, frozen=True):
 class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     """An SDK at a glance. `gpus` has known products for each arch that any library serves, and
     `gemm` the bytes of Tensile shards by library, input type and arch. `uncompressed_code` is the
-    GPU code of the kinds that --shrink compresses."""
+    GPU code of the kinds that --shrink compresses. `comes_with_torch` has those of
+    `needs_from_machine` that a torch extension finds loaded."""
 
     versions: Versions
     size: int
@@ -179,6 +180,7 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     compiles_at_run_time: bool = False
     gemm: dict[str, dict[str, dict[str, int]]] = {}
     uncompressed_code: int = 0
+    comes_with_torch: tuple[str, ...] = ()
 
 
 class RuledFile(Struct, frozen=True):

@@ -17,6 +17,8 @@ from sdkverify.rocm.archs import serves_any
 
 
 class Graph:
+    """All needs of a tree, from every family, and the processes that its modules make."""
+
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         self.tensile, self.cmake = Tensile(tree, rules), CMake(tree, rules)
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
@@ -27,11 +29,11 @@ class Graph:
 
     @cached_property
     def arch_files(self) -> list[ArchFile]:
-        """Every file that is of use only on some archs."""
+        """The files that are of use only on some archs."""
         return [arch_file for family in self._families for arch_file in family.arch_files()]
 
     def surplus(self, archs: Collection[str]) -> list[ArchFile]:
-        """The data that serves none of these archs."""
+        """Return the files that serve none of these archs."""
         return [
             arch_file for arch_file in self.arch_files if not serves_any(arch_file.archs, archs)
         ]
@@ -44,21 +46,25 @@ class Graph:
         return needs
 
     def of(self, source: str) -> list[Need]:
+        """Return the needs of one file."""
         return self._by_source.get(source, [])
 
     def reach(self, start: str, follow: Callable[[Need], bool] = lambda need: True) -> list[str]:
-        """The DLLs that a module loads, directly or not, through the needs that `follow` takes."""
-        found = [start]
-        for path in found:
+        """Return the libraries that a module loads, directly or not, by the needs to `follow`."""
+        queue, seen = [start], {start}
+        for path in queue:
             for need in self.of(path):
                 if need.how in DLL_HOWS and follow(need):
-                    found += (target for target in need.targets if target not in found)
-        return found[1:]
+                    queue += (target for target in need.targets if target not in seen)
+                    seen.update(need.targets)
+        return queue[1:]
 
     def by(self, *hows: How) -> list[Need]:
+        """Return the needs of these kinds."""
         return [need for need in self.needs if need.how in hows]
 
     def missing(self, *hows: How) -> list[Need]:
+        """Return the needs of these kinds that nothing meets."""
         return [need for need in self.by(*hows) if need.kind == "missing"]
 
     @cached_property
@@ -76,7 +82,7 @@ class Graph:
         return loaders
 
     def chain(self, path: str) -> list[str]:
-        """A chain of files that load each other at run time, from the outermost to `path`."""
+        """Return a chain of files that load each other at run time, down to `path`."""
         chain = [path]
         while above := [file for file in self._loaders.get(chain[0], ()) if file not in chain]:
             chain.insert(0, min(above, key=lambda file: (file not in self._loaders, file)))
@@ -85,6 +91,11 @@ class Graph:
         return chain
 
     def from_machine(self) -> list[str]:
-        """The DLLs beyond Windows' own that a user's machine must have, in lower case."""
+        """Return the libraries beyond the system's own that users must have, in lower case."""
         outside = (n for n in self.by(*DLL_HOWS) if n.kind != "system" and not n.targets)
         return sorted({name_of(need.name).lower() for need in outside if not need.elsewhere})
+
+    def from_torch(self) -> list[str]:
+        """Return those of `from_machine` that only torch extensions need, and torch supplies."""
+        others = {need.name.lower() for need in self.by(*DLL_HOWS) if need.kind != "torch"}
+        return [name for name in self.from_machine() if name not in others]

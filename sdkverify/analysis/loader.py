@@ -1,15 +1,18 @@
 """How Windows finds a DLL. The host is never consulted.
 
 A process starts at an exe, or at a module that is loaded by path, as plugins and Python's
-extensions are. Every name in it is looked up in one order: API sets and KnownDLLs; what is
-already loaded; the first module's folder, and for a plugin those of its host; System32; then
-PATH, which `dlls.search` stands for.
+extensions are. A name is looked up in this order: API sets and KnownDLLs; what is already loaded;
+the first module's folder, and for a plugin those of its host; System32; then PATH, which
+`dlls.search` stands for. A plugin's folder counts only while the plugin is being loaded, so a later
+plain LoadLibrary, such as a delay import makes, does not look there.
 """
 
 import dataclasses
-from collections import defaultdict
+import re
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sdkverify.analysis.need import How, Need
 from sdkverify.base import names
@@ -17,10 +20,26 @@ from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import windows
-from sdkverify.rocm.layout import as_installed, is_wheel_dll_folder
-from sdkverify.rocm.libraries import is_comgr
+from sdkverify.rocm.layout import (
+    as_installed,
+    is_preloaded_folder,
+    is_wheel_dll_folder,
+    wheel_metadata,
+)
+from sdkverify.rocm.libraries import is_comgr, is_runtime_part, is_torch_library
 
 _EXTENSION = (".pyd", ".lib")  # what Python loads, and what is linked to make that
+_PACKAGE_MODULE = re.compile(r"__init__(\.[\w-]+)?\.pyd", re.IGNORECASE)
+# The places that DependentLoadFlags can name (LOAD_LIBRARY_SEARCH_*).
+_OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32 = 0x100, 0x200, 0x400, 0x800
+_DEFAULT_FOLDERS = 0x1000
+
+
+class Plugin(NamedTuple):
+    """A module that a library loads by path, and whether it asks for its folder to be searched."""
+
+    file: File
+    searches_own_folder: bool
 
 
 @dataclass
@@ -36,27 +55,40 @@ class Process:
 
 @dataclass(frozen=True)
 class Search:
-    """The search order of one process. `folders`, in lower case, come before System32, and those
-    of `path` after it."""
+    """One search order. Its folders are in lower case.
+
+    anchor: the module beside which a missing DLL belongs; `program` is that for a plain search.
+    folders: those that come before System32; `program_folders` are the exe's among them.
+    path: those that come after System32.
+    with_torch: whether torch is the user's to supply, and will have loaded its DLLs first.
+    limit: why this order leaves out a folder that the usual one has, in the words of a finding.
+    """
 
     tree: Inventory
     rules: Dlls
-    root: File
+    anchor: str
+    program: str
     folders: tuple[str, ...]
+    program_folders: tuple[str, ...]
     path: tuple[str, ...]
     in_python: bool
+    with_torch: bool = False
+    limit: str = ""
 
     def outside(self, name: str) -> NeedKind | None:
-        """Who supplies a DLL that does not ship."""
+        """Return who supplies a DLL that does not ship."""
         if windows.is_system(name):
             return "system"
         if windows.comes_with_machine(name) or (self.in_python and windows.is_python(name)):
             return "machine"
-        return "external" if self.rules.external.matches(name) else None
+        if self.rules.external.matches(name):
+            return "external"
+        is_torchs = is_torch_library(name) or is_runtime_part(name)
+        return "torch" if self.with_torch and is_torchs else None
 
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
         """Look for `name`, or for any of `copies`."""
-        need = Need(importer.path, how, name, "system", anchor=self.root.path)
+        need = Need(importer.path, how, name, "system", anchor=self.anchor)
         if windows.is_never_shipped(name):
             return need
         copies = self.tree.named(name) if copies is None else copies
@@ -70,56 +102,96 @@ class Search:
             on_path = chosen[0] not in near
             return need._replace(kind="shipped", targets=(chosen[0].path,), on_path=on_path)
         elsewhere = () if outside else tuple(copy.path for copy in copies)
-        return need._replace(kind=outside or "missing", elsewhere=elsewhere)
+        return need._replace(kind=outside or "missing", elsewhere=elsewhere, limit=self.limit)
 
     def imports_of(self, file: File) -> list[Need]:
-        """Look for each DLL that a module imports or forwards to."""
-        imports = file.module.imports if file.module else ()
-        return [self.find(file, wanted.how, _file_name(wanted)) for wanted in imports]
+        """Look for each DLL that a module imports or forwards to, each in its own order."""
+        if not file.module:
+            return []
+        under_flags, needs = self._under_flags(file, file.module.load_flags), []
+        for wanted in file.module.imports:
+            order = self.plain() if wanted.how == "delay" else under_flags
+            name = wanted.name if "." in wanted.name else f"{wanted.name}.dll"
+            needs.append(order.find(file, wanted.how, name)._replace(symbols=wanted.symbols))
+        return needs
 
     def first_in(self, folder: str) -> "Search":
+        """Return the order that tries one more folder first."""
         return dataclasses.replace(self, folders=(folder.lower(), *self.folders))
+
+    def plain(self) -> "Search":
+        """Return the order of a LoadLibrary with no flags, made once the process has started."""
+        if self.folders == self.program_folders:
+            return self
+        return dataclasses.replace(
+            self,
+            anchor=self.program,
+            folders=self.program_folders,
+            limit="such a late load searches only the exe's folder, System32 and PATH",
+        )
+
+    def _under_flags(self, file: File, flags: int) -> "Search":
+        """Return the order that a module's DependentLoadFlags set for its own imports."""
+        if flags & _DEFAULT_FOLDERS:
+            flags |= _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32
+        if not flags & (_OWN_FOLDER | _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32):
+            return self
+        own = file.folder.lower()
+        added = [folder for folder in self.folders if folder not in (own, *self.program_folders)]
+        places = {_OWN_FOLDER: [own], _PROGRAM_FOLDER: self.program_folders, _ADDED_FOLDERS: added}
+        folders = tuple(folder for flag, each in places.items() if flags & flag for folder in each)
+        limit = f"{file.name} was linked with /DEPENDENTLOADFLAG, which leaves its folder out"
+        return dataclasses.replace(self, folders=folders, path=(), limit=limit)
 
 
 ByName = Callable[[File, Module, Search], Iterable[Need]]
 
 
 def search_folders(rules: Dlls) -> list[str]:
+    """Return the folders of `dlls.search`, as a tree's paths in lower case."""
     return [names.join(folder.replace("\\", "/").strip("/")).lower() for folder in rules.search]
 
 
 def _within(files: list[File], folders: Iterable[str]) -> list[File]:
+    """Return the files that lie in these folders, in the folders' order."""
     if not files:
         return []
     return [file for folder in folders for file in files if file.folder.lower() == folder]
 
 
 class Loader:
-    """`by_name` gives the DLLs that a module loads by name, and `plugins` the modules that each
-    loads by path."""
+    """Loads every module of a tree as Windows would.
+
+    `by_name` gives the DLLs that a module loads by name, and `plugins` those that it loads by path.
+    """
 
     def __init__(
-        self, tree: Inventory, rules: Dlls, by_name: ByName, plugins: Mapping[str, list[File]]
+        self, tree: Inventory, rules: Dlls, by_name: ByName, plugins: Mapping[str, list[Plugin]]
     ) -> None:
         self._tree, self._rules, self._by_name, self._plugins = tree, rules, by_name, plugins
         self._exes = defaultdict(list)
         self._imported = defaultdict[str, set[str]](set)
+        self._package_modules = {}
         for file, module in tree.modules:
             if file.is_exe:
                 self._exes[file.folder.lower()].append(file)
+            if _PACKAGE_MODULE.fullmatch(file.name):
+                self._package_modules[file.folder.lower()] = file
             for wanted in module.imports:
                 self._imported[wanted.name.lower()].update(wanted.symbols)
         self._dll_folders = sorted({file.folder.lower() for file, _ in tree.modules})
-        inits = tree.named("__init__.py")
+        self._ships_torch = any(is_torch_library(file.path) for file, _ in tree.modules)
+        self._is_wheel = wheel_metadata(file.path for file in tree.files) is not None
+        inits = [*tree.named("__init__.py"), *self._package_modules.values()]
         self._packages = {names.folder_of(as_installed(file.path)) for file in inits}
-        self._adding = {self._package_of(file) for file in tree.files if file.adds_dll_folders} - {
-            None
-        }
+        adding = (self._package_of(file) for file in tree.files if file.adds_dll_folders)
+        self._adding = {package for package in adding if package is not None}
         self._needs: dict[object, list[Need]] = {}
+        self._processes: dict[str, Process] = {}
 
     def processes(self) -> Iterator[Process]:
-        """One for each exe, then one for each module that no earlier process loads."""
-        plugins = {file.path for files in self._plugins.values() for file in files}
+        """Yield one for each exe, then one for each module that no earlier process loads."""
+        plugins = {plugin.file.path for plugins in self._plugins.values() for plugin in plugins}
 
         def rank(file: File) -> tuple[bool, bool]:
             is_loaded = file.name.lower() in self._imported or file.path in plugins
@@ -127,99 +199,144 @@ class Loader:
 
         reached = set[str]()
         for file in sorted((file for file, _ in self._tree.modules), key=rank):
-            if (file.is_exe or file.path not in reached) and not windows.is_never_shipped(
-                file.name
-            ):
+            is_root = file.is_exe or file.path not in reached
+            if is_root and not windows.is_never_shipped(file.name):
                 process = self._load(file)
                 reached.update(process.modules)
                 yield process
 
     def search_for(self, root: File) -> Search:
-        homes = [root.folder.lower()]
-        if not root.is_exe:
-            homes += (host.folder.lower() for host in self._hosts(root))
-        homes += [folder for folder in self._dll_folders if self._is_assembly(folder, homes)]
+        """Return the search order of the process that starts at a module."""
+        hosts = self._hosts(root)
         package = None if root.is_exe else self._package_of(root)
         in_python = package is not None or root.path.lower().endswith(_EXTENSION)
-        path = tuple(search_folders(self._rules))
+        of_program = [host.folder.lower() for host in hosts]
+        if not (hosts or in_python or self._is_wheel or "plugin" in root.folder.lower()):
+            of_program = [root.folder.lower()]  # loose DLLs, which users put beside some exe
+        homes = [root.folder.lower(), *of_program]
+        assemblies = [folder for folder in self._dll_folders if self._is_assembly(folder, homes)]
+        added, path = [], tuple(search_folders(self._rules))
         if in_python:
             adds = package in self._adding
-            homes += (
-                folder for folder in self._dll_folders if _is_added(folder, root, package, adds)
-            )
+            added = [each for each in self._dll_folders if _is_added(each, root, package, adds)]
             # Python does not look on PATH for an extension's DLLs; a user's own list stands.
             is_extension = package is not None and root.path.lower().endswith(".pyd")
             if is_extension and not adds and self._rules.search == Dlls().search:
                 path = ()
-        return Search(self._tree, self._rules, root, tuple(dict.fromkeys(homes)), path, in_python)
+        imports = root.module.imports if root.module else ()
+        uses_torch = any(is_torch_library(wanted.name) for wanted in imports)
+        preloaded = filter(is_preloaded_folder, added)
+        return Search(
+            self._tree,
+            self._rules,
+            anchor=root.path,
+            program=(hosts or [root])[0].path,
+            folders=tuple(dict.fromkeys([*homes, *assemblies, *added])),
+            program_folders=tuple(dict.fromkeys([*of_program, *assemblies, *preloaded])),
+            path=path,
+            in_python=in_python,
+            with_torch=uses_torch and not root.is_exe and not self._ships_torch,
+        )
 
     def _package_of(self, file: File) -> str | None:
-        """The outermost Python package that holds a file, as pip installs it."""
+        """Return the outermost Python package that holds a file, as pip installs it."""
         above = [*names.parents(as_installed(file.path)), ""]
         return next((folder for folder in reversed(above) if folder in self._packages), None)
 
     def _is_assembly(self, folder: str, homes: list[str]) -> bool:
-        """A private side-by-side assembly, such as blender.shared, is searched with its exe."""
+        """Say whether a folder is a private side-by-side assembly, such as blender.shared, of an
+        exe in one of `homes`."""
         manifest = f"{folder}/{names.name_of(folder)}.manifest"
         return names.folder_of(folder) in homes and self._tree.find(manifest) is not None
 
-    def _hosts(self, module: File) -> list[File]:
-        """An exe from the module's folder, and from each folder above it."""
-        folders = (*names.parents(module.path.lower()), "")
+    def _hosts(self, root: File) -> list[File]:
+        """Return an exe itself, or else one from the module's folder and from each one above."""
+        if root.is_exe:
+            return [root]
+        folders = (*names.parents(root.path.lower()), "")
         return [self._exes[folder][0] for folder in folders if folder in self._exes]
 
-    def _load(self, root: File) -> Process:
-        start, hosts = self.search_for(root), [root] if root.is_exe else self._hosts(root)
-        process = Process(root, hosts, start, {root.path: root})
+    def _loaded_before(self, root: File) -> dict[str, Need]:
+        """Return the DLLs that a module finds loaded, by their names: Python imports a package's
+        `__init__.pyd` before anything below it."""
         loaded: dict[str, Need] = {}
-        queue = [(root, start)]
-        for file, search in queue:
-            for need in self._needs_of(file, search):
-                first = loaded.get(need.name.lower())
-                if first and first.targets != need.targets:
-                    need = first._replace(source=need.source, how=need.how, symbols=need.symbols)
-                elif need.targets:
-                    loaded[need.name.lower()] = need
-                process.needs.append(need if need.how == "loaded" else _for(root, need))
-                for dll in filter(None, map(self._tree.find, need.targets)):
-                    if dll.path not in process.modules:
-                        process.modules[dll.path] = dll
-                        queue.append((dll, search))
-            for plugin in self._plugins.get(file.path, ()):
-                if plugin.path not in process.modules:
-                    process.modules[plugin.path] = plugin
-                    queue.append((plugin, search.first_in(plugin.folder)))
+        for folder in () if root.is_exe else names.parents(root.path.lower()):
+            package = self._package_modules.get(folder)
+            if package and package is not root:
+                at_once = (n for n in self._load(package).needs if n.targets and n.how == "import")
+                loaded |= {need.name.lower(): need for need in at_once}
+        return loaded
+
+    def _load(self, root: File) -> Process:
+        """Load a module with all that it imports, and then its delay imports and plugins."""
+        if root.path in self._processes:
+            return self._processes[root.path]
+        process = Process(root, self._hosts(root), self.search_for(root))
+        self._processes[root.path] = process
+        loaded = self._loaded_before(root)
+        # Each step is a module to load or a need to meet, with the order that it is searched in.
+        at_once = deque[tuple[Need | File, Search]]([(root, process.search)])
+        later = deque[tuple[Need | File, Search]]()
+        while at_once or later:
+            step, search = (at_once or later).popleft()
+            if isinstance(step, Need):
+                need = _as_loaded(step, loaded)
+                process.needs.append(need)
+                at_once += ((dll, search) for dll in map(self._tree.at, need.targets))
+            elif step.path not in process.modules:
+                process.modules[step.path] = step
+                for need in self._needs_of(step, search):
+                    if need.how == "delay":
+                        later.append((need, search.plain()))
+                    else:
+                        at_once.append((need, search))
+                for file, own_folder in self._plugins.get(step.path, ()):
+                    order = search.first_in(file.folder) if own_folder else search.plain()
+                    later.append((file, order))
         return process
 
     def _needs_of(self, file: File, search: Search) -> list[Need]:
-        """Processes with the same folders find the same files, so each lookup is made once."""
-        key = file.path, search.folders, search.path, search.in_python
+        """Return a module's needs under one order. Many processes share theirs, so it is kept."""
+        order = search.folders, search.program_folders, search.path, search.in_python
+        key = file.path, order, search.with_torch
         if key not in self._needs and file.module:
-            imports = [self._import(file, wanted, search) for wanted in file.module.imports]
-            self._needs[key] = [*imports, *self._by_name(file, file.module, search)]
-        return self._needs.get(key, [])
+            imports = zip(search.imports_of(file), file.module.imports, strict=True)
+            needs = [self._in_use(need, wanted, file) for need, wanted in imports]
+            self._needs[key] = [*needs, *self._by_name(file, file.module, search)]
+        return [_anchored(need, search) for need in self._needs.get(key, [])]
 
-    def _import(self, file: File, wanted: Import, search: Search) -> Need:
-        symbols = wanted.symbols
-        if wanted.exported_as:  # real DLLs, such as python3.dll, have unused dead forwards
-            used = self._imported.get(file.name.lower(), set())
-            pairs = zip(wanted.exported_as, symbols, strict=False)
-            symbols = tuple(symbol for name, symbol in pairs if name in used)
-        return search.find(file, wanted.how, _file_name(wanted))._replace(symbols=symbols)
+    def _in_use(self, need: Need, wanted: Import, file: File) -> Need:
+        """Return a need without the forwarded exports that nothing imports. Real DLLs, such as
+        python3.dll, have dead ones."""
+        if not wanted.exported_as:
+            return need
+        used = self._imported.get(file.name.lower(), set())
+        pairs = zip(wanted.exported_as, wanted.symbols, strict=False)
+        return need._replace(symbols=tuple(symbol for name, symbol in pairs if name in used))
 
 
-def _file_name(wanted: Import) -> str:
-    return wanted.name if "." in wanted.name else f"{wanted.name}.dll"
+def _as_loaded(need: Need, loaded: dict[str, Need]) -> Need:
+    """Return a need as met by the DLL of its name that is already loaded, or note its own."""
+    first = loaded.get(need.name.lower())
+    if first and first.targets != need.targets:
+        return need._replace(
+            kind=first.kind, targets=first.targets, on_path=first.on_path, elsewhere=()
+        )
+    if need.targets:
+        loaded[need.name.lower()] = need
+    return need
+
+
+def _anchored(need: Need, search: Search) -> Need:
+    """Return a need that another process looked up, with this one's place for a missing DLL."""
+    anchor = search.program if need.how == "delay" else search.anchor
+    return need if need.how == "loaded" or need.anchor == anchor else need._replace(anchor=anchor)
 
 
 def _is_added(folder: str, root: File, package: str | None, adds: bool) -> bool:
-    """Whether Python searches a folder for a module's DLLs. Which folders a package `adds` is not
-    read, so any of its own will do."""
+    """Say whether Python searches a folder for a module's DLLs. Which folders a package `adds` is
+    not read, so any of its own will do."""
     installed = as_installed(f"{folder}/")
     is_beside = names.folder_of(installed) == names.folder_of(as_installed(root.path))
     is_own = adds and installed.startswith(f"{package}/".lstrip("/"))
     return is_beside or is_own or is_wheel_dll_folder(folder)
-
-
-def _for(root: File, need: Need) -> Need:
-    return need if need.anchor == root.path else need._replace(anchor=root.path)

@@ -39,10 +39,14 @@ class IfMissing(NamedTuple):
 class Need(NamedTuple):
     """`source` needs `name`, and `targets` are the files that meet the need.
 
-    `elsewhere` holds what would meet it if it were in the right place. `symbols` are what an
-    import takes from its DLL. `beside` is the module in whose folder Windows looks first for a
-    DLL, or the index that a shard's code goes with. `on_path` says that only `dlls.search` found a
-    DLL. `found_in` is the folder that holds the targets in place of the folder `name`.
+    elsewhere: the files that would meet it if they were in the right place.
+    limit: why the loader does not look there, if it is not for the usual reason.
+    symbols: what an import takes from its library.
+    anchor: the module beside which a missing library belongs, or the index of a shard's code.
+    on_path: whether only `dlls.search` found the library.
+    found_in: the folder that holds the targets in place of the folder `name`.
+    loads_plainly: whether the plugins among the targets are loaded with no flags, so that their
+        own folder is not searched.
     """
 
     source: str
@@ -56,6 +60,8 @@ class Need(NamedTuple):
     on_path: bool = False
     found_in: str | None = None
     if_missing: IfMissing | None = None
+    limit: str = ""
+    loads_plainly: bool = False
 
     @property
     def binds_at_once(self) -> bool:
@@ -66,7 +72,7 @@ class Need(NamedTuple):
 def file_need(
     source: str, how: How, name: str, targets: tuple[str, ...], if_missing: IfMissing | None = None
 ) -> Need:
-    """A need that only files of the tree can meet."""
+    """Return a need that only files of the tree can meet."""
     return Need(
         source, how, name, "shipped" if targets else "missing", targets, if_missing=if_missing
     )

@@ -57,6 +57,8 @@ def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
     "file-content",
     """A file is absent, or differs from its `[[content]]` rule: the digest, or a text in it.
 
+    `diff --fail-on-change` reports under this check that files differ between its two sides.
+
     Users see: whatever the pin was made to prevent, such as a patch that was not applied
 
     Fix: ship the expected file, or update the [[content]] rule

@@ -8,17 +8,18 @@ from sdkverify.analysis.families import comgr
 from sdkverify.analysis.loader import search_folders
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
-from sdkverify.base.text import short_list
+from sdkverify.base.text import format_size, short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, library_of
-from sdkverify.rocm.windows import is_debug_crt
+from sdkverify.rocm.windows import LARGEST_IMAGE, is_debug_crt
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
 
 
 def _by_name(needs: Iterable[Need]) -> list[list[Need]]:
+    """Return the needs in groups, one for each library's name."""
     groups = defaultdict(list)
     for need in needs:
         groups[need.name.lower()].append(need)
@@ -26,12 +27,13 @@ def _by_name(needs: Iterable[Need]) -> list[list[Need]]:
 
 
 def _verb(needs: list[Need]) -> str:
+    """Return how these needs' sources use their library, in the words of a message."""
     hows = {need.how for need in needs}
     return _VERBS[hows.pop()] if len(hows) == 1 else "needs it"
 
 
 def shipped_dlls(analysis: Analysis, needs: list[Need]) -> Iterator[tuple[str, Module, list[Need]]]:
-    """Each readable DLL that some of these needs resolve to, with those needs."""
+    """Yield each readable DLL that some of these needs resolve to, with those needs."""
     by_target = defaultdict(list)
     for need in needs:
         if need.kind == "shipped":
@@ -42,13 +44,14 @@ def shipped_dlls(analysis: Analysis, needs: list[Need]) -> Iterator[tuple[str, M
 
 
 def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
-    """For each file that takes symbols which the DLL lacks, those symbols."""
+    """Return the symbols that a DLL lacks, by the file that takes them."""
     exported = {*module.exports, *(f"#{ordinal}" for ordinal in module.ordinals)}
     lacking = ((need.source, set(need.symbols) - exported) for need in needs)
     return {source: symbols for source, symbols in lacking if symbols}
 
 
 def similar(analysis: Analysis, name: str) -> str:
+    """Return a remark that names the tree's other builds of a missing library, if it has any."""
     library = library_of(name.replace("*", ""))
     modules = (file for file, _ in analysis.inventory.modules if file.name.lower().endswith(".dll"))
     twins = [file.path for file in modules if library_of(file.path) == library]
@@ -56,7 +59,7 @@ def similar(analysis: Analysis, name: str) -> str:
 
 
 def place_beside(module: str) -> str:
-    """Where a DLL belongs, in the words of a fix."""
+    """Return where a DLL belongs, in the words of a fix."""
     folder = names.folder_of(module)
     return f"in {folder}/" if folder else f"beside {module}"
 
@@ -67,7 +70,8 @@ def place_beside(module: str) -> str:
 
     Imports, delay imports, forwarded exports, and the comgr that amdhip64 and hiprtc load by name
     all count. An amdhip64 that assembles comgr's name takes the driver's, unless it was patched to
-    take the one that ships: that is a note, and a warning if none ships.
+    take the one that ships: that is a note, and a warning if none ships. torch's DLLs
+    and the HIP runtime come with torch for a module that imports torch.
 
     Users see: exit 0xC0000135, or a silent CPU fallback
 
@@ -94,6 +98,7 @@ def dll_missing(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
+    """Return what can be said of a comgr whose name the runtime puts together as it runs."""
     name, sources, could_be = needs[0].name, [need.source for need in needs], needs[0].targets
     if name == ANY_COMGR:
         message = f"{CHAIN} assembles comgr's name at run time, so the exact name is unknown"
@@ -112,9 +117,10 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
     "dll-unreachable",
     """A needed DLL ships, but not where Windows looks for it.
 
-    That is the exe's folder, for a plugin also its own, and the `dlls.search` folders. This is a
-    warning when no importer is in a search folder either, since its host program may
-    add a folder to the search path.
+    That is the exe's folder, for a plugin also its own, and the `dlls.search` folders. A delay
+    import, or an import of a hipDNN engine, is not looked for in a plugin's or a Python package's
+    folder. `/DEPENDENTLOADFLAG` limits the search for a module's own imports. This is a warning
+    when no importer is in a search folder, since its host program may add a folder to the search.
 
     Users see: exit 0xC0000135, or a silent CPU fallback
 
@@ -129,15 +135,41 @@ def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
     for needs in _by_name(astray):
         sources = [need.source for need in needs]
         on_path = any(names.folder_of(source).lower() in search for source in sources)
+        why = needs[0].limit or "Windows does not look in its folder"
         yield Problem(
             needs[0].elsewhere[0],
-            f"{CHAIN} {_verb(needs)}, but Windows does not look in its folder",
-            f"move it so that it lies {place_beside(needs[0].anchor)}; if users put its folder on "
-            "PATH, add that to dlls.search in a rules file",
+            f"{CHAIN} {_verb(needs)}, but {why}",
+            _way_to_reach(needs[0]),
             severity="error" if on_path else "warning",
             needed_by=sources,
             cause=needs[0].name,
         )
+
+
+def _way_to_reach(need: Need) -> str:
+    """Return the fix for a DLL that the loader does not find."""
+    on_path = "if users put its folder on PATH, add that to dlls.search in a rules file"
+    folders = [names.folder_of(path).lower() for path in need.elsewhere]
+    if names.folder_of(need.anchor).lower() not in folders:
+        return f"move it so that it lies {place_beside(need.anchor)}; {on_path}"
+    return f"make it an ordinary import with no such limit, or load it by path first; {on_path}"
+
+
+@check(
+    "dll-too-large",
+    """A PE file takes more than 2 GiB in memory, which Windows does not load.
+
+    `--shrink` makes the file smaller, but not its image.
+
+    Users see: error 193, "not a valid Win32 application"
+
+    Fix: build it for fewer archs or with --offload-compress, or split it in two
+    """,
+)
+def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
+    for file, module in analysis.inventory.modules:
+        if module.image_size > LARGEST_IMAGE:
+            yield Problem(file.path, f"takes {format_size(module.image_size)} in memory")
 
 
 @check(

@@ -43,6 +43,7 @@ def import_library(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the DLLs whose only import library is MinGW's, in a tree that has MSVC's."""
     libs = [
         file
         for file in analysis.files

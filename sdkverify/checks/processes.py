@@ -40,7 +40,7 @@ def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
-    """The amdhip64 names of a process by major version; if `certain`, without delay loads."""
+    """Return a process's amdhip64 names by major version; if `certain`, without late loads."""
     loaded = {process.root.path}
     needs = [need for need in process.needs if not certain or need.how == "import"]
     while new := {t for need in needs if need.source in loaded for t in need.targets} - loaded:
@@ -107,8 +107,10 @@ def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
         for need in bundled:
             user, dll = (analysis.inventory.module(path) for path in (need.source, need.targets[0]))
             version = major_minor(dll.version) if dll else None
-            is_own = is_vc_runtime(name_of(need.source))
-            if user and version and not is_own and (version[0], 99) > user.linker > version:
+            if not user or not version or is_vc_runtime(name_of(need.source)):
+                continue
+            is_same_toolset = user.linker[0] == version[0]
+            if is_same_toolset and user.linker > version:
                 old[need.targets[0], version].append((user.linker, need.source))
     for (name, place), sources in partial.items():
         message = f"{CHAIN} needs it from the machine, though the rest of the VC++ runtime ships"

@@ -32,7 +32,8 @@ OF_BUNDLES = (
 OF_DLLS = (
     *OF_READING, imports.dll_missing, imports.dll_unreachable, imports.dll_symbol,
     imports.dll_machine,
-    imports.dll_debug_crt, imports.dll_unsigned, processes.dll_shadowed, processes.runtime_mixed,
+    imports.dll_debug_crt, imports.dll_too_large,
+    imports.dll_unsigned, processes.dll_shadowed, processes.runtime_mixed,
     processes.vc_runtime, runtime.dll_suffix, linking.required_export, tree.overlay_conflict,
 )
 # What the rules ask of a whole SDK, and so not of its runtime archive.

@@ -33,6 +33,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         matrix=analysis.coverage.matrix,
         groups=size_groups(analysis),
         needs_from_machine=tuple(analysis.graph.from_machine()),
+        comes_with_torch=tuple(analysis.graph.from_torch()),
         gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
         compiles_at_run_time=bool(analysis.compilers),
         gemm=analysis.coverage.gemm,

@@ -25,6 +25,8 @@ _TABLES = {
     _RESOURCES: ("resource table", 16),
     _SIGNATURE: ("signature", 0),
 }
+_LOAD_CONFIG = 10
+_LOAD_FLAGS_AT = {0x10B: 54, 0x20B: 78}  # in the load configuration of a PE32 and a PE32+ file
 _WRITABLE = 0x8000_0000
 _COFF_SYMBOL = 18
 _HIP_PRODUCT = re.compile(rb"(?:amdhip64|hiprtc) (\d{1,3}\.\d{1,3})\b")
@@ -97,6 +99,8 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, PeParts
             linker=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
             version=_version(pe) if with_version else None,
             signed=bool(_signature(pe)),
+            load_flags=_load_flags(pe, buffer),
+            image_size=pe.OPTIONAL_HEADER.SizeOfImage,
             debug_bytes=sum(map(len, debug)) + _COFF_SYMBOL * pe.FILE_HEADER.NumberOfSymbols,
         )
         return module, parts
@@ -104,6 +108,19 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, PeParts
         raise FormatError(f"it is a damaged or cut PE file ({error.value})") from None
     except (AttributeError, LookupError, TypeError, ValueError, struct.error) as error:
         raise FormatError(f"it is a damaged PE file ({error})") from None
+
+
+def _load_flags(pe: Any, buffer: Buffer) -> int:
+    """Return DependentLoadFlags, or 0 if the load configuration is absent or too old for them."""
+    for directory in pe.OPTIONAL_HEADER.DATA_DIRECTORY[_LOAD_CONFIG : _LOAD_CONFIG + 1]:
+        if directory.VirtualAddress and (
+            section := pe.get_section_by_rva(directory.VirtualAddress)
+        ):
+            start = section.get_offset_from_rva(directory.VirtualAddress)
+            size = int.from_bytes(buffer[start : start + 4], "little")
+            at = _LOAD_FLAGS_AT[pe.OPTIONAL_HEADER.Magic]
+            return int.from_bytes(buffer[start + at : start + min(at + 2, size)], "little")
+    return 0
 
 
 def _signature(pe: Any) -> range:

@@ -10,6 +10,8 @@ from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
 from sdkverify.rocm.gpus import oldest_first
 
+_SUPPLIERS = {"machine": "the user's machine", "torch": "comes with torch"}
+
 
 def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
     """Yield the table of sizes by arch, and with `list_all`, one of every bundle."""
@@ -86,7 +88,7 @@ def _place(module: ModuleRow, need: NeedRow) -> Cell:
     """Return where a module's needed DLL comes from."""
     if need.kind == "missing":
         return Styled("MISSING", "bad")
-    place = need.resolved or ("the user's machine" if need.kind == "machine" else "external")
+    place = need.resolved or _SUPPLIERS.get(need.kind, "external")
     if need.kind == "unknown":
         return f"{place} (name unknown)"
     is_beside = need.resolved and folder_of(need.resolved) == folder_of(module.path)

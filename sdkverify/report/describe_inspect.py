@@ -23,8 +23,11 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
     if rocm:
         versions = f"ROCm {rocm}, {versions}"
     yield f"{versions}; {format_size(result.size)} in {count(result.examined.files, 'file')}"
-    needs = ", ".join(result.needs_from_machine) or "only Windows"
+    of_machine = [name for name in result.needs_from_machine if name not in result.comes_with_torch]
+    needs = ", ".join(of_machine) or "only Windows"
     yield f"Needs from the machine: {needs if result.examined.modules else 'unknown; no PE file'}"
+    if result.comes_with_torch:
+        yield f"Comes with torch: {', '.join(result.comes_with_torch)}"
     if result.compiles_at_run_time:
         yield "Compiles kernels at run time with hiprtc, so it may also serve other GPUs"
     share = result.uncompressed_code / (result.size or 1)

@@ -88,6 +88,11 @@ def is_wheel_dll_folder(folder: str) -> bool:
     return bool(_WHEEL_DLLS.search(folder))
 
 
+def is_preloaded_folder(folder: str) -> bool:
+    """Say whether a wheel loads all of this folder's DLLs at import, as torch and ROCm's do."""
+    return is_wheel_dll_folder(folder) and not folder.lower().endswith(".libs")
+
+
 def as_installed(path: str) -> str:
     """Return a wheel's path in lower case, as it will be under site-packages."""
     return _WHEEL_DATA.sub("", path.lower())

@@ -17,6 +17,7 @@ _BINARY = re.compile(
 
 HIP, HIPRTC, COMGR, KPACK = "amdhip64", "hiprtc", "amd_comgr", "rocm_kpack"
 ANY_COMGR = f"{COMGR}*.dll"
+_TORCH = ("torch", "torch_cpu", "torch_hip", "torch_python", "c10", "c10_hip", "shm")
 _RUNTIME_PARTS = (HIP, HIPRTC, "hiprtc-builtins", COMGR, KPACK)
 _LIBRARIES = re.compile(
     r"(hip|roc)(blas|blaslt|fft|fftw|rand|solver|sparse|sparselt)|miopen.*|hipdnn.*|aotriton.*"
@@ -152,3 +153,8 @@ def registers_only_variables(symbols: Iterable[str]) -> bool:
     """
     hooks = {symbol for symbol in symbols if symbol.startswith("__hipRegister")}
     return bool(hooks) and "__hipRegisterFunction" not in hooks
+
+
+def is_torch_library(path: str) -> bool:
+    """Say whether this is one of torch's own libraries, which its extensions link."""
+    return is_dll_of(path, *_TORCH)

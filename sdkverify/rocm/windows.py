@@ -4,6 +4,8 @@ import functools
 import pkgutil
 import re
 
+LARGEST_IMAGE = 2 << 30
+
 _API_SET = re.compile(r"(api|ext)-ms-.*")
 _OTHER_SYSTEM = ("bthprops.cpl", "ntoskrnl.exe")
 # Windows takes these from System32 even if a copy lies beside the exe: the KnownDLLs, and the

@@ -9,6 +9,7 @@ from sdkverify.policy.rules import Dlls, Rules
 
 INIT = File("pkg/__init__.py", 0)
 ADDING_INIT = File("pkg/__init__.py", 0, adds_dll_folders=True)
+PLUGIN = "bin/MIOpenCKGroupedConv_gfx1151.dll"
 BACKEND, ENGINES = "hipdnn_backend.dll", "hipdnn_plugins/engines"
 
 
@@ -194,33 +195,42 @@ def test_a_plugin_searches_its_folder_and_then_those_of_the_exes_above(others, e
     assert found(tree, "app/plugins/p.dll") == expected
 
 
+def with_plugin(*files):
+    """Return the graph in which bin/MIOpen.dll, found on PATH, loads a plugin that needs z.dll."""
+    return graph(*files, "bin/MIOpen.dll", module(PLUGIN, "z.dll"))
+
+
 @pytest.mark.parametrize(
-    ("copies", "expected"),
-    [(["z.dll", f"{ENGINES}/z.dll"], f"{ENGINES}/z.dll"), (["z.dll"], "z.dll")],
+    ("copies", "expected"), [(["z.dll", "bin/z.dll"], "bin/z.dll"), (["z.dll"], "z.dll")]
 )
 def test_a_plugin_that_a_dll_loads_searches_its_own_folder_first(copies, expected):
-    tree = graph(module("a.exe", BACKEND), BACKEND, module(f"{ENGINES}/e.dll", "z.dll"), *copies)
-    assert found(tree, f"{ENGINES}/e.dll") == expected
+    assert found(with_plugin(module("a.exe", "MIOpen.dll"), *copies), PLUGIN) == expected
+
+
+@pytest.mark.parametrize(("folder", "expected"), [("", "z.dll"), (f"{ENGINES}/", "missing")])
+def test_a_hipdnn_engine_does_not_search_its_own_folder(folder, expected):
+    engine = module(f"{ENGINES}/e.dll", "z.dll")
+    tree = graph(module("a.exe", BACKEND), BACKEND, engine, f"{folder}z.dll")
+    assert found(tree, engine.path) == expected
 
 
 @pytest.mark.parametrize("name", ["z.dll", "Z.DLL"])
 def test_a_dll_that_is_already_loaded_outranks_a_plugins_folder(name):
-    engine, copies = module(f"{ENGINES}/e.dll", "z.dll"), ("z.dll", f"{ENGINES}/z.dll")
-    tree = graph(module("a.exe", BACKEND, name), BACKEND, engine, *copies)
-    assert [each.targets for each in tree.of(engine.path)] == [("z.dll",)]
+    tree = with_plugin(module("a.exe", "MIOpen.dll", name), "z.dll", "bin/z.dll")
+    assert [each.targets for each in tree.of(PLUGIN)] == [("z.dll",)]
 
 
 def test_a_dll_that_another_process_has_loaded_does_not_count():
-    engine, copies = module(f"{ENGINES}/e.dll", "z.dll"), ("z.dll", f"{ENGINES}/z.dll")
-    tree = graph(module("a.exe", "z.dll"), module("b.exe", BACKEND), BACKEND, engine, *copies)
-    assert found(tree, engine.path) == f"{ENGINES}/z.dll"
+    exes = module("a.exe", "z.dll"), module("b.exe", "MIOpen.dll")
+    assert found(with_plugin(*exes, "z.dll", "bin/z.dll"), PLUGIN) == "bin/z.dll"
 
 
 def test_a_dll_that_was_not_found_is_looked_for_again():
-    engine = module(f"{ENGINES}/e.dll", "z.dll")
-    tree = graph(module("a.exe", BACKEND, "z.dll"), BACKEND, engine, f"{ENGINES}/z.dll")
+    imports = Import("MIOpen.dll", "delay"), Import("z.dll", "import")
+    program = File("a.exe", 1, module=Module("x64", imports, load_flags=0x800))
+    tree = with_plugin(program, "bin/z.dll")
     assert found(tree, "a.exe") == "missing"
-    assert found(tree, engine.path) == f"{ENGINES}/z.dll"
+    assert found(tree, PLUGIN) == "bin/z.dll"
 
 
 def test_each_process_looks_up_a_shared_dlls_imports_for_itself():
@@ -298,3 +308,98 @@ def test_a_forwarded_export_is_needed_only_if_it_is_used(used, expected):
     forwards = Import("z.dll", "loaded", ("real_f", "real_g"), exported_as=("f", "g"))
     tree = graph(module("a.exe", Import("b.dll", "import", used)), module("b.dll", forwards))
     assert need(tree, "b.dll").symbols == expected
+
+
+def late(name="z.dll"):
+    return Import(name, "delay")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (["a.exe", module("fx/p.dll", late()), "z.dll"], "z.dll"),
+        (["a.exe", module("fx/p.dll", late()), "fx/z.dll"], "missing"),
+        (["a.exe", module("fx/p.dll", "z.dll"), "fx/z.dll"], "fx/z.dll"),
+        (
+            [module("fx/p.dll", late(), "q.dll"), module("fx/q.dll", "z.dll"), "fx/z.dll"],
+            "fx/z.dll",
+        ),
+        ([module("fx/p.dll", late()), "bin/z.dll"], "bin/z.dll"),
+    ],
+    ids=["beside the exe", "beside the plugin", "not late", "loaded by then", "on PATH"],
+)
+def test_a_delay_import_is_not_searched_beside_a_plugin(files, expected):
+    assert found(graph(*files), "fx/p.dll") == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "others", "is_found"),
+    [("x", [], True), ("Plugins", [], False), ("x", [File("x-1.dist-info/WHEEL", 0)], False)],
+)
+def test_loose_dlls_are_taken_to_lie_beside_an_exe(folder, others, is_found):
+    tree = graph(module(f"{folder}/p.dll", late()), f"{folder}/z.dll", *others)
+    assert bool(need(tree, f"{folder}/p.dll").targets) == is_found
+
+
+@pytest.mark.parametrize(("folder", "is_found"), [("torch/lib", True), ("pkg.libs", False)])
+def test_a_delay_import_finds_only_what_a_wheel_has_loaded(folder, is_found):
+    files = INIT, module("pkg/e.pyd", late()), f"{folder}/z.dll"
+    assert bool(need(graph(*files), "pkg/e.pyd").targets) == is_found
+
+
+def test_a_missing_delay_import_belongs_beside_the_exe():
+    assert need(graph("a.exe", module("fx/p.dll", late())), "fx/p.dll").anchor == "a.exe"
+
+
+@pytest.mark.parametrize(
+    ("flags", "reached"),
+    [
+        (0, ["fx", "", "bin"]),
+        (0x8, ["fx", "", "bin"]),
+        (0x800, []),
+        (0x900, ["fx"]),
+        (0xA00, [""]),
+        (0x1000, [""]),
+    ],
+)
+def test_dependent_load_flags_replace_the_order(flags, reached):
+    plugin = File(
+        "fx/p.dll", 1, module=Module("x64", (Import("z.dll", "import"),), load_flags=flags)
+    )
+    for folder in ("fx", "", "bin"):
+        files = "a.exe", plugin, f"{folder}/z.dll".lstrip("/")
+        assert bool(need(graph(*files), "fx/p.dll").targets) == (folder in reached)
+
+
+@pytest.mark.parametrize(
+    ("package", "expected"),
+    [("pkg/__init__.cp312-win_amd64.pyd", "pkg/z.dll"), ("pkg/other.pyd", "missing")],
+)
+def test_a_package_module_loads_its_dlls_first(package, expected):
+    files = module(package, "z.dll"), module("pkg/sub/e.pyd", "z.dll"), "pkg/z.dll"
+    assert found(graph(*files), "pkg/sub/e.pyd") == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "expected"),
+    [
+        ([], "amdhip64_7.dll", "torch"),
+        ([], "c10_hip.dll", "torch"),
+        ([], "z.dll", "missing"),
+        (["torch/lib/torch_cpu.dll"], "c10_hip.dll", "missing"),
+    ],
+)
+def test_torch_supplies_its_dlls_and_the_runtime_unless_it_ships(files, name, expected):
+    extension = module("ops/e.pyd", "torch_cpu.dll", name)
+    assert found(graph(extension, *files), "ops/e.pyd", name) == expected
+
+
+def test_torch_supplies_nothing_to_a_module_that_does_not_use_it():
+    files = module("ops/e.pyd", "c10.dll"), module("ops/k.dll", "amdhip64_7.dll")
+    assert found(graph(*files), "ops/k.dll", "amdhip64_7.dll") == "missing"
+
+
+def test_a_package_module_makes_its_folder_a_package():
+    startup = File("pkg/scripts/startup.py", 0, adds_dll_folders=True)
+    files = "pkg/__init__.pyd", module("pkg/a/b/e.pyd", "z.dll"), "pkg/z.dll"
+    assert found(graph(*files, startup), "pkg/a/b/e.pyd") == "pkg/z.dll"

@@ -18,6 +18,7 @@ LOOK_ALIKES = [
     *damage.LOOK_ALIKES,
 ]
 TESTED_ELSEWHERE = {
+    "dll-too-large",
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
     *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py
     *("tensile-rewritten", "shrink-skipped", "split-identical"),  # tests/writing

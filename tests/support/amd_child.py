@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import struct
+import subprocess
 import sys
 
 DONT_RESOLVE_DLL_REFERENCES = 1
@@ -20,6 +21,23 @@ def loads(path):
         return bool(_library(path))
     except OSError:
         return False
+
+
+def starts(folder, *steps):
+    """Load modules as Python, a plain LoadLibrary or a shell would; say if the last one works."""
+    works = False
+    for how, path in (step.split(":") for step in steps):
+        path = os.path.abspath(os.path.join(folder, path))
+        if how == "add":
+            os.add_dll_directory(path)
+        elif how == "exe":
+            works = subprocess.call([path]) == 0
+        else:
+            try:
+                works = bool(ctypes.CDLL(path, winmode=0 if how == "plain" else None).run())
+            except OSError:
+                return False
+    return works
 
 
 def compiles(hiprtc, arch):

@@ -17,4 +17,6 @@ class Hipdnn(Family):
             files = self.tree.below(folder)
             has_plugin = any(file.name.lower().endswith(".dll") for file in files)
             engines = paths_of(files) if has_plugin else ()
-            yield file_need(dll.path, "data", folder, engines, _NO_ENGINE)
+            yield file_need(dll.path, "data", folder, engines, _NO_ENGINE)._replace(
+                loads_plainly=True
+            )

@@ -5,26 +5,30 @@ from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis.families.comgr import comgr_need
 from sdkverify.analysis.families.family import Family, paths_of
-from sdkverify.analysis.loader import Loader, search_folders
+from sdkverify.analysis.loader import Loader, Plugin, search_folders
 from sdkverify.analysis.need import Need
 from sdkverify.model import File, Import, Inventory
 from sdkverify.policy import Rules
 
 
 class Modules(Family):
-    """The DLLs among the targets of `data_needs` are plugins, which join their owner's process."""
+    """The needs of modules and import libraries, as the loader resolves them.
+
+    The libraries among the targets of `data_needs` are plugins, which join their owner's process.
+    """
 
     def __init__(self, tree: Inventory, rules: Rules, data_needs: Iterable[Need]) -> None:
         super().__init__(tree, rules)
-        plugins = defaultdict[str, list[File]](list)
+        plugins = defaultdict[str, list[Plugin]](list)
         for need in data_needs:
             files = filter(None, map(tree.find, need.targets))
-            plugins[need.source] += (file for file in files if file.module and not file.is_exe)
+            libraries = (file for file in files if file.module and not file.is_exe)
+            plugins[need.source] += (Plugin(file, not need.loads_plainly) for file in libraries)
         self._loader = Loader(tree, rules.dlls, comgr_need, plugins)
         self.processes = list(self._loader.processes())
 
     def needs(self) -> Iterator[Need]:
-        """A module in several processes has a need for each different outcome."""
+        """Yield each need. A module in several processes has one for each different outcome."""
         outcomes: dict[object, Need] = {}
         for process in self.processes:
             for need in process.needs:
@@ -37,7 +41,8 @@ class Modules(Family):
                 yield self._for_library(file, wanted)
 
     def _for_library(self, library: File, wanted: Import) -> Need:
-        """Programs that link a library bring their own search path, so any folder will do."""
+        """Return an import library's need of its DLL, which any folder can meet: the programs that
+        link it bring their own search path."""
         search = search_folders(self.rules.dlls)
 
         def misfit(copy: File) -> tuple[bool, bool]:
