@@ -222,7 +222,8 @@ class Rewritten(Struct, frozen=True):
 
 class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     """`followed` has the files kept only because kept files need them; `written` is the folder
-    that now holds the result, if any."""
+    that now holds the result, if any. `hip_needed` is the oldest HIP version that reads the
+    result's GPU code, and null unless --shrink compressed some."""
 
     dropped: tuple[RuledFile, ...]
     dropped_bytes: int
@@ -233,6 +234,7 @@ class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     why: Why | None
     rewritten: tuple[Rewritten, ...] = ()
     saved: dict[Step, int] = {}
+    hip_needed: str | None = None
 
 
 class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
@@ -246,6 +248,7 @@ class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
     saved: dict[Step, int]
     written: str | None
     why: Why | None
+    hip_needed: str | None = None
 
 
 class Archive(Struct, frozen=True):
@@ -276,6 +279,7 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     runs: tuple[Run, ...] = ()
     why: Why | None = None
     undated_headers: bool = False
+    hip_needed: str | None = None
 
 
 class Change(Struct, frozen=True):

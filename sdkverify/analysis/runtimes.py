@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from sdkverify.analysis.families.comgr import Comgr, comgrs_of
+from sdkverify.analysis.families.comgr import Comgr, comgrs_of, unclaimed_comgrs
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS
 from sdkverify.analysis.versions import runtime_releases, runtimes_in
 from sdkverify.model import File, Inventory
-from sdkverify.rocm.libraries import HIP, is_dll_of, major_in
+from sdkverify.rocm.libraries import HIP, is_dll_of, major_in, major_minor
 from sdkverify.rocm.runtimes import NEWEST_KNOWN, Releases, dotted, ignores_generic, releases_of
 
 if TYPE_CHECKING:
@@ -42,7 +42,11 @@ class Runtimes:
             comgrs = comgrs_of(file, tree, graph.needs)
             self._shipped[file.path] = Runtime(file.path, span, file, comgrs)
         imported = self._imported_by(file.path for file, _ in tree.modules)
-        self._all = _distinct([*self._shipped.values(), *imported]) or [Runtime("", Releases())]
+        self._all = _distinct([*self._shipped.values(), *imported])
+        if not self._all:
+            stated = major_minor(hip_version)
+            span = releases_of(stated[0] if stated else None)
+            self._all = [Runtime("", span, comgrs=unclaimed_comgrs(tree, graph.needs))]
         self._readers = defaultdict(list)
         for need in graph.by(*DATA_HOWS):
             for target in need.targets:

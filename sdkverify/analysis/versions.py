@@ -64,14 +64,36 @@ def runtimes_in(inventory: Inventory) -> list[File]:
     return [file for file, _ in inventory.modules if is_dll_of(file.path, HIP)]
 
 
-def runtime_releases(inventory: Inventory, stated: str | None = None) -> dict[str, Release]:
-    """The release of each amdhip64 for which it is known: its own, or else the tree's."""
+def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str, Release]:
+    """Return the release of each amdhip64 for which it is known.
+
+    That is its own, or that of the nearest version file, or else the tree's, unless the tree's may
+    have come from another runtime. Where what is left of a trimmed tree gives an older version than
+    `hip_version`, that counts, as it will for whoever verifies the result.
+    """
     runtimes = runtimes_in(inventory)
-    of_tree = major_minor(stated or detect_versions(inventory).hip)
-    is_alone = len({major_in(file.path) for file in runtimes}) == 1
-    releases = {}
-    for file in runtimes:
-        fits = of_tree and (is_alone or of_tree[0] == major_in(file.path))
-        if release := release_of(file) or (of_tree if fits else None):
-            releases[file.path] = release
+    own = {file.path: release_of(file) or _stated_around(file, inventory) for file in runtimes}
+    releases = {path: release for path, release in own.items() if release}
+    taken = {release[0] for release in releases.values()}
+    of_tree = list(filter(None, map(major_minor, (hip_version, detect_versions(inventory).hip))))
+    for path in own.keys() - releases.keys():
+        fitting = [each for each in of_tree if each[0] == major_in(path) and each[0] not in taken]
+        if fitting:
+            releases[path] = min(fitting)
     return releases
+
+
+def _stated_around(runtime: File, inventory: Inventory) -> Release | None:
+    """Return the release that the innermost prefix around a runtime states for it.
+
+    A newer major version than the runtime's name has is never its own. An older one is taken to be
+    if no runtime of that version ships.
+    """
+    major = major_in(runtime.path) or 0
+    others = {major_in(file.path) for file in runtimes_in(inventory)} - {major}
+    for (product, prefix), files in reversed(version_files(inventory).items()):
+        if product == "hip" and runtime.path.lower().startswith(prefix.lower()):
+            release = major_minor(files[0].version)
+            if release and release[0] <= major and release[0] not in others:
+                return release
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch
-from sdkverify.analysis.families.comgr import comgrs_in, why_not_zstd
+from sdkverify.analysis.loadable import why_not_zstd
 from sdkverify.base import names
 from sdkverify.checks.registry import ARCHS, Problem, check, grouped
 from sdkverify.model import Bundle, File
@@ -48,22 +48,34 @@ def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
             if version and bundle.ccob_version not in (None, version):
                 versions[f"CCOB v{bundle.ccob_version}, not v{version}"].append(file.path)
     if methods:
-        yield from grouped(methods, _remedy(analysis, method))
+        paths = {path for paths in methods.values() for path in paths}
+        yield from grouped(methods, _remedy(analysis, method, paths))
     yield from grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}")
 
 
-def _remedy(analysis: Analysis, method: str | None) -> str:
-    """Return how to get bundles compressed with `method`, or "" for the check's usual fix."""
+def _remedy(analysis: Analysis, method: str | None, paths: set[str]) -> str:
+    """Return how to get these files compressed with `method`, or "" for the usual fix."""
     if method != "zstd":
         return "rebuild with a bundler that writes zlib"
     rebuild = "build LLVM with LLVM_ENABLE_ZSTD=FORCE_ON and rebuild the libraries"
     if analysis.rules.trim.shrink:
         return ""
-    if not comgrs_in(analysis.inventory):
-        return f"if users' comgr reads zstd, pack with --shrink --assume-zstd; or {rebuild}"
-    if not why_not_zstd(analysis.inventory, analysis.graph.needs):
+    files = [analysis.inventory.at(path) for path in paths]
+    if _can_shrink(analysis, files, assume_zstd=False):
         return f"pack with --shrink (trim.shrink), which takes seconds; or {rebuild}"
+    if _can_shrink(analysis, files, assume_zstd=True):
+        return f"if users' comgr reads zstd, pack with --shrink --assume-zstd; or {rebuild}"
     return ""
+
+
+def _can_shrink(analysis: Analysis, files: list[File], assume_zstd: bool) -> bool:
+    """Say whether the runtime would read every bundle of these files as zstd."""
+    wanted = analysis.rules.package.archs
+    return not any(
+        why_not_zstd(file, bundle.entries, analysis.runtimes.of(file), wanted, assume_zstd)
+        for file in files
+        for bundle in file.bundles
+    )
 
 
 @check(

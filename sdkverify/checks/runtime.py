@@ -1,38 +1,55 @@
 """Checks that the HIP runtime's parts are of one release, and can load the code that ships."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import has_kernels
-from sdkverify.analysis.families.comgr import abilities, comgrs_in_use
+from sdkverify.analysis.families.comgr import Comgr
+from sdkverify.analysis.loadable import Gap, doubtful_gpu, gaps
+from sdkverify.analysis.runtimes import Runtime
 from sdkverify.analysis.versions import (
     release_of,
-    runtime_releases,
     runtimes_in,
     stated_versions,
     version_files,
 )
 from sdkverify.base import names
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.model import Clue, File
+from sdkverify.model import Bundle, File
 from sdkverify.results import Severity
 from sdkverify.rocm import libraries
+from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
+from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV, dotted
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
 
 
+class _Fault(NamedTuple):
+    """What one runtime cannot load of a file, or may be unable to."""
+
+    severity: Severity
+    message: str
+
+
+_GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
+
+
 @check(
     "bundle-runtime",
-    """The shipped runtime cannot load the shipped device code.
+    """The runtime that will load some device code cannot read it in the form that it has.
 
-    comgr decompresses bundles, and the strings in it show which codecs and CCOB versions it has;
-    where they show nothing, the finding is a note. CCOB v1 crashes every runtime that reads
-    CCOB, and runtimes before HIP 6.2 read none. Code objects of version 6 need HIP 6.3, and a
-    kpack-split DLL needs a runtime that imports `rocm_kpack.dll`.
+    That runtime is the one that the code's module, or the library that reads it, imports. HIP reads
+    compressed bundles from 6.2 on, generic targets in them from 7.0 and SPIR-V from 7.2, and code
+    objects of version 6 from 6.3. CCOB v1 crashes it, and a kpack-split DLL needs a runtime that
+    imports `rocm_kpack.dll`. The strings in the runtime's comgr show its codecs and CCOB versions.
+
+    It is a warning when other entries serve the GPUs or the fact is unconfirmed. It is a note when
+    the answer depends on a version or a comgr that the tree does not show, and for compressed
+    gfx906 code, which probably fails on Windows.
 
     Users see: hipErrorInvalidImage or a crash at the first kernel launch
 
@@ -40,80 +57,145 @@ if TYPE_CHECKING:  # its imports would slow every start
     """,
 )
 def bundle_runtime(analysis: Analysis) -> Iterator[Problem]:
-    yield from _too_new(analysis, runtimes_in(analysis.inventory))
-    needing = defaultdict(list)
+    yield from _too_new(analysis)
+    compressed = [file for file in analysis.files if _compressed_bundles(file)]
+    old = [file.path for file in compressed if any(b.ccob_version == 1 for b in file.bundles)]
+    fault = "CCOB v1, whose header the HIP runtime misreads"
+    yield from grouped({fault: old}, "rebundle with LLVM 19 or later")
+    yield from _doubtful_gpus(analysis, compressed)
+    yield from _codecs(analysis, compressed)
+
+
+def _compressed_bundles(file: File) -> list[Bundle]:
+    return [bundle for bundle in file.bundles if bundle.ccob_version]
+
+
+def _too_new(analysis: Analysis) -> Iterator[Problem]:
+    """Report the code that is newer than its runtime, once for each runtime and severity."""
+    users = defaultdict[tuple[Runtime, Severity], dict[str, str]](dict)
     for file in analysis.files:
-        for bundle in file.bundles:
-            if bundle.ccob_version:
-                for feature in ("ccob", f"ccob-v{bundle.ccob_version}", bundle.compression):
-                    needing[feature].append(file.path)
-    if not needing:
-        return
-    if old := needing.get("ccob-v1"):
-        fault = {"CCOB v1, whose header the HIP runtime misreads": old}
-        yield from grouped(fault, "rebundle with LLVM 19 or later")
-    comgrs = comgrs_in_use(analysis.inventory, analysis.graph.needs)
-    for comgr in comgrs:
-        yield from _judge_comgr(
-            comgr, abilities(comgr, analysis.inventory, analysis.graph.needs), needing
-        )
-    if not comgrs:
-        message = "no readable comgr ships, so whether users' runtime reads the bundles is unknown"
-        yield Problem(names.common_path(needing["ccob"]), message, severity="note")
-
-
-def _too_new(analysis: Analysis, runtimes: list[File]) -> Iterator[Problem]:
-    """A module is judged against the runtime that it imports, and loose code against any."""
-    releases = runtime_releases(analysis.inventory, analysis.hip_version)
-    users = defaultdict[tuple[str, Severity], dict[str, str]](dict)
-    for file in (file for file in analysis.files if file.bundles or file.marker):
-        imports = [
-            need for need in analysis.graph.of(file.path) if is_dll_of(need.name, libraries.HIP)
-        ]
-        imported = {target for need in imports for target in need.targets}
-        options = [runtime for runtime in runtimes if runtime.path in imported or not imports]
-        faults = [_cannot_load(each, releases.get(each.path), file) for each in options]
-        if options and all(faults) and not file.is_host_elf:
-            severity: Severity = "error" if has_kernels(file) else "warning"
-            users[options[0].path, severity][file.path] = faults[0]
+        has_code = (file.bundles or file.marker) and not file.is_host_elf
+        if has_code and (found := _fault_of(analysis, file)):
+            runtime, fault = found
+            users[runtime, fault.severity][file.path] = fault.message
     for (runtime, severity), by_path in users.items():
         message = "; ".join(sorted(set(by_path.values())))
-        fix = "ship the runtime of the release that built this code"
-        yield Problem(runtime, message, fix, severity, needed_by=list(by_path))
+        if runtime.file:
+            fix = "ship the runtime of the release that built this code"
+            yield Problem(runtime.name, message, fix, severity, needed_by=list(by_path))
+        else:
+            message = f"{runtime.name or 'the runtime'} comes from the user's machine: {message}"
+            fix = "ship a runtime that reads it, or build with --no-offload-compress"
+            yield Problem(names.common_path(by_path), message, fix, severity, paths=list(by_path))
 
 
-def _cannot_load(runtime: File, release: libraries.Release | None, file: File) -> str:
-    imports = runtime.module.imports if runtime.module else ()
-    if file.marker and not any(is_dll_of(dll.name, libraries.KPACK) for dll in imports):
-        return "has no kpack support, so it finds no code for a split DLL"
-    if release is None:
-        return ""
-    hip = f"HIP {release[0]}.{release[1]}"
-    if release < libraries.READS_CCOB_SINCE and any(bundle.ccob_version for bundle in file.bundles):
-        return f"{hip} reads no compressed bundles"
-    for version in {entry.code_version for bundle in file.bundles for entry in bundle.entries}:
-        since = libraries.CODE_VERSION_SINCE.get(version)
-        if since and release < since:
-            return f"{hip} reads no code objects of version {version}"
-    return ""
+def _fault_of(analysis: Analysis, file: File) -> tuple[Runtime, _Fault] | None:
+    """Return the gravest fault that a file's runtimes have with it, and which runtime has it.
+
+    Where it is not known which runtime loads the file, a fault that only some have is a note. An
+    error needs kernels to lose, and a runtime that the tree names.
+    """
+    runtimes = analysis.runtimes.of(file)
+    found = [(each, fault) for each in runtimes for fault in _faults(analysis, each, file)]
+    if not found:
+        return None
+    runtime, fault = min(found, key=lambda pair: _GRAVEST_FIRST.index(pair[1].severity))
+    failing = {each.name for each, its in found if its.severity != "note"}
+    if len(failing) < len(runtimes) and not analysis.runtimes.of_owners(file):
+        return runtime, fault._replace(severity="note")
+    if fault.severity == "error" and not (runtime.name and has_kernels(file)):
+        return runtime, fault._replace(severity="warning")
+    return runtime, fault
 
 
-def _judge_comgr(comgr: File, clues: set[Clue], needing: dict[str, list[str]]) -> Iterator[Problem]:
+def _faults(analysis: Analysis, runtime: Runtime, file: File) -> Iterator[_Fault]:
+    """Yield what one runtime cannot load of a file, or may be unable to."""
+    module = runtime.file.module if runtime.file and file.marker else None
+    if module and not any(is_dll_of(dll.name, libraries.KPACK) for dll in module.imports):
+        yield _Fault("error", "has no kpack support, so it finds no code for a split DLL")
+    for bundle in file.bundles:
+        for gap in gaps(runtime.releases, bundle.entries, bundle.container == "ccob"):
+            form, since = gap.form.name, dotted(gap.form.since)
+            if gap.verdict == "no":
+                is_needed = _is_needed(gap, bundle, analysis.rules.package.archs)
+                message = f"{runtime.releases} reads no {form}"
+                yield _Fault("error" if is_needed else "warning", message)
+            elif gap.verdict == "unconfirmed":
+                yield _Fault("warning", f"HIP before {since} is not known to read {form}")
+            elif runtime.name:
+                yield _Fault(
+                    "note", f"its version is unknown, and HIP reads {form} from {since} on"
+                )
+
+
+def _is_needed(gap: Gap, bundle: Bundle, wanted: Collection[str]) -> bool:
+    """Say whether some GPU is certain to need the entries of a bundle that cannot be read.
+
+    The runtime takes generic code and SPIR-V only for a GPU that has no code of its own.
+    """
+    if gap.form not in (COMPRESSED_GENERIC, COMPRESSED_SPIRV):
+        return True
+    others = {entry.arch for entry in bundle.entries} - gap.archs
+    if not wanted:
+        return not others
+    return any(serves_any(gap.archs, [arch]) and not runs_on(others, arch) for arch in wanted)
+
+
+def _doubtful_gpus(analysis: Analysis, compressed: list[File]) -> Iterator[Problem]:
+    by_fault = defaultdict(list)
+    for file in compressed:
+        entries = [entry for bundle in _compressed_bundles(file) for entry in bundle.entries]
+        if gpu := doubtful_gpu(file, entries, analysis.rules.package.archs):
+            by_fault[f"compressed code for {gpu} probably does not load on Windows"].append(
+                file.path
+            )
+    return grouped(by_fault, "test on that GPU, or build with --no-offload-compress", "note")
+
+
+def _codecs(analysis: Analysis, compressed: list[File]) -> Iterator[Problem]:
+    """Hold each compressed file against the comgr of its own runtime."""
+    needing = defaultdict[Comgr, dict[str, list[str]]](lambda: defaultdict(list))
+    unjudged = []
+    for file in compressed:
+        features = set()
+        for bundle in _compressed_bundles(file):
+            features |= {f"ccob-v{bundle.ccob_version}", bundle.compression}
+        runtimes = analysis.runtimes.of(file)
+        for comgr in dict.fromkeys(comgr for runtime in runtimes for comgr in runtime.comgrs):
+            for feature in features:
+                needing[comgr][feature].append(file.path)
+        if not any(runtime.comgrs for runtime in runtimes):
+            unjudged.append(file.path)
+    for comgr, by_feature in needing.items():
+        yield from _judge_comgr(comgr, by_feature)
+    if unjudged:
+        message = (
+            "no readable comgr ships for its runtime, so whether that reads the bundles is unknown"
+        )
+        yield Problem(names.common_path(unjudged), message, severity="note")
+
+
+def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Problem]:
+    """Report what a comgr lacks of the codecs and CCOB versions that these files need."""
+    path, clues = comgr.path, comgr.clues
+    severity: Severity = "error" if comgr.is_certain else "warning"
     unknown = []
     for codec in sorted(needing.keys() & {"zstd", "zlib"}):
         if f"no-{codec}" in clues:
             message = f"was built without {codec}, so it cannot read the {codec} bundles"
-            yield Problem(comgr.path, message, needed_by=needing[codec])
+            yield Problem(path, message, severity=severity, needed_by=needing[codec])
         elif codec not in clues:
             unknown.append(codec)
     if "ccob-v3" in needing and "ccob-v3" not in clues and "ccob" in clues:
         fix = "ship a newer comgr, or bundle with COMPRESSED_BUNDLE_FORMAT_VERSION=2"
-        yield Problem(comgr.path, "reads CCOB v2, but not v3", fix, needed_by=needing["ccob-v3"])
+        yield Problem(
+            path, "reads CCOB v2, but not v3", fix, severity, needed_by=needing["ccob-v3"]
+        )
     elif not clues & {"ccob", "ccob-v3"}:
         unknown.append("CCOB")
     if unknown:
         message = f"whether it reads {' and '.join(unknown)} is unknown: its strings do not say"
-        yield Problem(comgr.path, message, severity="note")
+        yield Problem(path, message, severity="note")
 
 
 @check(

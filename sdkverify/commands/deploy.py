@@ -12,7 +12,7 @@ from sdkverify.commands.inputs import (
     make_rules,
     with_trim_flags,
 )
-from sdkverify.commands.rows import added_rows, rewritten_rows
+from sdkverify.commands.rows import added_rows, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import DeployResult
 
@@ -66,6 +66,7 @@ def deploy(
         archs=plan.deployment.archs if plan.deployment else (),
         rewritten=rewritten_rows(plan),
         saved=dict(plan.saved),
+        hip_needed=hip_needed(built.plans),
         written=os.fspath(folder) if built.ok and folder else None,
         why=built.why,
     )

@@ -18,7 +18,7 @@ from sdkverify.commands.inputs import (
     make_rules,
     with_trim_flags,
 )
-from sdkverify.commands.rows import added_rows, rewritten_rows
+from sdkverify.commands.rows import added_rows, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
@@ -127,6 +127,7 @@ def _result(source: str, built: "Built", verified: bool) -> PackResult:
         added_bytes=sum(row.size for row in added),
         rewritten=tuple(replace(row, archives=names) for row, names in rewritten.items()),
         saved=dict(saved),
+        hip_needed=hip_needed(built.plans),
         runs=built.runs,
         why=built.why,
         undated_headers=built.ok and has_headers and source_date() is None,

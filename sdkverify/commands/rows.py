@@ -4,8 +4,10 @@ import heapq
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from sdkverify.analysis.loadable import oldest_reader
 from sdkverify.model import File
 from sdkverify.results import Added, Rewritten, RuledFile, SizedPath
+from sdkverify.rocm.runtimes import dotted
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Item, Plan
@@ -41,3 +43,11 @@ def rewritten_rows(plan: "Plan") -> tuple[Rewritten, ...]:
         for path, item in sorted(plan.items.items())
         if item.rewrites
     )
+
+
+def hip_needed(plans: Iterable["Plan"]) -> str | None:
+    """Return the oldest HIP version that reads all the code of the staged plans in which --shrink
+    compressed some, or None if it compressed nothing."""
+    shrunk = (plan for plan in plans if "compression" in plan.saved)
+    release = oldest_reader(b for plan in shrunk for f in plan.tree.files for b in f.bundles)
+    return dotted(release) if release else None

@@ -12,7 +12,7 @@ from sdkverify.commands.inputs import (
     make_rules,
     with_trim_flags,
 )
-from sdkverify.commands.rows import largest, rewritten_rows, ruled_rows
+from sdkverify.commands.rows import hip_needed, largest, rewritten_rows, ruled_rows
 from sdkverify.results import TrimResult
 from sdkverify.scan import Depth
 
@@ -69,4 +69,5 @@ def trim(
         why=built.why,
         rewritten=rewritten_rows(plan),
         saved=dict(plan.saved),
+        hip_needed=hip_needed(built.plans),
     )

@@ -1,32 +1,27 @@
 """Decides which files --shrink rewrites, and says why it leaves the others alone."""
 
-from sdkverify.analysis.families.comgr import comgrs_in, why_not_zstd
+import dataclasses
+
+from sdkverify.analysis.loadable import why_not_zstd
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Plan
 from sdkverify.rewrites.code import StoreCode
 from sdkverify.rocm.tensile import is_built_uncompressed, part_of
-
-_NO_COMGR = "no comgr ships; if users' comgr reads zstd, pass --assume-zstd (trim.assume_zstd)"
 
 
 def shrink(plan: Plan) -> Plan:
     """Return the plan with a rewrite for each file whose GPU code can take less space."""
     if not plan.rules.trim.shrink:
         return plan
-    tree = plan.analysis.inventory
-    no_zstd = why_not_zstd(tree, plan.untrimmed.graph.needs)
-    if not comgrs_in(tree) and not plan.rules.trim.assume_zstd:
-        no_zstd = no_zstd or _NO_COMGR
     return plan.with_items(
-        _shrunk(plan, item, no_zstd) if _is_candidate(item.file) else item
-        for item in plan.items.values()
+        _shrunk(plan, item) if _is_candidate(item.file) else item for item in plan.items.values()
     )
 
 
-def _shrunk(plan: Plan, item: Item, no_zstd: str | None) -> Item:
+def _shrunk(plan: Plan, item: Item) -> Item:
+    """Return an item with the rewrite that it may have, and the reasons for what is left undone."""
     file = item.file
     wish = StoreCode(plan.rules.package.archs, not is_built_uncompressed(file.name))
-    rewrite = StoreCode(wish.archs, wish.zstd and not no_zstd)
     rewrites, reasons = item.rewrites, wish.skipped(file)
     if not wish.changes(file):
         return item._replace(skipped=reasons)
@@ -35,11 +30,30 @@ def _shrunk(plan: Plan, item: Item, no_zstd: str | None) -> Item:
     elif file.is_code_object and not file.is_co:
         reasons += ("only .co files and PE files are rewritten",)
     else:
-        if rewrite != wish and any(bundle.compression != "zstd" for bundle in file.bundles):
-            reasons += (f"not stored as zstd: {no_zstd}",)
+        doubts = _doubts(plan, file, wish)
+        reasons += tuple(f"not stored as zstd: {doubt}" for doubt in dict.fromkeys(doubts.values()))
+        rewrite = dataclasses.replace(wish, not_zstd=frozenset(doubts))
         if rewrite.changes(file):
             rewrites += (rewrite,)
     return item._replace(rewrites=rewrites, skipped=reasons)
+
+
+def _doubts(plan: Plan, file: File, wish: StoreCode) -> dict[int, str]:
+    """Return, by offset, why each bundle that might not load as zstd must not become so.
+
+    Only the entries that stay count. A runtime that the rules drop may reach users in another
+    archive, so it counts too, unless one stays.
+    """
+    loaders = plan.analysis.runtimes.of(file)
+    if not any(runtime.file for runtime in loaders):
+        loaders = [*loaders, *(each for each in plan.untrimmed.runtimes.of(file) if each.file)]
+    assume_zstd, doubts = plan.rules.trim.assume_zstd, {}
+    for change in map(wish.change_of, file.bundles):
+        if not change.to_zstd:
+            continue
+        if doubt := why_not_zstd(file, change.kept, loaders, wish.archs, assume_zstd):
+            doubts[change.bundle.offset] = doubt
+    return doubts
 
 
 def _is_candidate(file: File) -> bool:

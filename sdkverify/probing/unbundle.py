@@ -18,6 +18,7 @@ from sdkverify.probing.load import shipped_dlls
 from sdkverify.results import Run
 from sdkverify.rocm.archs import SPIRV, is_named, runs_on
 from sdkverify.rocm.libraries import is_comgr
+from sdkverify.rocm.runtimes import device_features
 
 # The SHA-256 of each entry of a file, by its bundle's offset and its ID.
 Digests = dict[tuple[int, str], str]
@@ -41,12 +42,14 @@ def unbundle_jobs(
         if not file.bundles:
             continue
         held = {entry.arch for bundle in file.bundles for entry in bundle.entries}
-        comgr = libraries.get(libraries.nearest(file.path, comgrs)) if comgrs else None
+        own = [each.path for runtime in analysis.runtimes.of(file) for each in runtime.comgrs]
+        choice = [path for path in comgrs if path in own] or comgrs
+        comgr = libraries.get(libraries.nearest(file.path, choice)) if choice else None
         digests = functools.cache(functools.partial(_read_digests, folder, file))
         for arch in analysis.rules.package.archs or sorted(held):
             if not runs_on(held, arch) and file.path not in carriers:
                 continue  # it is some other arch's file
-            wanted = [each for bundle in file.bundles for each in _lookups(bundle, arch)]
+            wanted = [each for bundle in file.bundles for each in _lookups(file, bundle, arch)]
             if reason := _obstacle(file, held, arch, wanted):
                 yield skipped("unbundle", file.path, arch, reason)
             elif not comgr or comgr.obstacle:
@@ -85,17 +88,17 @@ def _features(entry: Entry) -> list[str]:
     return sorted(entry.id.split(":")[1:])
 
 
-def _lookups(bundle: Bundle, arch: str) -> Iterator[_Lookup]:
+def _lookups(file: File, bundle: Bundle, arch: str) -> Iterator[_Lookup]:
     """Yield what to ask comgr for, so as to cover a bundle's code for one arch.
 
-    The runtime takes code for the arch itself before generic code. Each variant, such as
-    gfx90a:xnack-, is asked for as by a GPU that has those features.
+    The runtime takes code for the arch itself before generic code. It asks with all of the GPU's
+    features, not the entry's, so each variant, such as gfx90a:xnack+, gets a GPU that is set so.
     """
     code = [e for e in bundle.entries if e.id and e.size and is_named(e.arch)]
     exact = [entry for entry in code if entry.arch == arch]
     entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
     for entry in entries:
-        features = _features(entry)
+        features = device_features(arch, _features(entry), on_windows=not file.is_host_elf)
         fitting = [e for e in entries if e.arch == entry.arch and set(_features(e)) <= {*features}]
         yield _Lookup(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
 

@@ -140,6 +140,8 @@ def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
     if saved.keys() - {"rules"} or isinstance(result, DeployResult):  # the others say "dropped"
         rows = [[STEPS[step], format_size(saved[step])] for step in STEPS if step in saved]
         yield Table(f"Saved {format_size(sum(saved.values()))}{over}", ["by", "size"], "lr", rows)
+    if result.hip_needed:
+        yield Lines([f"The result needs HIP {result.hip_needed} or later, with zstd in its comgr."])
 
 
 def _label(file: Rewritten | Added) -> str:

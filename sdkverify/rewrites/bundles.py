@@ -12,7 +12,7 @@ from sdkverify.base.buffers import Buffer, chunks
 from sdkverify.errors import FormatError
 from sdkverify.formats import bundle_writer
 from sdkverify.formats.bundle_writer import ALIGNMENT
-from sdkverify.model import Bundle
+from sdkverify.model import Bundle, Entry
 from sdkverify.scan.store import Spool
 
 T = TypeVar("T")
@@ -32,6 +32,10 @@ class BundleChange(NamedTuple):
     @property
     def is_idle(self) -> bool:
         return not self.drop and not self.to_zstd
+
+    @property
+    def kept(self) -> list[Entry]:
+        return [entry for index, entry in enumerate(self.bundle.entries) if index not in self.drop]
 
 
 class Stored(NamedTuple):

@@ -20,10 +20,12 @@ from sdkverify.scan.store import Spool
 @dataclass(frozen=True)
 class StoreCode:
     """Drops the entries that serve none of `archs`, if there are any archs. With `zstd`, also
-    stores plain bundles, zlib bundles and a raw code object as zstd CCOBs."""
+    stores plain bundles, zlib bundles and a raw code object as zstd CCOBs, except that the bundles
+    at the offsets in `not_zstd` keep the compression that they have."""
 
     archs: tuple[str, ...]
     zstd: bool
+    not_zstd: frozenset[int] = frozenset()
 
     def changes(self, file: File) -> bool:
         """Say whether there is work to do. The file's bytes may still give a reason to skip it."""
@@ -41,7 +43,7 @@ class StoreCode:
         return tuple(reasons)
 
     def _has_work(self, file: File) -> bool:
-        return not file.error and not all(self._change(b).is_idle for b in file.bundles)
+        return not file.error and not all(self.change_of(b).is_idle for b in file.bundles)
 
     def _serves(self, arch: str) -> bool:
         return not self.archs or serves_any([arch], self.archs)
@@ -52,17 +54,19 @@ class StoreCode:
             return False
         return not any(entry.size and self._serves(entry.arch) for entry in bundle.entries)
 
-    def _change(self, bundle: Bundle) -> BundleChange:
+    def change_of(self, bundle: Bundle) -> BundleChange:
+        """Return what becomes of one bundle."""
         if self._would_be_emptied(bundle):
             return BundleChange(bundle, frozenset(), to_zstd=False)
         drop = {n for n, entry in enumerate(bundle.entries) if not self._serves(entry.arch)}
-        return BundleChange(bundle, frozenset(drop), self.zstd and bundle.compression != "zstd")
+        to_zstd = self.zstd and bundle.compression != "zstd" and bundle.offset not in self.not_zstd
+        return BundleChange(bundle, frozenset(drop), to_zstd)
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
         outcome = Outcome(None)
         if self.changes(file):
             rewrite = _rewrite_module if file.module else _rewrite_standalone
-            outcome = rewrite(old, [self._change(b) for b in file.bundles], spool, pool)
+            outcome = rewrite(old, [self.change_of(b) for b in file.bundles], spool, pool)
         return outcome._replace(skipped=self.skipped(file) + outcome.skipped)
 
 

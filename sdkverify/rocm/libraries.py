@@ -26,9 +26,6 @@ _LIBRARIES = re.compile(
 # The comgr that a stock runtime of each major version takes from the driver.
 _DRIVER_COMGR = {5: "amd_comgr.dll", 6: "amd_comgr_2.dll", 7: "amd_comgr_3.dll"}
 
-READS_CCOB_SINCE: Release = (6, 2)
-CODE_VERSION_SINCE: dict[int, Release] = {6: (6, 3)}
-
 
 @functools.lru_cache(4096)
 def split_suffix(path: str) -> tuple[str, str]:

@@ -4,10 +4,11 @@ HIP loads plain and compressed bundles through different code, so an entry that 
 bundle may not load from a compressed one. What comgr can decompress is a matter of its own build.
 """
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
-from sdkverify.rocm.archs import GENERICS, SPIRV, is_concrete, is_named
+from sdkverify.rocm.archs import GENERICS, SPIRV, is_concrete, is_named, lacks_features
 from sdkverify.rocm.libraries import Release
 
 # "unconfirmed": no release in question is known to read it. "unknown": it depends on which it is.
@@ -31,15 +32,19 @@ COMPRESSED = Form("compressed bundles", (6, 1), (6, 2))
 CODE_V6 = Form("code objects of version 6", (6, 2), (6, 3))
 COMPRESSED_GENERIC = Form("generic targets in compressed bundles", (6, 3), (7, 0))
 COMPRESSED_SPIRV = Form("SPIR-V in compressed bundles", (7, 1), (7, 2))
+_NOT_YET = Form("generic code", (_LAST, _LAST), (_LAST + 1, 0))  # no known release asks for it
 # LLVM gives these GPUs a generic target, which the runtime asks for only later, or not yet.
 _GENERIC_CODE_ON = {
     **dict.fromkeys(("gfx1152", "gfx1153"), Form("generic code", (7, 1), (7, 14))),
     **dict.fromkeys(
         ("gfx1154", *GENERICS["gfx11-7-generic"], "gfx1251", *GENERICS["gfx13-generic"]),
-        Form("generic code", (_LAST, _LAST), (_LAST + 1, 0)),
+        _NOT_YET,
     ),
 }
 NEWEST_KNOWN: Release = (7, 14)
+
+_HAS_XNACK = re.compile(r"gfx(801|810|9\w\w|101\d)")
+_DATA_CENTRE = re.compile(r"gfx(908|90a|9[45]\d)")  # these have sramecc, and no Windows driver
 
 
 class Releases(NamedTuple):
@@ -98,3 +103,21 @@ def doubtful_when_compressed(gpus: Collection[str], on_windows: bool) -> str | N
     colons, which NTFS probably refuses. No other GPU with a Windows driver has two.
     """
     return "gfx906" if on_windows and "gfx906" in gpus else None
+
+
+def device_features(arch: str, built_for: Iterable[str], on_windows: bool) -> list[str]:
+    """Return the features that HIP puts in its request on a GPU, such as ["sramecc-", "xnack-"].
+
+    It names every feature that the GPU has. Each is set as in `built_for`, or else as is usual. A
+    generic target stands for its first GPU.
+    """
+    gpu = GENERICS.get(arch, (arch,))[0]
+    if lacks_features(gpu):
+        return []
+    usual = ["xnack-"] if _HAS_XNACK.fullmatch(gpu) else []
+    if gpu == "gfx906":
+        usual.append("sramecc-")
+    elif _DATA_CENTRE.fullmatch(gpu) and not on_windows:  # there, see doubtful_when_compressed
+        usual.append("sramecc+")
+    by_name = {feature[:-1]: feature for feature in (*usual, *built_for)}
+    return sorted(by_name.values())

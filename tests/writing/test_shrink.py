@@ -60,7 +60,8 @@ def test_a_comgr_without_zstd_keeps_its_zlib(comgr, reason):
 def test_with_no_comgr_only_on_the_users_word(app, sdk):
     result, new = shrunk(app)
     assert (new, "--assume-zstd" in skipped(result)["backend.dll"]) == (app, True)
-    for options in ({"assume_zstd": True}, {"with_": Tree({COMGR: sdk[COMGR]}).tar()}):
+    runtime = Tree({path: sdk[path] for path in (COMGR, "bin/amdhip64_7.dll")})
+    for options in ({"assume_zstd": True}, {"with_": runtime.tar()}):
         assert len(shrunk(app, **options)[1]["backend.dll"]) < len(app["backend.dll"]) / 4
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sdkverify.analysis.loader import Search
-from sdkverify.analysis.need import Need
-from sdkverify.analysis.versions import runtime_releases, runtimes_in
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
 from sdkverify.policy.rules import Dlls
@@ -95,16 +94,6 @@ def comgrs_of(runtime: File, tree: Inventory, needs: Sequence[Need]) -> tuple[Co
     )
 
 
-def comgrs_in_use(tree: Inventory, needs: Iterable[Need]) -> list[File]:
-    """The comgr of each runtime; if that is not known, all that ship."""
-    runtimes = runtimes_in(tree)
-    sources = {runtime.path for runtime in runtimes}
-    used = {target for need in needs if need.source in sources for target in need.targets}
-    shipped = [file for file, _ in tree.modules if libraries.is_comgr(file.path)]
-    linked_in = list(filter(_has_comgr, runtimes))
-    return linked_in or [file for file in shipped if file.path in used] or shipped
-
-
 def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
     """Return a comgr's own clues, and those of the LLVM and codec DLLs that it imports."""
     codecs: tuple[Clue, ...] = ("zstd", "zlib")
@@ -118,20 +107,14 @@ def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
     return clues
 
 
-def comgrs_in(tree: Inventory) -> list[File]:
-    """Every comgr that ships, as a DLL of its own or linked into a runtime."""
-    return [file for file, _ in tree.modules if libraries.is_comgr(file.path) or _has_comgr(file)]
+def unclaimed_comgrs(tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...]:
+    """Return the comgrs that ship for a runtime which nothing in the tree names.
 
-
-def why_not_zstd(tree: Inventory, needs: Sequence[Need]) -> str | None:
-    """Why something that ships might not read a zstd bundle."""
-    for comgr in comgrs_in(tree):
-        clues = abilities(comgr, tree, needs)
-        if "no-zstd" in clues:
-            return f"{comgr.path} was built without zstd"
-        if "zstd" not in clues or not clues & {"ccob", "ccob-v3"}:
-            return f"whether {comgr.path} reads zstd bundles is unknown"
-    for runtime, release in runtime_releases(tree).items():
-        if release < libraries.READS_CCOB_SINCE:
-            return f"{runtime} is too old to read compressed bundles"
-    return None
+    Those that hiprtc or another DLL loads are there for that DLL, and are left out.
+    """
+    claimed = {target for need in needs if need.how in DLL_HOWS for target in need.targets}
+    return tuple(
+        Comgr(file.path, frozenset(abilities(file, tree, needs)), is_certain=True)
+        for file, _ in tree.modules
+        if libraries.is_comgr(file.path) and file.path not in claimed
+    )

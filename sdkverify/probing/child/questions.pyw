@@ -8,7 +8,8 @@ import struct
 from host import MAP_ONLY, Failed, open_library
 
 # From amd_comgr.h.
-EXECUTABLE, FATBIN, OBJECT_BUNDLE, UNBUNDLE = 0x8, 0x10, 0x14, 0xF
+EXECUTABLE, FATBIN, OBJECT_BUNDLE = 0x8, 0x10, 0x14
+UNBUNDLE_IN_2, UNBUNDLE_IN_3 = 0x12, 0xF
 
 TRIPLE = "amdgcn-amd-amdhsa--"
 KERNEL = b'extern "C" __global__ void root(float *x) { x[threadIdx.x] = sqrtf(x[blockIdx.x]); }'
@@ -98,6 +99,13 @@ def look_up(comgr, bundle, target):
     return bundle[info.offset : info.offset + info.size]
 
 
+def unbundle_action(comgr):
+    """Return the number of comgr's unbundle action, which version 3 changed."""
+    major, minor = c.c_size_t(), c.c_size_t()
+    comgr.status("amd_comgr_get_version", c.byref(major), c.byref(minor))  # it returns nothing
+    return UNBUNDLE_IN_2 if major.value == 2 else UNBUNDLE_IN_3
+
+
 def decompress(comgr, bundle, target):
     """Return a compressed bundle's code for a target, asking comgr as the runtime does."""
     data = new_data(comgr, OBJECT_BUNDLE, bundle)
@@ -108,7 +116,7 @@ def decompress(comgr, bundle, target):
     comgr.call("amd_comgr_data_set_add", given, data)
     comgr.call("amd_comgr_create_action_info", c.byref(action))
     comgr.call("amd_comgr_action_info_set_bundle_entry_ids", action, ids, c.c_size_t(1))
-    comgr.call("amd_comgr_do_action", UNBUNDLE, action, given, made)
+    comgr.call("amd_comgr_do_action", unbundle_action(comgr), action, given, made)
     comgr.call("amd_comgr_action_data_get_data", made, EXECUTABLE, c.c_size_t(0), c.byref(code))
     comgr.call("amd_comgr_get_data", code, c.byref(size), None)
     content = c.create_string_buffer(size.value)
