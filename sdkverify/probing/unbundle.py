@@ -98,7 +98,7 @@ def _lookups(file: File, bundle: Bundle, arch: str) -> Iterator[_Lookup]:
     exact = [entry for entry in code if entry.arch == arch]
     entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
     for entry in entries:
-        features = device_features(arch, _features(entry), on_windows=not file.is_host_elf)
+        features = device_features(entry.arch, _features(entry), on_windows=not file.is_host_elf)
         fitting = [e for e in entries if e.arch == entry.arch and set(_features(e)) <= {*features}]
         yield _Lookup(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
 

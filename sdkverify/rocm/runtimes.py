@@ -109,7 +109,7 @@ def device_features(arch: str, built_for: Iterable[str], on_windows: bool) -> li
     """Return the features that HIP puts in its request on a GPU, such as ["sramecc-", "xnack-"].
 
     It names every feature that the GPU has. Each is set as in `built_for`, or else as is usual. A
-    generic target stands for its first GPU.
+    generic target has the features of its first GPU: comgr refuses gfx9-generic with sramecc.
     """
     gpu = GENERICS.get(arch, (arch,))[0]
     if lacks_features(gpu):

@@ -74,6 +74,7 @@ def test_comgr_agrees_on_good_bundles_and_damage_is_caught(release):
     good = {
         "features": plain(**features, **{"gfx942:sramecc+:xnack-": code("gfx942")}),
         "generic": plain("gfx11-generic", "gfx1151", "gfx12-generic", "gfx11-7-generic"),
+        "with-features": plain("gfx906", "gfx1010", "gfx9-generic", "gfx9-4-generic"),
         "unknown": plain("gfx1310", "gfx1170", **{"gfx940:xnack-": code("gfx940")}),
     }
     files = {f"{name}.co": bundle for name, bundle in good.items()}

@@ -22,6 +22,7 @@ from tests.support.tree import Tree
         ("gfx906:xnack+", "gfx906", "gfx906:sramecc-:xnack+"),
         ("gfx1010", "gfx1010", "gfx1010:xnack-"),
         ("gfx10-1-generic", "gfx1012", "gfx10-1-generic:xnack-"),
+        ("gfx9-generic", "gfx906", "gfx9-generic:xnack-"),
         ("gfx1100:xnack-", "gfx1100", "gfx1100"),
     ],
 )
