@@ -8,7 +8,7 @@ import pytest
 import sdkverify
 from tests.probing.outcomes import detail, statuses
 from tests.support import build
-from tests.support.build import ccob, code, plain
+from tests.support.build import ccob, code, pe, plain, user
 from tests.support.tree import Tree, summary
 
 # Runs the fake runner, and adds to each of its answers the archs that comgr knows.
@@ -70,3 +70,35 @@ def test_the_code_of_another_entry_is_a_wrong_answer(run):
         ("a.co", "gfx1100"): "failed",
         ("a.co", "gfx1151"): "passed",
     }
+
+
+def test_a_warning_excuses_no_failure(run):
+    older = user(linker=29, version=build.version_resource(14, 29))
+    result = run({"crash.dll": user("msvcp140.dll", linker=44), "msvcp140.dll": older})
+    assert {check for check, _ in summary(result)} == {"vc-runtime", "run-failed"}
+
+
+def test_a_finding_excuses_only_the_failure_of_its_own_file(run):
+    broken = pe(imports={"z.dll": ["absent"]})
+    result = run({"crash1.dll": broken, "crash2.dll": user(), "z.dll": user()})
+    assert statuses(result, "load")["crash1.dll"] == "skipped"
+    assert statuses(result, "load")["crash2.dll"] == "failed"
+
+
+def test_a_finding_about_several_files_excuses_each(run):
+    mislabelled = plain("gfx1151").replace(b"amdhsa--gfx1151", b"amdpal--gfx1151", 1)
+    result = run({"refuse1.co": mislabelled, "refuse2.co": mislabelled})
+    assert {each.detail for each in result.runs if each.probe == "unbundle"} == {
+        "bundle-entry names its fault"
+    }
+
+
+def test_a_runtime_that_ships_must_not_come_from_system32(run):
+    result = run({"stray.dll": user("amdhip64_7.dll"), "amdhip64_7.dll": build.runtime()})
+    assert statuses(result, "load")["stray.dll"] == "failed"
+
+
+@pytest.mark.parametrize(("external", "expected"), [("amdhip64*", "passed"), ("z.dll", "failed")])
+def test_a_rocm_dll_that_nothing_imports_may_come_from_outside_if_external(run, external, expected):
+    result = run({"stray.dll": user()}, external=external)
+    assert statuses(result, "load")["stray.dll"] == expected
