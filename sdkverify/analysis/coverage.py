@@ -17,8 +17,8 @@ from sdkverify.rocm.tensile import WITHOUT_HIPBLASLT, root_of
 
 
 class Carrier(NamedTuple):
-    """A file that must serve every arch by itself, since it is named for none. `units` has, for
-    each of its bundles, the bytes of code by arch."""
+    """Holds a file that must serve every arch by itself, since it is named for none. `units` has,
+    for each of its bundles, the bytes of code by arch."""
 
     file: File
     units: list[dict[str, int]]
@@ -29,12 +29,13 @@ class Carrier(NamedTuple):
 
 
 def has_kernels(file: File) -> bool:
-    """False for a module whose device code is known to hold only variables."""
+    """Say whether a file's device code may hold kernels, and not only variables."""
     imports = file.module.imports if file.module else ()
     return not registers_only_variables(symbol for dll in imports for symbol in dll.symbols)
 
 
 def code_by_arch(*bundles: Bundle) -> dict[str, int]:
+    """Return the bytes of code in these bundles, by arch."""
     sizes = Counter[str]()
     for bundle in bundles:
         for entry in bundle.entries:
@@ -43,7 +44,7 @@ def code_by_arch(*bundles: Bundle) -> dict[str, int]:
 
 
 def shares(file: File, total: int) -> dict[str, int]:
-    """`total` split between a file's archs in proportion to their code, adding up exactly."""
+    """Split `total` between a file's archs in proportion to their code, adding up exactly."""
     code = code_by_arch(*file.bundles)
     whole = sum(code.values()) or 1
     split = {arch: total * size // whole for arch, size in code.items()}
@@ -53,8 +54,11 @@ def shares(file: File, total: int) -> dict[str, int]:
 
 
 class Coverage:
-    """`archs` has every arch and generic target that the tree has code or Tensile data for,
-    and `kernels` those of each module."""
+    """Counts the device code and data of each library for each arch.
+
+    `archs` has every arch and generic target that the tree has code or Tensile data for, and
+    `kernels` those of each module.
+    """
 
     def __init__(self, inventory: Inventory, graph: Graph) -> None:
         self._tensile = {entry.file.path: entry for entry in graph.tensile.files}
@@ -97,7 +101,8 @@ class Coverage:
         }
 
     def library_of(self, file: File) -> str:
-        """A binary counts under its own name, and a loose code object under its folder's."""
+        """Return the library that a file counts under: a binary's own name, or a loose code
+        object's folder."""
         if tensile := self._tensile.get(file.path):
             return tensile.library
         if not file.is_code_object:
@@ -106,12 +111,12 @@ class Coverage:
         return "kernels" if not folder or arch_in(folder) else folder
 
     def does_without(self, library: str, arch: str) -> bool:
-        """Whether upstream leaves a library out for an arch, which rocBLAS serves instead."""
+        """Say whether upstream leaves a library out for an arch, which rocBLAS serves instead."""
         cell = self.matrix.get("rocblas", {}).get(arch)
         return library == "hipblaslt" and arch in WITHOUT_HIPBLASLT and bool(cell and cell.data)
 
     def is_placeholder(self, library: str, wanted: Collection[str]) -> bool:
-        """Whether a library ships only so that rocBLAS loads."""
+        """Say whether a library ships only so that rocBLAS loads."""
         archs = wanted or [a for a, cell in self.matrix.get("rocblas", {}).items() if cell.data]
         return bool(archs) and all(self.does_without(library, arch) for arch in archs)
 
@@ -121,7 +126,8 @@ class Coverage:
 
     @cached_property
     def gemm(self) -> dict[str, dict[str, dict[str, int]]]:
-        """The bytes of Tensile shards by library, input type and arch, where their names tell."""
+        """Return the bytes of Tensile shards by library, input type and arch, where their names
+        tell."""
         sizes: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         for entry in self._tensile.values():
             kind = input_type(entry.shard)

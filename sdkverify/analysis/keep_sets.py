@@ -19,24 +19,27 @@ from sdkverify.rocm.tensile import stem_of
 
 
 def keep_sets(rules: Rules, library: str, arch: str | None) -> list[KeepTensile]:
-    """The [[keep_tensile]] rules that cover an arch of a library."""
+    """Return the [[keep_tensile]] rules that cover an arch of a library."""
     for_library = [r for r in rules.keep_tensile if library_of(r.library) == library]
     return [rule for rule in for_library if not rule.archs or arch in rule.archs]
 
 
 def spellings(shard: str, arch: str | None) -> tuple[str, str]:
-    """A `stems` pattern may be written with or without the arch."""
+    """Return a shard's name without and with its arch, as a `stems` pattern may have either."""
     return stem_of(shard), f"{stem_of(shard)}_{arch}"
 
 
 def _can_be_cut(found: TensileSet) -> bool:
-    """Only a readable lazy master can be rewritten, so only its shards may go."""
+    """Say whether a set's shards may go, which takes a readable lazy master to rewrite."""
     return bool(found.master and found.master.index and not found.master.index.has_solutions)
 
 
 class DataCut:
-    """`dropped` maps files to their rules. `cuts` maps each master or mapping that must be
-    rewritten to the shards that it may still name."""
+    """Works out which per-arch files go, and which indexes must be rewritten for it.
+
+    `dropped` maps files to their rules. `cuts` maps each master or mapping that must be rewritten
+    to the shards that it may still name.
+    """
 
     def __init__(self, graph: Graph, rules: Rules) -> None:
         self._rules = rules
@@ -59,6 +62,7 @@ class DataCut:
             self._cut_folder(entries, sets[folder])
 
     def _cut_folder(self, entries: list[TensileFile], sets: list[TensileSet]) -> None:
+        """Cut the indexes of one folder, and drop the shards that they no longer name."""
         whole = {found.arch for found in sets if not _can_be_cut(found)}
         entries = [entry for entry in entries if entry.arch not in whole]
         still_named = set[str]()
@@ -82,6 +86,7 @@ class DataCut:
                     self.dropped[entry.file.path] = OTHER_ARCHS
 
     def _cut_index(self, entry: TensileFile) -> tuple[str, ...]:
+        """Return the shards that an index may still name, and record the cut if some go."""
         old = entry.file.index.shards if entry.file.index else ()
         new = tuple(s for s in old if self._stays(entry.library, arch_in(s) or entry.arch, s))
         if new != old:
@@ -89,6 +94,7 @@ class DataCut:
         return new
 
     def _stays(self, library: str, arch: str | None, shard: str) -> bool:
+        """Say whether the rules keep a shard of this library and arch."""
         rules = self._rules
         if rules.trim.drop_other_archs and arch and not serves_any([arch], rules.package.archs):
             return False
@@ -98,5 +104,6 @@ class DataCut:
 
 
 def _is_of(types: tuple[str, ...], shard: str) -> bool:
-    """A shard of unknown type stays."""
+    """Say whether a shard is of one of these types. One of unknown type counts, so that it
+    stays."""
     return not types or input_type(shard) in (None, *types)

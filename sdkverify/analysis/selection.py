@@ -19,15 +19,18 @@ _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
 @dataclass
 class Selection:
-    """`dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has
-    the files that a rule would drop but a kept file needs. `cuts` is DataCut's."""
+    """Holds what the rules take out of a tree.
+
+    `dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has the
+    files that a rule would drop but a kept file needs. `cuts` is DataCut's.
+    """
 
     dropped: dict[str, DropRule] = field(default_factory=dict)
     followed: dict[str, DropRule] = field(default_factory=dict)
     cuts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def apply(self, inventory: Inventory) -> Inventory:
-        """The tree that is left. Rewritten indexes keep their old size and digest."""
+        """Return the tree that is left. Rewritten indexes keep their old size and digest."""
 
         def cut(file: File) -> File:
             if file.index and file.path in self.cuts:
@@ -46,6 +49,7 @@ class Selection:
 
 
 def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
+    """Return what the rules drop from a tree, and which indexes they cut."""
     selection = Selection()
     files = (file.path for file in inventory.files)
     hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
@@ -65,6 +69,7 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 
 
 def dropping_rule(path: str, rules: Rules) -> DropRule | None:
+    """Return the rule that drops a path by its name alone, if one does."""
     if f"{TEMP_SUFFIX}/" in f"{path}/":
         return LEFTOVER
     for drop in rules.drop:
@@ -77,7 +82,7 @@ def dropping_rule(path: str, rules: Rules) -> DropRule | None:
 
 
 def keeping_rule(path: str, rules: Rules) -> str | None:
-    """The [[keep]] pattern that lists a file."""
+    """Return the [[keep]] pattern that lists a file, as reports print it."""
     for keep in rules.keep:
         if keep.within.matches(path):
             for glob in keep.only.matching(path):

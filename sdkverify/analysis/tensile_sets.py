@@ -11,8 +11,8 @@ from sdkverify.rocm.tensile import Part, classify, folder_arch, library_at, mast
 
 
 class TensileFile(NamedTuple):
-    """A file in a Tensile folder. `arch` is None for one that all archs share, and `shard` is
-    the name that a master would call it by."""
+    """Describes a file in a Tensile folder. `arch` is None for one that all archs share, and
+    `shard` is the name that a master would call it by."""
 
     file: File
     library: str
@@ -24,7 +24,7 @@ class TensileFile(NamedTuple):
 
 @dataclass
 class TensileSet:
-    """What one arch of one library loads from one folder."""
+    """Holds what one arch of one library loads from one folder."""
 
     library: str
     root: str
@@ -35,13 +35,14 @@ class TensileSet:
 
     @property
     def master_path(self) -> str:
+        """Return the master's path, or the one that it should have."""
         if self.master:
             return self.master.path
         return join(self.folder, master_name(self.arch))
 
 
 def tensile_files(inventory: Inventory) -> list[TensileFile]:
-    """Every file in a folder that holds Tensile data."""
+    """Return every file in a folder that holds Tensile data."""
     named = (file for file in inventory.files if "tensile" in file.path.lower())
     matches = {file.path: found for file in named if (found := classify(file.name))}
     if not matches:
@@ -59,19 +60,22 @@ def tensile_files(inventory: Inventory) -> list[TensileFile]:
 
 
 def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
+    """Group the files by folder and arch, each group with its own master or a shared one."""
     by_place = defaultdict(list)
     for entry in files:
         by_place[folder_of(entry.file.path), entry.arch].append(entry)
 
     def masters(entries: list[TensileFile]) -> list[File]:
-        """The lazy master first, and .dat.zlib before .dat, as the loaders try them."""
+        """Return the masters as the loaders try them: the lazy one first, .dat.zlib before .dat."""
         found = [entry.file for entry in entries if entry.part == "master"]
         return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), "zlib" not in f.name))
 
     sets = []
     for (folder, arch), entries in by_place.items():
         if arch and any(entry.part != "other" for entry in entries):
-            master = next(iter(masters(entries) or masters(by_place.get((folder, None), []))), None)
+            shared = by_place.get((folder, None), [])
+            candidates = masters(entries) or masters(shared)
+            master = candidates[0] if candidates else None
             sets.append(
                 TensileSet(entries[0].library, entries[0].root, folder, arch, master, entries)
             )

@@ -32,8 +32,8 @@ def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
             for message in _mislabelled_code(file):
                 faults[message].append(file.path)
     for found in analysis.graph.tensile.sets:
-        home, index = folder_arch(found.folder), found.master and found.master.index
-        rows = index.processors if index else ()
+        home = folder_arch(found.folder)
+        rows = found.master.index.processors if found.master and found.master.index else ()
         if home and found.arch not in members([home]):
             message = f"{found.arch} data in the folder for {home}"
             faults[message] += (entry.file.path for entry in found.files)
@@ -44,10 +44,12 @@ def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _mislabelled_code(file: File) -> Iterator[str]:
+    """Yield a message for each way in which a file's code is not what its labels say."""
     held = file.kpack.archs if file.kpack else set(code_by_arch(*file.bundles))
     named = arch_in(file.name) or folder_arch(file.folder) or ""
-    judged = (file.is_code_object or file.kpack) and held and KNOWN.issuperset([named, *held])
-    if judged and not runs_on(held, named):
+    is_only_code = file.is_code_object or file.kpack
+    archs_are_known = held and KNOWN.issuperset([named, *held])
+    if is_only_code and archs_are_known and not runs_on(held, named):
         yield f"named for {named}, but holds {short_list(sorted(held))} code"
         return
     for entry in (entry for bundle in file.bundles for entry in bundle.entries):

@@ -9,6 +9,7 @@ from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
 
 
 def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
+    """Yield one problem for each absent file or folder, with all the files that need it."""
     sources = defaultdict(list)
     for need in needs:
         if need.if_missing:

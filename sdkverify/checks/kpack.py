@@ -37,6 +37,7 @@ def kpack_missing(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> Problem | None:
+    """Return why a split binary will not find its device code, if it will not."""
     if need.kind == "missing" and names.is_outside(need.name):
         return Problem(need.name, f"{CHAIN} {_LOADS} that is outside the tree", _outside_fix(file))
     if need.kind == "missing" and need.elsewhere:
@@ -55,12 +56,14 @@ def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> P
 
 
 def _outside_fix(file: File) -> str:
+    """Return the advice for a DLL whose packs would lie outside the tree."""
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
     return "put the DLL in bin/ and .kpack/ beside that, or let deploy --out repoint it"
 
 
 def _softened(problem: Problem) -> Problem:
+    """Return the problem as a warning, for a binary whose packs hold no kernel."""
     return problem._replace(
         message=f"{problem.message}; it has no kernel there, only variables",
         severity="warning",

@@ -27,9 +27,10 @@ Scope = Literal["all", "caused", "caused errors"]
 
 def review_plan(plan: Plan, scope: Scope) -> Review:
     """Check a staged plan, and the tree that it will write."""
-    checks = [c for c in CHECKS.values() if plan.part != RUNTIME or c not in OF_THE_WHOLE]
-    only: Collection[Check] | None = checks if plan.part == RUNTIME else None
-    review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else only)
+    checks: Collection[Check] | None = None  # all of them
+    if plan.part == RUNTIME:
+        checks = [each for each in CHECKS.values() if each not in OF_THE_WHOLE]
+    review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else checks)
     problems = find_problems("tree", plan.analysis, checks)
     if plan.deployment:
         problems = [_after_deploy(problem, plan.deployment) for problem in problems]

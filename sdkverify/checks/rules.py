@@ -91,11 +91,14 @@ def _dead_drops(plan: "Plan") -> Iterator[Problem]:
 
 
 def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the [[keep_tensile]] patterns and the GEMM types that match no shard."""
     rules, tensile = analysis.rules, analysis.graph.tensile
     promised = rules.package.archs
     # A rule for other archs than this release's has nothing to match.
     applying = [
-        r for r in rules.keep_tensile if not (r.archs and promised) or serves_any(r.archs, promised)
+        rule
+        for rule in rules.keep_tensile
+        if not rule.archs or not promised or serves_any(rule.archs, promised)
     ]
     for rule in applying:
         covered = [s for s in tensile.sets if rule in keep_sets(rules, s.library, s.arch)]
@@ -116,6 +119,7 @@ def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _paths(analysis: Analysis) -> list[str]:
+    """Return every path that a pattern can match, those of unopened members included."""
     return [file.path for file in analysis.files] + [h.path for h in analysis.inventory.hazards]
 
 

@@ -67,6 +67,7 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
+    """Yield a problem for the wanted archs that a file's device code does not serve in full."""
     path, held = carrier.file.path, carrier.archs
     absent = [arch for arch in wanted if not runs_on(held, arch)]
     if absent and SPIRV in held:
@@ -89,6 +90,7 @@ def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
 
 
 def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
+    """Yield a problem for each arch that a Tensile library should have data for, and has not."""
     by_root: dict[str, list[TensileSet]] = defaultdict(list)
     for found in analysis.graph.tensile.sets:
         by_root[found.root].append(found)
@@ -117,10 +119,11 @@ def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
 
 
 def _askers(analysis: Analysis, owners: set[str]) -> dict[str, set[str]]:
-    """With no promise: for each arch that a BLAS should serve, the modules that have code for it.
+    """Return, for each arch that a BLAS should serve where none is promised, the modules that have
+    code for it.
 
-    An application's archs count, unless another BLAS stands between, which can do without this
-    one. So do the BLAS's own, but only those that an application in the tree could use.
+    An application's archs count, unless another BLAS stands between, which can do without this one.
+    So do the BLAS's own, but only those that an application in the tree could use.
     """
     code, graph = analysis.coverage.kernels, analysis.graph
     reached = {path: graph.reach(path) for path in code}
@@ -146,7 +149,7 @@ def _is_blas(path: str) -> bool:
 def _owners_code(
     analysis: Analysis, owners: set[str], wanted: tuple[str, ...], data: set[str]
 ) -> Iterator[Problem]:
-    """What a Tensile library's own code lacks, beyond what `package.archs` already asks of it."""
+    """Yield what a Tensile library's own code lacks, beyond what `package.archs` asks of it."""
     for owner in sorted(owners):
         held = analysis.coverage.kernels.get(owner)
         if wanted and not held:

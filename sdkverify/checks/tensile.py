@@ -69,6 +69,7 @@ def tensile_index(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the masters and mappings that ship but lead to nothing, or are not read."""
     for found in analysis.graph.tensile.sets:
         master = found.master
         if master and master.index and not (master.index.shards or master.index.has_solutions):
@@ -111,7 +112,7 @@ def tensile_data(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _hidden(analysis: Analysis) -> Iterator[TensileSet]:
-    """The flat sets for whose arch there is a folder without data."""
+    """Yield the flat sets for whose arch there is a folder without data."""
     folders = {found.folder.lower() for found in analysis.graph.tensile.sets}
     for found in analysis.graph.tensile.sets:
         own = names.join(found.root, found.arch)
@@ -121,6 +122,7 @@ def _hidden(analysis: Analysis) -> Iterator[TensileSet]:
 
 
 def _hiding(found: TensileSet) -> Problem:
+    """Return the problem of the folder that hides a flat set."""
     message = f"has no Tensile data, and {found.library} reads it instead of the flat files"
     return Problem(
         names.join(found.root, found.arch), message, "remove the folder", symptom=_NO_GEMM
@@ -137,7 +139,8 @@ def _hiding(found: TensileSet) -> Problem:
     """,
 )
 def tensile_kernel(analysis: Analysis) -> Iterator[Problem]:
-    lacking, unknown = defaultdict[str, dict[Need, list[str]]](dict), []
+    lacking = defaultdict[str, dict[Need, list[str]]](dict)  # by folder and shard, the kernels
+    unknown = []
     for need in analysis.graph.by("tensile-code"):
         index = analysis.inventory.find(need.anchor)
         if not (need.targets and index and index.index and index.index.kernel_names):

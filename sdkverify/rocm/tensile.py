@@ -37,7 +37,7 @@ _NAME = re.compile(
 
 
 def classify(name: str) -> tuple[Part, str] | None:
-    """Return which part of Tensile's data a file is, and its shard as a master would call it."""
+    """Return what one of Tensile's files is, and its shard as a master would call it."""
     found = _NAME.fullmatch(name)
     if not found:
         return None
@@ -52,7 +52,7 @@ def part_of(name: str) -> Part | None:
 
 
 def is_index(path: str) -> bool:
-    """Return whether this is a master or a mapping, which a trim may rewrite."""
+    """Say whether this is a master or a mapping, which a trim may rewrite."""
     return part_of(name_of(path)) in ("master", "mapping")
 
 
@@ -73,12 +73,12 @@ def root_of(folder: str) -> str:
 
 
 def folder_arch(folder: str) -> str | None:
-    """Return the arch that a per-arch folder is named for, or None for any other folder."""
+    """Return the arch that a per-arch folder is named for."""
     return arch_in(name_of(folder)) if root_of(folder) != folder else None
 
 
 def library_at(root: str) -> str:
-    """Return whose data a library folder holds: bin/rocblas/library gives "rocblas"."""
+    """Return the library that a folder is named for: rocblas for rocblas/library."""
     name = name_of(root).lower()
     if name == "library":
         name = name_of(folder_of(root)).lower()
@@ -86,7 +86,7 @@ def library_at(root: str) -> str:
 
 
 def is_built_uncompressed(name: str) -> bool:
-    """Return whether upstream ships this code object uncompressed, even when it could use zstd."""
+    """Say whether upstream ships this code object uncompressed, even if its bundler has zstd."""
     return bool(_BUILT_UNCOMPRESSED.fullmatch(name))
 
 
@@ -101,10 +101,8 @@ def newer_folder(dll_folder: str, library: str) -> str | None:
 
 
 def data_folders(dll_folder: str, library: str) -> list[str]:
-    """Return where every release of a library looks for its data.
-
-    It reads the first that exists.
-    """
+    """Return where every release of a library looks for its data. It reads the first that
+    exists."""
     home, bare = home_folder(dll_folder, library), join(dll_folder, "library")
     if library == "rocblas":
         return [bare, join(dll_folder, "..", library, "library"), home]
@@ -112,7 +110,7 @@ def data_folders(dll_folder: str, library: str) -> list[str]:
 
 
 def is_host(library: str) -> bool:
-    """Return whether a library is one whose DLL may name a mapping file."""
+    """Say whether a library's DLL may name a mapping file."""
     return library.startswith(_HOSTS)
 
 
@@ -122,20 +120,17 @@ def master_name(arch: str) -> str:
 
 
 def mapping_name(arch: str | None) -> str:
-    """Return the file name of an arch's mapping, or with None, of the shared one.
-
-    Newer hipBLASLt has a mapping for each arch, and older has one for all.
-    """
+    """Return the name of an arch's mapping, or with None of older hipBLASLt's one for all."""
     if arch:
         return f"TensileLiteLibrary_lazy_{arch}_Mapping.dat"
     return "TensileLiteLibrary_lazy_Mapping.dat"
 
 
 def whole_code_stem(arch: str) -> str:
-    """Return the name, less its extension, of the code that goes with a master that is not lazy."""
+    """Return the name, without its extension, of the code of a master that is not lazy."""
     return f"TensileLibrary_{arch}"
 
 
 def helper_kernels(arch: str) -> list[str]:
-    """Return the possible names of the kernels that are loaded at start, the usual one first."""
+    """Return the names of the kernels that are loaded at start, the usual one first."""
     return [f"Kernels.so-000-{arch}{variant}.hsaco" for variant in (*XNACK_VARIANTS, "-strict")]

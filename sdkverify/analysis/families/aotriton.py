@@ -15,6 +15,7 @@ _SYMPTOM = "attention fails or falls back to a slower kernel on that GPU"
 
 
 def _archs(path: str) -> tuple[str, ...]:
+    """Return the archs that an image's folder is named for, or () for any other path."""
     found = _PACK.search(path)
     return archs_like(found[1]) if found else ()
 
@@ -24,13 +25,18 @@ def _is_image(file: File) -> bool:
 
 
 class Aotriton(Family):
+    """Finds the kernel images of each AOTriton DLL, and the archs that they are for."""
+
     def arch_files(self) -> Iterator[ArchFile]:
         for file in self.tree.files:
             if "amd-" in file.path.lower() and (archs := _archs(file.path)):
                 yield ArchFile(file, archs, "aotriton")
 
     def needs(self) -> Iterator[Need]:
-        """A base torch wheel rightly has no images, so only promised archs can lack them."""
+        """Yield each DLL's need for its images.
+
+        A base torch wheel rightly has no images, so only promised archs can lack them.
+        """
         wanted = self.rules.package.archs
         for dll in self.dlls("aotriton_v2"):
             folder = names.join(dll.folder, _IMAGES)

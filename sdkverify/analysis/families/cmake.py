@@ -19,7 +19,7 @@ _ROCM_PACKAGE = re.compile(r"hip|roc(?!ks)|amd|hsa|miopen|origami|tensile", re.I
 
 
 class CMakePackage(NamedTuple):
-    """A folder of CMake files. Without a `config`, find_package cannot find it."""
+    """Holds a folder of CMake files. Without a `config`, find_package cannot find it."""
 
     name: str
     folder: str
@@ -28,6 +28,8 @@ class CMakePackage(NamedTuple):
 
 
 class CMake(Family):
+    """Finds a tree's CMake packages, and the files and packages that they refer to."""
+
     @cached_property
     def packages(self) -> list[CMakePackage]:
         return _packages(self.tree)
@@ -37,7 +39,7 @@ class CMake(Family):
         return listed_folders(self.packages, self.rules.cmake.packages)
 
     def is_listed(self, cmake_file: str) -> bool:
-        """Whether this file belongs to one of `cmake.packages`, or to a package that one needs."""
+        """Say whether a file belongs to one of `cmake.packages`, or to a package that one needs."""
         return names.folder_of(cmake_file) in self._listed
 
     def needs(self) -> Iterator[Need]:
@@ -45,22 +47,24 @@ class CMake(Family):
 
 
 def _packages(inventory: Inventory) -> list[CMakePackage]:
+    """Return a package for each folder that has a config file or lies in a `cmake` folder."""
     by_folder = defaultdict(list)
     for file in inventory.files:
         if file.path.endswith(".cmake"):
             by_folder[file.folder].append(file)
     packages = []
     for folder, files in by_folder.items():
-        home = names.name_of(folder).lower()
+        name = names.name_of(folder).lower()
         configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
-        name = home if home in configs or not configs else min(configs)
+        if configs and name not in configs:
+            name = min(configs)
         if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
             packages.append(CMakePackage(name, folder, configs.get(name), files))
     return packages
 
 
 def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set[str]:
-    """The folders of the listed packages, and of those that they cannot be found without."""
+    """Return the folders of the listed packages, and of those that they depend on."""
     wanted, folders = [name.lower() for name in listed], set[str]()
     for name in wanted:
         for package in packages:
@@ -71,8 +75,8 @@ def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set
 
 
 def _needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
-    """The needs of the files that find_package reads: each config and export file, and those that
-    they include."""
+    """Yield the needs of the files that find_package reads: each config and export file, and those
+    that they include."""
     configs = {package.name: package.config.path for package in packages if package.config}
     for package in packages:
         exports = [file for file in package.files if file.cmake and file.cmake.config_glob]
@@ -99,17 +103,18 @@ def _needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]
 def _files(
     inventory: Inventory, package: CMakePackage, source: str, facts: CMakeFile, prefix: str | None
 ) -> Iterator[Need]:
+    """Yield a need for each path that one CMake file names. `prefix` is its import prefix."""
     folder = names.folder_of(source)
     if glob := facts.config_glob:
         parts = tuple(f.path for f in package.files if fnmatch.fnmatchcase(f.name, glob))
         yield file_need(source, "cmake", names.join(folder, glob), parts)
     for written in facts.paths:
-        rest = written.removeprefix(IMPORT_PREFIX)
-        if rest != written and prefix is None:
+        if not written.startswith(IMPORT_PREFIX):
+            path = names.join(folder, written)
+        elif prefix is not None:
+            path = names.join(prefix, f".{written.removeprefix(IMPORT_PREFIX)}")
+        else:
             continue
-        path = (
-            names.join(folder, written) if rest == written else names.join(prefix or "", f".{rest}")
-        )
         if path.endswith((".exe", ".bat")) and not inventory.modules:
             continue  # the Windows branch of a file in a tree that is not for Windows
         if found := inventory.find(path):

@@ -10,7 +10,8 @@ from sdkverify.rocm.libraries import is_dll_of
 
 
 class ArchFile(NamedTuple):
-    """A file that is of use only on some archs. With a `library`, it counts as that one's data."""
+    """Names a file that is of use only on some archs. With a `library`, it counts as that one's
+    data."""
 
     file: File
     archs: tuple[str, ...]
@@ -18,21 +19,22 @@ class ArchFile(NamedTuple):
 
 
 class Family:
-    """One kind of thing that has needs. Checks, trims, deploys, splits and diffs know a family
-    only by these two methods."""
+    """Knows the files of one library or tool. Checks, trims, deploys, splits and diffs ask a family
+    only through the methods that it overrides."""
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         self.tree, self.rules = tree, rules
 
     def arch_files(self) -> Iterable[ArchFile]:
-        """Its files that are for some archs only."""
+        """Return its files that are for some archs only."""
         return ()
 
     def needs(self) -> Iterable[Need]:
-        """Who needs its files. An optional file is a need only where it ships."""
+        """Return the needs for its files. An optional file is a need only where it ships."""
         return ()
 
     def dlls(self, *libraries: str) -> list[File]:
+        """Return the tree's builds of these libraries, whatever their prefix and suffix."""
         return [file for file, _ in self.tree.modules if is_dll_of(file.path, *libraries)]
 
 

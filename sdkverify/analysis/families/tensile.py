@@ -33,7 +33,10 @@ _NO_DATA = "reads its Tensile data from there, and there is none"
 
 
 class Tensile(Family):
-    """`files` are all that lie in Tensile's folders, and `sets` what each arch loads of them."""
+    """Finds the data of each Tensile library, and what its indexes name.
+
+    `files` are all that lie in Tensile's folders, and `sets` what each arch loads of them.
+    """
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         super().__init__(tree, rules)
@@ -43,7 +46,7 @@ class Tensile(Family):
         self._dlls = self.dlls(*TENSILE_LIBRARIES)
 
     def owners(self, root: str) -> list[File]:
-        """The DLLs that may read a library folder."""
+        """Return the DLLs that may read a library folder."""
         return [dll for dll in self._dlls if root.lower() in map(str.lower, _folders(dll))]
 
     def arch_files(self) -> Iterator[ArchFile]:
@@ -63,6 +66,7 @@ class Tensile(Family):
             yield from _Set(self.tree, found).needs(next(iter(self.owners(found.root)), None))
 
     def _data_need(self, dll: File) -> Need:
+        """Return a DLL's need for the data in the first folder that it tries and that exists."""
         library = library_of(dll.path)
         home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
         first = next(filter(self.tree.has_folder, data_folders(dll.folder, library)), home)
@@ -93,6 +97,7 @@ class Tensile(Family):
         return file_need(dll.path, "tensile-data", home, (), if_missing)._replace(elsewhere=astray)
 
     def _extras(self, dll: File, data: Need) -> Iterator[Need]:
+        """Yield the needs for hipBLASLt's other files, where they ship or its DLL names them."""
         clues = _clues(self.tree, dll)
         for clue, (pattern, symptom) in _EXTRAS.items():
             held = _named(data.targets, pattern)
@@ -106,22 +111,26 @@ class Tensile(Family):
 
 
 def _named(paths: Iterable[str], pattern: str) -> list[str]:
+    """Return the paths whose file name matches a pattern."""
     return [path for path in paths if fnmatchcase(names.name_of(path).lower(), pattern.lower())]
 
 
 def _folders(dll: File) -> list[str]:
+    """Return every folder in which some release of a library looks for its data."""
     library = library_of(dll.path)
     return [*data_folders(dll.folder, library), *filter(None, [newer_folder(dll.folder, library)])]
 
 
 def _clues(tree: Inventory, dll: File) -> set[Clue]:
-    """Those of a library's DLL, and of the Tensile host DLL behind it."""
+    """Return the clues of a library's DLL, and of the Tensile host DLL behind it."""
     imports = dll.module.imports if dll.module else ()
     hosts = [host for i in imports if "tensile" in i.name.lower() for host in tree.named(i.name)]
     return {clue for file in (dll, *hosts) if file.module for clue in file.module.clues}
 
 
 class _Set:
+    """Works out the needs of one arch's files in one folder."""
+
     def __init__(self, inventory: Inventory, found: TensileSet) -> None:
         self._inventory, self._set = inventory, found
 
@@ -129,10 +138,12 @@ class _Set:
         return names.join(self._set.folder, name)
 
     def _present(self, file_names: Iterable[str]) -> list[File]:
+        """Return those of these files that are in the set's folder, each once."""
         found = (self._inventory.find(self._path(name)) for name in file_names)
         return list({file.path: file for file in found if file}.values())
 
     def needs(self, owner: File | None) -> Iterator[Need]:
+        """Yield the need for the master, and then for all that the master leads to."""
         master = self._set.master
         source = owner.path if owner else self._set.folder
         held = (master.path,) if master else ()
@@ -152,6 +163,7 @@ class _Set:
         yield from self._mapping(owner, set(master.index.shards))
 
     def _shard(self, source: File, shard: str) -> Iterator[Need]:
+        """Yield the need for a shard's index, and for its code if it has solutions."""
         spellings = [shard]
         if "fallback" in shard:
             bare = shard[: len(stem_of(shard))]
@@ -164,7 +176,10 @@ class _Set:
             yield self._code(source, shard)._replace(anchor=indexes[0].path)
 
     def _code(self, source: File, shard: str, kernels_too: bool = False) -> Need:
-        """rocBLAS has .co for assembly kernels and .hsaco for source kernels; hipBLASLt, .co."""
+        """Return the need for a shard's code.
+
+        rocBLAS has .co for assembly kernels and .hsaco for source kernels; hipBLASLt, .co.
+        """
         ends = [".co"] if self._set.library == "hipblaslt" else [".co", ".hsaco"]
         if "fallback" in shard:
             shard, ends = f"{shard[: len(stem_of(shard))]}_{self._set.arch}", [".hsaco", ".co"]
@@ -175,7 +190,10 @@ class _Set:
         return file_need(source.path, "tensile-code", self._path(options[0]), found)
 
     def _mapping(self, owner: File | None, named: set[str]) -> Iterator[Need]:
-        """A mapping is needed only where the library's DLL, or its Tensile host DLL, names one."""
+        """Yield the need for a mapping, and for the shards that only the mapping names.
+
+        One is needed only where the library's DLL, or its Tensile host DLL, names it.
+        """
         if not owner:
             return
         clues = _clues(self._inventory, owner)

@@ -27,6 +27,8 @@ _NOT_HIPS = re.compile(
 
 
 class Toolchain(Family):
+    """Finds the device libraries and headers that the tree's clang reads."""
+
     def needs(self) -> Iterator[Need]:
         controls = [file for file in self.tree.files if _CONTROL.search(file.path)]
         if not controls:
@@ -37,7 +39,10 @@ class Toolchain(Family):
             yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
         # A compiler in bin/ may only start the one under lib/llvm, so one with headers is enough.
         resources = [self._resources(clang) for clang in compilers]
-        yield from [need for need in resources if need.targets] or resources[-1:]
+        if any(need.targets for need in resources):
+            yield from (need for need in resources if need.targets)
+        elif resources:
+            yield resources[-1]
         if compilers and self.dlls(HIP) and not self.tree.named(_ENTRY_POINTS[0]):
             if_missing = IfMissing("compiles HIP code, which includes it", "warning", _NO_HEADER)
             path = names.join(self.dlls(HIP)[0].folder, "../include/hip", _ENTRY_POINTS[0])
@@ -45,6 +50,7 @@ class Toolchain(Family):
         yield from self._headers()
 
     def _device_libraries(self, folder: str, source: str) -> Iterator[Need]:
+        """Yield a need for each bitcode file that a folder of device libraries must have."""
         present = (_SWITCH.fullmatch(file.name.lower()) for file in self.tree.below(folder))
         pairs = [f"{found[1]}_{state}" for found in present if found for state in ("on", "off")]
         wanted: dict[str, tuple[str, ...]] = dict.fromkeys([*_ALWAYS, *pairs], ())
@@ -57,13 +63,17 @@ class Toolchain(Family):
             yield file_need(source, "toolchain", path, found, if_missing)
 
     def _resources(self, clang: File) -> Need:
+        """Return a compiler's need for its own headers."""
         folder = names.join(clang.folder, "../lib/clang")
         headers = [file for file in self.tree.below(folder) if "/include/" in file.path.lower()]
         if_missing = IfMissing("reads its own headers from <N>/include there", "error", _NO_HEADER)
         return file_need(clang.path, "toolchain", folder, paths_of(headers), if_missing)
 
     def _headers(self) -> Iterator[Need]:
-        """A header that every HIP program includes is an error to lack, and any other a warning."""
+        """Yield what HIP's headers include.
+
+        A header that every HIP program includes is an error to lack, and any other a warning.
+        """
         headers = [file for file in self.tree.files if file.includes]
         needs = {file.path: list(self._includes(file)) for file in headers}
         core = [file.path for file in headers if file.name.lower() in _ENTRY_POINTS]
@@ -76,9 +86,11 @@ class Toolchain(Family):
                 yield need._replace(if_missing=if_missing)
 
     def _includes(self, header: File) -> Iterator[Need]:
+        """Yield a need for each of HIP's headers that this one includes."""
         root = header.path[: f"/{header.path.lower()}".rindex("/include/hip/") + len("include")]
         for name in header.includes:
-            places = [names.join(folder, name) for folder in (header.folder, root)]
-            found = paths_of(filter(None, map(self.tree.find, places)))[:1]
+            beside, below_root = names.join(header.folder, name), names.join(root, name)
+            found = paths_of(filter(None, map(self.tree.find, (beside, below_root))))[:1]
             if found or not _NOT_HIPS.fullmatch(name):
-                yield file_need(header.path, "toolchain", places[name.startswith("hip/")], found)
+                expected = below_root if name.startswith("hip/") else beside
+                yield file_need(header.path, "toolchain", expected, found)
