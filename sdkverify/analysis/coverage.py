@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sdkverify.analysis.families.kpack import packed_code
+from sdkverify.analysis.families.tensile import extra_symptom
 from sdkverify.analysis.graph import Graph
 from sdkverify.base import names
 from sdkverify.model import Bundle, File, Inventory
@@ -67,6 +68,7 @@ class Coverage:
         code: dict[str, Counter[str]] = defaultdict(Counter)
         data: dict[str, Counter[str]] = defaultdict(Counter)
 
+        per_arch = {arch_file.file.path for arch_file in graph.arch_files}
         packs = {need.source: need.targets for need in graph.by("kpack")}
         for file in (file for file in inventory.files if file.bundles or file.marker):
             units = list(filter(None, map(code_by_arch, file.bundles)))
@@ -78,8 +80,8 @@ class Coverage:
             if file.module and has_kernels(file):
                 self.kernels[file.path] = {arch for unit in units for arch in unit}
             tensile = self._tensile.get(file.path)
-            exempt = tensile.arch if tensile else file.is_code_object or arch_in(file.name)
-            if not exempt:
+            is_picked_by_name = not tensile and (file.is_code_object or arch_in(file.name))
+            if file.path not in per_arch and not is_picked_by_name:
                 self.carriers.append(Carrier(file, units))
             if not tensile:
                 for unit in units:
@@ -103,6 +105,8 @@ class Coverage:
     def library_of(self, file: File) -> str:
         """Return the library that a file counts under: a binary's own name, or a loose code
         object's folder."""
+        if extra_symptom(file):
+            return "hipblaslt"
         if tensile := self._tensile.get(file.path):
             return tensile.library
         if not file.is_code_object:

@@ -7,11 +7,12 @@ from functools import cached_property
 from sdkverify.analysis.families import FAMILIES
 from sdkverify.analysis.families.cmake import CMake
 from sdkverify.analysis.families.family import ArchFile
+from sdkverify.analysis.families.kernels import OwnKernels
 from sdkverify.analysis.families.modules import Modules
 from sdkverify.analysis.families.tensile import Tensile
 from sdkverify.analysis.need import DLL_HOWS, How, Need
 from sdkverify.base.names import name_of
-from sdkverify.model import Inventory
+from sdkverify.model import Inventory, Mismatch
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import serves_any
 
@@ -20,6 +21,7 @@ class Graph:
     """All needs of a tree, from every family, and the processes that its modules make."""
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
+        self._tree, self._rules = tree, rules
         self.tensile, self.cmake = Tensile(tree, rules), CMake(tree, rules)
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
         others = [need for family in self._families for need in family.needs()]
@@ -30,7 +32,24 @@ class Graph:
     @cached_property
     def arch_files(self) -> list[ArchFile]:
         """The files that are of use only on some archs."""
-        return [arch_file for family in self._families for arch_file in family.arch_files()]
+        return [*self._libraries_arch_files.values(), *self.own_kernels.arch_files()]
+
+    @cached_property
+    def _libraries_arch_files(self) -> dict[str, ArchFile]:
+        by_path: dict[str, ArchFile] = {}
+        for family in self._families:
+            for arch_file in family.arch_files():
+                by_path.setdefault(arch_file.file.path, arch_file)
+        return by_path
+
+    @cached_property
+    def own_kernels(self) -> OwnKernels:
+        """The device code that is no library's."""
+        return OwnKernels(self._tree, self._rules, self._libraries_arch_files)
+
+    def mismatches(self) -> list[Mismatch]:
+        """Return the libraries' files that are of another release than their library."""
+        return [mismatch for family in self._families for mismatch in family.mismatches()]
 
     def surplus(self, archs: Collection[str]) -> list[ArchFile]:
         """Return the files that serve none of these archs."""

@@ -34,6 +34,7 @@ class IfMissing(NamedTuple):
     severity: Severity = "error"
     symptom: str = ""
     archs: tuple[str, ...] = ()
+    fix: str = ""
 
 
 class Need(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.need import Need
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
 
 
@@ -13,15 +14,18 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     sources = defaultdict(list)
     for need in needs:
         if need.if_missing:
-            sources[need.name, need.if_missing].append(need.source)
-    errors = {name for name, if_missing in sources if if_missing.severity == "error"}
-    for (name, if_missing), users in sources.items():
+            sources[need.name, need.if_missing, need.elsewhere].append(need.source)
+    errors = {name for name, if_missing, _ in sources if if_missing.severity == "error"}
+    for (name, if_missing, elsewhere), users in sources.items():
         if if_missing.severity != "error" and name in errors:
             continue
         absent = f"there is none for {ARCHS}" if if_missing.archs else "it does not ship"
+        if elsewhere:
+            absent = f"they are in {short_list(elsewhere)} instead"
         yield Problem(
             name or ".",
             f"{CHAIN} {if_missing.message}, and {absent}",
+            fix=if_missing.fix,
             severity=if_missing.severity,
             needed_by=list(filter(analysis.inventory.find, users)),
             archs=if_missing.archs,
@@ -33,9 +37,11 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     "library-data",
     """A library ships without files that it reads at run time.
 
-    AOTriton's images are an error to lack for a promised arch. hipDNN's engine plugins, and the
-    transform and extop files that hipBLASLt's DLL names, are warnings. MIOpen's per-arch DLLs and
-    databases, and rocFFT's helper and cache, are optional.
+    AOTriton's images are an error to lack for a promised arch. hipDNN's engine plugins,
+    MIGraphX's targets, and the transform and extop files that hipBLASLt's DLL names, are warnings.
+    A solver without rocSPARSE, and MIOpen's databases in a folder that it does not read, are notes.
+    MIOpen's per-arch DLLs and databases, hipDNN's heuristics, and rocFFT's helper and caches are
+    optional.
 
     Users see: the library loads, and fails when that part of it is first used
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from sdkverify.base import names
+from sdkverify.base.text import short_list
 from sdkverify.checks import CHECKS, Review, worst_first
 from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.known import KnownProblems
@@ -67,7 +68,10 @@ def _caused(problems: Iterable[Problem], plan: Plan, scope: Scope) -> Iterator[P
 def _after_deploy(problem: Problem, deployment: Deployment) -> Problem:
     """Return a missing file's problem with what the search of the SDKs adds to it."""
     if problem.check == dll_missing.id and problem.severity == "error":
-        return problem._replace(message=f"{problem.message}; no --from has it")
+        message = f"{problem.message}; no --from has it"
+        if near_misses := deployment.sdks.near_misses(problem.path):
+            message += f", only {short_list(near_misses)}"
+        return problem._replace(message=message)
     if problem.check == kpack_missing.id and deployment.stranded.intersection(problem.needed_by):
         return problem._replace(severity="error")  # the packs were there, so this is our failure
     if problem.check == kpack_missing.id and names.is_outside(problem.path):

@@ -25,6 +25,8 @@ if TYPE_CHECKING:  # its imports would slow every start
     "stray-file",
     """The tree has files that the rules would drop (one warning for each rule).
 
+    Tensile data that no shipped DLL reads is a warning too, if its library has data of its own.
+
     Users see: a larger download
 
     Fix: run sdkverify trim or pack with these rules
@@ -40,6 +42,24 @@ def stray_file(analysis: Analysis) -> Iterator[Problem]:
         yield Problem(
             names.common_path(paths), f"{size} would go by '{rule}'", "", "warning", paths
         )
+    yield from _unread_tensile_data(analysis)
+
+
+def _unread_tensile_data(analysis: Analysis) -> Iterator[Problem]:
+    """Yield each folder of Tensile data that nothing reads, unless the rules drop it anyway."""
+    tensile = analysis.graph.tensile
+    for root, instead in tensile.unread_roots().items():
+        held = (entry.file for entry in tensile.files if entry.root == root)
+        kept = (file for file in held if file.path not in analysis.selection.dropped)
+        if files := [file for file in kept if analysis.tree.find(file.path)]:
+            size = format_size(sum(file.size for file in files))
+            yield Problem(
+                root,
+                f"{size} of Tensile data that no shipped DLL reads; its library reads {instead}",
+                "remove the folder, or drop it with a [[drop]] rule",
+                "warning",
+                [file.path for file in files],
+            )
 
 
 @check(

@@ -204,7 +204,7 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
 
     So may amdhip64's version resource with them, or with a hiprtc beside it. ROCm's and HIP's
     versions may differ from each other. A `--version` or `--version-file` that the tree
-    contradicts is a warning.
+    contradicts is a warning. AOTriton's images must be of the release that its `config.h` states.
 
     Users see: a crash in hiprtc, or clang and the headers assume different releases
 
@@ -212,6 +212,9 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
     """,
 )
 def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
+    for mismatch in analysis.graph.mismatches():
+        symptom = "the library cannot use these files, and fails when it first needs one"
+        yield Problem(mismatch.path, mismatch.reason, symptom=symptom)
     for (product, prefix), files in version_files(analysis.inventory).items():
         first, title = files[0], "ROCm" if product == "rocm" else "HIP"
         for file in files[1:]:

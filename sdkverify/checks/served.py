@@ -1,18 +1,23 @@
 """The check that each promised GPU is served."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.coverage import Carrier, has_kernels
+from sdkverify.analysis.coverage import Carrier, code_by_arch, has_kernels
+from sdkverify.analysis.drop_rule import OTHER_ARCHS
+from sdkverify.analysis.families.tensile import extra_symptom
+from sdkverify.analysis.runtimes import unserved_by_generic
 from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
 from sdkverify.base.text import short_list
+from sdkverify.checks.gemm import missing_types
 from sdkverify.checks.registry import ARCHS, Problem, check
+from sdkverify.model import File
 from sdkverify.results import Severity
 from sdkverify.rocm.archs import (
     KNOWN,
-    NO_GENERIC_AT_RUN_TIME,
     SPIRV,
     is_concrete,
     is_named,
@@ -20,8 +25,11 @@ from sdkverify.rocm.archs import (
     runs_on,
     serves_any,
 )
-from sdkverify.rocm.libraries import is_dll_of, library_of
+from sdkverify.rocm.libraries import is_dll_of
 from sdkverify.rocm.tensile import TENSILE_LIBRARIES
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
 
 
 @check(
@@ -29,10 +37,14 @@ from sdkverify.rocm.tensile import TENSILE_LIBRARIES
     """A library has no device code, or no Tensile data, for an arch in `package.archs`.
 
     A generic target covers its members for device code, not for Tensile data. It is a warning
-    when only some of a binary's bundles lack the arch, or only a generic target that HIP 7.14
+    when only some of a binary's bundles lack the arch, or only a generic target that the runtime
     never asks for covers it. With no archs given, it is a warning when a BLAS has no data for an
     arch of its own code or of the application that imports it, or has data but no code. hipBLASLt
     need not serve the archs that upstream leaves it out for, such as gfx103X, if rocBLAS does.
+
+    It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
+    only in their arch, such as `kernel_gfx1100.fatbin`, has none for it. With `require.gemm`, each
+    Tensile library that serves the arch must have kernels of those types.
 
     Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
 
@@ -41,21 +53,57 @@ from sdkverify.rocm.tensile import TENSILE_LIBRARIES
 )
 def arch_missing(analysis: Analysis) -> Iterator[Problem]:
     wanted = analysis.rules.package.archs
+    coverage = analysis.coverage
     problems = list(_data(analysis, wanted))
-    for carrier in analysis.coverage.carriers:
-        library = library_of(carrier.file.path)
-        problems += _code(
-            carrier, [a for a in wanted if not analysis.coverage.does_without(library, a)]
-        )
+    for carrier in coverage.carriers:
+        library = coverage.library_of(carrier.file)
+        archs = [arch for arch in wanted if not coverage.does_without(library, arch)]
+        if symptom := extra_symptom(carrier.file):  # it serves only its own calls
+            for problem in _code(analysis, carrier, archs):
+                yield problem._replace(severity="warning", symptom=symptom)
+        else:
+            problems += _code(analysis, carrier, archs)
     yield from problems
+    yield from missing_types(analysis)
+    for pattern, files in analysis.graph.own_kernels.sets().items():
+        yield from _kernel_set(pattern, files, [a for a in wanted if runs_on(coverage.archs, a)])
     reported = {arch for problem in problems for arch in problem.archs}
-    nowhere = [a for a in wanted if a not in reported and not runs_on(analysis.coverage.archs, a)]
+    yield from _served_nowhere(analysis, [arch for arch in wanted if arch not in reported])
+
+
+@arch_missing.also_of("plan")
+def _sets_left_out(plan: "Plan") -> Iterator[Problem]:
+    """Yield what a set of kernel files lacks, if so few are kept that the result shows no set."""
+    served = [a for a in plan.rules.package.archs if runs_on(plan.analysis.coverage.archs, a)]
+    other_archs = {path for path, item in plan.dropped.items() if item.why.rule == OTHER_ARCHS}
+    if not other_archs:
+        return
+    kept = plan.analysis.graph.own_kernels.sets()
+    for pattern, files in plan.untrimmed.graph.own_kernels.sets().items():
+        if pattern not in kept and any(file.path in other_archs for file in files):
+            yield from _kernel_set(pattern, files, served)
+
+
+def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[Problem]:
+    """Yield a warning if no file of a set serves a wanted arch. The application may not need it."""
+    held = code_by_arch(*(bundle for file in files for bundle in file.bundles))
+    absent = [arch for arch in wanted if not runs_on(held, arch)]
+    if absent and SPIRV not in held:
+        message = (
+            f"no file of this set has code for {ARCHS}; they are for {short_list(sorted(held))}"
+        )
+        symptom = "the feature that loads these kernels fails on that GPU"
+        yield Problem(pattern, message, severity="warning", archs=absent, symptom=symptom)
+
+
+def _served_nowhere(analysis: Analysis, wanted: list[str]) -> Iterator[Problem]:
+    """Yield a problem for the wanted archs that no file at all has device code for."""
+    held = set(analysis.coverage.archs)
+    held.update(arch for each in analysis.graph.arch_files if each.is_code for arch in each.archs)
+    nowhere = [arch for arch in wanted if not runs_on(held, arch)]
     unpacked = (analysis.inventory.find(need.source) for need in analysis.graph.missing("kpack"))
-    if (
-        not nowhere
-        or SPIRV in analysis.coverage.archs
-        or any(f and has_kernels(f) for f in unpacked)
-    ):
+    lacks_packs = any(file and has_kernels(file) for file in unpacked)  # reported as that
+    if not nowhere or SPIRV in held or lacks_packs:
         return
     message = f"nothing in the tree has device code for {ARCHS}"
     has_own_code = analysis.coverage.kernels or any(file.is_code_object for file in analysis.files)
@@ -66,7 +114,7 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
         yield Problem(".", message, archs=nowhere)
 
 
-def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
+def _code(analysis: Analysis, carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
     """Yield a problem for the wanted archs that a file's device code does not serve in full."""
     path, held = carrier.file.path, carrier.archs
     absent = [arch for arch in wanted if not runs_on(held, arch)]
@@ -83,17 +131,30 @@ def _code(carrier: Carrier, wanted: list[str]) -> Iterator[Problem]:
     if patchy := [arch for arch in served if not all(runs_on(unit, arch) for unit in units)]:
         message = f"only some of its bundles have code for {ARCHS}"
         yield Problem(path, message, severity="warning", archs=patchy)
-    doubtful = [arch for arch in served if arch in NO_GENERIC_AT_RUN_TIME and arch not in held]
-    if doubtful and SPIRV not in held:
-        message = f"has only generic code for {ARCHS}, which HIP 7.14 does not ask for on that GPU"
-        yield Problem(path, message, severity="warning", archs=doubtful)
+    if SPIRV not in held:
+        yield from _generic_ignored(analysis, path, carrier.file, set(served) - held)
+
+
+def _generic_ignored(
+    analysis: Analysis, path: str, file: File, archs: Iterable[str]
+) -> Iterator[Problem]:
+    """Yield a warning for those of these archs on which a file's runtime takes no generic code."""
+    by_runtime = defaultdict(list)
+    for arch in sorted(archs):
+        if runtime := unserved_by_generic(analysis, file, arch):
+            by_runtime[runtime].append(arch)
+    for runtime, ignored in by_runtime.items():
+        message = f"has only generic code for {ARCHS}, which {runtime} does not ask for on that GPU"
+        yield Problem(path, message, severity="warning", archs=ignored, cause="generic")
 
 
 def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
     """Yield a problem for each arch that a Tensile library should have data for, and has not."""
     by_root: dict[str, list[TensileSet]] = defaultdict(list)
+    unread = analysis.graph.tensile.unread_roots()
     for found in analysis.graph.tensile.sets:
-        by_root[found.root].append(found)
+        if found.root not in unread:
+            by_root[found.root].append(found)
     for root, sets in by_root.items():
         library, held = sets[0].library, {found.arch for found in sets}
         owners = {dll.path for dll in analysis.graph.tensile.owners(root)}

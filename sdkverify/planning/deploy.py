@@ -163,7 +163,11 @@ class _Deployer:
 
         Another build of a DLL gets none of the SDK's data, unless it has none at all.
         """
-        lacking = {need.source for need in self._app.analysis.graph.missing(*DATA_HOWS)}
+        lacking = {
+            need.source
+            for need in self._app.analysis.graph.missing(*DATA_HOWS)
+            if not need.if_missing or need.if_missing.severity != "note"
+        }
         for file, module in self._app.tree.modules:
             if twin := self._sdks.counterpart(file):
                 is_same_build = (twin.size, twin.module) == (file.size, module)

@@ -14,7 +14,7 @@ from sdkverify.planning.plan import Origin
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs, Package, Trim
 from sdkverify.rocm.layout import is_licence, licence_folders
-from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.libraries import is_dll_of, library_of
 
 _COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
 
@@ -42,6 +42,16 @@ class SourceSdks:
             if copies:
                 return self.merged.tree.find(copies[0].path)
         return None
+
+    def near_misses(self, name: str) -> list[str]:
+        """Return the SDKs' other builds of a DLL that none has: those with another prefix or
+        suffix, and those for another processor."""
+        library, tree = library_of(name.replace("*", "")), self.merged.tree
+        return [
+            f"{file.path} for {module.machine}" if file in tree.named(name) else file.path
+            for file, module in tree.modules
+            if is_dll_of(file.path, library)
+        ]
 
     def counterpart(self, file: File) -> File | None:
         """Return the SDK's build of a DLL that the application already has."""

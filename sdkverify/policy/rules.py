@@ -114,10 +114,12 @@ class Deploy(RulesTable, frozen=True):
 
 
 class Require(RulesTable, frozen=True):
-    """Files that must ship, each as a list of alternatives, and what DLLs must export."""
+    """Files that must ship, each as a list of alternatives; what DLLs must export; and the GEMM
+    types that each promised arch must have."""
 
     files: tuple[Globs, ...] = ()
     exports: dict[Glob, tuple[str, ...]] = {}
+    gemm: Types = Types()
 
 
 class Content(RulesTable, frozen=True):

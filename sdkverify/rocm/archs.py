@@ -76,8 +76,6 @@ FAMILIES = {
     "dcgpu-all": _gfx("908 90a 942 950 1250"),
 }
 
-# LLVM gives these GPUs a generic target, but the HIP 7.14 runtime never asks for it.
-NO_GENERIC_AT_RUN_TIME = _gfx("1154 1170 1171 1172 1251 1310")
 # The GPUs that have neither xnack nor sramecc.
 _NO_FEATURES = re.compile(r"gfx(103\d|11\d\d|120\d)")
 

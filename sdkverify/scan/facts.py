@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sdkverify.base.buffers import Buffer, chunks, find_all, sha256
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.errors import FormatError
-from sdkverify.formats import bitcode, bundle, elf, import_library, kpack, pe, tensile
+from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
 from sdkverify.model import File
 from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, texts
@@ -136,6 +136,8 @@ def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth
         return replace(file, import_library=import_library.read_import_library(buffer))
     if role is Role.BITCODE and head.startswith(bitcode.MAGIC):
         bitcode.require_whole(buffer)
+    elif role is Role.AOTRITON_ZIP:
+        aotriton.require_whole_zip(buffer)
     elif role in (Role.LIBRARY, Role.BITCODE, Role.FATBIN):
         binaries.require_content(head)
     return file

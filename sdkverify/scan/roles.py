@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from sdkverify.base.names import name_of
-from sdkverify.rocm import libraries, tensile, windows
+from sdkverify.rocm import aotriton, libraries, tensile, windows
 from sdkverify.rocm.layout import is_version_file
 
 
@@ -38,6 +38,9 @@ class Role(Enum):
     HIP_HEADER = auto()
     PYTHON = auto()
     ARCHIVE = auto()
+    AOTRITON_CONFIG = auto()
+    AOTRITON_SIGNATURE = auto()
+    AOTRITON_ZIP = auto()
 
 
 PE_ROLES = (Role.PE, Role.RUNTIME, Role.COMGR, Role.TENSILE_HOST, Role.VC_RUNTIME)
@@ -76,6 +79,8 @@ def role_of(path: str) -> Role:
     role = _BY_EXTENSION.get(extension, Role.NONE) if dot else Role.NONE
     if "version" in name and is_version_file(path):
         return Role.VERSION
+    if "aotriton" in path and (of_aotriton := _aotriton_role(path)):
+        return of_aotriton
     if stem.endswith(".tar") and extension in ("gz", "zst", "xz", "bz2", "lz4"):
         return Role.ARCHIVE
     if extension == "001" and role_of(stem) is Role.ARCHIVE:  # the first part of a split one
@@ -95,6 +100,14 @@ def role_of(path: str) -> Role:
     if name.endswith(".dll.a"):
         return Role.LIBRARY
     return Role.HEADER if not dot and "/include/" in path else Role.NONE
+
+
+def _aotriton_role(path: str) -> Role | None:
+    if aotriton.is_config(path):
+        return Role.AOTRITON_CONFIG
+    if aotriton.is_signature(path):
+        return Role.AOTRITON_SIGNATURE
+    return Role.AOTRITON_ZIP if aotriton.is_kernel_zip(path) else None
 
 
 def _dll_role(name: str) -> Role:

@@ -6,14 +6,15 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, find_all
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
-from sdkverify.formats import cmake, plain_text
+from sdkverify.formats import aotriton, cmake, plain_text
 from sdkverify.model import File
 from sdkverify.scan.roles import Role
 
 MAY_BE_EMPTY = (
     Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON,
+    Role.AOTRITON_CONFIG,
 )  # fmt: skip
-ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION)
+ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION, Role.AOTRITON_SIGNATURE)
 
 _TAIL = bytes(8)  # more zeros than text has in any encoding
 
@@ -52,6 +53,10 @@ def _parse(file: File, text: str, role: Role) -> File:
             return replace(file, absolute_paths=plain_text.read_pkg_config(text))
         case Role.HIP_HEADER:
             return replace(file, includes=plain_text.read_includes(text))
+        case Role.AOTRITON_CONFIG:
+            return replace(file, version=aotriton.read_config(text))
+        case Role.AOTRITON_SIGNATURE:
+            return replace(file, version=aotriton.read_signature(text))
         case Role.VERSION:
             is_wrapper = "#include" in text and "_VERSION_MAJOR" not in text
             return file if is_wrapper else replace(file, version=plain_text.read_version(text))

@@ -109,7 +109,7 @@ def test_every_family_comes_along(sdk):
         "bin/aotriton.images/amd-gfx115x/a.aks2": b"AKS2",
         "bin/hipdnn_plugins/engines/e.dll": user("MIOpen.dll"),
         "bin/MIOpenCKGroupedConv_gfx1151.dll": pe(),
-        "share/miopen/db/gfx115120.db": b"",
+        "bin/gfx115120.db": b"",
         "bin/rocfft_rtc_helper.exe": pe(),
     }
     others = {

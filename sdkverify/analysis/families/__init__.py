@@ -4,9 +4,21 @@ from sdkverify.analysis.families.aotriton import Aotriton
 from sdkverify.analysis.families.family import Family
 from sdkverify.analysis.families.hipdnn import Hipdnn
 from sdkverify.analysis.families.kpack import Kpacks
+from sdkverify.analysis.families.migraphx import Migraphx
 from sdkverify.analysis.families.miopen import Miopen
 from sdkverify.analysis.families.rocfft import Rocfft
+from sdkverify.analysis.families.solvers import Solvers
 from sdkverify.analysis.families.toolchain import Toolchain
 
-# The graph makes DLLs, Tensile and CMake itself, since checks ask them for more than their needs.
-FAMILIES: list[type[Family]] = [Aotriton, Hipdnn, Kpacks, Miopen, Rocfft, Toolchain]
+# The graph makes Modules, Tensile, CMake and OwnKernels itself, since checks ask them for more than
+# their needs. Where two families know a file's archs, the earlier one counts.
+FAMILIES: list[type[Family]] = [
+    Aotriton,
+    Hipdnn,
+    Kpacks,
+    Migraphx,
+    Miopen,
+    Rocfft,
+    Solvers,
+    Toolchain,
+]

@@ -49,6 +49,20 @@ class Tensile(Family):
         """Return the DLLs that may read a library folder."""
         return [dll for dll in self._dlls if root.lower() in map(str.lower, _folders(dll))]
 
+    def unread_roots(self) -> dict[str, str]:
+        """Return each folder of data that no DLL reads, with the one that its library reads."""
+        needs = [self._data_need(dll) for dll in self._dlls]
+        read = {library_of(need.source): need.found_in or "." for need in needs if need.targets}
+        in_use = {root for need in needs for root in (need.found_in, *need.elsewhere)}
+        newer = (newer_folder(dll.folder, library_of(dll.path)) for dll in self._dlls)
+        in_use.update(self._roots.get(folder.lower()) for folder in newer if folder)
+        return {
+            root: read[folder]
+            for lower, root in self._roots.items()
+            for folder in lower.split("/")
+            if folder in read and root not in in_use
+        }
+
     def arch_files(self) -> Iterator[ArchFile]:
         counted = {entry.file.path for found in self.sets for entry in found.files}
         for entry in self.files:
@@ -108,6 +122,14 @@ class Tensile(Family):
                 name = data.name if held else names.join(data.found_in or "", pattern)
                 need = file_need(dll.path, "data", name, tuple(held), if_missing)
                 yield need._replace(found_in=data.found_in)
+
+
+def extra_symptom(file: File) -> str | None:
+    """Return what fails without a file, if it is one of those that hipBLASLt can do without."""
+    for pattern, symptom in _EXTRAS.values():
+        if _named([file.path], pattern):
+            return symptom
+    return None
 
 
 def _named(paths: Iterable[str], pattern: str) -> list[str]:

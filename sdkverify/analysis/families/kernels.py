@@ -1,0 +1,54 @@
+"""An application's own kernel files and plugins, of which it picks one by the GPU's name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from sdkverify.analysis.families.family import ArchFile, Family
+from sdkverify.model import File, Inventory
+from sdkverify.policy import Rules
+from sdkverify.rocm.archs import ARCH, SPIRV, arch_in, is_named
+
+_TARGET = re.compile(rf"(?:{ARCH}|{SPIRV})(?:[:_-](?:xnack|sramecc)[+-])*", re.IGNORECASE)
+
+
+class OwnKernels(Family):
+    """Finds the files of device code that no library's family has `claimed`."""
+
+    def __init__(self, tree: Inventory, rules: Rules, claimed: Collection[str]) -> None:
+        super().__init__(tree, rules)
+        self._files = [file for file in tree.files if file.bundles and file.path not in claimed]
+
+    def arch_files(self) -> Iterator[ArchFile]:
+        """Yield each file that nothing imports, whose name has an arch and whose code is all for
+        that arch. An import library that names only such a file goes with it."""
+        imports = {wanted.name for _, module in self.tree.modules for wanted in module.imports}
+        imported = {file.path for name in imports for file in self.tree.named(name)}
+        arch_of = {}
+        for file in self._files:
+            arch = arch_in(file.name) or ""
+            is_all_for_it = is_named(arch) and _archs_in(file) == {arch}
+            if is_all_for_it and not file.error and file.path not in imported:
+                arch_of[file.path] = arch
+                yield ArchFile(file, (arch,))
+        for file in self.tree.files:
+            if len(file.import_library) == 1:
+                dlls = self.tree.named(file.import_library[0].name)
+                if dlls and all(dll.path in arch_of for dll in dlls):
+                    yield ArchFile(file, (arch_of[dlls[0].path],))
+
+    def sets(self) -> dict[str, list[File]]:
+        """Return the files whose paths differ only in the arch, by that path with a `*` for it.
+
+        A lone file is no set: it may be a faster way for one GPU.
+        """
+        groups = defaultdict(list)
+        for file in self._files:
+            if arch_in(file.path if file.is_code_object else file.name):
+                groups[_TARGET.sub("*", file.path).lower()].append(file)
+        sets = (files for files in groups.values() if len(files) > 1)
+        return {_TARGET.sub("*", files[0].path): files for files in sets}
+
+
+def _archs_in(file: File) -> set[str]:
+    return {entry.arch for bundle in file.bundles for entry in bundle.entries}

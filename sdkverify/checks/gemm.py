@@ -1,0 +1,59 @@
+"""The part of `arch-missing` that holds Tensile's data to `require.gemm`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.tensile_sets import TensileSet
+from sdkverify.base import names
+from sdkverify.checks.registry import ARCHS, Problem
+from sdkverify.rocm.archs import arch_in, serves_any
+from sdkverify.rocm.gemm import input_type
+
+_FIX = "ship the shards of that type, or take it out of require.gemm"
+_SYMPTOM = "no GEMM solution for that type on that GPU"
+
+
+def missing_types(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the required types that a library lacks for a promised arch, or with no promise for
+    any arch that it has data for."""
+    required, wanted = analysis.rules.require.gemm, analysis.rules.package.archs
+    if not required:
+        return
+    tensile = analysis.graph.tensile
+    if not tensile.sets:
+        message = f"no Tensile data ships, and require.gemm asks for {', '.join(required)}"
+        yield Problem(".", message, _FIX, archs=wanted, symptom=_SYMPTOM)
+    unread, archs_lacking = tensile.unread_roots(), defaultdict(list)
+    for found in tensile.sets:
+        if found.root in unread or analysis.coverage.is_placeholder(found.library, wanted):
+            continue
+        if found.master and (not wanted or serves_any([found.arch], wanted)):
+            held = _types_of(analysis, found)
+            for kind in required:
+                if kind not in held:
+                    archs_lacking[found.root, found.library, kind, None in held].append(found.arch)
+    for (root, library, kind, is_unknown), archs in archs_lacking.items():
+        if is_unknown:
+            message = f"whether {library} has {kind} kernels for {ARCHS} is unknown: no name says"
+            yield Problem(root or ".", message, _FIX, "note", archs=archs, cause=f"gemm {kind}")
+        else:
+            message = f"{library} has no {kind} kernels for {ARCHS}, which require.gemm asks for"
+            yield Problem(
+                root or ".", message, _FIX, archs=archs, symptom=_SYMPTOM, cause=f"gemm {kind}"
+            )
+
+
+def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:
+    """Return the input types of the shards that a master leads to and that have solutions.
+
+    None among them stands for kernels that may be of any type, since no name tells.
+    """
+    index = found.master.index if found.master else None
+    if not index:
+        return {None}
+    code = (need for need in analysis.graph.of(found.master_path) if need.how == "tensile-code")
+    shards = [names.name_of(need.name) for need in code]
+    own = [shard for shard in shards if arch_in(shard) in (found.arch, None)]
+    # A type that this release does not know is still not one of those that it knows.
+    return {input_type(s) for s in own if input_type(s) or "_type_" not in s.lower()}
