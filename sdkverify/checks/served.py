@@ -67,6 +67,7 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
     yield from missing_types(analysis)
     for pattern, files in analysis.graph.own_kernels.sets().items():
         yield from _kernel_set(pattern, files, [a for a in wanted if runs_on(coverage.archs, a)])
+    yield from _generic_kernel_files(analysis)
     reported = {arch for problem in problems for arch in problem.archs}
     yield from _served_nowhere(analysis, [arch for arch in wanted if arch not in reported])
 
@@ -94,6 +95,19 @@ def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[
         )
         symptom = "the feature that loads these kernels fails on that GPU"
         yield Problem(pattern, message, severity="warning", archs=absent, symptom=symptom)
+
+
+def _generic_kernel_files(analysis: Analysis) -> Iterator[Problem]:
+    """Yield a warning where a file that is loaded by name serves a promised arch only with generic
+    code that its runtime does not take, and no other file of its set has code for that arch."""
+    for files in analysis.graph.own_kernels.groups.values():
+        exact = code_by_arch(*(bundle for file in files for bundle in file.bundles))
+        if SPIRV in exact:
+            continue
+        for file in files:
+            held = code_by_arch(*file.bundles)
+            archs = (a for a in analysis.rules.package.archs if a not in exact and runs_on(held, a))
+            yield from _generic_ignored(analysis, file, archs)
 
 
 def _served_nowhere(analysis: Analysis, wanted: list[str]) -> Iterator[Problem]:
@@ -132,12 +146,10 @@ def _code(analysis: Analysis, carrier: Carrier, wanted: list[str]) -> Iterator[P
         message = f"only some of its bundles have code for {ARCHS}"
         yield Problem(path, message, severity="warning", archs=patchy)
     if SPIRV not in held:
-        yield from _generic_ignored(analysis, path, carrier.file, set(served) - held)
+        yield from _generic_ignored(analysis, carrier.file, set(served) - held)
 
 
-def _generic_ignored(
-    analysis: Analysis, path: str, file: File, archs: Iterable[str]
-) -> Iterator[Problem]:
+def _generic_ignored(analysis: Analysis, file: File, archs: Iterable[str]) -> Iterator[Problem]:
     """Yield a warning for those of these archs on which a file's runtime takes no generic code."""
     by_runtime = defaultdict(list)
     for arch in sorted(archs):
@@ -145,7 +157,7 @@ def _generic_ignored(
             by_runtime[runtime].append(arch)
     for runtime, ignored in by_runtime.items():
         message = f"has only generic code for {ARCHS}, which {runtime} does not ask for on that GPU"
-        yield Problem(path, message, severity="warning", archs=ignored, cause="generic")
+        yield Problem(file.path, message, severity="warning", archs=ignored, cause="generic")
 
 
 def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:

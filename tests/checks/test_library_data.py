@@ -13,6 +13,7 @@ from tests.support.build import hip_runtime, pe, plain, user
 from tests.support.tree import LIBRARY, Tree, fresh, rules, summary
 
 HIP = "amdhip64_7.dll"
+LICENCE = {"LICENSE.txt": b"MIT"}
 TRANSFORM = f"{LIBRARY}/hipblasltTransform.hsaco"
 IMAGES = "lib/aotriton.images/amd-gfx115x"
 SIGNATURE, ATTENTION = f"{IMAGES}/__signature__", f"{IMAGES}/flash/attn_fwd.zip"
@@ -20,7 +21,7 @@ ROCBLAS = "bin/rocblas/library"
 
 
 def faults(tree, *severities, **options):
-    return summary(sdkverify.verify(Tree(tree).zip(), **options), *severities)
+    return summary(sdkverify.verify(Tree(LICENCE | tree).zip(), **options), *severities)
 
 
 def trimmed(tree, **options):
@@ -88,7 +89,7 @@ def test_zipped_images_serve_their_family(minor):
 
 
 def test_images_serve_no_other_family():
-    assert faults(aotriton(minor=None), archs="gfx1201") == {("arch-missing", ".")}
+    assert faults(aotriton(minor=None), "error", archs="gfx1201") == {("arch-missing", ".")}
 
 
 def test_a_signature_alone_serves_nothing():
@@ -139,6 +140,22 @@ def test_a_set_of_kernel_files_lost_an_arch(pattern):
 def test_a_whole_set_or_a_lone_file_passes(archs):
     tree = host("gfx1100", "gfx1101") | kernels("k_*.co", *archs)
     assert faults(tree, archs="gfx1100,gfx1101") == set()
+
+
+def generic_on_7_1(name):
+    code = plain("gfx11-generic") if name.endswith(".co") else user(HIP, archs=["gfx11-generic"])
+    return {"app.exe": user(HIP), name: code, **hip_runtime(release="7.1")}
+
+
+@pytest.mark.parametrize("name", ["k.dll", "k.co", "k_gfx11-generic.dll"])
+def test_generic_code_serves_only_the_gpus_that_the_runtime_maps_to_it(name):
+    assert faults(generic_on_7_1(name), archs="gfx1152") == {("arch-missing", name)}
+    assert faults(generic_on_7_1(name), archs="gfx1151") == set()
+
+
+def test_a_file_for_the_gpu_makes_up_for_the_generic_one():
+    tree = generic_on_7_1("k_gfx11-generic.co") | kernels("k_*.co", "gfx1152")
+    assert faults(tree, archs="gfx1152") == set()
 
 
 def test_a_split_still_sees_the_set_that_it_drops():
@@ -252,7 +269,10 @@ def test_miopen_does_not_read_share_on_windows():
 
 @pytest.mark.parametrize("solver", ["rocsolver.dll", "hipsolver.dll"])
 def test_rocsparse_gets_a_note_and_comes_when_asked(solver):
-    app, sdk = Tree({"a.exe": user(solver)}), Tree({solver: user(), "rocsparse.dll": user()})
+    app, sdk = (
+        Tree({"a.exe": user(solver), **LICENCE}),
+        Tree({solver: user(), "rocsparse.dll": user()}),
+    )
     unasked = sdkverify.deploy(app.zip(), from_=sdk.zip())
     assert [file.path for file in unasked.added] == [solver]
     assert summary(unasked, "note") == {("library-data", "rocsparse.dll")}

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from sdkverify.analysis.families.family import ArchFile, Family
 from sdkverify.model import File, Inventory
@@ -37,17 +38,18 @@ class OwnKernels(Family):
                 if dlls and all(dll.path in arch_of for dll in dlls):
                     yield ArchFile(file, (arch_of[dlls[0].path],))
 
-    def sets(self) -> dict[str, list[File]]:
-        """Return the files whose paths differ only in the arch, by that path with a `*` for it.
-
-        A lone file is no set: it may be a faster way for one GPU.
-        """
+    @cached_property
+    def groups(self) -> dict[str, list[File]]:
+        """Return the files that are loaded by name, grouped by their path with `*` for the arch."""
         groups = defaultdict(list)
         for file in self._files:
-            if arch_in(file.path if file.is_code_object else file.name):
+            if file.is_code_object or arch_in(file.name):
                 groups[_TARGET.sub("*", file.path).lower()].append(file)
-        sets = (files for files in groups.values() if len(files) > 1)
-        return {_TARGET.sub("*", files[0].path): files for files in sets}
+        return {_TARGET.sub("*", files[0].path): files for files in groups.values()}
+
+    def sets(self) -> dict[str, list[File]]:
+        """Return the groups of several files. A lone file may be a faster way for one GPU."""
+        return {pattern: files for pattern, files in self.groups.items() if len(files) > 1}
 
 
 def _archs_in(file: File) -> set[str]:
