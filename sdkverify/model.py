@@ -15,6 +15,7 @@ from sdkverify.base.names import folder_of, name_of, parents
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
+Platform = Literal["windows", "linux"]
 SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[
@@ -57,6 +58,9 @@ class Import(Record, frozen=True):
 
     Exports that are forwarded to the DLL have their own names in `exported_as`, one for each
     symbol. `machine` is set in an import library.
+
+    On Linux only a symbol with a version names its library, so `symbols` has just those, as
+    `name@version`. `versions` has those that the library must define. Weak ones are in neither.
     """
 
     name: str
@@ -64,14 +68,18 @@ class Import(Record, frozen=True):
     symbols: tuple[str, ...] = ()
     machine: str = ""
     exported_as: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
 
 
 class Module(Record, frozen=True):
-    """A PE file. `clues` and `comgr_names` come from its strings.
+    """A PE file, or a linked ELF file for a host. `clues` and `comgr_names` come from its strings.
 
     `version` is from the version resource of a HIP or VC++ runtime. `signed` says that there is a
     signature; whether it is `intact` is worked out only where the rules ask. `load_flags` are its
     DependentLoadFlags, and `image_size` what it takes in memory.
+
+    The fields after `platform` are Linux's. `runpath` is None without a DT_RUNPATH, and only then
+    does `rpath` count. `symbol_versions` are those that the module defines.
     """
 
     machine: str
@@ -88,6 +96,13 @@ class Module(Record, frozen=True):
     debug_bytes: int = 0
     load_flags: int = 0
     image_size: int = 0
+    platform: Platform = "windows"
+    soname: str | None = None
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] | None = None
+    is_program: bool = False
+    exec_stack: bool = False
+    symbol_versions: tuple[str, ...] = ()
 
 
 class KpackMarker(Record, frozen=True):
@@ -142,6 +157,8 @@ class File(Record, frozen=True):
     `wrapped` device code lies inside a zstd stream, and its offsets count from there.
     A file reached through a symlink has the link's path in `link` and its own in `origin`.
     `found` holds those texts of the [[content]] rules that occur in it.
+    A Linux program `lacks_exec_bit` if its source records modes and gives it none to run with.
+    `requires` has the Requires-Dist values of a wheel's METADATA, and `tags` the tags in its WHEEL.
     """
 
     path: str
@@ -168,6 +185,9 @@ class File(Record, frozen=True):
     is_archive: bool = False
     includes: tuple[str, ...] = ()
     adds_dll_folders: bool = False
+    lacks_exec_bit: bool = False
+    requires: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -194,6 +214,16 @@ class File(Record, frozen=True):
     @property
     def is_co(self) -> bool:
         return self.is_code_object and self.path.lower().endswith(".co")
+
+
+class Link(Record, frozen=True):
+    """A symlink that leads to a file or a folder of the tree.
+
+    `target` counts from the link's folder, and may be another link.
+    """
+
+    path: str
+    target: str
 
 
 class Hazard(Record, frozen=True):
@@ -224,6 +254,7 @@ class Inventory:
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
     hip_version: that of the tree which this one was cut or deployed from, since the files that
         state it may not have come along.
+    links: the symlinks themselves. What they lead to is among `files`, under their paths too.
     """
 
     files: tuple[File, ...]
@@ -238,6 +269,7 @@ class Inventory:
     left_out: tuple[str, ...] = ()
     hip_version: str | None = None
     root: str | None = None
+    links: tuple[Link, ...] = ()
 
     def with_files(self, files: Iterable[File]) -> "Inventory":
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))

@@ -7,7 +7,7 @@ Another build may lack a string and still have the feature, so checks report tha
 import re
 
 from sdkverify.base.buffers import Buffer, find_all, find_matches
-from sdkverify.model import Clue
+from sdkverify.model import Clue, Platform
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.
@@ -37,6 +37,7 @@ _HIPBLASLT_PATTERNS = (
 
 # A whole string: a name at the end of a sentence is only an error message.
 _COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|DLL)(?=\0)")
+_COMGR_SO_NAME = re.compile(rb"libamd_comgr(?<![ -~]{3}libamd_comgr)\.so(?:\.\d{1,9}){0,3}(?=\0)")
 
 
 def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
@@ -57,6 +58,7 @@ def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
     return tuple(sorted(_HIPBLASLT[text] for text in texts))
 
 
-def comgr_names(buffer: Buffer) -> tuple[str, ...]:
+def comgr_names(buffer: Buffer, platform: Platform = "windows") -> tuple[str, ...]:
     """Return the comgr file names that amdhip64 or hiprtc holds. Some releases assemble theirs."""
-    return tuple(sorted(name.decode() for name in find_matches(buffer, _COMGR_NAME)))
+    pattern = _COMGR_SO_NAME if platform == "linux" else _COMGR_NAME
+    return tuple(sorted(name.decode() for name in find_matches(buffer, pattern)))

@@ -14,6 +14,10 @@ from sdkverify.rocm.archs import PROCESSORS
 
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64
+# The 64-bit processors that Linux runs on. ELF files for others hold firmware or GPU code.
+HOST_MACHINES = {
+    62: "x64", 183: "arm64", 21: "ppc64", 243: "riscv64", 258: "loongarch64", 8: "mips64",
+}  # fmt: skip
 
 _HEADER = struct.Struct("<8xB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<II16xQQ24x")
@@ -47,6 +51,11 @@ class Header(NamedTuple):
         return self.type in (_EXECUTABLE, _SHARED)
 
     @property
+    def is_shared(self) -> bool:
+        """Return whether the file is a shared library or a position-independent program."""
+        return self.type == _SHARED
+
+    @property
     def arch(self) -> str:
         """Return the processor, or `unknown-0x..` for one that this release has not heard of."""
         return PROCESSORS.get(self.flags & 0xFF, f"unknown-{self.flags & 0xFF:#04x}")
@@ -71,6 +80,18 @@ def read_header(head: bytes) -> Header | None:
     if not head.startswith(MAGIC + b"\x02\x01") or len(head) < HEADER_SIZE:
         return None
     return Header._make(_HEADER.unpack_from(head))
+
+
+def other_kind(head: bytes) -> str | None:
+    """Return what kind of linked ELF file this is, for one that `read_header` does not take.
+
+    The result is None for an object file. Raises FormatError if the header is damaged.
+    """
+    kinds = {b"\1\1": "32-bit", b"\1\2": "32-bit big-endian", b"\2\2": "big-endian"}
+    if len(head) < HEADER_SIZE or head[4:6] not in kinds:
+        raise FormatError("its ELF header is damaged or cut short")
+    file_type = int.from_bytes(head[16:18], "little" if head[5] == 1 else "big")
+    return kinds[head[4:6]] if file_type in (_EXECUTABLE, _SHARED) else None
 
 
 def require_whole(header: Header, size: int) -> None:
@@ -115,6 +136,20 @@ def sections(buffer: Buffer, header: Header) -> dict[str, range]:
             name = buffer[names_at + name_at : names_at + name_at + 32].partition(b"\0")[0]
             found[name.decode("latin-1")] = range(offset, offset + size)
     return found
+
+
+def debug_bytes(sections: dict[str, range]) -> int:
+    """Return the size of the sections that `strip` would remove."""
+    prefixes = (".debug", ".zdebug", ".symtab", ".strtab")
+    return sum(len(span) for name, span in sections.items() if name.startswith(prefixes))
+
+
+def is_debug_file(sections: dict[str, range]) -> bool:
+    """Return whether a file only holds another's debug information or symbols.
+
+    Such a file keeps the other's program headers, but none of the content that they describe.
+    """
+    return debug_bytes(sections) > 0 and not sections.keys() & {".text", ".dynamic", ".dynsym"}
 
 
 def kernel_names(code_object: bytes) -> tuple[str, ...]:

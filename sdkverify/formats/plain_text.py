@@ -101,3 +101,10 @@ def read_version(text: str) -> str:
     if len(numbers) >= 3 and numbers[0].isdigit() and numbers[1].isdigit():
         return ".".join(numbers[:3])
     raise FormatError("it states no version")
+
+
+def read_fields(text: str, name: str) -> tuple[str, ...]:
+    """Return the values of one field of a wheel's METADATA or WHEEL."""
+    from email.parser import HeaderParser  # its imports would slow every start
+
+    return tuple(str(value).strip() for value in HeaderParser().parsestr(text).get_all(name, ()))

@@ -10,8 +10,12 @@ Release = tuple[int, int]  # major and minor: HIP's patch number may be a date o
 
 # The one rule for a version in a name: 0716, 07013 or _7. Digits after gfx are an arch.
 SUFFIX = r"(?<!gfx)(?<!\d)\d{4,5}|_\d+"
+# How a Linux library's name ends: .so, .so.7 or .so.6.3.42134-9a63ab0. auditwheel puts a hash
+# before that.
+_SO = r"(?:-[0-9a-f]{8})*\.so(?:\.\d[\w-]*)*"
+_SHARED_OBJECT = re.compile(r"[^/]\.so(?:\.\d[\w-]*)*\Z")
 _BINARY = re.compile(
-    rf"(?P<base>.+?)(?P<suffix>{SUFFIX}|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|\.so(?:\.\d+)*|)",
+    rf"(?P<base>.+?)(?P<suffix>{SUFFIX}|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|{_SO}|)",
     re.DOTALL,
 )
 
@@ -42,9 +46,18 @@ def library_of(path: str) -> str:
     return split_suffix(path)[0].removeprefix("lib")
 
 
+def is_shared_object(path: str) -> bool:
+    """Return whether a file is named as a Linux library is."""
+    return bool(_SHARED_OBJECT.search(path))
+
+
+def _is_library(path: str) -> bool:
+    return path.lower().endswith(".dll") or is_shared_object(path)
+
+
 def is_dll_of(path: str, *libraries: str) -> bool:
     """Return whether a file is a DLL of any of these libraries, whatever its version."""
-    return path.lower().endswith(".dll") and library_of(path) in libraries
+    return _is_library(path) and library_of(path) in libraries
 
 
 def is_runtime(path: str) -> bool:
@@ -55,7 +68,7 @@ def is_runtime(path: str) -> bool:
 def is_comgr(path: str) -> bool:
     """Return whether this is a comgr DLL, whatever follows amd_comgr in its name."""
     name = name_of(path).lower()
-    return name.removeprefix("lib").startswith(COMGR) and name.endswith(".dll")
+    return name.removeprefix("lib").startswith(COMGR) and _is_library(name)
 
 
 def is_runtime_part(path: str) -> bool:

@@ -14,7 +14,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
-from sdkverify.formats import bundle, clues, elf, kpack, pe, pe_overlay
+from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay
 from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
@@ -22,6 +22,7 @@ from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
+_LIBRARY_PATH = re.compile(rb"[\w./+-]*\.so[\w.+-]*")
 
 
 class Depth(Enum):
@@ -44,6 +45,25 @@ def require_content(head: bytes) -> None:
     """Raise FormatError if a file plainly holds no binary data, of a known kind or any other."""
     if len(head) < 8 or not any(head) or head.startswith(b"<"):
         raise FormatError("it holds zeros, a few bytes or a web page, not what its name says")
+
+
+def read_other_elf(file: File, head: bytes) -> File:
+    """Note a 32-bit or big-endian program or library as not examined."""
+    kind = elf.other_kind(head)
+    return replace(file, unread=f"is a {kind} ELF file, which was not read") if kind else file
+
+
+def require_no_lost_library(buffer: Buffer, head: bytes) -> None:
+    """Raise FormatError if a `.so` file that is not ELF is what is left of a library or a link.
+
+    Any other content passes, since it may be a linker script.
+    """
+    if len(buffer) <= limits.NAME_LENGTH and _LIBRARY_PATH.fullmatch(text := buffer[:].strip()):
+        raise FormatError(
+            f"it holds only the name {text.decode()}: it was a symlink, and was checked out or "
+            "unzipped as text"
+        )
+    require_content(head.lstrip() or head)
 
 
 def is_device_code(head: bytes) -> bool:
@@ -101,11 +121,20 @@ class Binary:
             yield piece
 
     def read_host_elf(self, file: File, header: elf.Header) -> File:
-        """Add whether a host ELF file is a program, and the device code that it embeds."""
+        """Add a host ELF file's module, whether it can be run, and its device code."""
         file = replace(
             file, executable=elf.is_program(self.buffer, header), is_host_elf=header.is_linked
         )
-        return attempt(file, lambda f: self._embedded(elf.sections(self.buffer, header), ELF, f))
+        return attempt(file, functools.partial(self._read_elf_parts, header))
+
+    def _read_elf_parts(self, header: elf.Header, file: File) -> File:
+        sections = elf.sections(self.buffer, header)
+        is_for_linux = header.is_linked and header.machine in elf.HOST_MACHINES
+        if is_for_linux and not elf.is_debug_file(sections):
+            module = elf_dynamic.read_module(self.buffer, header)
+            module = self._with_clues(replace(module, debug_bytes=elf.debug_bytes(sections)))
+            file = replace(file, module=module, executable=file.executable or module.is_program)
+        return attempt(file, functools.partial(self._embedded, sections, ELF))
 
     def read_pe(self, file: File, must_be_signed: bool) -> File:
         """Add a PE file's module, its device code, and what its overlay and checksum say."""
@@ -130,12 +159,12 @@ class Binary:
         return replace(file, doubt="its checksum is wrong: it was damaged or edited after linking")
 
     def _with_clues(self, module: Module) -> Module:
-        """Add what the strings give away, for the DLLs whose strings matter."""
-        if self.role in (Role.RUNTIME, Role.COMGR):
+        """Add what the strings give away, for the libraries whose strings matter."""
+        if self.role in (Role.RUNTIME, Role.COMGR, Role.SO_RUNTIME, Role.SO_COMGR):
             module = replace(module, clues=clues.comgr_clues(self.buffer))
-        if self.role is Role.RUNTIME:
-            module = replace(module, comgr_names=clues.comgr_names(self.buffer))
-        if self.role is Role.TENSILE_HOST:
+        if self.role in (Role.RUNTIME, Role.SO_RUNTIME):
+            module = replace(module, comgr_names=clues.comgr_names(self.buffer, module.platform))
+        if self.role in (Role.TENSILE_HOST, Role.SO_TENSILE_HOST):
             module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
         return module
 

@@ -16,7 +16,7 @@ from sdkverify.model import File
 from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, texts
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.roles import PE_ROLES, Role, is_apple_double, role_of
+from sdkverify.scan.roles import PE_ROLES, SO_ROLES, Role, is_apple_double, role_of
 
 HEAD = 64
 
@@ -32,6 +32,12 @@ class ScanNeeds(NamedTuple):
     has_content_rule: bool
     must_be_signed: bool
     skimmed: bool
+
+    def gives_same_facts(self, other: "ScanNeeds", file: File) -> bool:
+        """Return whether a file that was read with these needs would read the same with others."""
+        if file.is_host_elf and {self.role, other.role} == {Role.NONE, Role.SO}:
+            return self._replace(role=other.role) == other
+        return self == other
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,11 @@ class Reader:
             return binary.read_wrapped_code(file)
         if header := elf.read_header(head):
             return binary.read_host_elf(file, header)
+        if head.startswith(elf.MAGIC):
+            return binaries.read_other_elf(file, head)
+        if role in SO_ROLES:
+            binaries.require_no_lost_library(buffer, head)
+            return file
         if role in texts.ROLES or (role is Role.NONE and head.startswith(b"#!")):
             return texts.read_text(file, buffer, head, role)
         return _read_data(file, buffer, head, role, depth)

@@ -55,21 +55,23 @@ class Manifest(_Heading):
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
     """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
-    files = tuple(map(_without_kernel_names, inventory.files))
+    files = tuple(map(_as_stored, inventory.files))
     manifest = Manifest(SCHEMA, archive, files, inventory.empty_folders, inventory.root)
     return msgspec.json.encode(manifest) + b"\n"
 
 
-def _without_kernel_names(file: File) -> File:
-    """Return a file's facts without the names of its kernels.
+def _as_stored(file: File) -> File:
+    """Return a file's facts without the names of its kernels, and without its source's mode.
 
-    They would be most of a manifest, and only a deep check of the bytes wants them.
+    The names would be most of a manifest, and only a deep check of the bytes wants them. In the
+    archive that a manifest describes, every program has its execute bit.
     """
     bundles = tuple(
         replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
         for bundle in file.bundles
     )
-    return replace(file, bundles=bundles, index=file.index and replace(file.index, kernel_names=()))
+    index = file.index and replace(file.index, kernel_names=())
+    return replace(file, bundles=bundles, index=index, lacks_exec_bit=False)
 
 
 def described_archive(data: bytes) -> Described:

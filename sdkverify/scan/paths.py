@@ -1,6 +1,7 @@
 """Turns members' names into a tree's paths: what is unsafe, where the root is, where links lead."""
 
 import bisect
+import contextlib
 import re
 from collections.abc import Collection, Iterable
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from sdkverify.base import limits
 from sdkverify.base.names import folder_of, parents
 from sdkverify.errors import FormatError
-from sdkverify.model import File, Hazard
+from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
@@ -131,6 +132,17 @@ class Symlinks:
                 target = printable(self._links[link])
                 hazards.append(Hazard(link, f"it is a link to {target}, which {error}"))
         return files, folders, hazards
+
+    def as_link(self, path: str, next_hop: str | None) -> Link:
+        """Return a link that is not broken, with `next_hop` as its target if that leads there too.
+
+        It does not if it passes through something that is no part of the tree.
+        """
+        if next_hop is not None:
+            with contextlib.suppress(_BrokenLink):
+                if self._resolve(f"{folder_of(path)}/{next_hop}") == self._resolve(path):
+                    return Link(path, next_hop)
+        return Link(path, self._links[path].replace("\\", "/"))
 
     def _resolve(self, link: str) -> str:
         """Return the path that a link leads to, following any links on the way."""

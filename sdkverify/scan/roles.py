@@ -17,6 +17,10 @@ class Role(Enum):
     COMGR = auto()  # or the LLVM DLL behind it
     TENSILE_HOST = auto()
     VC_RUNTIME = auto()
+    SO = auto()  # a Linux library, or a linker script in its place
+    SO_RUNTIME = auto()
+    SO_COMGR = auto()
+    SO_TENSILE_HOST = auto()
     CODE = auto()
     FATBIN = auto()  # AMD's code, or another vendor's
     WRAPPED_CODE = auto()
@@ -37,6 +41,8 @@ class Role(Enum):
     HEADER = auto()
     HIP_HEADER = auto()
     PYTHON = auto()
+    WHEEL_METADATA = auto()
+    WHEEL_TAGS = auto()
     ARCHIVE = auto()
     AOTRITON_CONFIG = auto()
     AOTRITON_SIGNATURE = auto()
@@ -44,7 +50,14 @@ class Role(Enum):
 
 
 PE_ROLES = (Role.PE, Role.RUNTIME, Role.COMGR, Role.TENSILE_HOST, Role.VC_RUNTIME)
+SO_ROLES = (Role.SO, Role.SO_RUNTIME, Role.SO_COMGR, Role.SO_TENSILE_HOST)
 
+_AS_SO = {
+    Role.RUNTIME: Role.SO_RUNTIME,
+    Role.COMGR: Role.SO_COMGR,
+    Role.TENSILE_HOST: Role.SO_TENSILE_HOST,
+}
+_IN_DIST_INFO = {"metadata": Role.WHEEL_METADATA, "wheel": Role.WHEEL_TAGS}
 _BY_EXTENSION = {
     **dict.fromkeys(("dll", "exe", "pyd"), Role.PE),
     **dict.fromkeys(("co", "hsaco"), Role.CODE),
@@ -95,6 +108,10 @@ def role_of(path: str) -> Role:
         return Role.HIP_HEADER
     if role is not Role.NONE:
         return role
+    if libraries.is_shared_object(name):
+        return _AS_SO.get(_dll_role(name), Role.SO)
+    if name in _IN_DIST_INFO and path.endswith(f".dist-info/{name}"):
+        return _IN_DIST_INFO[name]
     if name.startswith("tensile") and name.endswith((".dat", ".dat.zlib")):
         return _index_role(name)
     if name.endswith(".dll.a"):

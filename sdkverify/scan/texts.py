@@ -13,6 +13,7 @@ from sdkverify.scan.roles import Role
 MAY_BE_EMPTY = (
     Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON,
     Role.AOTRITON_CONFIG,
+    Role.WHEEL_METADATA, Role.WHEEL_TAGS,
 )  # fmt: skip
 ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION, Role.AOTRITON_SIGNATURE)
 
@@ -33,6 +34,8 @@ def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
         file = replace(file, adds_dll_folders=bool(find_all(buffer, [b"add_dll_directory"])))
         if not file.executable:
             return file
+    if role in (Role.WHEEL_METADATA, Role.WHEEL_TAGS):  # a long description may follow the fields
+        return _parse(file, decode_text(buffer[: limits.TEXT_BYTES]), role)
     if len(buffer) > limits.TEXT_BYTES:
         return replace(file, unread=f"is over the limit of {limits.TEXT_BYTES:,} bytes for text")
     return _parse(file, decode_text(buffer[:]), role)
@@ -57,6 +60,10 @@ def _parse(file: File, text: str, role: Role) -> File:
             return replace(file, version=aotriton.read_config(text))
         case Role.AOTRITON_SIGNATURE:
             return replace(file, version=aotriton.read_signature(text))
+        case Role.WHEEL_METADATA:
+            return replace(file, requires=plain_text.read_fields(text, "Requires-Dist"))
+        case Role.WHEEL_TAGS:
+            return replace(file, tags=plain_text.read_fields(text, "Tag"))
         case Role.VERSION:
             is_wrapper = "#include" in text and "_VERSION_MAJOR" not in text
             return file if is_wrapper else replace(file, version=plain_text.read_version(text))

@@ -53,6 +53,8 @@ class TreeBuilder:
         self._files: dict[str, File | Future[File]] = {}
         self._places: dict[str, Place] = {}
         self._links: dict[str, str] = {}
+        self._next_hops: dict[str, str | None] = {}
+        self._modes: dict[str, int | None] = {}
         self._folders: set[str] = set()
         self._hazards: list[Hazard] = []
         self._dotted: set[bool] = set()
@@ -102,7 +104,9 @@ class TreeBuilder:
             path[len(root) :] for path in self._folders - files_and_links if path.startswith(root)
         }
         links = {path[len(root) :]: target for path, target in self._links.items()}
-        linked, linked_folders, broken = Symlinks(files, folders, links).expand()
+        symlinks = Symlinks(files, folders, links)
+        linked, linked_folders, broken = symlinks.expand()
+        sound = sorted(links.keys() - {hazard.path for hazard in broken})
         folders.update(linked_folders)
         for file in linked:
             files[file.path], member_of[file.path] = file, member_of[file.origin or ""]
@@ -112,6 +116,7 @@ class TreeBuilder:
                 if place is not None:
                     store.places[file.path] = place
         self._read_again(files, member_of, root)
+        self._note_missing_exec_bits(files, member_of)
 
         hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
         return Inventory(
@@ -123,7 +128,15 @@ class TreeBuilder:
             download_size=self._source.download_size,
             layout_fault=fault,
             root=root.removesuffix("/") if self._in_archive else None,
+            links=tuple(symlinks.as_link(path, self._next_hops[root + path]) for path in sound),
         )
+
+    def _note_missing_exec_bits(self, files: dict[str, File], member_of: dict[str, str]) -> None:
+        """Mark the Linux programs whose members have a mode that lets nobody run them."""
+        for path, file in files.items():
+            if file.module and file.module.is_program:
+                mode = self._modes[member_of[path]]
+                files[path] = replace(file, lacks_exec_bit=mode is not None and not mode & 0o111)
 
     def _moved(self, key: str, path: str) -> File:
         """Take a file out of `_files`, and return its facts under its path in the tree."""
@@ -157,6 +170,7 @@ class TreeBuilder:
             if self._in_archive and name_of(path).startswith("._"):
                 member = self._note_apple_double(path, member)
             self._links.pop(path, None)
+            self._modes[path] = member.mode
             self._files[path], place = self._members.start(path, member)
             if keep_place:
                 self._places[path] = place
@@ -169,6 +183,7 @@ class TreeBuilder:
         if member.kind == "symlink" or target in self._links:
             self._files.pop(path, None)
             self._links[path] = member.target if member.kind == "symlink" else self._links[target]
+            self._next_hops[path] = member.next_hop
         elif target in self._files and not danger_in(member.target, in_archive=True):
             self._links.pop(path, None)
             self._files[path] = self._files[target]
@@ -194,9 +209,10 @@ class TreeBuilder:
         wanted = defaultdict(list)
         for path, member_path in member_of.items():
             alias = root + path
-            if alias != member_path and (
-                self._reader.scan_needs(alias) != self._reader.scan_needs(member_path)
-            ):
+            if alias == member_path:
+                continue
+            first_needs = self._reader.scan_needs(member_path)
+            if not first_needs.gives_same_facts(self._reader.scan_needs(alias), files[path]):
                 wanted[member_path].append(path)
         if not wanted:
             return

@@ -26,13 +26,31 @@ def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Membe
             if skip(path):
                 continue
             if disk.is_link(status):
-                yield Member(path, "symlink", target=_link_target(root, path))
+                target, next_hop = _link_target(root, path), _next_hop(root, path)
+                yield Member(path, "symlink", target=target, next_hop=next_hop)
             elif stat.S_ISDIR(status.st_mode):
                 pending.append(path)
             elif stat.S_ISREG(status.st_mode):
-                yield Member(path, "file", status.st_size, location=disk.under(root, path))
+                location = disk.under(root, path)
+                mode = status.st_mode if os.name == "posix" else None
+                yield Member(path, "file", status.st_size, location=location, mode=mode)
             else:
                 yield Member(path, "special")
+
+
+def _next_hop(root: str, path: str) -> str | None:
+    """Return a link's own target, made relative, or None if it is absolute and outside the tree."""
+    try:
+        target = os.readlink(disk.under(root, path))
+    except (OSError, ValueError):  # Windows cannot read every kind of link
+        return None
+    if not os.path.isabs(target):
+        return target.replace(os.sep, "/")
+    parent, name = os.path.split(target)
+    inside = disk.relative_to(root, os.path.join(disk.real_path(parent), name))
+    if inside is None:
+        return None
+    return posixpath.relpath(f"/{inside}", posixpath.dirname(f"/{path}"))
 
 
 def _link_target(root: str, path: str) -> str:

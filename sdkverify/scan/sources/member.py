@@ -16,7 +16,10 @@ class Member(NamedTuple):
     """One entry, under the name that the source gives it.
 
     A file is either on disk at `location`, or in `content`, which is valid only until the next
-    member is asked for.
+    member is asked for. `mode` is None where the source records none.
+
+    In a directory, a symlink's `target` is where it leads in the end, and `next_hop` is its own
+    relative target, which may be another link.
     """
 
     name: str
@@ -25,6 +28,8 @@ class Member(NamedTuple):
     target: str = ""
     location: str | None = None
     content: Iterator[bytes] = iter(())
+    mode: int | None = None
+    next_hop: str | None = None
 
 
 class Source(NamedTuple):

@@ -125,7 +125,8 @@ def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> 
         return Member(info.name, "symlink" if info.issym() else "hardlink", target=info.linkname)
     if not info.isreg():
         return Member(info.name, "special")
-    return Member(info.name, "file", info.size, content=_content(archive, info, stream))
+    content = _content(archive, info, stream)
+    return Member(info.name, "file", info.size, content=content, mode=info.mode)
 
 
 def _content(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Iterator[bytes]:

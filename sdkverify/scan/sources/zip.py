@@ -24,6 +24,7 @@ _PART_NAME = re.compile(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
 _TRAILER_REACH = 65 << 10
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 _UNICODE_PATH_FIELD = 0x7075
+_MADE_ON_UNIX = 3
 
 _METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
     0: lambda source: source.take(limits.TREE_BYTES),
@@ -158,7 +159,8 @@ def zip_entry(info: zipfile.ZipInfo) -> Member:
         return Member(name, "symlink")
     if kind in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO, stat.S_IFSOCK):
         return Member(name, "special")
-    return Member(name, "file", info.file_size)
+    mode = info.external_attr >> 16 if info.create_system == _MADE_ON_UNIX else 0
+    return Member(name, "file", info.file_size, mode=mode or None)
 
 
 def zip_members(buffer: Buffer, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:

@@ -1,0 +1,267 @@
+"""Reads what a Linux program or library needs and provides.
+
+Like ld.so, it goes by the program headers and the dynamic section, and needs no section table.
+lief would load the whole file, and pyelftools takes seconds for a large table of symbols.
+"""
+
+import itertools
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
+from sdkverify.errors import FormatError
+from sdkverify.formats.elf import HOST_MACHINES, Header
+from sdkverify.formats.elf_segments import PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Image
+from sdkverify.model import Import, Module
+
+
+class Tag(IntEnum):
+    """The kinds of entry in a dynamic section, without their DT_."""
+
+    NULL = 0
+    NEEDED = 1
+    PLTRELSZ = 2
+    HASH = 4
+    STRTAB = 5
+    SYMTAB = 6
+    RELA = 7
+    RELASZ = 8
+    STRSZ = 10
+    SONAME = 14
+    RPATH = 15
+    JMPREL = 23
+    RUNPATH = 29
+    GNU_HASH = 0x6FFFFEF5
+    VERSYM = 0x6FFFFFF0
+    FLAGS_1 = 0x6FFFFFFB
+    VERDEF = 0x6FFFFFFC
+    VERNEED = 0x6FFFFFFE
+
+
+_ENTRY = struct.Struct("<QQ")
+_WORD, _HALF = struct.Struct("<I"), struct.Struct("<H")
+_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
+_RELOCATION = struct.Struct("<12xI8x")  # symbol
+_GNU_HASH = struct.Struct("<III4x")  # buckets, first hashed symbol, words of the Bloom filter
+# The records of the version tables. Each ends with the distance to the next one.
+_DEFINITION = struct.Struct("<HH8xII")  # revision, flags, distance to its name
+_LIBRARY = struct.Struct("<H2xIII")  # revision, name, distance to its versions
+_VERSION = struct.Struct("<4xHHII")  # flags, index, name
+
+_DF_1_PIE = 0x0800_0000
+_VER_FLG_BASE, _VER_FLG_WEAK, _VERSION_INDEX = 1, 2, 0x7FFF
+_STB_LOCAL, _STB_WEAK = 0, 2
+_SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
+
+
+class _NeededVersion(NamedTuple):
+    library: str
+    name: str
+    is_weak: bool
+
+
+def read_module(buffer: Buffer, header: Header) -> Module:
+    """Return the facts of a linked host file. Raises FormatError if it is damaged."""
+    image = Image(buffer, header)
+    entries = _dynamic_entries(image)
+    if header.is_shared and not entries:
+        raise FormatError("it has no dynamic section")
+    tables = _Tables(image, dict(entries))
+    needed = [tables.name(value) for tag, value in entries if tag == Tag.NEEDED]
+    soname = tables.name(tables.tags[Tag.SONAME]) if Tag.SONAME in tables.tags else None
+    defined_versions, needed_versions = tables.defined_versions(), tables.needed_versions()
+    exports, symbols = tables.symbols(needed_versions, set(defined_versions))
+    versions = defaultdict(set)
+    for version in needed_versions.values():
+        if not version.is_weak:
+            versions[version.library].add(version.name)
+    is_pie = bool(tables.tags.get(Tag.FLAGS_1, 0) & _DF_1_PIE)
+    is_older_pie = image.segment(PT_INTERP) is not None and soname is None
+    stack = image.segment(PT_GNU_STACK)
+    return Module(
+        machine=HOST_MACHINES[header.machine],
+        imports=tuple(
+            Import(name, "import", _sorted(symbols[name]), versions=_sorted(versions[name]))
+            for name in dict.fromkeys(needed)
+        ),
+        exports=_sorted(exports),
+        platform="linux",
+        soname=soname,
+        rpath=tables.folders(Tag.RPATH) or (),
+        runpath=tables.folders(Tag.RUNPATH),
+        is_program=not header.is_shared or is_pie or is_older_pie,
+        exec_stack=stack is None or bool(stack.flags & PF_X),
+        symbol_versions=defined_versions,
+    )
+
+
+def _sorted(names: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(names))
+
+
+def _require_within(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise FormatError(f"it has more {what} than the limit of {limit:,}")
+
+
+def _dynamic_entries(image: Image) -> list[tuple[int, int]]:
+    """Return the tags and values of the dynamic section. A static program has none."""
+    segment = image.segment(PT_DYNAMIC)
+    if segment is None:
+        return []
+    # As for ld.so, the closing entry counts, and not the segment's size.
+    room = len(image.rest_of_segment(segment.address, "dynamic section")) // _ENTRY.size
+    entries: list[tuple[int, int]] = []
+    for tag, value in image.rows(segment.address, room, _ENTRY, "dynamic section"):
+        if tag == Tag.NULL:
+            break
+        entries.append((tag, value))
+        _require_within(len(entries), limits.ELF_DYNAMIC_ENTRIES, "dynamic entries")
+    if not entries:
+        raise FormatError("its dynamic section is zeros, as after an interrupted copy")
+    if not {Tag.STRTAB, Tag.STRSZ, Tag.SYMTAB} <= dict(entries).keys():
+        raise FormatError("its dynamic section is damaged: it lacks the table of names or symbols")
+    return entries
+
+
+class _Tables:
+    """The tables that a dynamic section points to."""
+
+    def __init__(self, image: Image, tags: dict[int, int]) -> None:
+        self._image, self.tags = image, tags
+        size = tags.get(Tag.STRSZ, 0)
+        _require_within(size, limits.ELF_NAME_BYTES, "bytes of names")
+        self._strings = image.read(tags.get(Tag.STRTAB, 0), size, "table of names")
+        self._bytes_taken = self._versions_taken = 0
+
+    def _text(self, offset: int) -> str:
+        end = self._strings.find(b"\0", offset) if offset < len(self._strings) else -1
+        if end < 0:
+            raise FormatError("a name lies outside its table of names")
+        self._count_bytes(end - offset)
+        return self._strings[offset:end].decode("utf-8", "replace")
+
+    def _count_bytes(self, size: int) -> None:
+        """Add to the length of all names. They may overlap, so their table does not bound it."""
+        self._bytes_taken += size
+        _require_within(self._bytes_taken, limits.ELF_NAME_BYTES, "bytes of names")
+
+    def name(self, offset: int) -> str:
+        """Return the name of a library or a version, which cannot be empty."""
+        if name := self._text(offset):
+            return name
+        raise FormatError("its table of names is damaged: a library or a version has no name")
+
+    def folders(self, tag: Tag) -> tuple[str, ...] | None:
+        """Return the entries of a run path, or None if the file has none of this kind.
+
+        ld.so takes a wholly empty one to have no entries, not one for the current folder.
+        """
+        if tag not in self.tags:
+            return None
+        text = self._text(self.tags[tag])
+        _require_within(text.count(":") + 1, limits.ELF_DYNAMIC_ENTRIES, "run path entries")
+        return tuple(text.split(":")) if text else ()
+
+    def _chain(self, address: int, record: struct.Struct) -> Iterator[tuple[Any, ...]]:
+        """Yield the address and the fields of each record in a chain of a version table."""
+        while True:
+            self._versions_taken += 1
+            _require_within(self._versions_taken, limits.ELF_VERSIONS, "symbol versions")
+            *fields, step = record.unpack(self._image.read(address, record.size, "version table"))
+            yield address, *fields
+            if not step:
+                return
+            address += step
+
+    def _version_table(self, tag: Tag, record: struct.Struct) -> Iterator[tuple[Any, ...]]:
+        """Yield the records of a version table, if there is one, without their revisions."""
+        if tag in self.tags:
+            for address, revision, *fields in self._chain(self.tags[tag], record):
+                if revision != 1:
+                    raise FormatError("its version table is damaged")
+                yield address, *fields
+
+    def defined_versions(self) -> tuple[str, ...]:
+        """Return the versions that the file defines, but for the one that is its own name."""
+        names = []
+        for address, flags, to_name in self._version_table(Tag.VERDEF, _DEFINITION):
+            if not flags & _VER_FLG_BASE:
+                data = self._image.read(address + to_name, _WORD.size, "version table")
+                names.append(self.name(*_WORD.unpack(data)))
+        return tuple(names)
+
+    def needed_versions(self) -> dict[int, _NeededVersion]:
+        """Return the versions that the file needs, by the index that its symbols refer to."""
+        found = {}
+        for address, library_at, to_versions in self._version_table(Tag.VERNEED, _LIBRARY):
+            library = self.name(library_at)
+            for _, flags, index, name_at in self._chain(address + to_versions, _VERSION):
+                is_weak = bool(flags & _VER_FLG_WEAK)
+                found[index & _VERSION_INDEX] = _NeededVersion(library, self.name(name_at), is_weak)
+        return found
+
+    def symbols(
+        self, needed_versions: dict[int, _NeededVersion], defined_versions: set[str]
+    ) -> tuple[set[str], defaultdict[str, set[str]]]:
+        """Return the exports, and for each library the versioned symbols that it must have."""
+        exports, imports = set[str](), defaultdict[str, set[str]](set)
+        count = self._symbol_count()
+        _require_within(count, limits.SYMBOLS, "symbols")
+        symbols = self._image.rows(self.tags.get(Tag.SYMTAB, 0), count, _SYMBOL, "symbol table")
+        indexes: Iterator[tuple[int, ...]] = itertools.repeat((0,), count)
+        if Tag.VERSYM in self.tags:
+            indexes = self._image.rows(self.tags[Tag.VERSYM], count, _HALF, "version table")
+        for (name_at, info, section), (index,) in zip(symbols, indexes, strict=True):
+            if (binding := info >> 4) == _STB_LOCAL:
+                continue
+            name = self._text(name_at)
+            if section != _SHN_UNDEF:
+                # GNU ld adds a symbol for each version, which is nothing to call.
+                if section != _SHN_ABS or name not in defined_versions:
+                    exports.add(name)
+            elif binding != _STB_WEAK and (version := needed_versions.get(index & _VERSION_INDEX)):
+                self._count_bytes(len(version.name))
+                imports[version.library].add(f"{name}@{version.name}")
+        return exports, imports
+
+    def _symbol_count(self) -> int:
+        """Return the length of the symbol table, which only the hash tables give away."""
+        if Tag.GNU_HASH in self.tags and (count := self._hashed_symbols_end()):
+            return count
+        if Tag.HASH in self.tags:
+            return int.from_bytes(
+                self._image.read(self.tags[Tag.HASH], 8, "hash table")[4:], "little"
+            )
+        return self._relocated_symbols_end()
+
+    def _hashed_symbols_end(self) -> int:
+        """Return the index after the last chain of the GNU hash table, or 0 if it is empty."""
+        image, address, what = self._image, self.tags[Tag.GNU_HASH], "hash table"
+        buckets, first, bloom_words = _GNU_HASH.unpack(image.read(address, _GNU_HASH.size, what))
+        _require_within(buckets, 4 * limits.SYMBOLS, "hash buckets")
+        buckets_at = address + _GNU_HASH.size + 8 * bloom_words
+        (last,) = max(image.rows(buckets_at, buckets, _WORD, what), default=(0,))
+        if not last:
+            return 0
+        if last >= first:
+            chain_at = buckets_at + _WORD.size * (buckets + last - first)
+            room = min(len(image.rest_of_segment(chain_at, what)) // _WORD.size, limits.SYMBOLS)
+            for end, (word,) in enumerate(image.rows(chain_at, room, _WORD, what), last + 1):
+                if word & 1:
+                    return end
+        raise FormatError("its hash table is damaged")
+
+    def _relocated_symbols_end(self) -> int:
+        """Return the index after the last symbol in use, for a file that exports nothing."""
+        end = 0
+        for table, size in ((Tag.RELA, Tag.RELASZ), (Tag.JMPREL, Tag.PLTRELSZ)):
+            if table in self.tags:
+                count = self.tags.get(size, 0) // _RELOCATION.size
+                rows = self._image.rows(self.tags[table], count, _RELOCATION, "relocation table")
+                end = max(end, max(rows, default=(0,))[0] + 1)
+        return end
