@@ -3,19 +3,23 @@
     python testdata/make.py
 
 Needs sdkverify's dependencies, cmake, LLVM 22 (clang, lld, llvm, clang-tools) and
-clang-offload-bundler-19.
+clang-offload-bundler-19, on x86-64 Linux with the C library's development files.
 
 sdk/ is an untrimmed Windows prefix of HIP 7.16 in the flat layout. Its DLLs load, but their
 functions are empty, and its Tensile indexes have the real shape and no real solutions.
 app/ is an application built against it, with none of its ROCm parts.
 parts/ has tool output that the SDK does not, for the parsers' tests.
+linux-sdk.tar.gz and linux-app.tar.gz are the like for Linux, and the application starts once the
+SDK's lib/ is copied into its own. They are tarballs because Git on Windows loses links and modes.
 """
 
+import gzip
 import hashlib
 import os
 import shutil
 import struct
 import subprocess
+import tarfile
 import tempfile
 import zlib
 from pathlib import Path
@@ -26,12 +30,17 @@ import zstandard
 HERE = Path(__file__).resolve().parent
 SDK, APP, PARTS = HERE / "sdk", HERE / "app", HERE / "parts"
 ARCHS = ["gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1170"]
+LINUX_ARCHS = ["gfx1150", "gfx1151", "gfx1201"]
 SHARDS = [
     f"TensileLibrary_{t}_{t}_HA_Bias_SAV_UA_Type_{t}_HPA_Contraction_l_{a}_Bljk_Cijk_Dijk"
     for t in ("HH", "BB")
     for a in ("Ailk", "Alik")
 ]
 COMGR = "amd_comgr0716.dll"
+COMGR_STRINGS = [
+    *("Could not decompress embedded file contents: ", "COMPRESSED_BUNDLE_FORMAT_VERSION"),
+    *("Unknown frame descriptor", "incorrect header check"),
+]
 HIP_API = ["hipMalloc", "hipFree", "__hipRegisterFatBinary", "__hipUnregisterFatBinary"]
 HIP_API += ["__hipRegisterFunction", "__hipPopCallConfiguration", "hipLaunchKernel"]
 DEVICE = ["-target", "amdgcn-amd-amdhsa", "-nogpulib"]
@@ -138,11 +147,7 @@ def binaries():
         link(bin_ / f"{name}.exe", strings=[name])
     shutil.copy(bin_ / "clang.exe", bin_ / "clang++.exe")
     link(bin_ / "LTO.dll", ["lto_get_version"], implib=lib / "LTO.lib")
-    comgr_strings = [
-        *("Could not decompress embedded file contents: ", "COMPRESSED_BUNDLE_FORMAT_VERSION"),
-        *("Unknown frame descriptor", "incorrect header check"),
-    ]
-    link(bin_ / COMGR, ["amd_comgr_do_action"], None, comgr_strings, lib / "amd_comgr.lib")
+    link(bin_ / COMGR, ["amd_comgr_do_action"], None, COMGR_STRINGS, lib / "amd_comgr.lib")
     link(bin_ / "amdhip64_7.dll", HIP_API, None, [COMGR], lib / "amdhip64.lib")
     hiprtc_api = ["hiprtcCreateProgram", "hiprtcCompileProgram"]
     link(bin_ / "hiprtc0716.dll", hiprtc_api, None, [COMGR], lib / "hiprtc.lib")
@@ -157,9 +162,9 @@ def binaries():
     )
 
 
-def tensile(arch):
+def tensile(library, arch):
     def put(name, value):
-        save(SDK / "bin/hipblaslt/library" / arch / name, value)
+        save(library / arch / name, value)
 
     def rows(*libraries, kind="Problem"):
         return {
@@ -288,6 +293,90 @@ def parts():
     tool("llvm-lib-22", "m.o", f"/out:{PARTS / 'static.lib'}")
 
 
+def link_elf(path, exports=(), calls=(), inputs=(), strings=(), options=()):
+    """Link a Linux library, or a program if there are no `exports`, and return its path."""
+    source = [f"int {name}(void);" for name in calls]
+    total = " + ".join(["0", *(f"{name}()" for name in calls)])
+    source += [f"int {name}(void) {{ return {total}; }}" for name in exports or ["main"]]
+    source += [f'const char *text{i} = "{text}";' for i, text in enumerate(strings)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tool(
+        "clang-22", "-fuse-ld=lld", "-fPIC", "-s", "-Wl,--enable-new-dtags",
+        "-shared" if exports else "-pie", save(Path("m.c"), "\n".join(source)), *inputs, *options,
+        "-o", path,
+    )  # fmt: skip
+    return path
+
+
+def install_library(lib, soname, tail, exports, version=None, **parts):
+    """Make a library as `make install` leaves it: the file, and a chain of two links to it."""
+    options = [f"-Wl,-soname,{soname}", "-Wl,-rpath,$ORIGIN"]
+    if version:
+        script = save(Path("v.map"), f"{version} {{ global: {'; '.join(exports)}; local: *; }};")
+        options.append(f"-Wl,--version-script={script}")
+    path = link_elf(lib / f"{soname}.{tail}", exports, options=options, **parts)
+    (lib / soname).symlink_to(path.name)
+    (lib / soname.rpartition(".")[0]).symlink_to(soname)
+    return path
+
+
+def tarball(folder):
+    """Write a folder to testdata/, with nothing in it that differs between runs."""
+
+    def plain(info):
+        is_program = info.isfile() and ("/bin/" in info.name or ".so." in info.name)
+        info.mode = 0o755 if is_program or not info.isfile() else 0o644
+        info.mtime = info.uid = info.gid = 0
+        info.uname = info.gname = ""
+        return info
+
+    with (
+        gzip.GzipFile(HERE / f"{folder}.tar.gz", "wb", mtime=0) as stream,
+        tarfile.open(fileobj=stream, mode="w") as archive,
+    ):
+        archive.add(folder, filter=plain)
+
+
+def linux():
+    """Make the Linux SDK and its application."""
+    sdk, app, triple = Path("linux-sdk"), Path("linux-app"), "x86_64-linux-gnu"
+    lib, comgr = sdk / "lib", "libamd_comgr.so.3"
+    install_library(
+        lib, comgr, "0.0", ["amd_comgr_do_action"], "amd_comgr_1.8", strings=COMGR_STRINGS
+    )
+    hsa = install_library(lib, "libhsa-runtime64.so.1", "18.0", ["hsa_init"], "ROCR_1")
+    hip = install_library(
+        lib, "libamdhip64.so.7", "16.0", HIP_API, "hip_4.2",
+        calls=["hsa_init"], inputs=[hsa], strings=[comgr],
+    )  # fmt: skip
+    hiprtc_api = ["hiprtcCreateProgram", "hiprtcCompileProgram"]
+    install_library(lib, "libhiprtc.so.7", "16.0", hiprtc_api, strings=[comgr])
+    install_library(lib, "libhiprtc-builtins.so.7", "16.0", ["hiprtc_header"])
+    objects = hip_objects(triple, [bundle(LINUX_ARCHS, 1), bundle(LINUX_ARCHS, 2)])
+    hipblaslt = install_library(
+        lib, "libhipblaslt.so.1", "2", ["hipblasLtCreate", "hipblasLtMatmul"], calls=["hipMalloc"],
+        inputs=[*objects, hip], strings=["TensileLiteLibrary_lazy_", "_Mapping.dat"],
+    )  # fmt: skip
+    for arch in LINUX_ARCHS:
+        tensile(lib / "hipblaslt/library", arch)
+    for path in (
+        "include/hip/hip_version.h",
+        "include/hip/hip_runtime.h",
+        "share/doc/hip/LICENSE.md",
+    ):
+        save(sdk / path, (SDK / path).read_bytes())
+    save(sdk / "share/hip/version", (SDK / "bin/.hipVersion").read_text())
+
+    objects = hip_objects(triple, [bundle(LINUX_ARCHS, 3, compress=False)])
+    backend = link_elf(
+        app / "lib/libbackend.so", ["infer"], ["hipMalloc", "hipblasLtMatmul"],
+        [*objects, hip, hipblaslt], options=["-Wl,-soname,libbackend.so", "-Wl,-rpath,$ORIGIN"],
+    )  # fmt: skip
+    link_elf(app / "bin/app", [], ["infer"], [backend], options=["-Wl,-rpath,$ORIGIN/../lib"])
+    tarball(sdk)
+    tarball(app)
+
+
 if __name__ == "__main__":
     for folder in (SDK, APP, PARTS):
         shutil.rmtree(folder, ignore_errors=True)
@@ -295,10 +384,11 @@ if __name__ == "__main__":
         os.chdir(scratch)
         binaries()
         for name in ARCHS:
-            tensile(name)
+            tensile(SDK / "bin/hipblaslt/library", name)
         text_files()
         application()
         parts()
+        linux()
         os.chdir(HERE)
     for file in (*SDK.rglob("*"), *APP.rglob("*"), *PARTS.rglob("*")):
         file.chmod(0o755 if file.is_dir() else 0o644)

@@ -5,6 +5,7 @@ Another build may lack a string and still have the feature, so checks report tha
 """
 
 import re
+from collections.abc import Iterable
 
 from sdkverify.base.buffers import Buffer, find_all, find_matches
 from sdkverify.model import Clue, Platform
@@ -22,6 +23,8 @@ _COMGR: dict[bytes, Clue] = {
 
 _LACKS = b"LLVM was not built with LLVM_ENABLE_Z"
 _LACKING: dict[bytes, Clue] = {_LACKS + b"STD": "no-zstd", _LACKS + b"LIB": "no-zlib"}
+
+_CODEC_LIBRARY = re.compile(r"lib(?:rocm_sysdeps_)?z(std)?(?:-[0-9a-f]{8})?\.so")
 
 # Older hipBLASLt reads one mapping file; newer builds assemble a name for each arch.
 _HIPBLASLT: dict[bytes, Clue] = {
@@ -50,6 +53,15 @@ def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
     if _LACKS in found:
         clues.update(_LACKING[text] for text in find_all(buffer, _LACKING))
     return tuple(sorted(clues))
+
+
+def linked_codecs(libraries: Iterable[str]) -> set[Clue]:
+    """Return the codecs among the libraries that a comgr needs.
+
+    On Linux it often links them, and then holds none of their strings.
+    """
+    found = filter(None, map(_CODEC_LIBRARY.match, libraries))
+    return {"zstd" if match[1] else "zlib" for match in found}
 
 
 def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:

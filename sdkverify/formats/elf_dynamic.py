@@ -250,8 +250,9 @@ class _Tables:
             return 0
         if last >= first:
             chain_at = buckets_at + _WORD.size * (buckets + last - first)
-            room = min(len(image.rest_of_segment(chain_at, what)) // _WORD.size, limits.SYMBOLS)
+            room = len(image.rest_of_segment(chain_at, what)) // _WORD.size
             for end, (word,) in enumerate(image.rows(chain_at, room, _WORD, what), last + 1):
+                _require_within(end, limits.SYMBOLS, "symbols")
                 if word & 1:
                     return end
         raise FormatError("its hash table is damaged")

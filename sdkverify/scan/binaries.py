@@ -162,6 +162,9 @@ class Binary:
         """Add what the strings give away, for the libraries whose strings matter."""
         if self.role in (Role.RUNTIME, Role.COMGR, Role.SO_RUNTIME, Role.SO_COMGR):
             module = replace(module, clues=clues.comgr_clues(self.buffer))
+        if self.role is Role.SO_COMGR:
+            linked = clues.linked_codecs(library.name for library in module.imports)
+            module = replace(module, clues=tuple(sorted({*module.clues, *linked})))
         if self.role in (Role.RUNTIME, Role.SO_RUNTIME):
             module = replace(module, comgr_names=clues.comgr_names(self.buffer, module.platform))
         if self.role in (Role.TENSILE_HOST, Role.SO_TENSILE_HOST):

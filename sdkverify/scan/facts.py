@@ -79,15 +79,20 @@ class Reader:
         """Return the facts that a file's name and size give."""
         return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
 
-    def read(self, path: str, scan_needs: ScanNeeds, buffer: Buffer) -> File:
-        """Return all the facts of one file. Damage is recorded in them, not raised."""
+    def read(
+        self, path: str, scan_needs: ScanNeeds, buffer: Buffer, digest: str | None = None
+    ) -> File:
+        """Return all the facts of one file. Damage is recorded in them, not raised.
+
+        `digest` is the file's SHA-256, if that is known already.
+        """
         file, head = self.unparsed(path, scan_needs, len(buffer)), buffer[:HEAD]
         if is_apple_double(path, head):
             file = File(path, len(buffer))
         elif self.must_parse(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
         if scan_needs.has_content_rule or (self.digests and not scan_needs.skimmed):
-            file = replace(file, sha256=sha256(chunks(buffer)))
+            file = replace(file, sha256=digest or sha256(chunks(buffer)))
         if scan_needs.has_content_rule:
             wanted = {text for rule in self.content for text in (*rule.contains, *rule.lacks)}
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}

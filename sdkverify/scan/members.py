@@ -1,15 +1,17 @@
 """Reads each member's facts in one pass over a source, those of large members on other threads."""
 
 import contextlib
+import hashlib
 import itertools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, View, sha256
+from sdkverify.base.buffers import Buffer, View, sha256, tapped
+from sdkverify.base.parallel import read_ahead
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
@@ -20,6 +22,7 @@ from sdkverify.scan.store import Spool
 
 _WORTH_A_THREAD = limits.MIB
 _IN_MEMORY = 4 * limits.MIB
+_WORTH_A_PIPELINE = 64 * limits.MIB
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
@@ -61,16 +64,30 @@ class MemberReader:
             data = b"".join(content)
             return self._run(member, lambda: self._reader.read(path, scan_needs, data)), None
 
-        # A PE file's tables can lie anywhere in it, so a large one goes through a temporary file.
+        # A binary's tables can lie anywhere in it, so a large one goes through a temporary file.
         spool = Spool()
         try:
-            view = spool.append(content)
+            view, digest = self._spooled(spool, content, member.size)
         except BaseException:
             spool.close()
             raise
-        future = self._submit(lambda: self._reader.read(path, scan_needs, view))
+        future = self._submit(lambda: self._reader.read(path, scan_needs, view, digest))
         future.add_done_callback(lambda _: spool.close())
         return future, None
+
+    def _spooled(
+        self, spool: Spool, content: Iterator[bytes], size: int
+    ) -> tuple[View, str | None]:
+        """Write a member to a spool. Return it there, with its digest if that was worked out.
+
+        One library can be nearly all of a wheel. Hashing it afterwards would leave the other cores
+        idle, so a very large member is hashed while another thread decompresses it.
+        """
+        if size < _WORTH_A_PIPELINE or not self._reader.digests:
+            return spool.append(content), None
+        digest = hashlib.sha256()
+        with contextlib.closing(read_ahead(filter(None, content))) as pieces:
+            return spool.append(tapped(pieces, digest.update)), digest.hexdigest()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

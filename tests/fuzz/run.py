@@ -21,7 +21,8 @@ with atheris.instrument_imports(include=["sdkverify", "pefile", "tarfile", "zipf
     import sdkverify
     from tests.fuzz.targets import TARGETS
     from tests.support import build, modules
-    from tests.support.tree import PARTS, ROOT, Tree, member
+    from tests.support.elf import elf
+    from tests.support.tree import LINUX_APP, LINUX_SDK, PARTS, ROOT, Tree, member
 
 
 def seeds(name):
@@ -46,6 +47,9 @@ def seeds(name):
             small.tar().read_bytes(),
             small.zip().read_bytes(),
         ]
+    if name == "elf":
+        tree |= Tree.unpack(LINUX_SDK) | Tree.unpack(LINUX_APP)
+        tree["a.so"] = elf(["f@V1"], {"libc.so.6": ["puts@GLIBC_2.2.5"]}, "a.so", "$ORIGIN")
     if name == "rules":
         return [
             path.read_bytes()
@@ -57,7 +61,8 @@ def seeds(name):
         )
         return [path.read_bytes() for path in Path("dist").glob("*.json")]
     endings = {
-        "bundle": ".co", "deep": ".co", "elf": (".so", "program"), "pe": ".dll", "tensile": ".dat",
+        "bundle": ".co", "deep": ".co", "pe": ".dll", "tensile": ".dat",
+        "elf": (".so", "program", "/app"),
         "import_library": ".lib", "kpack": (".kpack", ".kpm"), "cmake": ".cmake",
         "text": (".bat", "Version", "version.h"), "deep_pe": (".dll", ".exe"), "wrapped": ".zst",
         "bitcode": ".bc", "header": ".h", "record": "RECORD",

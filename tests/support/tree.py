@@ -15,6 +15,7 @@ from sdkverify.base.disk import long_path
 
 ROOT = Path(__file__).resolve().parents[2]
 SDK, APP, PARTS = ROOT / "testdata/sdk", ROOT / "testdata/app", ROOT / "testdata/parts"
+LINUX_SDK, LINUX_APP = ROOT / "testdata/linux-sdk.tar.gz", ROOT / "testdata/linux-app.tar.gz"
 
 ARCHS = ["gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1170"]
 LIBRARY = "bin/hipblaslt/library"
