@@ -2,7 +2,7 @@
 been released keeps its name and meaning, and a new one needs a default."""
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sdkverify.base.names import folder_of, name_of, parents
+from sdkverify.base.names import folder_of, follow_links, name_of, parents
+from sdkverify.rocm.libraries import HIP, is_dll_of
+from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
-Platform = Literal["windows", "linux"]
 SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[
@@ -59,8 +60,8 @@ class Import(Record, frozen=True):
     Exports that are forwarded to the DLL have their own names in `exported_as`, one for each
     symbol. `machine` is set in an import library.
 
-    On Linux only a symbol with a version names its library, so `symbols` has just those, as
-    `name@version`. `versions` has those that the library must define. Weak ones are in neither.
+    On Linux only a symbol with a version names its library, so `symbols` has just those.
+    `versions` has the versions that the library must define. Weak ones are in neither.
     """
 
     name: str
@@ -96,13 +97,18 @@ class Module(Record, frozen=True):
     debug_bytes: int = 0
     load_flags: int = 0
     image_size: int = 0
-    platform: Platform = "windows"
+    platform: PlatformName = "windows"
     soname: str | None = None
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] | None = None
     is_program: bool = False
     exec_stack: bool = False
     symbol_versions: tuple[str, ...] = ()
+
+    @property
+    def run_path(self) -> tuple[str, ...]:
+        """The entries that ld.so heeds."""
+        return self.rpath if self.runpath is None else self.runpath
 
 
 class KpackMarker(Record, frozen=True):
@@ -199,7 +205,8 @@ class File(Record, frozen=True):
 
     @property
     def is_exe(self) -> bool:
-        return self.path.lower().endswith(".exe")
+        """Whether the file is a program that starts a process, on either system."""
+        return self.path.lower().endswith(".exe") or bool(self.module and self.module.is_program)
 
     @property
     def is_program(self) -> bool:
@@ -254,7 +261,9 @@ class Inventory:
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
     hip_version: that of the tree which this one was cut or deployed from, since the files that
         state it may not have come along.
-    links: the symlinks themselves. What they lead to is among `files`, under their paths too.
+    platform: the system that the tree is for, whose rules say how its paths compare.
+    links: the symlinks, where that system keeps them. Elsewhere `files` has what they lead to.
+    installed_folders: the folders of a companion that stand for the ROCm on the user's machine.
     """
 
     files: tuple[File, ...]
@@ -269,21 +278,33 @@ class Inventory:
     left_out: tuple[str, ...] = ()
     hip_version: str | None = None
     root: str | None = None
+    platform: Platform = WINDOWS
     links: tuple[Link, ...] = ()
+    installed_folders: tuple[str, ...] = ()
 
     def with_files(self, files: Iterable[File]) -> "Inventory":
+        """Return the same tree with other files."""
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
 
+    def as_seen_by(self, platform: Platform) -> "Inventory":
+        """Return the tree with its paths compared as on a system that may not be its own."""
+        return self if platform == self.platform else dataclasses.replace(self, platform=platform)
+
     def over(self, others: Sequence["Inventory"]) -> "Inventory":
-        """This tree together with others. Where they share a path, the earliest file counts."""
+        """Return this tree together with others. Where they share a path, the earliest counts."""
         if not others:
             return self
-        added = {f.path.lower(): f for other in reversed(others) for f in other.files}
+        fold = self.platform.fold
+        added = {fold(file.path): file for other in reversed(others) for file in other.files}
+        links = {link.path: link for tree in (*reversed(others), self) for link in tree.links}
         files = [*self.files, *(file for file in added.values() if not self.find(file.path))]
+        runtimes = (file for file in added.values() if file.module and is_dll_of(file.path, HIP))
         return dataclasses.replace(
             self.with_files(files),
             hazards=sum((other.hazards for other in others), self.hazards),
             mismatches=sum((other.mismatches for other in others), self.mismatches),
+            links=tuple(link for path, link in links.items() if path not in self._by_exact_path),
+            installed_folders=() if self.ships_runtime else tuple(f.folder for f in runtimes),
         )
 
     @cached_property
@@ -295,10 +316,15 @@ class Inventory:
         return [(file, file.module) for file in self.files if file.module]
 
     @cached_property
+    def ships_runtime(self) -> bool:
+        """Whether the tree has a HIP runtime."""
+        return any(is_dll_of(file.path, HIP) for file, _ in self.modules)
+
+    @cached_property
     def folders(self) -> frozenset[str]:
         """Every folder but the root."""
         found = set(self.empty_folders)
-        for path in (*self.empty_folders, *(file.path for file in self.files)):
+        for path in (*self.empty_folders, *self._by_exact_path, *self._targets):
             for folder in parents(path):
                 if folder in found:
                     break
@@ -306,38 +332,71 @@ class Inventory:
         return frozenset(found)
 
     @cached_property
-    def _by_path(self) -> dict[str, File]:
-        return {file.path.lower(): file for file in self.files}
+    def aliases(self) -> dict[str, File]:
+        """The further paths that the links give to files."""
+        found = {}
+        for link in self.links:
+            if file := self.find(link.path):
+                found[link.path] = file
+            elif folder := self.resolve(link.path):
+                found |= {link.path + file.path[len(folder) :]: file for file in self.below(folder)}
+        return found
 
     @cached_property
-    def _by_name(self) -> dict[str, list[File]]:
-        index = defaultdict(list)
-        for file in self.files:
-            index[file.name.lower()].append(file)
-        return index
-
-    @cached_property
-    def _lower_folders(self) -> frozenset[str]:
-        return frozenset(folder.lower() for folder in self.folders)
-
-    def find(self, path: str) -> File | None:
-        """The file that Windows would open for this path."""
-        return self._by_path.get(path.lower())
+    def _targets(self) -> dict[str, str]:
+        return {link.path: link.target for link in self.links}
 
     @cached_property
     def _by_exact_path(self) -> dict[str, File]:
         return {file.path: file for file in self.files}
 
+    @cached_property
+    def _by_path(self) -> dict[str, File]:
+        return {self.platform.fold(file.path): file for file in self.files}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[File]]:
+        index = defaultdict(list)
+        for file in self.files:
+            index[self.platform.fold(file.name)].append(file)
+        for link in self.links:
+            if target := self.find(link.path):
+                index[self.platform.fold(name_of(link.path))].append(target)
+        return index
+
+    @cached_property
+    def _folded_folders(self) -> frozenset[str]:
+        return frozenset(map(self.platform.fold, self.folders))
+
+    def resolve(self, path: str) -> str | None:
+        """Return where a path leads through `..` and links, or None if that is out of the tree."""
+        try:
+            return follow_links(path, self._targets)[0]
+        except ValueError:
+            return None
+
+    def links_along(self, path: str) -> list[str]:
+        """Return the links that a path of the tree passes through."""
+        return follow_links(path, self._targets)[1]
+
+    def _key(self, path: str) -> str:
+        return self.platform.fold((self.resolve(path) or path) if self.links else path)
+
+    def find(self, path: str) -> File | None:
+        """Return the file that the tree's system would open for this path."""
+        return self._by_path.get(self._key(path))
+
     def at(self, path: str) -> File:
-        """A file that is known to be there, under exactly this path."""
+        """Return a file that is known to be there, under exactly this path."""
         return self._by_exact_path[path]
 
     def named(self, name: str) -> list[File]:
-        return self._by_name.get(name.lower(), [])
+        """Return the files that have this name, or a link of this name, in any folder."""
+        return self._by_name.get(self.platform.fold(name), [])
 
     def below(self, folder: str) -> list[File]:
-        """The files in a folder, at any depth."""
-        prefix = f"{folder.lower()}/".lstrip("/")
+        """Return the files in a folder, at any depth."""
+        prefix = f"{self._key(folder)}/".lstrip("/")
         return [file for path, file in self._by_path.items() if path.startswith(prefix)]
 
     def module(self, path: str) -> Module | None:
@@ -345,4 +404,10 @@ class Inventory:
         return file.module if file else None
 
     def has_folder(self, path: str) -> bool:
-        return not path or path.lower() in self._lower_folders
+        return not path or self._key(path) in self._folded_folders
+
+
+def platform_of(files: Iterable[File]) -> Platform:
+    """Return the system of most of the host binaries, or Windows if there are none."""
+    tally = Counter(file.module.platform for file in files if file.module and not file.link)
+    return LINUX if tally["linux"] > tally["windows"] else WINDOWS

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sdkverify.model import Compression, Container, LoadedHow
+from sdkverify.rocm.platforms import PlatformName
 
 Severity = Literal["error", "warning", "note", "waived"]
 NeedKind = Literal["shipped", "system", "machine", "external", "torch", "missing", "unknown"]
@@ -33,7 +34,7 @@ class Finding(Struct, frozen=True):
 
 
 class Examined(Struct, frozen=True):
-    """How many files, PE modules, bundles and Tensile masters were read."""
+    """How many files, modules, bundles and Tensile masters were read."""
 
     files: int = 0
     modules: int = 0
@@ -47,6 +48,7 @@ class Result(Struct, frozen=True, kw_only=True, tag_field="command"):
     schema: Literal[1] = 1
     ok: bool = True
     source: str = ""
+    platform: PlatformName = "windows"
     examined: Examined = Examined()
     findings: tuple[Finding, ...] = ()
 
@@ -112,7 +114,7 @@ class BundlesResult(Result, frozen=True, kw_only=True, tag="bundles"):
 
 
 class NeedRow(Struct, frozen=True):
-    """One DLL that a module needs, and the shipped file that it resolves to."""
+    """One library that a module needs, and the shipped file that it resolves to."""
 
     name: str
     how: LoadedHow
@@ -121,7 +123,7 @@ class NeedRow(Struct, frozen=True):
 
 
 class ModuleRow(Struct, frozen=True):
-    """One PE file. `suffix` is the version in its name, such as 0716 or _7."""
+    """One program or library. `suffix` is the version in its name, such as 0716 or _7."""
 
     path: str
     machine: str
@@ -130,7 +132,7 @@ class ModuleRow(Struct, frozen=True):
 
 
 class DllsResult(Result, frozen=True, kw_only=True, tag="dlls"):
-    """Each PE file and where its DLLs resolve."""
+    """Each module, and where its libraries resolve."""
 
     modules: tuple[ModuleRow, ...]
 
@@ -165,6 +167,13 @@ class Group(Struct, frozen=True):
     largest: tuple[SizedPath, ...]
 
 
+class Floor(Struct, frozen=True):
+    """The oldest glibc and libstdc++ that a Linux tree runs on, such as 2.34 and 3.4.30."""
+
+    glibc: str | None = None
+    glibcxx: str | None = None
+
+
 class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     """An SDK at a glance. `gpus` has known products for each arch that any library serves, and
     `gemm` the bytes of Tensile shards by library, input type and arch. `uncompressed_code` is the
@@ -181,6 +190,7 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     gemm: dict[str, dict[str, dict[str, int]]] = {}
     uncompressed_code: int = 0
     comes_with_torch: tuple[str, ...] = ()
+    floor: Floor = Floor()
 
 
 class RuledFile(Struct, frozen=True):

@@ -26,7 +26,8 @@ class Graph:
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
         others = [need for family in self._families for need in family.needs()]
         dlls = Modules(tree, rules, (need for need in others if need.how == "data"))
-        self.processes = dlls.processes
+        self.processes, self.if_missing = dlls.processes, dlls.if_missing
+        self._fold = tree.platform.fold
         self.needs = [*dlls.needs(), *others]
 
     @cached_property
@@ -110,11 +111,11 @@ class Graph:
         return chain
 
     def from_machine(self) -> list[str]:
-        """Return the libraries beyond the system's own that users must have, in lower case."""
+        """Return the libraries beyond the system's own that users must have."""
         outside = (n for n in self.by(*DLL_HOWS) if n.kind != "system" and not n.targets)
-        return sorted({name_of(need.name).lower() for need in outside if not need.elsewhere})
+        return sorted({self._fold(name_of(need.name)) for need in outside if not need.elsewhere})
 
     def from_torch(self) -> list[str]:
         """Return those of `from_machine` that only torch extensions need, and torch supplies."""
-        others = {need.name.lower() for need in self.by(*DLL_HOWS) if need.kind != "torch"}
+        others = {self._fold(need.name) for need in self.by(*DLL_HOWS) if need.kind != "torch"}
         return [name for name in self.from_machine() if name not in others]

@@ -45,6 +45,7 @@ class Need(NamedTuple):
     symbols: what an import takes from its library.
     anchor: the module beside which a missing library belongs, or the index of a shard's code.
     on_path: whether only `dlls.search` found the library.
+    found_as: the path by which ld.so found the library, which may lead through links.
     found_in: the folder that holds the targets in place of the folder `name`.
     loads_plainly: whether the plugins among the targets are loaded with no flags, so that their
         own folder is not searched.
@@ -62,6 +63,7 @@ class Need(NamedTuple):
     found_in: str | None = None
     if_missing: IfMissing | None = None
     limit: str = ""
+    found_as: str = ""
     loads_plainly: bool = False
 
     @property

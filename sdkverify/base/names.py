@@ -1,7 +1,9 @@
 """Works with a tree's paths, which use `/` and are relative to its root."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+
+from sdkverify.base import limits
 
 
 def name_of(path: str) -> str:
@@ -42,3 +44,28 @@ def relative(path: str, folder: str) -> str:
 def is_outside(path: str) -> bool:
     """Return whether a joined path has left the tree."""
     return path == ".." or path.startswith(("../", "/")) or path[1:2] == ":"
+
+
+def follow_links(path: str, links: Mapping[str, str]) -> tuple[str, list[str]]:
+    """Return where a path leads once each symlink in it is followed, and those symlinks.
+
+    Raise ValueError if it leads nowhere, with the reason in words that follow "which".
+    """
+    parts, rest, passed = list[str](), path.split("/"), list[str]()
+    while rest:
+        part = rest.pop(0)
+        if part == "..":
+            if not parts:
+                raise ValueError("is outside the tree")
+            parts.pop()
+        elif (link := "/".join([*parts, part])) in links:
+            target = links[link].replace("\\", "/")
+            if target.startswith("/") or target[1:2] == ":":
+                raise ValueError("is outside the tree")
+            passed.append(link)
+            if len(passed) > limits.LINK_HOPS:
+                raise ValueError("leads in a circle")
+            rest = target.split("/") + rest
+        elif part not in ("", "."):
+            parts.append(part)
+    return "/".join(parts), passed

@@ -12,7 +12,7 @@ from sdkverify.checks.waivers import apply_waivers
 from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding, Severity
 
-__all__ = ["CHECKS", "Problem", "Review", "passes", "run_checks", "weight", "worst_first"]
+__all__ = ["CHECKS", "Problem", "Review", "in_report_order", "passes", "run_checks", "weight"]
 
 
 class Review:
@@ -55,7 +55,7 @@ class Review:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return worst_first(map(self.as_finding, self.problems))
+        return in_report_order(map(self.as_finding, self.problems), self.analysis)
 
     def as_finding(self, problem: Problem) -> Finding:
         """Return a problem with its lists in order, its message filled in and its check's fix."""
@@ -92,10 +92,16 @@ def weight(finding: Finding) -> int:
     return get_args(Severity).index(finding.severity)
 
 
-def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Return the findings in the order of a report, each once."""
+def in_report_order(findings: Iterable[Finding], analysis: Analysis) -> tuple[Finding, ...]:
+    """Return each finding once: the tree's own and then its companions', the worst first."""
+
+    def is_a_companions(finding: Finding) -> bool:
+        paths = (finding.path, *finding.paths, *finding.needed_by) if analysis.companions else ()
+        files = list(filter(analysis.inventory.find, paths))
+        return bool(files) and not any(map(analysis.tree.find, files))
+
     unique = dict.fromkeys(findings)
-    return tuple(sorted(unique, key=lambda f: (weight(f), f.check, f.path)))
+    return tuple(sorted(unique, key=lambda f: (is_a_companions(f), weight(f), f.check, f.path)))
 
 
 def passes(findings: Iterable[Finding], strict: bool = False) -> bool:

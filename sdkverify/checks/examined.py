@@ -15,11 +15,11 @@ from sdkverify.results import Run
     "nothing-examined",
     """There was nothing to judge, which is not a pass; or a part was not examined (a note).
 
-    It is an error if the source is empty; if it has no PE file, bundle or Tensile index, and either
-    no rules were given or it holds an archive; or if it has nothing that a `[bundles]` rule, the
-    command or `--run` is about. A `diff` in which neither side has any of these is a warning.
-    The notes name inner archives, earlier output that `pack` left out, files over a limit, and ELF
-    files, whose dependencies are not checked.
+    It is an error if the source is empty; if it has no program, library, bundle or Tensile index,
+    and either no rules were given or it holds an archive; or if it has nothing that a `[bundles]`
+    rule, the command or `--run` is about. A `diff` in which neither side has any of these is a
+    warning. The notes name inner archives, earlier output that `pack` left out, and files that are
+    over a limit or of a kind that is not read.
 
     Users see: a release that was never checked
 
@@ -37,15 +37,13 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
             unread["is an archive that was not opened; verify it by itself"].append(file.path)
         elif file.unread:
             unread[file.unread].append(file.path)
-        elif file.is_host_elf:
-            unread["is a Linux binary, whose dependencies are not checked"].append(file.path)
     yield from grouped(unread, severity="note")
 
 
 @nothing_examined.also_of("module list")
 def _no_module(analysis: Analysis) -> Iterator[Problem]:
     if not analysis.examined.modules and not _nothing(analysis):
-        yield Problem(".", "no PE file was read")
+        yield Problem(".", "no program or library was read")
 
 
 @nothing_examined.also_of("bundle list")
@@ -66,7 +64,7 @@ def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
 def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
     if _has_binaries(sides.old) or _has_binaries(sides.new):
         return
-    message = "neither side has a PE file, bundle or Tensile index, so only sizes were compared"
+    message = "neither side has a binary or a Tensile index, so only sizes were compared"
     fix = "name the two archives, or their manifests, and not the folders that hold them"
     yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
 
@@ -90,6 +88,8 @@ def _nothing(analysis: Analysis) -> str | None:
     if _has_binaries(analysis):
         return None
     if archives := [file.path for file in analysis.files if file.is_archive]:
-        return f"no PE file, bundle or Tensile index lies outside {short_list(archives, 3)}"
+        return (
+            f"no program, library, bundle or Tensile index lies outside {short_list(archives, 3)}"
+        )
     has_user_rules = bool(rules.extends)
-    return None if has_user_rules else "no PE file, bundle or Tensile index was read"
+    return None if has_user_rules else "no program, library, bundle or Tensile index was read"

@@ -7,7 +7,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.base.globs import Globs
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.rocm.layout import is_licence
-from sdkverify.rocm.libraries import is_rocm_dll
+from sdkverify.rocm.libraries import is_rocm_library
 
 
 @check(
@@ -21,7 +21,9 @@ from sdkverify.rocm.libraries import is_rocm_dll
 )
 def required_file(analysis: Analysis) -> Iterator[Problem]:
     required = Globs(glob for options in analysis.rules.require.files for glob in options)
-    met = required.matched_by(file.path for file in analysis.files)
+    met = required.matched_by(
+        [*(file.path for file in analysis.files), *analysis.inventory.aliases]
+    )
     for options in filter(None, analysis.rules.require.files):
         if met.isdisjoint(options):
             others = f", nor does {' or '.join(options[1:])}" if options[1:] else ""
@@ -97,7 +99,7 @@ def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
 
 @check(
     "license-missing",
-    """ROCm's DLLs ship, and the tree has no licence or notice file at all (a note).
+    """ROCm's libraries ship, and the tree has no licence or notice file at all (a note).
 
     Users see: nothing, but those licences ask that their text goes with the binaries
 
@@ -105,13 +107,13 @@ def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def license_missing(analysis: Analysis) -> Iterator[Problem]:
-    paths = [file.path for file, _ in analysis.inventory.modules if is_rocm_dll(file.path)]
+    paths = [file.path for file, _ in analysis.inventory.modules if is_rocm_library(file.path)]
     if (
         paths
         and analysis.inventory.kind != "file"
         and not any(is_licence(f.path) for f in analysis.files)
     ):
-        fault = {"ROCm's DLLs ship with no licence or notice file": paths}
+        fault = {"ROCm's libraries ship with no licence or notice file": paths}
         yield from grouped(
             fault, "ship each component's licence; an SDK has them in share/doc", "note"
         )

@@ -1,29 +1,40 @@
-"""Checks that each DLL which a module needs is there, and fits."""
+"""Checks that each library which a module needs is there, and fits."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families import comgr
-from sdkverify.analysis.loader import search_folders
-from sdkverify.analysis.need import DLL_HOWS, Need
+from sdkverify.analysis.loaders.windows import place_beside
+from sdkverify.analysis.need import DLL_HOWS, IfMissing, Need
 from sdkverify.base import names
 from sdkverify.base.text import format_size, short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, library_of
+from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, is_library_name, library_of
+from sdkverify.rocm.platforms import PLATFORMS, Platform
 from sdkverify.rocm.windows import LARGEST_IMAGE, is_debug_crt
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
 
 
-def _by_name(needs: Iterable[Need]) -> list[list[Need]]:
+def _by_name(analysis: Analysis, needs: Iterable[Need]) -> list[list[Need]]:
     """Return the needs in groups, one for each library's name."""
     groups = defaultdict(list)
     for need in needs:
-        groups[need.name.lower()].append(need)
+        groups[_platform_of(analysis, need.source).fold(need.name)].append(need)
     return list(groups.values())
+
+
+def _platform_of(analysis: Analysis, path: str) -> Platform:
+    module = analysis.inventory.at(path).module
+    return PLATFORMS[module.platform] if module else analysis.inventory.platform
+
+
+def _gravest(analysis: Analysis, needs: list[Need]) -> IfMissing:
+    """Return what the loader says of the need that suffers most from a library's absence."""
+    return min(map(analysis.graph.if_missing, needs), key=lambda each: each.severity != "error")
 
 
 def _verb(needs: list[Need]) -> str:
@@ -45,7 +56,11 @@ def shipped_dlls(analysis: Analysis, needs: list[Need]) -> Iterator[tuple[str, M
 
 def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
     """Return the symbols that a DLL lacks, by the file that takes them."""
-    exported = {*module.exports, *(f"#{ordinal}" for ordinal in module.ordinals)}
+    exported = {
+        *module.exports,
+        *module.symbol_versions,
+        *(f"#{ordinal}" for ordinal in module.ordinals),
+    }
     lacking = ((need.source, set(need.symbols) - exported) for need in needs)
     return {source: symbols for source, symbols in lacking if symbols}
 
@@ -53,47 +68,47 @@ def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
 def similar(analysis: Analysis, name: str) -> str:
     """Return a remark that names the tree's other builds of a missing library, if it has any."""
     library = library_of(name.replace("*", ""))
-    modules = (file for file, _ in analysis.inventory.modules if file.name.lower().endswith(".dll"))
+    modules = (file for file, _ in analysis.inventory.modules if is_library_name(file.path))
     twins = [file.path for file in modules if library_of(file.path) == library]
     return f"; the tree has {short_list(twins)} instead" if twins else ""
 
 
-def place_beside(module: str) -> str:
-    """Return where a DLL belongs, in the words of a fix."""
-    folder = names.folder_of(module)
-    return f"in {folder}/" if folder else f"beside {module}"
-
-
 @check(
     "dll-missing",
-    """A module needs a DLL that neither ships nor is on a clean Windows.
+    """A module needs a library that neither ships nor comes with the user's system.
 
     Imports, delay imports, forwarded exports, and the comgr that amdhip64 and hiprtc load by name
     all count. An amdhip64 that assembles comgr's name takes the driver's, unless it was patched to
-    take the one that ships: that is a note, and a warning if none ships. torch's DLLs
-    and the HIP runtime come with torch for a module that imports torch.
+    take the one that ships: that is a note, and a warning if none ships. torch's libraries and the
+    HIP runtime come with torch for a module that imports torch. On Linux, ROCm's libraries come
+    from the machine unless the tree ships the HIP runtime, and in a wheel that requires others,
+    which may supply it, any other library is a warning.
 
-    Users see: exit 0xC0000135, or a silent CPU fallback
+    Users see: the program does not start, or silently falls back to the CPU
 
     Fix: ship it, as sdkverify deploy does, or pass --external (dlls.external in a rules file)
     """,
 )
 def dll_missing(analysis: Analysis) -> Iterator[Problem]:
-    absent = (n for n in analysis.graph.missing(*DLL_HOWS) if not n.elsewhere)
-    for needs in _by_name(need for need in absent if not is_debug_crt(need.name)):
-        name, sources = needs[0].name, [need.source for need in needs]
-        fix = (
-            f"ship it {place_beside(needs[0].anchor)}; if users supply it, pass --external {name} "
-            "(dlls.external in a rules file)"
-        )
-        if name.lower().startswith("libomp140"):
-            fix = "only Visual Studio has it; ship an OpenMP runtime, or build without OpenMP"
-        symptom = ""
+    missing = analysis.graph.missing(*DLL_HOWS)
+    absent = (need for need in missing if not need.elsewhere and not is_debug_crt(need.name))
+    for needs in _by_name(analysis, absent):
+        name, advice = needs[0].name, _gravest(analysis, needs)
+        symptom = advice.symptom
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
         message = f"{CHAIN} {_verb(needs)}{similar(analysis, name)}"
-        yield Problem(name, message, fix, needed_by=sources, symptom=symptom, cause=name)
-    for needs in _by_name(need for need in analysis.graph.by("loaded") if need.kind == "unknown"):
+        yield Problem(
+            name,
+            "; ".join(filter(None, [message, advice.message])),
+            advice.fix,
+            advice.severity,
+            needed_by=[need.source for need in needs],
+            symptom=symptom,
+            cause=name,
+        )
+    unknown = (need for need in analysis.graph.by("loaded") if need.kind == "unknown")
+    for needs in _by_name(analysis, unknown):
         yield _assembled_name(needs, analysis.rules)
 
 
@@ -115,44 +130,34 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
 
 @check(
     "dll-unreachable",
-    """A needed DLL ships, but not where Windows looks for it.
+    """A needed library ships, but not where the loader looks for it.
 
-    That is the exe's folder, for a plugin also its own, and the `dlls.search` folders. A delay
-    import, or an import of a hipDNN engine, is not looked for in a plugin's or a Python package's
-    folder. `/DEPENDENTLOADFLAG` limits the search for a module's own imports. This is a warning
-    when no importer is in a search folder, since its host program may add a folder to the search.
+    Windows looks in the exe's folder, for a plugin also in its own, and in the `dlls.search`
+    folders. A delay import, or an import of a hipDNN engine, is not looked for in a plugin's or a
+    Python package's folder, and `/DEPENDENTLOADFLAG` limits the search for a module's own imports.
+    It is a warning when no importer is in a search folder, since its host may add one. ld.so looks
+    only along run paths and in `dlls.search`, never in a module's own folder. There it is an error
+    for a program, and a warning for a plugin, whose host may have loaded the library by its path.
 
-    Users see: exit 0xC0000135, or a silent CPU fallback
+    Users see: the program does not start, or silently falls back to the CPU
 
-    Fix: move it beside the exe or plugin that needs it, or add its folder to dlls.search
+    Fix: move it to where the loader looks, set a run path, or add its folder to dlls.search
     """,
 )
 def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
-    search = search_folders(analysis.rules.dlls)
-    astray = (
-        n for n in analysis.graph.missing(*DLL_HOWS) if n.elsewhere and not is_debug_crt(n.name)
-    )
-    for needs in _by_name(astray):
-        sources = [need.source for need in needs]
-        on_path = any(names.folder_of(source).lower() in search for source in sources)
-        why = needs[0].limit or "Windows does not look in its folder"
+    missing = analysis.graph.missing(*DLL_HOWS)
+    astray = (need for need in missing if need.elsewhere and not is_debug_crt(need.name))
+    for needs in _by_name(analysis, astray):
+        advice = _gravest(analysis, needs)
         yield Problem(
             needs[0].elsewhere[0],
-            f"{CHAIN} {_verb(needs)}, but {why}",
-            _way_to_reach(needs[0]),
-            severity="error" if on_path else "warning",
-            needed_by=sources,
+            f"{CHAIN} {_verb(needs)}, but {advice.message}",
+            advice.fix,
+            advice.severity,
+            needed_by=[need.source for need in needs],
+            symptom=advice.symptom,
             cause=needs[0].name,
         )
-
-
-def _way_to_reach(need: Need) -> str:
-    """Return the fix for a DLL that the loader does not find."""
-    on_path = "if users put its folder on PATH, add that to dlls.search in a rules file"
-    folders = [names.folder_of(path).lower() for path in need.elsewhere]
-    if names.folder_of(need.anchor).lower() not in folders:
-        return f"move it so that it lies {place_beside(need.anchor)}; {on_path}"
-    return f"make it an ordinary import with no such limit, or load it by path first; {on_path}"
 
 
 @check(
@@ -174,11 +179,13 @@ def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
 
 @check(
     "dll-symbol",
-    """A module imports a function or an ordinal that the shipped DLL does not export.
+    """A module needs a function, an ordinal or a symbol version that the shipped library lacks.
 
-    Users see: exit 0xC0000139, "entry point not found"
+    On Linux only a symbol with a version names its library, so no other is judged.
 
-    Fix: ship the importer and the DLL from the same build
+    Users see: "entry point not found" on Windows, and "version not found" on Linux
+
+    Fix: ship the importer and the library from the same build
     """,
 )
 def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
@@ -188,8 +195,11 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
             by_symbols[short_list(sorted(lacking))].append(source)
         for symbols, sources in by_symbols.items():
             if module.exports_complete:
-                message = f"{CHAIN} needs {symbols}, which this DLL does not export"
-                yield Problem(path, message, needed_by=sources, cause="symbols")
+                system = PLATFORMS[module.platform]
+                message = f"{CHAIN} needs {symbols}, which this {system.library} does not export"
+                yield Problem(
+                    path, message, needed_by=sources, symptom=system.no_symbol, cause="symbols"
+                )
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"
                 yield Problem(path, message, severity="note", needed_by=sources)
@@ -197,11 +207,11 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
 
 @check(
     "dll-machine",
-    """A DLL is built for another processor than a module that needs it.
+    """A library is built for another processor than a module that needs it.
 
-    Users see: exit 0xC000007B, "not a valid Win32 application"
+    Users see: the program does not start, though the library is there
 
-    Fix: ship the DLL that was built for the importer's processor
+    Fix: ship the library that was built for the importer's processor
     """,
 )
 def dll_machine(analysis: Analysis) -> Iterator[Problem]:
@@ -212,8 +222,9 @@ def dll_machine(analysis: Analysis) -> Iterator[Problem]:
         if importer and dlls and all(dll and dll.machine != importer.machine for dll in dlls):
             users[need.targets[0], dlls[0] and dlls[0].machine, importer.machine].add(need.source)
     for (path, machine, wanted), sources in users.items():
-        message = f"{CHAIN} is {wanted}, but this DLL is {machine}"
-        yield Problem(path, message, needed_by=sources)
+        system = _platform_of(analysis, path)
+        message = f"{CHAIN} is {wanted}, but this {system.library} is {machine}"
+        yield Problem(path, message, needed_by=sources, symptom=system.wrong_machine)
 
 
 @check(

@@ -15,6 +15,7 @@ from sdkverify.checks import (
     files,
     imports,
     kpack,
+    linux,
     processes,
     runtime,
     tensile,
@@ -39,7 +40,8 @@ _BREAKAGE = (
     files.unreadable_file, imports.dll_unreachable, imports.dll_symbol, imports.dll_machine,
     processes.runtime_mixed, runtime.bundle_runtime, bundles.bundle_entry, archs.arch_mismatch,
     tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data,
-    data.toolchain_incomplete, examined.nothing_examined,
+    data.toolchain_incomplete, linux.exec_stack, linux.exec_bit,
+    examined.nothing_examined,
 )  # fmt: skip
 _PLURALS = {"import library": "import libraries"}
 

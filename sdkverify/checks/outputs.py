@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sdkverify.base import names
 from sdkverify.base.text import short_list
-from sdkverify.checks import CHECKS, Review, worst_first
+from sdkverify.checks import CHECKS, Review, in_report_order
 from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
@@ -92,7 +92,7 @@ def merge_findings(
             merged.append(replace(finding, archives=holders))
         elif all(finding in each for each in of_wholes):
             merged.append(finding)
-    return worst_first(merged)
+    return in_report_order(merged, plans[-1].analysis)
 
 
 def by_archive(rows: Sequence[Iterable[T]], archives: Sequence[str]) -> dict[T, tuple[str, ...]]:

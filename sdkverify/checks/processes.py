@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.loader import Process
+from sdkverify.analysis.loaders import Process
+from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
-from sdkverify.checks.imports import place_beside
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.results import Severity
 from sdkverify.rocm.libraries import HIP, comes_with_driver, is_dll_of, major_in, major_minor
@@ -46,7 +46,7 @@ def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
     while new := {t for need in needs if need.source in loaded for t in need.targets} - loaded:
         loaded |= new
     wanted = (need.name for need in needs if not certain or need.source in loaded)
-    return {major_in(name): name for name in wanted if is_dll_of(name, HIP)}
+    return {major_in(name): name for name in wanted if is_dll_of(name, HIP) and major_in(name)}
 
 
 @check(
@@ -99,7 +99,7 @@ def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
         # A copy on PATH is only a fallback for a machine without the redistributable.
         bundled = [need for need in needs if need.targets and not need.on_path]
         for need in needs:
-            supplied = process.search.in_python and comes_with_python(need.name)
+            supplied = process.in_python and comes_with_python(need.name)
             if bundled and not (
                 need.targets or supplied or analysis.rules.dlls.external.matches(need.name)
             ):

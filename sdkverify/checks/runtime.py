@@ -74,8 +74,7 @@ def _too_new(analysis: Analysis) -> Iterator[Problem]:
     """Report the code that is newer than its runtime, once for each runtime and severity."""
     users = defaultdict[tuple[Runtime, Severity], dict[str, str]](dict)
     for file in analysis.files:
-        has_code = (file.bundles or file.marker) and not file.is_host_elf
-        if has_code and (found := _fault_of(analysis, file)):
+        if (file.bundles or file.marker) and (found := _fault_of(analysis, file)):
             runtime, fault = found
             users[runtime, fault.severity][file.path] = fault.message
     for (runtime, severity), by_path in users.items():

@@ -10,6 +10,7 @@ from sdkverify.checks import (
     imports,
     kpack,
     linking,
+    linux,
     losses,
     plans,
     processes,
@@ -35,6 +36,7 @@ OF_DLLS = (
     imports.dll_debug_crt, imports.dll_too_large,
     imports.dll_unsigned, processes.dll_shadowed, processes.runtime_mixed,
     processes.vc_runtime, runtime.dll_suffix, linking.required_export, tree.overlay_conflict,
+    linux.platform_floor, linux.runpath, linux.exec_stack,
 )
 # What the rules ask of a whole SDK, and so not of its runtime archive.
 OF_THE_WHOLE = (

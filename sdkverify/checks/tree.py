@@ -12,6 +12,7 @@ from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.growth import parse_growth
 from sdkverify.rocm.layout import PREFIX_FOLDERS
+from sdkverify.rocm.platforms import WINDOWS
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
 _BAD_NAMES = {
@@ -25,7 +26,7 @@ _BAD_NAMES = {
 
 @check(
     "windows-path",
-    """A tree with PE files has paths that do not unpack on Windows.
+    """A Windows tree has paths that do not unpack on Windows.
 
     These are symlinks, names that differ only in case, reserved names and forbidden characters.
     A path longer than `budget.path_length` is a warning. `pack` stores a symlink as its target.
@@ -36,7 +37,7 @@ _BAD_NAMES = {
     """,
 )
 def windows_path(analysis: Analysis) -> Iterator[Problem]:
-    if not analysis.inventory.modules:
+    if not analysis.inventory.modules or analysis.inventory.platform != WINDOWS:
         return
     faults = defaultdict(list)
     for file in analysis.files:

@@ -53,6 +53,7 @@ def bundles(
     return BundlesResult(
         ok=passes(findings),
         source=os.fspath(source),
+        platform=analysis.tree.platform.name,
         examined=analysis.examined,
         findings=findings,
         require=require,

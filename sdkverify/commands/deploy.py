@@ -59,6 +59,7 @@ def deploy(
     return DeployResult(
         ok=built.ok,
         source=os.fspath(source),
+        platform=plan.tree.platform.name,
         examined=plan.analysis.examined,
         findings=built.findings,
         added=added,

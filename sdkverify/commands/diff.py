@@ -43,7 +43,10 @@ def diff(
     policy = make_rules(rules)
     # These rules want more of a file than a manifest has.
     policy = replace(policy, content=(), dlls=replace(policy.dlls, signed=Globs()))
-    was, now = (scan_or_load(side, digests=True, progress=progress) for side in (old, new))
+    was, now = (
+        scan_or_load(side, digests=True, progress=progress, platform=policy.platform)
+        for side in (old, new)
+    )
     was = pairing.with_facts_of(was, now)
     now = pairing.with_facts_of(now, was)
     if rules:
@@ -60,6 +63,7 @@ def diff(
         ok=passes(findings, strict),
         source=os.fspath(new),
         baseline=os.fspath(old),
+        platform=sides.new.tree.platform.name,
         examined=sides.new.examined,
         findings=tuple(findings),
         versions=VersionChange(sides.old.versions, sides.new.versions),

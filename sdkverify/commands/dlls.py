@@ -40,6 +40,7 @@ def dlls(
     return DllsResult(
         ok=passes(findings),
         source=os.fspath(source),
+        platform=analysis.tree.platform.name,
         examined=analysis.examined,
         findings=findings,
         modules=module_rows(analysis),

@@ -66,7 +66,11 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
         _refuse_if_any(source, list(filter(_is_fault, findings)))
     waived = tuple(finding for finding in findings if finding.severity == "waived")
     return InitResult(
-        source=os.fspath(source), examined=analysis.examined, findings=waived, rules=text
+        source=os.fspath(source),
+        platform=analysis.tree.platform.name,
+        examined=analysis.examined,
+        findings=waived,
+        rules=text,
     )
 
 

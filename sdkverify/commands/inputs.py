@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -104,8 +105,11 @@ def analyse(
         reader = dataclasses.replace(reader, digests=True, skim=None)
     # The last to be scanned is the one that the store remembers.
     shared = store if store_companions else None
-    companions = [scan(other, reader, store=shared, progress=progress) for other in others[::-1]]
-    own = scan(source, reader, skip=skip, store=store, retain=retain, progress=progress)
+    read = functools.partial(scan, reader=reader, platform=rules.platform, progress=progress)
+    companions = [read(other, store=shared) for other in others[::-1]]
+    own = read(source, skip=skip, store=store, retain=retain)
+    if companions and not own.modules and not own.links:  # data, for another tree's binaries
+        own = own.as_seen_by(companions[-1].platform)
     return Analysis(own, rules, tuple(reversed(companions)))
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.floor import floor_of
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import run_checks
@@ -26,6 +27,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
     archs = oldest_first(filter(is_concrete, members(analysis.coverage.archs)))
     return InspectResult(
         source=os.fspath(source),
+        platform=analysis.tree.platform.name,
         examined=analysis.examined,
         findings=tuple(replace(f, severity="note") for f in run_checks(analysis, OF_READING)),
         versions=analysis.versions,
@@ -34,6 +36,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         groups=size_groups(analysis),
         needs_from_machine=tuple(analysis.graph.from_machine()),
         comes_with_torch=tuple(analysis.graph.from_torch()),
+        floor=floor_of(analysis),
         gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
         compiles_at_run_time=bool(analysis.compilers),
         gemm=analysis.coverage.gemm,

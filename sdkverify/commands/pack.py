@@ -116,6 +116,7 @@ def _result(source: str, built: "Built", verified: bool) -> PackResult:
     return PackResult(
         ok=built.ok,
         source=source,
+        platform=plans[0].tree.platform.name,
         examined=count_examined(files),
         findings=built.findings,
         archive=built.archives[0] if built.archives else None,

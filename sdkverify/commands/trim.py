@@ -58,6 +58,7 @@ def trim(
     return TrimResult(
         ok=built.ok,
         source=os.fspath(source),
+        platform=plan.tree.platform.name,
         examined=plan.untrimmed.examined,
         findings=built.findings,
         dropped=dropped,

@@ -66,6 +66,7 @@ def verify(
     return VerifyResult(
         ok=passes(findings, strict),
         source=os.fspath(source),
+        platform=analysis.tree.platform.name,
         examined=analysis.examined,
         findings=findings,
         kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable
 
 from sdkverify.base.buffers import Buffer, find_all, find_matches
-from sdkverify.model import Clue, Platform
+from sdkverify.model import Clue
+from sdkverify.rocm.platforms import PlatformName
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.
@@ -70,7 +71,7 @@ def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
     return tuple(sorted(_HIPBLASLT[text] for text in texts))
 
 
-def comgr_names(buffer: Buffer, platform: Platform = "windows") -> tuple[str, ...]:
+def comgr_names(buffer: Buffer, platform: PlatformName = "windows") -> tuple[str, ...]:
     """Return the comgr file names that amdhip64 or hiprtc holds. Some releases assemble theirs."""
     pattern = _COMGR_SO_NAME if platform == "linux" else _COMGR_NAME
     return tuple(sorted(name.decode() for name in find_matches(buffer, pattern)))

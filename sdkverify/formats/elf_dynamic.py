@@ -225,8 +225,7 @@ class _Tables:
                 if section != _SHN_ABS or name not in defined_versions:
                     exports.add(name)
             elif binding != _STB_WEAK and (version := needed_versions.get(index & _VERSION_INDEX)):
-                self._count_bytes(len(version.name))
-                imports[version.library].add(f"{name}@{version.name}")
+                imports[version.library].add(name)
         return exports, imports
 
     def _symbol_count(self) -> int:

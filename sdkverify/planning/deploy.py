@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.loader import Process
+from sdkverify.analysis.loaders import Process
 from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.errors import SdkVerifyError
@@ -22,12 +22,13 @@ from sdkverify.rocm.archs import SPIRV, arch_in, is_named
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.layout import as_installed, wheel_metadata
 from sdkverify.rocm.libraries import ANY_COMGR, HIP, is_dll_of, is_runtime, major_minor
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.rocm.tensile import classify, master_name, part_of, stem_of
 
 
 def deploy(app: Plan, sdks: SourceSdks) -> Plan:
     """Return the plan with the DLLs, data and licences that the application needs from the SDKs."""
-    if not app.tree.modules and any(file.is_host_elf for file in app.tree.files):
+    if app.tree.platform == LINUX:
         raise SdkVerifyError(
             f"{app.tree.name} is a Linux application; only one for Windows can be deployed"
         )

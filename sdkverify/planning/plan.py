@@ -137,8 +137,10 @@ class Plan:
 
 
 def copied(origin: Origin, path: str) -> Item:
-    """Return the item that copies a file to `path`. What was behind a link becomes a plain file."""
-    return Item(replace(origin.file, path=path, link=None, origin=None), origin)
+    """Return the item that copies a file to `path`. What was behind a link becomes a plain file,
+    and a program gets its execute permission."""
+    file = replace(origin.file, path=path, link=None, origin=None, lacks_exec_bit=False)
+    return Item(file, origin)
 
 
 def copy_of(source: Analysis, label: Label | None = None, only_adds: bool = False) -> Plan:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import DataCut
-from sdkverify.analysis.loader import search_folders
+from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.planning.plan import Origin
 from sdkverify.policy import Rules
@@ -23,7 +23,7 @@ class SourceSdks:
     """The trees of --from. `merged` is all of them as one, where the first with a path counts."""
 
     def __init__(self, trees: Sequence[Inventory], rules: Rules) -> None:
-        self._trees, self._search = trees, search_folders(rules.dlls)
+        self._trees, self._search = trees, path_folders(rules.dlls)
         self._licences = [_Licences(tree) for tree in trees]
         own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
         self.merged = Analysis(trees[0].over(trees[1:]), own_rules)

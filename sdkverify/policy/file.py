@@ -16,7 +16,8 @@ from sdkverify.base import disk, limits
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.text import decode_text, parse_size
 from sdkverify.errors import SdkVerifyError, nearest
-from sdkverify.policy.rules import Archs, Dlls, Rules, RulesTable, Size, Splits, Types
+from sdkverify.policy.rules import Archs, Rules, RulesTable, Size, Splits, Types
+from sdkverify.rocm import windows
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
 
@@ -49,8 +50,9 @@ def load_rules(names: disk.StrPath | Sequence[disk.StrPath], check_ids: Collecti
     layers = [layer for path in paths for layer in _layers(path, check_ids, ())]
     if not layers:
         return Rules()
-    if len(layers) > 1:  # a later layer's folders add to the default one
-        layers[0].setdefault("dlls", {}).setdefault("search", list(Dlls().search))
+    if any("search" in layer.get("dlls", {}) for layer in layers[1:]):
+        # A later layer's folders add to the default ones.
+        layers[0].setdefault("dlls", {}).setdefault("search", list(windows.USUAL_PATH))
     merged = reduce(_merge, layers) | {"extends": paths}
     return msgspec.convert(merged, Rules, dec_hook=_convert)
 

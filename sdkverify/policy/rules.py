@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.text import words
+from sdkverify.rocm.platforms import PLATFORMS, Platform, PlatformName
 
 ArchiveFormat = Literal["tar.gz", "tar.zst", "zip", "wheel"]
 
@@ -64,6 +65,8 @@ class Package(RulesTable, frozen=True):
     name: str = ""
     flat: bool = False
     split: Splits = Splits()
+    platform: PlatformName | None = None
+    glibc: Annotated[str, Meta(pattern=r"^\d{1,4}\.\d{1,4}$")] | None = None
 
 
 class Keep(RulesTable, frozen=True):
@@ -150,7 +153,7 @@ class Dlls(RulesTable, frozen=True):
 
     suffixed: tuple[str, ...] = ()
     external: Globs = Globs()
-    search: tuple[str, ...] = ("bin",)
+    search: tuple[str, ...] | None = None
     signed: Globs = Globs()
 
 
@@ -199,3 +202,8 @@ class Rules(RulesTable, frozen=True):
     budget: Budget = Budget()
     waive: tuple[Waive, ...] = ()
     deploy: Deploy = Deploy()
+
+    @property
+    def platform(self) -> Platform | None:
+        """The system that `package.platform` names."""
+        return PLATFORMS[self.package.platform] if self.package.platform else None

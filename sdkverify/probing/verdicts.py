@@ -13,7 +13,7 @@ from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
 from sdkverify.results import Finding, Run
-from sdkverify.rocm.libraries import is_rocm_dll
+from sdkverify.rocm.libraries import is_rocm_library
 
 _DETAIL_LENGTH = 1000
 _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
@@ -47,7 +47,7 @@ class Verdicts:
         """Return a fault if this is a ROCm DLL that should have come from the tree, else ""."""
         name = ntpath.basename(path)
         expected = name.lower() in self._from_driver or self._rules.dlls.external.matches(name)
-        if expected or not is_rocm_dll(name):
+        if expected or not is_rocm_library(name):
             return ""
         return f"{name} was loaded from outside the tree, from {ntpath.dirname(path)}"
 

@@ -11,6 +11,7 @@ from sdkverify.report.describe_inspect import inspect_blocks, inspect_lead
 from sdkverify.report.describe_plans import deploy_blocks, pack_blocks, trim_blocks
 from sdkverify.report.describe_runs import run_blocks
 from sdkverify.report.document import Block, Findings, Lines, Report, Table, Treemap
+from sdkverify.rocm.platforms import PLATFORMS
 
 
 def describe(result: results.Result, list_all: bool = False) -> Report:
@@ -78,7 +79,7 @@ def _footer(result: results.Result) -> str:
         parts.append("failed by --strict")
     seen = result.examined
     examined = [
-        count(seen.modules, "PE file"),
+        count(seen.modules, PLATFORMS[result.platform].module),
         count(seen.bundles, "bundle"),
         count(seen.indexes, "Tensile index", "Tensile indexes"),
     ]

@@ -74,7 +74,7 @@ def _obstacle(file: File) -> str | None:
     """Return why a file must not be rewritten at all, or None."""
     if file.module and file.module.signed:
         return "it is signed, and any change would break the signature"
-    if not file.module and not file.is_code_object:
+    if file.is_host_elf or not (file.module or file.is_code_object):
         return "it is not a PE file; a Linux host binary is never rewritten"
     for bundle in file.bundles:
         if bundle.container == "elf" and bundle.offset:

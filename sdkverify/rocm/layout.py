@@ -94,8 +94,13 @@ def is_preloaded_folder(folder: str) -> bool:
 
 
 def as_installed(path: str) -> str:
-    """Return a wheel's path in lower case, as it will be under site-packages."""
-    return _WHEEL_DATA.sub("", path.lower())
+    """Return `in_site_packages` of a path in lower case, as Windows compares it."""
+    return in_site_packages(path.lower())
+
+
+def in_site_packages(path: str) -> str:
+    """Return a wheel's path as it will be under site-packages."""
+    return _WHEEL_DATA.sub("", path)
 
 
 def wheel_metadata(paths: Iterable[str]) -> str | None:

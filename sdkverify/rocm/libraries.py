@@ -1,4 +1,4 @@
-"""What the names of ROCm's binaries say, and which DLL loads which."""
+"""What the names of ROCm's binaries say, and which library loads which."""
 
 import functools
 import re
@@ -22,10 +22,12 @@ _BINARY = re.compile(
 HIP, HIPRTC, COMGR, KPACK = "amdhip64", "hiprtc", "amd_comgr", "rocm_kpack"
 ANY_COMGR = f"{COMGR}*.dll"
 _TORCH = ("torch", "torch_cpu", "torch_hip", "torch_python", "c10", "c10_hip", "shm")
-_RUNTIME_PARTS = (HIP, HIPRTC, "hiprtc-builtins", COMGR, KPACK)
+_RUNTIME_PARTS = (HIP, HIPRTC, "hiprtc-builtins", COMGR, KPACK, "hsa-runtime64")
 _LIBRARIES = re.compile(
     r"(hip|roc)(blas|blaslt|fft|fftw|rand|solver|sparse|sparselt)|miopen.*|hipdnn.*|aotriton.*"
-    r"|origami|tensilelite.*"
+    r"|origami|tensilelite.*|migraphx.*|hiptensor|rocalution|rocdecode|rocjpeg|rccl|rocshmem"
+    r"|hsa-runtime64|hsa-amd-aqlprofile64|hsakmt|roctx64|roctracer64|rocprofiler.*|rocm_smi64"
+    r"|amd_smi|rocm-core|rocm_sysdeps_.*|rocroller"
 )
 # The comgr that a stock runtime of each major version takes from the driver.
 _DRIVER_COMGR = {5: "amd_comgr.dll", 6: "amd_comgr_2.dll", 7: "amd_comgr_3.dll"}
@@ -51,13 +53,14 @@ def is_shared_object(path: str) -> bool:
     return bool(_SHARED_OBJECT.search(path))
 
 
-def _is_library(path: str) -> bool:
+def is_library_name(path: str) -> bool:
+    """Return whether a file is named as a shared library is, on either system."""
     return path.lower().endswith(".dll") or is_shared_object(path)
 
 
 def is_dll_of(path: str, *libraries: str) -> bool:
-    """Return whether a file is a DLL of any of these libraries, whatever its version."""
-    return _is_library(path) and library_of(path) in libraries
+    """Return whether a file is a build of any of these libraries, whatever its version."""
+    return is_library_name(path) and library_of(path) in libraries
 
 
 def is_runtime(path: str) -> bool:
@@ -66,22 +69,22 @@ def is_runtime(path: str) -> bool:
 
 
 def is_comgr(path: str) -> bool:
-    """Return whether this is a comgr DLL, whatever follows amd_comgr in its name."""
+    """Return whether this is a comgr, whatever follows amd_comgr in its name."""
     name = name_of(path).lower()
-    return name.removeprefix("lib").startswith(COMGR) and _is_library(name)
+    return name.removeprefix("lib").startswith(COMGR) and is_library_name(name)
 
 
 def is_runtime_part(path: str) -> bool:
-    """Return whether this is amdhip64, hiprtc, or a DLL that they load."""
+    """Return whether this is amdhip64, hiprtc, or a library that they load."""
     return is_dll_of(path, *_RUNTIME_PARTS) or is_comgr(path)
 
 
-def is_rocm_dll(path: str) -> bool:
-    """Return whether this is a DLL that ROCm's releases ship.
+def is_rocm_library(path: str) -> bool:
+    """Return whether this is a library that ROCm's releases ship.
 
     amd_comgr_drivers.dll is not: it is the driver's own.
     """
-    is_library = path.lower().endswith(".dll") and _LIBRARIES.fullmatch(library_of(path))
+    is_library = is_library_name(path) and _LIBRARIES.fullmatch(library_of(path))
     return bool(is_library) or is_dll_of(path, *_RUNTIME_PARTS)
 
 
@@ -136,13 +139,18 @@ def tail_after(stem: str, name: str) -> str | None:
 
 
 def release_in(path: str) -> Release | None:
-    """Return the HIP version in a name such as hiprtc0714.dll."""
+    """Return the HIP version in a name such as hiprtc0714.dll or libamdhip64.so.6.3.42134."""
+    if is_shared_object(path):
+        return major_minor(path.rpartition(".so.")[2])
     suffix = split_suffix(path)[1]
     return (int(suffix[:2]), int(suffix[2:])) if suffix.isdigit() else None
 
 
 def major_in(path: str) -> int | None:
     """Return the HIP major version in the name of amdhip64 or hiprtc."""
+    if is_shared_object(path):
+        number = re.search(r"\.so\.(\d{1,9})", name_of(path))
+        return int(number[1]) if number else None
     suffix = split_suffix(path)[1]
     if suffix.startswith("_"):
         return int(suffix[1:10])

@@ -5,6 +5,7 @@ import pkgutil
 import re
 
 LARGEST_IMAGE = 2 << 30
+USUAL_PATH = ("bin",)  # the folders of an SDK that its users put on PATH
 
 _API_SET = re.compile(r"(api|ext)-ms-.*")
 _OTHER_SYSTEM = ("bthprops.cpl", "ntoskrnl.exe")

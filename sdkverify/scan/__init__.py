@@ -6,9 +6,11 @@ import os
 from collections.abc import Callable
 
 from sdkverify.base import disk, limits
+from sdkverify.base.names import parents
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.model import Inventory
+from sdkverify.model import Inventory, platform_of
+from sdkverify.rocm.platforms import Platform
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
@@ -31,12 +33,13 @@ def scan(
     skip: Callable[[str], bool] = lambda path: False,
     store: Store | None = None,
     retain: Callable[[str], bool] = lambda path: True,
+    platform: Platform | None = None,
     progress: Progress = no_progress,
 ) -> Inventory:
     """Read a directory, a file or an archive.
 
     `skip` leaves paths out of a directory. A `store` learns where every file's bytes are, and
-    spools the archive members that `retain` names.
+    spools the archive members that `retain` names. `platform` is that of most binaries by default.
     """
     source = open_source(path, skip)
     record = checksums.record_in(source.names) if source.kind == "zip" else None
@@ -74,11 +77,24 @@ def scan(
         elif record:
             mismatches.append(checksums.absent_record(record))
     has_manifest = sidecars.result().has_manifest
-    return dataclasses.replace(tree, mismatches=tuple(mismatches), has_manifest=has_manifest)
+    tree = dataclasses.replace(tree, mismatches=tuple(mismatches), has_manifest=has_manifest)
+    return _for_platform(tree, platform or platform_of(tree.files))
 
 
-def scan_or_load(path: disk.StrPath, *, digests: bool, progress: Progress) -> Inventory:
+def _for_platform(tree: Inventory, platform: Platform) -> Inventory:
+    """Return a scanned tree with either its links, or the copies that they stand for."""
+    if not platform.keeps_links:
+        return dataclasses.replace(tree, platform=platform, links=())
+    links = {link.path for link in tree.links}
+    empty = (path for path in tree.empty_folders if links.isdisjoint([path, *parents(path)]))
+    files = tuple(file for file in tree.files if not file.link)
+    return dataclasses.replace(tree, platform=platform, files=files, empty_folders=tuple(empty))
+
+
+def scan_or_load(
+    path: disk.StrPath, *, digests: bool, progress: Progress, platform: Platform | None = None
+) -> Inventory:
     """Return the inventory that a manifest holds, or else scan the source."""
     if is_manifest(path):
         return read_manifest(path)
-    return scan(path, digests=digests, progress=progress)
+    return scan(path, digests=digests, platform=platform, progress=progress)

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory
+from sdkverify.model import File, Inventory, Link
+from sdkverify.rocm.platforms import PLATFORMS, PlatformName
 
 SCHEMA = 1
 CHECKSUM, MANIFEST = ".sha256", ".manifest.json"
@@ -50,28 +51,37 @@ class Manifest(_Heading):
     files: tuple[File, ...]
     empty_folders: tuple[str, ...] = ()
     root: str | None = None
+    platform: PlatformName = "windows"
+    links: tuple[Link, ...] = ()
 
 
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
     """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
     files = tuple(map(_as_stored, inventory.files))
-    manifest = Manifest(SCHEMA, archive, files, inventory.empty_folders, inventory.root)
+    manifest = Manifest(
+        SCHEMA,
+        archive,
+        files,
+        inventory.empty_folders,
+        inventory.root,
+        inventory.platform.name,
+        inventory.links,
+    )
     return msgspec.json.encode(manifest) + b"\n"
 
 
 def _as_stored(file: File) -> File:
-    """Return a file's facts without the names of its kernels, and without its source's mode.
+    """Return a file's facts without the names of its kernels.
 
-    The names would be most of a manifest, and only a deep check of the bytes wants them. In the
-    archive that a manifest describes, every program has its execute bit.
+    They would be most of a manifest, and only a deep check of the bytes wants them.
     """
     bundles = tuple(
         replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
         for bundle in file.bundles
     )
     index = file.index and replace(file.index, kernel_names=())
-    return replace(file, bundles=bundles, index=index, lacks_exec_bit=False)
+    return replace(file, bundles=bundles, index=index)
 
 
 def described_archive(data: bytes) -> Described:
@@ -117,6 +127,8 @@ def decode_manifest(data: bytes) -> Inventory:
         name=manifest.archive.name,
         download_size=manifest.archive.size,
         root=manifest.root,
+        platform=PLATFORMS[manifest.platform],
+        links=manifest.links,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.names import folder_of, parents
+from sdkverify.base.names import folder_of, follow_links, parents
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
@@ -106,10 +106,6 @@ def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) ->
     return found
 
 
-class _BrokenLink(Exception):
-    """A link leads nowhere. The message says why, in words that follow "which"."""
-
-
 class Symlinks:
     """Replaces each symlink with the file or the files that it stands for."""
 
@@ -128,7 +124,7 @@ class Symlinks:
                         files.append(replace(file, path=path, link=link, origin=file.path))
                     else:
                         folders.append(path)
-            except _BrokenLink as error:
+            except ValueError as error:
                 target = printable(self._links[link])
                 hazards.append(Hazard(link, f"it is a link to {target}, which {error}"))
         return files, folders, hazards
@@ -139,31 +135,14 @@ class Symlinks:
         It does not if it passes through something that is no part of the tree.
         """
         if next_hop is not None:
-            with contextlib.suppress(_BrokenLink):
+            with contextlib.suppress(ValueError):
                 if self._resolve(f"{folder_of(path)}/{next_hop}") == self._resolve(path):
                     return Link(path, next_hop)
         return Link(path, self._links[path].replace("\\", "/"))
 
     def _resolve(self, link: str) -> str:
         """Return the path that a link leads to, following any links on the way."""
-        parts, rest, hops = list[str](), link.split("/"), 0
-        while rest:
-            part = rest.pop(0)
-            if part == "..":
-                if not parts:
-                    raise _BrokenLink("is outside the tree")
-                parts.pop()
-            elif (target := self._links.get("/".join([*parts, part]))) is not None:
-                target = target.replace("\\", "/")
-                if _ABSOLUTE.match(target):
-                    raise _BrokenLink("is outside the tree")
-                hops += 1
-                if hops > limits.LINK_HOPS:
-                    raise _BrokenLink("leads in a circle")
-                rest = target.split("/") + rest
-            elif part not in ("", "."):
-                parts.append(part)
-        return "/".join(parts)
+        return follow_links(link, self._links)[0]
 
     def _behind(
         self, link: str, seen_as: str, via: tuple[str, ...]
@@ -176,12 +155,12 @@ class Symlinks:
         if target in self._files:
             return [(seen_as, self._files[target])]
         if not target or link in via or len(via) > limits.LINK_HOPS:
-            raise _BrokenLink("leads in a circle")
+            raise ValueError("leads in a circle")
         # "0" is the character after "/", so all that is below the target sorts between the two.
         start = bisect.bisect_left(self._sorted, f"{target}/")
         inside = self._sorted[start : bisect.bisect_left(self._sorted, f"{target}0")]
         if not inside and target not in self._folders:
-            raise _BrokenLink("does not exist")
+            raise ValueError("does not exist")
         self._budget -= len(inside)
         if self._budget < 0:
             raise FormatError(

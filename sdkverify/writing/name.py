@@ -11,12 +11,13 @@ from sdkverify.planning.split import archs_served
 from sdkverify.policy.rules import Package
 from sdkverify.rocm.archs import arch_tag
 from sdkverify.rocm.layout import PREFIX_FOLDERS
+from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.scan.manifest import products_of
 from sdkverify.scan.roles import Role, role_of
 from sdkverify.writing.destinations import FORMATS
 
-_DEFAULT = "{what}-dist-windows-{archs}-{version}-{variant}"
-_PLACEHOLDER = re.compile(r"\{(what|archs|version|variant)\}")
+_DEFAULT = "{what}-dist-{platform}-{archs}-{version}-{variant}"
+_PLACEHOLDER = re.compile(r"\{(what|platform|archs|version|variant)\}")
 _FILE_NAME = re.compile(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,200}')
 _ANY_ARCH = "multiarch"  # as TheRock calls it
 
@@ -35,7 +36,9 @@ def without_extension(name: str) -> str:
 def has_default_name(name: str) -> bool:
     """Say whether a file is named as `pack` names an archive or a sidecar by default."""
     endings = (product for f in FORMATS.values() for product in products_of(f.extensions[0]))
-    return "-dist-windows-" in name and name.endswith(tuple(endings))
+    return any(f"-dist-{platform}-" in name for platform in PLATFORMS) and name.endswith(
+        tuple(endings)
+    )
 
 
 def choose_format(package: Package) -> str:
@@ -47,7 +50,7 @@ def choose_format(package: Package) -> str:
     if unknown := re.search(r"\{[^{}]*\}?|\}", literal):
         raise SdkVerifyError(
             f"the name '{template}' has {unknown[0]}; the placeholders are {{what}}, {{archs}}, "
-            "{version} and {variant}"
+            "{platform}, {version} and {variant}"
         )
     if template and (not _FILE_NAME.fullmatch(literal) or literal.startswith((".", " "))):
         raise SdkVerifyError(f"the name '{template}' is not a file name; --out gives the folder")
@@ -91,16 +94,11 @@ def validate_parts(package: Package, version: str | None) -> None:
 
 def archive_name(plan: Plan, variant: str, kind: str) -> str:
     """Return the file name of a plan's archive. A part that it does not use need not be known."""
-    package, tree = plan.rules.package, plan.analysis.inventory
-    if not package.name and not tree.modules and any(file.is_host_elf for file in tree.files):
-        raise SdkVerifyError(
-            f"{tree.name} has Linux binaries and none for Windows, so it cannot be named "
-            "-dist-windows-; pass --name"
-        )
+    package = plan.rules.package
     template = package.name or _DEFAULT
     if not variant:  # it takes its separator with it
         template = re.sub(r"[-_.]\{variant\}|\{variant\}[-_]?", "", template)
-    parts = {"what": package.what, "variant": variant}
+    parts = {"what": package.what, "platform": plan.tree.platform.name, "variant": variant}
     if "{version}" in template:
         parts["version"] = _version(plan)
     if "{archs}" in template:

@@ -123,7 +123,6 @@ FAULTS = [
         putting("share/a.cmake", "#" * (5 << 20)),
         "share/a.cmake",
     ),
-    note("nothing-examined", "a Linux library", putting("lib/a.so", part("libfat.so")), "lib/a.so"),
     Case(
         "unreadable-file",
         "zeroed kpack code",

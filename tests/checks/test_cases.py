@@ -18,6 +18,10 @@ LOOK_ALIKES = [
     *damage.LOOK_ALIKES,
 ]
 TESTED_ELSEWHERE = {
+    "runpath",
+    "exec-stack",
+    "platform-floor",
+    "exec-bit",
     "dll-too-large",
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
     *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py

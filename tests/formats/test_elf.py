@@ -70,7 +70,7 @@ def zeroed(data, name):
 
 
 def test_needs_in_order_with_their_versioned_symbols():
-    symbols, versions = ("dlopen@GLIBC_2.34", "puts@GLIBC_2.2.5"), ("GLIBC_2.2.5", "GLIBC_2.34")
+    symbols, versions = ("dlopen", "puts"), ("GLIBC_2.2.5", "GLIBC_2.34")
     assert read(WRITTEN).module.imports == (
         Import("libz.so.1", "import"),
         Import("libc.so.6", "import", symbols, versions=versions),
@@ -170,7 +170,7 @@ def test_limit(limit, monkeypatch):
 
 
 def test_names_that_overlap_count_each_time(monkeypatch):
-    data = elf(needs={"libc.so.6": [f"f{n}@{'V' * 500}" for n in range(9)]})
+    data = elf(needs={"libc.so.6": [f"{'f' * 500}{n}@V" for n in range(9)]})
     monkeypatch.setattr(limits, "ELF_NAME_BYTES", 1000)
     assert "bytes of names" in read(data).error
 
@@ -237,7 +237,7 @@ def assert_agrees_with_readelf(data):
     module = read(data).module
     assert [i.name for i in module.imports] == re.findall(r"Shared library: \[(.*)\]", text)
     assert {symbol for i in module.imports for symbol in i.symbols} == {
-        name
+        name.partition("@")[0]
         for binding, place, name in rows
         if (binding, place) == ("GLOBAL", "UND") and "@" in name
     }

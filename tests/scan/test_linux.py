@@ -14,7 +14,6 @@ import pytest
 import sdkverify
 from sdkverify.model import Link
 from sdkverify.scan import Reader, members, scan
-from sdkverify.scan.manifest import decode_manifest, encode_manifest
 from tests.support.elf import elf
 from tests.support.tree import LINUX_APP, LINUX_SDK, Tree, member, symlink
 
@@ -112,9 +111,9 @@ def test_zip_without_modes(mode, system):
     assert not scan(in_zip(PROGRAM, mode, system)).at("app").lacks_exec_bit
 
 
-def test_manifest_does_not_store_a_missing_exec_bit():
-    manifest = encode_manifest(scan(in_tar(PROGRAM, 0o644), digests=True), "a", 0, "0")
-    assert not decode_manifest(manifest).at("app").lacks_exec_bit
+def test_pack_gives_a_program_its_exec_bit():
+    archive = sdkverify.pack(in_tar(PROGRAM, 0o644), name="a").archive
+    assert not scan(archive.path).at("app").lacks_exec_bit
 
 
 def test_wheel_requires():

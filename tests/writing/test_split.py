@@ -5,7 +5,6 @@ import os
 import pytest
 
 import sdkverify
-from sdkverify import SdkVerifyError
 from tests.support import build
 from tests.support.tree import ARCHS, Tree, part, rules, summary
 
@@ -80,9 +79,7 @@ def test_mistakes_are_named(sdk, cli, flags, cause):
 
 def test_linux_tree_is_not_named_for_windows():
     source = Tree({"lib/a.so": part("libfat.so")}).tar()
-    with pytest.raises(SdkVerifyError, match="has Linux binaries and none for Windows"):
-        sdkverify.pack(source, version="1.0")
-    assert sdkverify.pack(source, name="linux").ok
+    assert "-dist-linux-" in sdkverify.pack(source, version="1.0").archive.name
 
 
 def test_split_by_arch_keeps_embedded_code_without_shrink(sdk):

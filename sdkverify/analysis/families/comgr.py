@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sdkverify.analysis.loader import Search
+from sdkverify.analysis.loaders import Search
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
@@ -23,15 +23,12 @@ class Comgr(NamedTuple):
 
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
-    """Yield the need of amdhip64 or hiprtc for the comgr that it loads by name.
-
-    It tries its own folder, then the normal search.
-    """
+    """Yield the need of amdhip64 or hiprtc for the comgr that it loads by name."""
     if not libraries.is_runtime(runtime.path) or _has_comgr(runtime):
         return
     if any(libraries.is_comgr(dll.name) for dll in module.imports):
         return  # an ordinary import
-    search = search.first_in(runtime.folder)
+    search = search.of_runtime(runtime)
     certain = libraries.comgr_names(runtime.path, module.comgr_names, module.machine)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
@@ -39,6 +36,8 @@ def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
         need = met[0]
     elif needs:
         need = needs[0]
+    elif libraries.is_shared_object(runtime.path):
+        return  # only Windows' runtimes put the name together
     else:
         need = _assembled(runtime, module, search)
     yield need._replace(anchor=runtime.path)

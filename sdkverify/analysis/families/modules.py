@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis.families.comgr import comgr_need
 from sdkverify.analysis.families.family import Family, paths_of
-from sdkverify.analysis.loader import Loader, Plugin, search_folders
-from sdkverify.analysis.need import Need
+from sdkverify.analysis.loaders import Plugin
+from sdkverify.analysis.loaders.linux import LinuxLoader
+from sdkverify.analysis.loaders.windows import WindowsLoader, path_folders
+from sdkverify.analysis.need import IfMissing, Need
 from sdkverify.model import File, Import, Inventory
 from sdkverify.policy import Rules
 
@@ -24,8 +26,17 @@ class Modules(Family):
             files = filter(None, map(tree.find, need.targets))
             libraries = (file for file in files if file.module and not file.is_exe)
             plugins[need.source] += (Plugin(file, not need.loads_plainly) for file in libraries)
-        self._loader = Loader(tree, rules.dlls, comgr_need, plugins)
-        self.processes = list(self._loader.processes())
+        self._windows = WindowsLoader(tree, rules.dlls, comgr_need, plugins)
+        self._loaders = (self._windows, LinuxLoader(tree, rules.dlls, comgr_need, plugins))
+        self.processes = [process for loader in self._loaders for process in loader.processes()]
+
+    def if_missing(self, need: Need) -> IfMissing:
+        """Return what the importer's own loader says of a library that it did not find."""
+        module = self.tree.at(need.source).module
+        loader = next(
+            each for each in self._loaders if module and each.platform.name == module.platform
+        )
+        return loader.if_missing(need)
 
     def needs(self) -> Iterator[Need]:
         """Yield each need. A module in several processes has one for each different outcome."""
@@ -43,13 +54,13 @@ class Modules(Family):
     def _for_library(self, library: File, wanted: Import) -> Need:
         """Return an import library's need of its DLL, which any folder can meet: the programs that
         link it bring their own search path."""
-        search = search_folders(self.rules.dlls)
+        search = path_folders(self.rules.dlls)
 
         def misfit(copy: File) -> tuple[bool, bool]:
             other_machine = copy.module is not None and copy.module.machine != wanted.machine
             return other_machine, copy.folder.lower() not in search
 
-        best = paths_of(sorted(self.tree.named(wanted.name), key=misfit)[:1])
-        outside = None if best else self._loader.search_for(library).outside(wanted.name)
+        best = paths_of(sorted(self._windows.tree.named(wanted.name), key=misfit)[:1])
+        outside = None if best else self._windows.search_for(library).outside(wanted.name)
         kind = "shipped" if best else outside or "missing"
         return Need(library.path, "import-library", wanted.name, kind, best, (), wanted.symbols)

@@ -1,4 +1,4 @@
-"""How Windows finds a DLL. The host is never consulted.
+"""How Windows finds a DLL.
 
 A process starts at an exe, or at a module that is loaded by path, as plugins and Python's
 extensions are. A name is looked up in this order: API sets and KnownDLLs; what is already loaded;
@@ -10,13 +10,20 @@ plain LoadLibrary, such as a delay import makes, does not look there.
 import dataclasses
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from sdkverify.analysis.need import How, Need
+from sdkverify.analysis.loaders import (
+    ByName,
+    Loader,
+    Plugin,
+    Process,
+    comes_with_torch,
+    search_folders,
+)
+from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
-from sdkverify.model import File, Import, Inventory, Module
+from sdkverify.model import File, Import, Inventory
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import windows
@@ -26,7 +33,7 @@ from sdkverify.rocm.layout import (
     is_wheel_dll_folder,
     wheel_metadata,
 )
-from sdkverify.rocm.libraries import is_comgr, is_runtime_part, is_torch_library
+from sdkverify.rocm.platforms import WINDOWS
 
 _EXTENSION = (".pyd", ".lib")  # what Python loads, and what is linked to make that
 _PACKAGE_MODULE = re.compile(r"__init__(\.[\w-]+)?\.pyd", re.IGNORECASE)
@@ -35,26 +42,8 @@ _OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32 = 0x100, 0x200, 0x400, 0
 _DEFAULT_FOLDERS = 0x1000
 
 
-class Plugin(NamedTuple):
-    """A module that a library loads by path, and whether it asks for its folder to be searched."""
-
-    file: File
-    searches_own_folder: bool
-
-
-@dataclass
-class Process:
-    """What loading `root` brings into one process. `hosts` are the exes that may do so."""
-
-    root: File
-    hosts: list[File]
-    search: "Search"
-    modules: dict[str, File] = field(default_factory=dict)
-    needs: list[Need] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
-class Search:
+class WindowsSearch:
     """One search order. Its folders are in lower case.
 
     anchor: the module beside which a missing DLL belongs; `program` is that for a plain search.
@@ -83,8 +72,7 @@ class Search:
             return "machine"
         if self.rules.external.matches(name):
             return "external"
-        is_torchs = is_torch_library(name) or is_runtime_part(name)
-        return "torch" if self.with_torch and is_torchs else None
+        return "torch" if self.with_torch and comes_with_torch(name) else None
 
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
         """Look for `name`, or for any of `copies`."""
@@ -111,15 +99,19 @@ class Search:
         under_flags, needs = self._under_flags(file, file.module.load_flags), []
         for wanted in file.module.imports:
             order = self.plain() if wanted.how == "delay" else under_flags
-            name = wanted.name if "." in wanted.name else f"{wanted.name}.dll"
-            needs.append(order.find(file, wanted.how, name)._replace(symbols=wanted.symbols))
+            need = order.find(file, wanted.how, _file_name(wanted))
+            needs.append(need._replace(symbols=wanted.symbols))
         return needs
 
-    def first_in(self, folder: str) -> "Search":
+    def first_in(self, folder: str) -> "WindowsSearch":
         """Return the order that tries one more folder first."""
         return dataclasses.replace(self, folders=(folder.lower(), *self.folders))
 
-    def plain(self) -> "Search":
+    def of_runtime(self, runtime: File) -> "WindowsSearch":
+        """Return the order of the HIP runtime, which tries its own folder first."""
+        return self.first_in(runtime.folder)
+
+    def plain(self) -> "WindowsSearch":
         """Return the order of a LoadLibrary with no flags, made once the process has started."""
         if self.folders == self.program_folders:
             return self
@@ -130,7 +122,7 @@ class Search:
             limit="such a late load searches only the exe's folder, System32 and PATH",
         )
 
-    def _under_flags(self, file: File, flags: int) -> "Search":
+    def _under_flags(self, file: File, flags: int) -> "WindowsSearch":
         """Return the order that a module's DependentLoadFlags set for its own imports."""
         if flags & _DEFAULT_FOLDERS:
             flags |= _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32
@@ -144,12 +136,20 @@ class Search:
         return dataclasses.replace(self, folders=folders, path=(), limit=limit)
 
 
-ByName = Callable[[File, Module, Search], Iterable[Need]]
+def path_folders(rules: Dlls) -> tuple[str, ...]:
+    """Return the tree's folders that are on PATH, in lower case."""
+    return tuple(map(str.lower, search_folders(rules, windows.USUAL_PATH)))
 
 
-def search_folders(rules: Dlls) -> list[str]:
-    """Return the folders of `dlls.search`, as a tree's paths in lower case."""
-    return [names.join(folder.replace("\\", "/").strip("/")).lower() for folder in rules.search]
+def place_beside(module: str) -> str:
+    """Return where a DLL belongs, in the words of a fix."""
+    folder = names.folder_of(module)
+    return f"in {folder}/" if folder else f"beside {module}"
+
+
+def _file_name(wanted: Import) -> str:
+    """Return the file that an import names. Windows adds .dll to a name with no extension."""
+    return wanted.name if "." in wanted.name else f"{wanted.name}.dll"
 
 
 def _within(files: list[File], folders: Iterable[str]) -> list[File]:
@@ -159,53 +159,62 @@ def _within(files: list[File], folders: Iterable[str]) -> list[File]:
     return [file for folder in folders for file in files if file.folder.lower() == folder]
 
 
-class Loader:
-    """Loads every module of a tree as Windows would.
+class WindowsLoader(Loader):
+    """Loads each exe, and each other module by its path, as a plugin or an extension is loaded."""
 
-    `by_name` gives the DLLs that a module loads by name, and `plugins` those that it loads by path.
-    """
+    platform = WINDOWS
 
     def __init__(
         self, tree: Inventory, rules: Dlls, by_name: ByName, plugins: Mapping[str, list[Plugin]]
     ) -> None:
-        self._tree, self._rules, self._by_name, self._plugins = tree, rules, by_name, plugins
+        super().__init__(tree, rules, by_name, plugins)
         self._exes = defaultdict(list)
         self._imported = defaultdict[str, set[str]](set)
         self._package_modules = {}
-        for file, module in tree.modules:
+        for file in self.modules:
             if file.is_exe:
                 self._exes[file.folder.lower()].append(file)
             if _PACKAGE_MODULE.fullmatch(file.name):
                 self._package_modules[file.folder.lower()] = file
-            for wanted in module.imports:
-                self._imported[wanted.name.lower()].update(wanted.symbols)
-        self._dll_folders = sorted({file.folder.lower() for file, _ in tree.modules})
-        self._ships_torch = any(is_torch_library(file.path) for file, _ in tree.modules)
+            for wanted in file.module.imports if file.module else ():
+                self._imported[_file_name(wanted).lower()].update(wanted.symbols)
+        self._dll_folders = sorted({file.folder.lower() for file in self.modules})
         self._is_wheel = wheel_metadata(file.path for file in tree.files) is not None
-        inits = [*tree.named("__init__.py"), *self._package_modules.values()]
+        inits = [*self.tree.named("__init__.py"), *self._package_modules.values()]
         self._packages = {names.folder_of(as_installed(file.path)) for file in inits}
         adding = (self._package_of(file) for file in tree.files if file.adds_dll_folders)
         self._adding = {package for package in adding if package is not None}
         self._needs: dict[object, list[Need]] = {}
         self._processes: dict[str, Process] = {}
 
-    def processes(self) -> Iterator[Process]:
-        """Yield one for each exe, then one for each module that no earlier process loads."""
-        plugins = {plugin.file.path for plugins in self._plugins.values() for plugin in plugins}
+    def can_start_at(self, file: File) -> bool:
+        return not windows.is_never_shipped(file.name)
 
-        def rank(file: File) -> tuple[bool, bool]:
-            is_loaded = file.name.lower() in self._imported or file.path in plugins
-            return not file.is_exe, is_loaded or is_comgr(file.path)
+    def if_missing(self, need: Need) -> IfMissing:
+        place = place_beside(need.anchor)
+        if not need.elsewhere:
+            fix = (
+                f"ship it {place}; if users supply it, pass --external {need.name} "
+                "(dlls.external in a rules file)"
+            )
+            if need.name.lower().startswith("libomp140"):
+                fix = "only Visual Studio has it; ship an OpenMP runtime, or build without OpenMP"
+            return IfMissing("", "error", WINDOWS.not_found, fix=fix)
+        fix = f"move it so that it lies {place}"
+        if names.folder_of(need.anchor).lower() in [
+            names.folder_of(p).lower() for p in need.elsewhere
+        ]:
+            fix = "make it an ordinary import with no such limit, or load it by path first"
+        # A host program may add a folder to the search, but a DLL on PATH cannot count on that.
+        is_on_path = names.folder_of(need.source).lower() in path_folders(self.rules)
+        return IfMissing(
+            need.limit or "Windows does not look in its folder",
+            "error" if is_on_path else "warning",
+            WINDOWS.not_found,
+            fix=f"{fix}; if users put its folder on PATH, add that to dlls.search in a rules file",
+        )
 
-        reached = set[str]()
-        for file in sorted((file for file, _ in self._tree.modules), key=rank):
-            is_root = file.is_exe or file.path not in reached
-            if is_root and not windows.is_never_shipped(file.name):
-                process = self._load(file)
-                reached.update(process.modules)
-                yield process
-
-    def search_for(self, root: File) -> Search:
+    def search_for(self, root: File) -> WindowsSearch:
         """Return the search order of the process that starts at a module."""
         hosts = self._hosts(root)
         package = None if root.is_exe else self._package_of(root)
@@ -215,27 +224,25 @@ class Loader:
             of_program = [root.folder.lower()]  # loose DLLs, which users put beside some exe
         homes = [root.folder.lower(), *of_program]
         assemblies = [folder for folder in self._dll_folders if self._is_assembly(folder, homes)]
-        added, path = [], tuple(search_folders(self._rules))
+        added, path = [], path_folders(self.rules)
         if in_python:
             adds = package in self._adding
             added = [each for each in self._dll_folders if _is_added(each, root, package, adds)]
             # Python does not look on PATH for an extension's DLLs; a user's own list stands.
             is_extension = package is not None and root.path.lower().endswith(".pyd")
-            if is_extension and not adds and self._rules.search == Dlls().search:
+            if is_extension and not adds and self.rules.search is None:
                 path = ()
-        imports = root.module.imports if root.module else ()
-        uses_torch = any(is_torch_library(wanted.name) for wanted in imports)
         preloaded = filter(is_preloaded_folder, added)
-        return Search(
-            self._tree,
-            self._rules,
+        return WindowsSearch(
+            self.tree,
+            self.rules,
             anchor=root.path,
             program=(hosts or [root])[0].path,
             folders=tuple(dict.fromkeys([*homes, *assemblies, *added])),
             program_folders=tuple(dict.fromkeys([*of_program, *assemblies, *preloaded])),
             path=path,
             in_python=in_python,
-            with_torch=uses_torch and not root.is_exe and not self._ships_torch,
+            with_torch=self.relies_on_torch(root),
         )
 
     def _package_of(self, file: File) -> str | None:
@@ -247,7 +254,7 @@ class Loader:
         """Say whether a folder is a private side-by-side assembly, such as blender.shared, of an
         exe in one of `homes`."""
         manifest = f"{folder}/{names.name_of(folder)}.manifest"
-        return names.folder_of(folder) in homes and self._tree.find(manifest) is not None
+        return names.folder_of(folder) in homes and self.tree.find(manifest) is not None
 
     def _hosts(self, root: File) -> list[File]:
         """Return an exe itself, or else one from the module's folder and from each one above."""
@@ -263,26 +270,27 @@ class Loader:
         for folder in () if root.is_exe else names.parents(root.path.lower()):
             package = self._package_modules.get(folder)
             if package and package is not root:
-                at_once = (n for n in self._load(package).needs if n.targets and n.how == "import")
+                at_once = (n for n in self.load(package).needs if n.targets and n.how == "import")
                 loaded |= {need.name.lower(): need for need in at_once}
         return loaded
 
-    def _load(self, root: File) -> Process:
+    def load(self, root: File) -> Process:
         """Load a module with all that it imports, and then its delay imports and plugins."""
         if root.path in self._processes:
             return self._processes[root.path]
-        process = Process(root, self._hosts(root), self.search_for(root))
+        start = self.search_for(root)
+        process = Process(root, self._hosts(root), start, start.in_python)
         self._processes[root.path] = process
         loaded = self._loaded_before(root)
         # Each step is a module to load or a need to meet, with the order that it is searched in.
-        at_once = deque[tuple[Need | File, Search]]([(root, process.search)])
-        later = deque[tuple[Need | File, Search]]()
+        at_once = deque[tuple[Need | File, WindowsSearch]]([(root, start)])
+        later = deque[tuple[Need | File, WindowsSearch]]()
         while at_once or later:
             step, search = (at_once or later).popleft()
             if isinstance(step, Need):
                 need = _as_loaded(step, loaded)
                 process.needs.append(need)
-                at_once += ((dll, search) for dll in map(self._tree.at, need.targets))
+                at_once += ((dll, search) for dll in map(self.tree.at, need.targets))
             elif step.path not in process.modules:
                 process.modules[step.path] = step
                 for need in self._needs_of(step, search):
@@ -290,19 +298,19 @@ class Loader:
                         later.append((need, search.plain()))
                     else:
                         at_once.append((need, search))
-                for file, own_folder in self._plugins.get(step.path, ()):
+                for file, own_folder in self.plugins.get(step.path, ()):
                     order = search.first_in(file.folder) if own_folder else search.plain()
                     later.append((file, order))
         return process
 
-    def _needs_of(self, file: File, search: Search) -> list[Need]:
+    def _needs_of(self, file: File, search: WindowsSearch) -> list[Need]:
         """Return a module's needs under one order. Many processes share theirs, so it is kept."""
         order = search.folders, search.program_folders, search.path, search.in_python
         key = file.path, order, search.with_torch
         if key not in self._needs and file.module:
             imports = zip(search.imports_of(file), file.module.imports, strict=True)
             needs = [self._in_use(need, wanted, file) for need, wanted in imports]
-            self._needs[key] = [*needs, *self._by_name(file, file.module, search)]
+            self._needs[key] = [*needs, *self.by_name(file, file.module, search)]
         return [_anchored(need, search) for need in self._needs.get(key, [])]
 
     def _in_use(self, need: Need, wanted: Import, file: File) -> Need:
@@ -327,7 +335,7 @@ def _as_loaded(need: Need, loaded: dict[str, Need]) -> Need:
     return need
 
 
-def _anchored(need: Need, search: Search) -> Need:
+def _anchored(need: Need, search: WindowsSearch) -> Need:
     """Return a need that another process looked up, with this one's place for a missing DLL."""
     anchor = search.program if need.how == "delay" else search.anchor
     return need if need.how == "loaded" or need.anchor == anchor else need._replace(anchor=anchor)

@@ -1,0 +1,119 @@
+"""Checks of what only Linux modules can get wrong."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.floor import needed_versions, promised_glibc
+from sdkverify.analysis.loaders.linux import ORIGIN
+from sdkverify.base import names
+from sdkverify.base.text import short_list
+from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.model import File, Module
+from sdkverify.rocm import linux
+from sdkverify.rocm.libraries import is_rocm_library
+
+
+@check(
+    "platform-floor",
+    """A module needs a newer glibc or libstdc++ than the release promises to run on.
+
+    The promise is the lowest of a wheel's manylinux tags, or `package.glibc`. A newer libstdc++
+    than the distributions of that glibc have is a warning, since users can install one. A library
+    that ships, and is found, sets no floor.
+
+    Users see: "version `GLIBC_2.34' not found" on a system that the release claims to support
+
+    Fix: build in an image with the promised glibc, or promise the one that it needs
+    """,
+)
+def platform_floor(analysis: Analysis) -> Iterator[Problem]:
+    promise = promised_glibc(analysis)
+    if not promise:
+        return
+    glibc, source = promise
+    limits = {"GLIBC": glibc, "GLIBCXX": linux.glibcxx_with(glibc)}
+    for family, limit in limits.items():
+        needed = needed_versions(analysis, family)
+        if limit and (above := [path for path, version in needed.items() if version > limit]):
+            most, allowed = map(linux.format_version, (max(needed.values()), limit))
+            yield Problem(
+                names.common_path(above),
+                f"needs {family}_{most}, but {source} allows only {family}_{allowed}",
+                severity="error" if family == "GLIBC" else "warning",
+                paths=above,
+                symptom=f'"version `{family}_{most}\' not found" on the oldest promised systems',
+            )
+
+
+@check(
+    "runpath",
+    """A run path has an entry that does not belong in a release (a warning).
+
+    That is a folder of the builder's; an empty or relative entry, which counts from the user's
+    current folder; or `/opt/rocm` ahead of the ROCm that ships. `/opt/rocm*` is fine where ROCm
+    comes from the machine, and so are the system's own library folders.
+
+    Users see: another library is loaded than the one you tested, or one that someone planted
+
+    Fix: set the run path from $ORIGIN, with CMAKE_INSTALL_RPATH, patchelf or sdkverify deploy
+    """,
+)
+def runpath(analysis: Analysis) -> Iterator[Problem]:
+    faults = defaultdict(list)
+    for file, module in analysis.inventory.modules:
+        for fault in run_path_faults(analysis, file, module):
+            faults[fault].append(file.path)
+    return grouped(faults, severity="warning")
+
+
+def run_path_faults(analysis: Analysis, file: File, module: Module) -> Iterator[str]:
+    """Yield what is wrong with one module's run path."""
+    entries = module.run_path
+    absolute = [entry for entry in entries if entry.startswith("/")]
+    if any(not entry.startswith("/") and not ORIGIN.match(entry) for entry in entries):
+        yield "has an empty or relative entry in its run path, which searches the current folder"
+    usual = (linux.is_system_folder, linux.is_rocm_folder)
+    if builders := [entry for entry in absolute if not any(is_it(entry) for is_it in usual)]:
+        yield f"has the builder's {short_list(builders, 2)} in its run path"
+    needs = [need for need in analysis.graph.of(file.path) if is_rocm_library(need.name)]
+    shipped = {names.folder_of(need.found_as) for need in needs if need.targets}
+    shipped -= set(analysis.inventory.installed_folders)
+    for entry in entries if shipped else ():
+        if linux.is_rocm_folder(entry):
+            yield f"searches {entry} before the ROCm that ships"
+        leads_to = analysis.inventory.resolve(ORIGIN.sub(lambda _: file.folder, entry))
+        if linux.is_rocm_folder(entry) or (ORIGIN.match(entry) and leads_to in shipped):
+            break
+
+
+@check(
+    "exec-stack",
+    """A library asks for an executable stack, or does not say that it needs none.
+
+    Users see: "cannot enable executable stack" from dlopen, with glibc 2.41 and later
+
+    Fix: link it with -Wl,-z,noexecstack; the usual cause is an assembly file
+    """,
+)
+def exec_stack(analysis: Analysis) -> Iterator[Problem]:
+    modules = analysis.inventory.modules
+    paths = [file.path for file, module in modules if module.exec_stack and not module.is_program]
+    return grouped({"asks for an executable stack": paths})
+
+
+@check(
+    "exec-bit",
+    """A Linux program has no execute permission.
+
+    Only a source that records modes is judged: a tarball, a zip made on Unix, or a folder on a
+    system that has them. `pack`, `trim --out` and `deploy --out` give every program the permission.
+
+    Users see: "Permission denied"
+
+    Fix: run chmod +x on it; a zip made on Windows, or a CI artifact, loses the modes
+    """,
+)
+def exec_bit(analysis: Analysis) -> Iterator[Problem]:
+    paths = [file.path for file in analysis.files if file.lacks_exec_bit]
+    return grouped({"is a program without execute permission": paths})

@@ -1,0 +1,88 @@
+"""The libraries and versions that a release may expect of a Linux machine, whatever the host."""
+
+import re
+from collections.abc import Iterable
+
+Version = tuple[int, ...]
+
+# manylinux's list of what every distribution has, and the loader itself.
+_SYSTEM = re.compile(
+    r"lib(c|m|mvec|dl|rt|anl|nsl|util|pthread|resolv|gcc_s|stdc\+\+|atomic|z|expat"
+    r"|X11|Xext|Xrender|ICE|SM|GL|g(lib|object|thread)-2\.0)\.so\.\d|ld(-linux[\w-]*|64)\.so\.\d"
+)
+# What users install from their distribution or their GPU's driver, and a release seldom bundles.
+_PACKAGED = re.compile(
+    r"lib(gomp|omp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
+    r"|edit|ffi|xml2|crypt|crypto|ssl|curl|uuid|udev|cap|pciaccess|sqlite3|ibverbs|rdmacm|mpi\w*"
+    r"|hwloc|OpenCL|vulkan|EGL|GLX|OpenGL|GLU|gbm|va(-\w+)?|X\w+|xcb[\w-]*|xkbcommon[\w-]*"
+    r"|wayland-\w+|asound|pulse[\w-]*|dbus-1|fontconfig|freetype|cuda|nvidia-\w+|ze_loader"
+    r"|python3[\d.]*t?)\.so(\.\d+)*"
+)
+# Where ld.so looks last. Only a tree that is installed over / has a folder of the second kind.
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(64)?(/.*)?")
+_MULTIARCH_FOLDER = re.compile(r"(usr/)?lib/\w+-linux-gnu")
+_ROCM_FOLDER = re.compile(r"/opt/(rocm|amdgpu)[^/]*(/.*)?")
+
+_MANYLINUX = re.compile(r"manylinux_(\d{1,4})_(\d{1,4})_|manylinux(1|2010|2014)_")
+_LEGACY_TAGS = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+# The highest GLIBCXX_3.4.N that manylinux allows, from each glibc on (auditwheel's policies).
+_GLIBCXX = {
+    (2, 5): 8, (2, 12): 13, (2, 17): 19, (2, 24): 22, (2, 27): 24,
+    (2, 31): 28, (2, 34): 29, (2, 35): 30, (2, 39): 33,
+}  # fmt: skip
+_NEWEST_POLICY = (2, 41)
+_NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+
+
+def is_system(name: str) -> bool:
+    """Say whether a library is part of any distribution."""
+    return bool(_SYSTEM.fullmatch(name))
+
+
+def is_packaged(name: str) -> bool:
+    """Say whether a library is a usual system package, which users may have to install."""
+    return bool(_PACKAGED.fullmatch(name))
+
+
+def is_system_folder(folder: str) -> bool:
+    """Say whether an absolute folder is one in which distributions keep libraries."""
+    return bool(_SYSTEM_FOLDER.fullmatch(folder))
+
+
+def is_multiarch_folder(folder: str) -> bool:
+    """Say whether a tree's folder is one such as usr/lib/x86_64-linux-gnu."""
+    return bool(_MULTIARCH_FOLDER.fullmatch(folder))
+
+
+def is_rocm_folder(folder: str) -> bool:
+    """Say whether an absolute folder is where AMD's packages install ROCm."""
+    return bool(_ROCM_FOLDER.fullmatch(folder))
+
+
+def parse_version(text: str) -> Version:
+    """Return the numbers of a version such as 2.28."""
+    return tuple(map(int, text.split(".")))
+
+
+def format_version(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+def highest(versions: Iterable[str], family: str) -> Version | None:
+    """Return the highest among symbol versions of one family, such as GLIBC or GLIBCXX."""
+    pattern = re.compile(rf"{family}_(\d{{1,4}}(?:\.\d{{1,4}})*)")
+    matches = (pattern.fullmatch(_NAMED_VERSIONS.get(name, name)) for name in versions)
+    return max((parse_version(match[1]) for match in matches if match), default=None)
+
+
+def glibc_of_tags(tags: Iterable[str]) -> Version | None:
+    """Return the oldest glibc on which pip installs a wheel with these tags."""
+    found = (match for tag in tags for match in _MANYLINUX.findall(tag))
+    versions = (_LEGACY_TAGS.get(old) or (int(major), int(minor)) for major, minor, old in found)
+    return min(versions, default=None)
+
+
+def glibcxx_with(glibc: Version) -> Version | None:
+    """Return the newest libstdc++ that every distribution with this glibc has, if that is known."""
+    known = [last for since, last in _GLIBCXX.items() if since <= glibc[:2] <= _NEWEST_POLICY]
+    return (3, 4, known[-1]) if known else None
