@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sdkverify.analysis.families.family import Family, paths_of, sibling_name
-from sdkverify.analysis.loader import search_folders
+from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File
@@ -31,7 +31,7 @@ class Migraphx(Family):
         It may lie beside MIGraphX, beside a program, or in a folder that is searched.
         """
         programs = sorted({file.folder for file, _ in self.tree.modules if file.is_exe})
-        for folder in (dll.folder, *programs, *search_folders(self.rules.dlls)):
+        for folder in (dll.folder, *programs, *path_folders(self.rules.dlls)):
             if builds := self.builds_in(folder, target):
                 need = file_need(dll.path, "data", dll.folder, paths_of(builds))
                 yield need._replace(found_in=folder)
