@@ -10,7 +10,7 @@ from sdkverify.analysis.drop_rule import LEFTOVER, DropRule
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.keep_sets import DataCut
 from sdkverify.analysis.need import DLL_HOWS, Need
-from sdkverify.base.disk import TEMP_SUFFIX
+from sdkverify.base.disk import leftover_of
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 
@@ -70,7 +70,7 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 
 def dropping_rule(path: str, rules: Rules) -> DropRule | None:
     """Return the rule that drops a path by its name alone, if one does."""
-    if f"{TEMP_SUFFIX}/" in f"{path}/":
+    if leftover_of(path):
         return LEFTOVER
     for drop in rules.drop:
         for glob in drop.paths.matching(path):

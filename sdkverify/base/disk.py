@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -13,6 +14,8 @@ from sdkverify.errors import SdkVerifyError, cause_of
 StrPath = str | os.PathLike[str]
 
 TEMP_SUFFIX = ".sdkverify-tmp"
+_TEMPORARY = re.compile(rf"(^|/)\.[0-9a-f]{{12}}{re.escape(TEMP_SUFFIX)}(?=/|\Z)")
+_LOCK = f".000000000000{TEMP_SUFFIX}"  # named as a temporary file, so that it is never packed
 _LOCK_SECONDS = 120
 _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT
 
@@ -127,6 +130,12 @@ def temporary_name(beside: str) -> str:
     return os.path.join(os.path.dirname(beside), f".{os.urandom(6).hex()}{TEMP_SUFFIX}")
 
 
+def leftover_of(path: str) -> str | None:
+    """Return the file or folder with a `temporary_name` that a tree's path is or lies in."""
+    found = _TEMPORARY.search(path)
+    return path[: found.end()] if found else None
+
+
 @contextlib.contextmanager
 def staging(target: str) -> Iterator[str]:
     """Give a temporary name beside `target`, making the folders above it.
@@ -188,7 +197,7 @@ def locked(folder: str) -> Iterator[None]:
     """Wait until no other process has locked a folder, and lock it. No file is left behind, even
     if this process is killed."""
     if sys.platform == "win32":
-        path = under(folder, f".lock{TEMP_SUFFIX}")
+        path = under(folder, _LOCK)
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
             try:

@@ -18,7 +18,7 @@ __all__ = ["CHECKS", "Problem", "Review", "in_report_order", "passes", "run_chec
 class Review:
     """Gathers the problems of one tree as each subject becomes known, and waives each once.
 
-    With `only`, no other check is run.
+    With `only`, no other check is run. That goes for `rule_unused`, and so for `check_waivers`.
     """
 
     def __init__(self, analysis: Analysis, only: Collection[Check] | None = None) -> None:
@@ -26,6 +26,7 @@ class Review:
         self.problems: list[Problem] = []
         self._subjects: set[Subject] = set()
         self._used: set[Waive] = set()
+        self._waived_errors: list[Problem] = []
 
     def check(self, subject: Subject, value: object) -> None:
         """Run the checks of a subject."""
@@ -33,9 +34,12 @@ class Review:
 
     def add(self, subject: Subject, problems: Iterable[Problem]) -> None:
         """Take what the checks of a subject have found."""
-        judged, used = apply_waivers(problems, self.analysis.rules.waive)
-        self.problems += judged
-        self._used |= used
+        for problem in problems:
+            parts, used = apply_waivers([problem], self.analysis.rules.waive)
+            self.problems += parts
+            self._used |= used
+            if problem.severity == "error":
+                self._waived_errors += (part for part in parts if part.severity == "waived")
         self._subjects.add(subject)
 
     def check_waivers(self) -> None:
@@ -43,7 +47,7 @@ class Review:
 
         A waiver is not judged if its check could not have fired here, or could only with a plan.
         """
-        if self._only is not None:
+        if self._only is not None and rule_unused not in self._only:
             return
         for waiver in self.analysis.rules.waive:
             subjects = CHECKS[waiver.check].functions.keys()
@@ -56,6 +60,12 @@ class Review:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return in_report_order(map(self.as_finding, self.problems), self.analysis)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        """The findings that are errors, or would be without their waivers."""
+        errors = (p for p in self.problems if p.severity == "error" or p in self._waived_errors)
+        return in_report_order(map(self.as_finding, errors), self.analysis)
 
     def as_finding(self, problem: Problem) -> Finding:
         """Return a problem with its lists in order, its message filled in and its check's fix."""

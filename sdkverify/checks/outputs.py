@@ -27,7 +27,11 @@ Scope = Literal["all", "caused", "caused errors"]
 
 
 def review_plan(plan: Plan, scope: Scope) -> Review:
-    """Check a staged plan, and the tree that it will write."""
+    """Check a staged plan, and the tree that it will write.
+
+    Unused waivers are reported neither for a runtime archive nor under --no-verify, since
+    `rule_unused` is in OF_THE_WHOLE and not in NEVER_SKIPPED.
+    """
     checks: Collection[Check] | None = None  # all of them
     if plan.part == RUNTIME:
         checks = [each for each in CHECKS.values() if each not in OF_THE_WHOLE]

@@ -69,10 +69,10 @@ def run_failed(runs: Sequence[Run]) -> Iterator[Problem]:
         )
 
 
-def already_named(run: Run, files: Collection[str], findings: Iterable[Finding]) -> Finding | None:
+def already_named(run: Run, files: Collection[str], errors: Iterable[Finding]) -> Finding | None:
     """Return the static error, waived or not, that accounts for a failed probe of these files."""
-    for finding in findings:
-        if finding.check in _FORESEEN_BY[run.probe] and finding.severity in ("error", "waived"):
+    for finding in errors:
+        if finding.check in _FORESEEN_BY[run.probe]:
             sufferers = finding.needed_by or finding.paths or [finding.path]
             is_its_arch = not finding.archs or run.arch in finding.archs
             if is_its_arch and any(path in files for path in sufferers):

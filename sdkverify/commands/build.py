@@ -17,6 +17,7 @@ from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.why import explain
 from sdkverify.policy import Rules
+from sdkverify.policy.file import presets
 from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Depth, Reader, scan
@@ -66,7 +67,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     If a check fails, or anything raises, nothing is published.
     """
     reader = _reader(request, rules, target)
-    guard = Guard([request.source, *request.sdks, *request.companions], request.reserved)
+    inputs = [request.source, *request.sdks, *request.companions, *_rules_files(rules)]
+    guard = Guard(inputs, request.reserved)
     with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
         # Read each input once.
         source = analyse(
@@ -108,12 +110,19 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
                 runs += probe(review, output.store, request.runner, progress)
             review.check_waivers()
         findings = merge_findings(plans, reviews, names)
-        refused = Built(plans, names, findings, why, runs=tuple(dict.fromkeys(runs)))
+        unique_runs = tuple(dict.fromkeys(runs))
         if not passes(findings, request.strict):
-            return refused
+            return Built(plans, names, findings, why, runs=unique_runs)
 
         target.publish(outputs, guard, progress)
-        return refused._replace(ok=True, archives=tuple(archives))
+        return Built(
+            plans, names, findings, why, ok=True, archives=tuple(archives), runs=unique_runs
+        )
+
+
+def _rules_files(rules: Rules) -> list[str]:
+    """Return those of the --rules that are files, and not presets."""
+    return [name for name in rules.extends if name not in presets()]
 
 
 def _reader(request: Request, rules: Rules, target: Target) -> Reader:

@@ -24,6 +24,7 @@ from sdkverify.checks.waivers import apply_waivers
 from sdkverify.commands.inputs import analyse
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
+from sdkverify.policy.draft import with_header
 from sdkverify.policy.rules import Archs, Rules, Waive
 from sdkverify.results import Finding, InitResult
 from sdkverify.rocm import libraries
@@ -31,7 +32,6 @@ from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
 
-_HEADER = "# Drafted by sdkverify init. Use it with: sdkverify verify SOURCE --rules THIS_FILE"
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
 _TRIMMING_PRESETS = ("app", "hip-ep")
@@ -51,7 +51,6 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
     _refuse_if_any(source, [f for f in run_checks(analysis, [nothing_examined]) if _is_fault(f)])
     kept = Analysis(_after_presets(analysis.tree), Rules())
     tables = [
-        [_HEADER],
         _package(analysis),
         _require(analysis, kept),
         _bundles(analysis),
@@ -70,7 +69,7 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
         platform=analysis.tree.platform.name,
         examined=analysis.examined,
         findings=waived,
-        rules=text,
+        rules=with_header(text),
     )
 
 

@@ -142,7 +142,7 @@ def probe(
             tree = analysis.inventory.with_files(file for file in analysis.files if file.sha256)
             Folder(folder).write(tree, where, progress)
             where = folder
-        runs = run_probes(analysis, where, runner, progress, review.findings)
+        runs = run_probes(analysis, where, runner, progress, review.errors)
     review.check("runs", runs)
     return runs
 

@@ -28,13 +28,13 @@ def run_probes(
     folder: str,
     runner: Runner,
     progress: Progress = no_progress,
-    findings: Iterable[Finding] = (),
+    errors: Iterable[Finding] = (),
 ) -> tuple[Run, ...]:
     """Run every probe on the analysed files, which are in `folder`.
 
-    A failure that one of the static `findings` accounts for is reported as skipped.
+    A failure that one of the static `errors` accounts for is reported as skipped.
     """
-    libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, findings)
+    libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, errors)
     planned = [
         *load_jobs(analysis, libraries),
         *compile_jobs(analysis, libraries),

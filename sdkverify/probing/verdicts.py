@@ -20,10 +20,10 @@ _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 
 
 class Verdicts:
-    """Judges the answers about one tree, given the findings of the static checks."""
+    """Judges the answers about one tree, given the errors of the static checks, waived or not."""
 
-    def __init__(self, analysis: Analysis, findings: Iterable[Finding]) -> None:
-        self._rules, self._findings = analysis.rules, list(findings)
+    def __init__(self, analysis: Analysis, errors: Iterable[Finding]) -> None:
+        self._rules, self._errors = analysis.rules, list(errors)
         needs = analysis.graph.by(*DLL_HOWS)
         self._from_driver = {
             need.name.lower() for need in needs if need.kind != "missing" and not need.targets
@@ -54,12 +54,12 @@ class Verdicts:
     def explained(self, job: ProbeJob, run: Run, known: Mapping[str, tuple[str, ...]]) -> Run:
         """Return a run with its failure explained, or skipped if the fault is already named.
 
-        The explanation comes from the static findings, or from the archs that each comgr knows.
+        The explanation comes from the static errors, or from the archs that each comgr knows.
         """
         if run.status != "failed":
             return run
         files = job.library.files if job.probe in ("load", "compile") else {job.path}
-        if finding := already_named(run, files, self._findings):
+        if finding := already_named(run, files, self._errors):
             return replace(run, status="skipped", detail=f"{finding.check} names its fault")
         archs = known.get(job.comgr or "")
         if job.comgr and archs and job.arch not in archs and not run.detail.startswith(DAMAGED):

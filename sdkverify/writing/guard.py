@@ -7,26 +7,38 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from sdkverify.base import disk
+from sdkverify.base import disk, limits, names
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
+from sdkverify.policy.draft import is_unedited_draft
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
 from sdkverify.scan.roles import Role, role_of
 
-_REPORT = re.compile(
+_REPORT_START = re.compile(
     r"""
-      \A[\[\s]*\{\s*"command":                                  # JSON
-    | \A<!--\ sdkverify:                                        # Markdown
-    | \A<(!doctype|\?xml).{0,500}(<title>|name=")sdkverify      # HTML and JUnit
-    | \A\#\ Drafted\ by\ sdkverify                              # init
-    | \Aabsolute-path:\ | To\ waive\ it,\ add\ to\ the\ rules   # explain
-    | examined\s[\d,]+\s[^\n]*(\n[^\n]*){0,2}\Z                 # any other text
+      [\[\s]*\{\s*"command":\s*"\w+",\s*"schema":\s*\d+,\s*"ok":          # JSON
+    | <!--\ sdkverify:\w+\ -->\n\#\#\#\ sdkverify\s                       # Markdown
+    | <!doctype\ html>.{0,500}default-src.{0,100}<title>sdkverify\ \w+:   # HTML
+    | <\?xml.{0,500}<testsuite\ name="sdkverify\ \w+[\ "]                 # JUnit
+    | absolute-path:\ A\ `\.cmake`\ file                                  # explain, of all checks
     """,
     re.DOTALL | re.VERBOSE,
+)
+# A text report may be wrapped at any space, so this is for text whose white space is single spaces.
+_REPORT_END = re.compile(
+    r"""
+    ( examined\ ([\d,]+\ (PE|ELF)\ files?,\ )+                            # the footer
+      [\d,]+\ bundles?,\ [\d,]+\ Tensile\ index(es)?(,\ [\d,]+\ kernels?)?
+      (\ ==\ \w+\ (passed|failed)[\w\ ,]*)?                               # of several sources
+    | To\ waive\ it,\ add\ to\ the\ rules\ file:\ \[\[waive]]             # explain, of one check
+      \ check\ =\ \S+\ path\ =\ "PATTERN"\ reason\ =\ "why\ it\ is\ safe"
+    )\Z
+    """,
+    re.VERBOSE,
 )
 
 
@@ -50,13 +62,24 @@ class Guard:
         with disk.failing_as(f"cannot read {path}"):
             if not is_replaceable(place):
                 raise SdkVerifyError(
-                    f"cannot write {path}: a file that sdkverify did not write is in the way; "
-                    "remove it, or pick another name"
+                    f"cannot write {path}: a file that sdkverify did not write, or that was edited "
+                    "since, is in the way; remove it, or pick another name"
                 )
 
     def _require_no_input(self, path: disk.StrPath) -> None:
         if any(disk.same_file(path, source) for source in self.inputs):
             raise SdkVerifyError(f"cannot write {path}: it would replace an input of this command")
+
+    def require_inputs_stay(self, root: str, removed: Collection[str]) -> None:
+        """Raise if removing these paths of a folder would take an input, or a part of one."""
+        for given in self.inputs:
+            inside = disk.relative_to(root, disk.real_path(given))
+            places = (place for path in removed for place in (path, *names.parents(path)))
+            if inside and os.path.normcase(inside) in map(os.path.normcase, places):
+                raise SdkVerifyError(
+                    f"the rules drop {given}, which is an input of this command; "
+                    "move it out of the source, or keep it in the rules"
+                )
 
     def require_unreserved(self, folder: disk.StrPath, tree: Inventory) -> None:
         """Raise if writing a tree into a folder would take a path that is reserved."""
@@ -94,8 +117,12 @@ class Guard:
 
 
 def _is_report(path: str) -> bool:
-    """Say whether a file is an earlier report, or is empty, as mktemp leaves one."""
+    """Say whether a file is an earlier report or an unedited draft, or is empty, as mktemp leaves
+    one."""
     with open(path, "rb") as file:
-        head = file.read(1024)
-        file.seek(max(file.seek(0, 2) - 1024, len(head)))
-        return not head or bool(_REPORT.search(decode_text(head + file.read())))
+        start = file.read(limits.TEXT_BYTES)
+        file.seek(max(file.seek(0, 2) - 1024, len(start)))
+        text = decode_text(start + file.read())
+    ending = " ".join(text[-1024:].split())
+    is_report = _REPORT_START.match(text) or _REPORT_END.search(ending)
+    return not start or bool(is_report) or is_unedited_draft(text)

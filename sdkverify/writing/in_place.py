@@ -8,9 +8,10 @@ from sdkverify.base import disk, names
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
-from sdkverify.planning.plan import Plan
+from sdkverify.planning.plan import Item, Plan
 from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
+from sdkverify.scan.store import Store
 from sdkverify.writing.destinations import Folder
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged
@@ -46,10 +47,8 @@ class DeployInPlace(InPlace):
         for file in files:
             guard.require_writable(self.on_disk(file.path))
         with disk.failing_as(f"cannot write in {self.source} (run the deploy again to finish it)"):
-            for path, item in plan.dropped.items():
-                if not item.is_deployed:  # so it lies in what an interrupted run left
-                    leftover = path.partition(disk.TEMP_SUFFIX)[0] + disk.TEMP_SUFFIX
-                    disk.remove(self.on_disk(leftover))
+            for leftover in filter(None, map(disk.leftover_of, plan.dropped)):
+                disk.remove(self.on_disk(leftover))
             if not files:
                 return
             with disk.staging(self.on_disk("tree")) as temporary:
@@ -73,39 +72,52 @@ class TrimInPlace(InPlace):
             raise SdkVerifyError(
                 f"{self.source} is the folder above an SDK; trim its {prefix} instead"
             )
-        links = _links(plan)
-        behind_links = {path for path, link in links.items() if link != path}
-        rewritten = [i for p, i in plan.items.items() if i.rewrites and p not in behind_links]
-        with_hazards = {folder for h in plan.tree.hazards for folder in names.parents(h.path)}
-        folders = plan.untrimmed.tree.folders - plan.tree.folders - with_hazards
-        going = {*folders, *plan.dropped} - behind_links
-        covering = {*folders, *links.values()}  # whatever is below one of these goes with it
-        outermost = sorted(path for path in going if covering.isdisjoint(names.parents(path)))
-
+        guard.require_inputs_stay(self.root, plan.dropped)
+        # What is reached through a link changes with the file that it leads to.
+        rewritten = [i for i in plan.items.values() if i.rewrites and not i.origin.file.link]
+        folders, files = _removals(plan)
         for item in rewritten:
             guard.require_unchanged(self.on_disk(item.file.path), item.origin.file)
-        for folder in folders.intersection(outermost).difference(links.values()):
-            self._require_nothing_new(folder, going | covering)
-        for item in rewritten:
-            place = self.on_disk(item.file.path)
-            with disk.failing_as(f"cannot rewrite {item.file.path}"):
-                disk.write_atomically(
-                    place,
-                    store.read(item.file),
-                    functools.partial(guard.require_unchanged, place, item.origin.file),
-                )
-        for path in outermost:
-            with disk.failing_as(f"cannot remove {path} (run the trim again to finish it)"):
-                if path in folders:
-                    disk.remove_at_once(self.on_disk(path))
-                else:
-                    disk.remove(self.on_disk(path))
+        self._require_nothing_new(folders, _going(plan))
 
-    def _require_nothing_new(self, folder: str, known: set[str]) -> None:
+        for item in rewritten:
+            self._rewrite(item, store, guard)
+        for path in sorted(folders | files):
+            remove = disk.remove_at_once if path in folders else disk.remove
+            with disk.failing_as(f"cannot remove {path} (run the trim again to finish it)"):
+                remove(self.on_disk(path))
+
+    def _rewrite(self, item: Item, store: Store, guard: Guard) -> None:
+        """Give a file its new bytes, unless it changes while they are being written."""
+        place = self.on_disk(item.file.path)
+        last_look = functools.partial(guard.require_unchanged, place, item.origin.file)
+        with disk.failing_as(f"cannot rewrite {item.file.path}"):
+            disk.write_atomically(place, store.read(item.file), last_look)
+
+    def _require_nothing_new(self, folders: set[str], known: set[str]) -> None:
         """Refuse to remove a folder that has gained a file since it was read."""
-        for member in directory_members(self.on_disk(folder), lambda path: False):
-            if (path := f"{folder}/{member.name}") not in known:
-                raise SdkVerifyError(f"{path} appeared after the source was read; trim again")
+        for folder in sorted(folders):
+            for member in directory_members(self.on_disk(folder), lambda path: False):
+                if (path := f"{folder}/{member.name}") not in known:
+                    raise SdkVerifyError(f"{path} appeared after the source was read; trim again")
+
+
+def _going(plan: Plan) -> set[str]:
+    """Return the dropped files, and the folders in which nothing stays."""
+    with_hazards = {folder for h in plan.tree.hazards for folder in names.parents(h.path)}
+    return {*plan.dropped, *(plan.untrimmed.tree.folders - plan.tree.folders - with_hazards)}
+
+
+def _removals(plan: Plan) -> tuple[set[str], set[str]]:
+    """Return the folders to remove whole, and the files and links to remove one by one.
+
+    Neither has what lies in one of those folders, or behind a link.
+    """
+    going, links = _going(plan), set(_links(plan).values())
+    covering = going | links
+    outermost = {path for path in going if covering.isdisjoint(names.parents(path))}
+    folders = outermost.intersection(plan.untrimmed.tree.folders) - links
+    return folders, outermost - folders
 
 
 def _links(plan: Plan) -> dict[str, str]:
@@ -124,8 +136,16 @@ def _require_links_intact(plan: Plan) -> None:
     kept = {link for path, link in links.items() if path in plan.items}
     for path, link in links.items() if kept else ():
         target = (plan.items.get(path) or plan.dropped[path]).origin.file.origin
-        if link not in kept or (path in plan.dropped) != (target in plan.dropped):
+        if link not in kept or _fate(plan, path) != _fate(plan, target):
             raise SdkVerifyError(
                 f"{path} is {target}, through the link {link}, and this trim could break a link "
                 "that stays; use --out, which copies the files behind links"
             )
+
+
+def _fate(plan: Plan, path: str | None) -> str | None:
+    """Return "dropped", the digest of a rewritten file's new bytes, or "unchanged"."""
+    if path in plan.dropped:
+        return "dropped"
+    item = plan.items.get(path or "")
+    return item.file.sha256 if item and item.rewrites else "unchanged"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sdkverify.base import disk, limits
 from sdkverify.base.buffers import View
 from sdkverify.base.parallel import Progress
-from sdkverify.errors import SdkVerifyError
+from sdkverify.errors import SdkVerifyError, cause_of
 from sdkverify.model import Inventory
 from sdkverify.results import Archive
 from sdkverify.scan.manifest import (
@@ -41,13 +41,14 @@ class _Pending(NamedTuple):
 
 class Publication:
     """Archives under temporary names, which only `publish` turns into their real ones. Closing
-    it removes whatever was not published."""
+    it removes whatever was not published, but no earlier file that could not be put back."""
 
     def __init__(self, out: disk.StrPath, guard: Guard) -> None:
         self._out, self._folder, self._guard = out, disk.real_path(out), guard
         self._cleanup = contextlib.ExitStack()
         self._taken: set[str] = set()
         self._staged: dict[Archive, list[_Pending]] = {}  # the archive, then its sidecars
+        self._must_keep_earlier = False
 
     def close(self) -> None:
         self._cleanup.close()
@@ -77,7 +78,14 @@ class Publication:
         self._guard.require_writable(os.path.join(self._out, name), is_packed)
         path = disk.under(self._folder, name)
         new = self._cleanup.enter_context(disk.staging(path))
-        return _Pending(path, new, self._cleanup.enter_context(disk.staging(path)))
+        file = _Pending(path, new, disk.temporary_name(path))
+        self._cleanup.callback(self._discard_earlier, file)
+        return file
+
+    def _discard_earlier(self, file: _Pending) -> None:
+        if not self._must_keep_earlier:
+            with contextlib.suppress(OSError):
+                disk.remove(file.earlier)
 
     def publish(self) -> None:
         """Give every staged file its name. If that fails, the earlier files come back.
@@ -107,11 +115,26 @@ class Publication:
                         undo.append(functools.partial(_withdraw, sidecar, keep_name=False))
                         disk.replace(sidecar.new, sidecar.path)
         except BaseException:
-            # A step that fails ends the undoing: the next could pair old files with new ones.
-            with disk.failing_as(f"cannot put back the earlier files in {self._out}"):
-                for step in reversed(undo):
-                    step()
+            self._undo(undo)
             raise
+
+    def _undo(self, steps: list[Callable[[], None]]) -> None:
+        """Take the steps, last first. One that fails ends it: the next could pair old files with
+        new ones."""
+        self._must_keep_earlier = True
+        try:
+            for step in reversed(steps):
+                step()
+        except OSError as error:
+            saved = "".join(
+                f"; the earlier {os.path.basename(path)} is kept as {os.path.basename(earlier)}"
+                for path, _, earlier in itertools.chain(*self._staged.values())
+                if os.path.lexists(earlier)
+            )
+            raise SdkVerifyError(
+                f"cannot put back the earlier files in {self._out}: {cause_of(error)}{saved}"
+            ) from error
+        self._must_keep_earlier = False
 
 
 def _keep_earlier(file: _Pending) -> None:

@@ -9,7 +9,7 @@ import sdkverify
 from tests.probing.outcomes import detail, statuses
 from tests.support import build
 from tests.support.build import ccob, code, pe, plain, user
-from tests.support.tree import Tree, summary
+from tests.support.tree import Tree, rules, summary
 
 # Runs the fake runner, and adds to each of its answers the archs that comgr knows.
 KNOWS_GFX1151 = """
@@ -76,6 +76,19 @@ def test_a_warning_excuses_no_failure(run):
     older = user(linker=29, version=build.version_resource(14, 29))
     result = run({"crash.dll": user("msvcp140.dll", linker=44), "msvcp140.dll": older})
     assert {check for check, _ in summary(result)} == {"vc-runtime", "run-failed"}
+
+
+def test_a_waived_warning_excuses_no_failure(run):
+    older = user(linker=29, version=build.version_resource(14, 29))
+    files = {"crash.dll": user("msvcp140.dll", linker=44), "msvcp140.dll": older}
+    result = run(files, rules=rules('[[waive]]\ncheck = "vc-runtime"\nreason = "r"'))
+    assert statuses(result, "load")["crash.dll"] == "failed"
+
+
+def test_a_waived_error_excuses_its_failure(run):
+    files = {"crash.dll": pe(imports={"z.dll": ["absent"]}), "z.dll": user()}
+    result = run(files, rules=rules('[[waive]]\ncheck = "dll-symbol"\nreason = "r"'))
+    assert statuses(result, "load")["crash.dll"] == "skipped"
 
 
 def test_a_finding_excuses_only_the_failure_of_its_own_file(run):

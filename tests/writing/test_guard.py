@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -14,7 +15,7 @@ from sdkverify import SdkVerifyError
 from sdkverify.base import disk
 from sdkverify.writing.publication import is_packed
 from tests.support import build
-from tests.support.tree import ROOT, SDK, Tree, fresh, rules, summary
+from tests.support.tree import ROOT, SDK, Tree, fresh, rules, summary, symlink
 
 FORMATS = ["tar.gz", "tar.zst", "zip"]
 STORED = sorted(path for path in ROOT.glob("tests/stored/*/*") if "-" in path.name)
@@ -178,3 +179,112 @@ def test_a_manifest_is_ours_only_in_our_form():
     theirs.write_text(json.dumps({"schema": 1, "archive": "a.zip"}))
     assert not is_packed(str(theirs))
     assert is_packed(str(shutil.copy(manifest, theirs)))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_replaced"),
+    [
+        ("My thesis\nWe examined 12 samples in all.\n", False),
+        ('{"command": "make", "args": []}', False),
+        ("absolute-path: ask the team\n", False),
+        ("To waive it, add to the rules file:\nwhatever you like\n", False),
+        ("<!doctype html><title>sdkverify notes: mine</title>", False),
+        ("no findings; examined 1 PE file, 0 bundles, 0 Tensile indexes\nMy remark\n", False),
+        ("no findings; examined 1 PE file, 0 bundles, 0 Tensile indexes\r\n", True),
+        ("1 error; examined 1,200 ELF files, 1 bundle, 1 Tensile\n  index, 2 kernels\n", True),
+        ("examined 2 PE files, 1 ELF file, 0 bundles, 0 Tensile indexes\n", True),
+    ],
+)
+def test_a_report_is_known_by_its_whole_start_or_end(cli, text, is_replaced):
+    Path("file").write_bytes(text.encode())
+    cli("explain", "--output", "file")
+    assert (Path("file").read_bytes() != text.encode()) == is_replaced
+
+
+@pytest.mark.parametrize("format", ["text", "json", "junit"])
+def test_a_report_of_several_sources_is_replaced(cli, format):
+    command = ["verify", SDK, SDK, "--format", format, "--output", "report"]
+    assert [cli(*command)[0], cli(*command)[0]] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [("\n", "\n", 0), ("\n", "\r\n", 0), ("[require]", "# mine\n[require]", 2), ("Use", "Try", 2)],
+)
+def test_a_draft_is_replaced_only_if_unedited(cli, old, new, code):
+    cli("init", SDK, "--output", "r.toml")
+    Path("r.toml").write_bytes(Path("r.toml").read_bytes().replace(old.encode(), new.encode()))
+    assert cli("init", SDK, "--output", "r.toml")[0] == code
+
+
+@pytest.mark.parametrize("link", ["a.co", "z.co"])
+def test_in_place_a_link_to_a_rewritten_file_stays_a_link(link):
+    before = build.plain("gfx1100", "gfx1151")
+    folder = Tree({"m.co": before}).directory()
+    symlink(folder / link, "m.co")
+    sdkverify.trim(folder, in_place=True, shrink=True, assume_zstd=True)
+    assert (folder / link).is_symlink()
+    assert (folder / link).read_bytes() != before
+
+
+def test_in_place_refuses_to_rewrite_a_link_and_not_its_target():
+    folder = Tree({"m.txt": build.plain("gfx1100", "gfx1151")}).directory()
+    symlink(folder / "a.co", "m.txt")
+    with pytest.raises(SdkVerifyError, match="could break a link"):
+        sdkverify.trim(folder, in_place=True, shrink=True, assume_zstd=True)
+
+
+def with_inputs_inside(dropped):
+    """Write a source that holds its own rules and companions, and return trim's arguments."""
+    companion = Tree({"z.dll": build.user()})
+    files = {"a.exe": build.user(), "z.zip": companion.zip().read_bytes(), "more/b.txt": b""}
+    Tree(files).put("app", "").put("r.toml", f'[[drop]]\npaths = ["{dropped}"]').directory("src")
+    os.chdir("src")
+    return {"rules": ["app", "r.toml"], "with_": ["z.zip", "more"], "in_place": True}
+
+
+@pytest.mark.parametrize("dropped", ["r.toml", "z.zip", "more/b.txt"])
+def test_in_place_never_removes_an_input(dropped):
+    options = with_inputs_inside(dropped)
+    before = Tree.read(".")
+    with pytest.raises(SdkVerifyError, match="an input of this command"):
+        sdkverify.trim(".", **options)
+    assert Tree.read(".") == before
+
+
+def test_in_place_removes_a_file_beside_its_inputs_that_is_named_as_a_preset():
+    sdkverify.trim(".", **with_inputs_inside("app"))
+    assert set(Tree.read(".")) == {"a.exe", "z.zip", "r.toml", "more/b.txt"}
+
+
+def test_earlier_files_that_cannot_be_put_back_are_kept_and_named(app, monkeypatch):
+    sdkverify.pack(app.tar(), name="a.zip", verify=False)
+    before, replace, broken = Tree.read("dist"), disk.replace, []
+
+    def failing(old, new):
+        if broken or new.endswith(".sha256"):
+            broken.append(new)
+            raise PermissionError(13, "locked")
+        replace(old, new)
+
+    monkeypatch.setattr(disk, "replace", failing)
+    with pytest.raises(SdkVerifyError, match="cannot put back") as error:
+        sdkverify.pack(app.put("other", "").tar(), name="a.zip", verify=False)
+    kept = re.findall(r"the earlier (\S+) is kept as ([^;]+)", str(error.value))
+    assert {name: Path("dist", saved).read_bytes() for name, saved in kept} == before
+
+
+LOOK_ALIKES = ["mine.sdkverify-tmp", "a.0123456789ab.sdkverify-tmp", ".0123456789ab.sdkverify-tmp2"]
+
+
+@pytest.mark.parametrize("name", [*LOOK_ALIKES, disk.temporary_name("")], ids=[*"abc", "ours"])
+def test_deploy_in_place_removes_only_our_leftovers(app, name):
+    folder = app.put(f"docs/{name}/thesis.txt", "mine").directory()
+    sdkverify.deploy(folder, from_=SDK, in_place=True)
+    assert (folder / "docs" / name).exists() == (name in LOOK_ALIKES)
+
+
+def test_an_out_folder_with_a_look_alike_of_a_leftover_is_refused():
+    Tree({"mine.sdkverify-tmp/thesis.txt": b"mine"}).directory("out")
+    with pytest.raises(SdkVerifyError, match="holds something else"):
+        sdkverify.trim(SDK, out="out")

@@ -40,7 +40,7 @@ class Folder:
         """
         target = self._target
         names = set(os.listdir(target)) if os.path.isdir(target) else None
-        leftovers = {name for name in names or () if _is_leftover(disk.under(target, name))}
+        leftovers = {name for name in names or () if _is_leftover(target, name)}
         present = (names or set()) - leftovers
         if names is None or not _holds_only(target, leftovers, _part(tree, present)):
             raise SdkVerifyError(
@@ -84,8 +84,8 @@ def _part(tree: Inventory, tops: set[str]) -> Inventory:
     return Inventory(files, tuple(path for path in tree.empty_folders if _top(path) in tops))
 
 
-def _is_leftover(path: str) -> bool:
-    return path.endswith(disk.TEMP_SUFFIX) and os.path.isdir(path)
+def _is_leftover(folder: str, name: str) -> bool:
+    return bool(disk.leftover_of(name)) and os.path.isdir(disk.under(folder, name))
 
 
 def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
