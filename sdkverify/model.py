@@ -3,7 +3,7 @@ been released keeps its name and meaning, and a new one needs a default."""
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,6 +13,8 @@ from msgspec import Struct
 from sdkverify.base.names import folder_of, follow_links, name_of, parents
 from sdkverify.rocm.libraries import HIP, is_dll_of
 from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
+
+_LINKS_IN_LINKS = 4  # how many linked folders may lie in one another; a manifest may claim a loop
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
@@ -334,13 +336,22 @@ class Inventory:
     @cached_property
     def aliases(self) -> dict[str, File]:
         """The further paths that the links give to files."""
-        found = {}
-        for link in self.links:
-            if file := self.find(link.path):
-                found[link.path] = file
-            elif folder := self.resolve(link.path):
-                found |= {link.path + file.path[len(folder) :]: file for file in self.below(folder)}
-        return found
+        return {path: file for link in self.links for path, file in self._seen_at(link.path)}
+
+    def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
+        """Yield each file that is visible at or below a path, under the path that leads to it."""
+        if file := self.find(path):
+            yield path, file
+        elif (folder := self.resolve(path)) and depth < _LINKS_IN_LINKS:
+            yield from ((path + file.path[len(folder) :], file) for file in self.below(folder))
+            for link in self.links:
+                if link.path.startswith(f"{folder}/"):
+                    yield from self._seen_at(path + link.path[len(folder) :], depth + 1)
+
+    def stranded_links(self) -> list[str]:
+        """Return the links that lead to no file or folder of this tree."""
+        paths = (link.path for link in self.links)
+        return [path for path in paths if not self.find(path) and not self.has_folder(path)]
 
     @cached_property
     def _targets(self) -> dict[str, str]:

@@ -21,8 +21,8 @@ _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 class Selection:
     """Holds what the rules take out of a tree.
 
-    `dropped` maps paths (of files, empty folders and hazards) to their rules. `followed` has the
-    files that a rule would drop but a kept file needs. `cuts` is DataCut's.
+    `dropped` maps paths (of files, links, empty folders and hazards) to their rules. `followed` has
+    those that a rule would drop but a kept file or link needs. `cuts` is DataCut's.
     """
 
     dropped: dict[str, DropRule] = field(default_factory=dict)
@@ -43,6 +43,7 @@ class Selection:
             inventory,
             files=tuple(cut(file) for file in inventory.files if file.path not in self.dropped),
             empty_folders=tuple(f for f in inventory.empty_folders if f not in self.dropped),
+            links=tuple(link for link in inventory.links if link.path not in self.dropped),
             hazards=tuple(h for h in inventory.hazards if h.path not in self.dropped),
             mismatches=tuple(m for m in inventory.mismatches if m.path not in self.dropped),
         )
@@ -53,7 +54,8 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     selection = Selection()
     files = (file.path for file in inventory.files)
     hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
-    for path in (*files, *hazards, *inventory.empty_folders):
+    links = (link.path for link in inventory.links)
+    for path in (*files, *links, *hazards, *inventory.empty_folders):
         if rule := dropping_rule(path, rules):
             selection.dropped[path] = rule
     for folder in inventory.empty_folders:  # `docs/**` means an empty docs/ too
@@ -63,9 +65,32 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     cut = DataCut(graph, rules)
     selection.dropped |= cut.dropped
     selection.cuts = cut.cuts
+    _keep_listed_links_whole(inventory, rules, selection)
     if rules.trim.follow_dependencies and selection.dropped:
         _follow(inventory, graph, rules, selection, never=set(cut.dropped))
+    _drop_stranded_links(inventory, selection)
     return selection
+
+
+def _keep_listed_links_whole(inventory: Inventory, rules: Rules, selection: Selection) -> None:
+    """Take back the file behind each link that a keep-list names, unless a rule names it too."""
+    for link in inventory.links:
+        if link.path not in selection.dropped and keeping_rule(link.path, rules):
+            target = inventory.find(link.path)
+            for path in (*inventory.links_along(link.path), target.path) if target else ():
+                if path in selection.dropped and selection.dropped[path].kind == "keep":
+                    selection.followed[path] = selection.dropped.pop(path)
+
+
+def _drop_stranded_links(inventory: Inventory, selection: Selection) -> None:
+    """Drop each link that would lead nowhere, by the rule that took away what it led to."""
+    while selection.dropped and (stranded := selection.apply(inventory).stranded_links()):
+        for path in stranded:
+            behind = [inventory.find(path), *inventory.below(path)]
+            way = [*inventory.links_along(path), *(file.path for file in behind if file)]
+            rules = (selection.dropped[each] for each in way if each in selection.dropped)
+            selection.dropped[path] = next(rules, DropRule("drop", path))
+            selection.followed.pop(path, None)
 
 
 def dropping_rule(path: str, rules: Rules) -> DropRule | None:
@@ -101,6 +126,8 @@ def _follow(
     offered = defaultdict[object, set[str]](set)
     for need in graph.binding:
         offered[key(need)].update(need.targets or need.elsewhere)
+        if need.targets and inventory.links and inventory.find(need.found_as or need.name):
+            offered[key(need)].update(inventory.links_along(need.found_as or need.name))
     listed = {name.lower() for name in rules.cmake.packages}
     configs = {p.config.path for p in graph.cmake.packages if p.config and p.name in listed}
     while True:

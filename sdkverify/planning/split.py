@@ -82,4 +82,7 @@ def _part(plan: Plan, name: str, holds: Callable[[str], bool]) -> Plan:
     items = [item for path, item in plan.items.items() if holds(path)]
     folders = tuple(filter(holds, plan.tree.empty_folders))
     part = plan.with_items(items, dataclasses.replace(plan.tree, empty_folders=folders))
+    while stranded := set(part.tree.stranded_links()):  # a link goes with what it leads to
+        links = tuple(link for link in part.tree.links if link.path not in stranded)
+        part = part.with_items(items, dataclasses.replace(part.tree, links=links))
     return dataclasses.replace(part, part=name)

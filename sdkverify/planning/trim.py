@@ -16,8 +16,9 @@ from sdkverify.rewrites.index import CutIndex
 def trim(plan: Plan) -> Plan:
     """Return the plan without the files that the rules drop, and with indexes cut to match."""
     selection = _allowed(plan)
-    hazards = (File(hazard.path, 0) for hazard in plan.tree.hazards)
-    unopened = {file.path: Item(file, Origin(file)) for file in hazards}
+    # These have no bytes, and count among the items only if they are dropped.
+    paths = [*(link.path for link in plan.tree.links), *(h.path for h in plan.tree.hazards)]
+    unopened = {path: Item(File(path, 0), Origin(File(path, 0))) for path in paths}
     kept, dropped = [], {}
     for path, item in {**unopened, **plan.items}.items():
         if rule := selection.dropped.get(path) or selection.followed.get(path):

@@ -38,6 +38,8 @@ def _find(tree: Inventory, asked: str) -> File | None:
 def _item_for(plan: Plan, asked: str) -> Item | None:
     """Return the item, kept or dropped, that has this path in the output or in its SDK."""
     items = {**plan.dropped, **plan.items}
+    if dropped := plan.dropped.get(names.join(asked)):  # which may be a link
+        return dropped
     if file := _find(plan.untrimmed.tree, asked):
         return items.get(file.path)
     if plan.deployment and (file := _find(plan.deployment.sdks.merged.tree, asked)):
@@ -51,7 +53,8 @@ def _explain_item(plan: Plan, item: Item) -> Why:
     if path in plan.dropped:
         rule = str(item.why.rule)
     elif item.why.rule:
-        rule = f"trim.follow_dependencies, against '{item.why.rule}'"
+        cause = "trim.follow_dependencies" if plan.rules.trim.follow_dependencies else "a kept link"
+        rule = f"{cause}, against '{item.why.rule}'"
     elif item.is_deployed:
         rule = f"taken from the SDK's {item.origin.file.path}"
     else:

@@ -81,7 +81,7 @@ class Archives(Target):
 
     def prepare(self, staged: Staged) -> list[Staged]:
         """Return the tree as the format will hold it, in its parts if there are several."""
-        plan, store = staged
+        plan, store = staged if self._format.keeps_symlinks else staged.without_links()
         tree = self._format.prepare(plan.tree, store)
         own = (plan.items.get(file.path) or Item(file, Origin(file)) for file in tree.files)
         items = (item._replace(file=file) for item, file in zip(own, tree.files, strict=True))

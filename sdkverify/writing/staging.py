@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
-from sdkverify.planning.plan import Item, Plan
+from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites
 from sdkverify.scan import Reader, Store
 
@@ -19,6 +19,15 @@ class Staged(NamedTuple):
 
     plan: Plan
     store: Store
+
+    def without_links(self) -> "Staged":
+        """Return the same with a copy of each file in place of the links that lead to it."""
+        plan, copies = self.plan, []
+        for path, file in plan.tree.aliases.items():
+            self.store.places[path] = self.store.places[file.path]
+            copies.append(Item(replace(file, path=path), Origin(file)))
+        tree = dataclasses.replace(plan.tree, links=())
+        return self._replace(plan=plan.with_items([*plan.items.values(), *copies], tree))
 
 
 class Staging:
@@ -43,11 +52,11 @@ class Staging:
         store = Store(self.source.spool)
         store.places.update(self.source.places)
         items = dict(plan.items)
-        deployed = [item for item in items.values() if item.is_deployed]
-        for item in deployed:
+        skimmed = list(filter(self._was_skimmed, items.values()))
+        for item in skimmed:
             store.places[item.file.path] = self._store_of(item).places[item.origin.file.path]
-        jobs = (functools.partial(self._examine, item) for item in deployed)
-        for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
+        jobs = (functools.partial(self._examine, item) for item in skimmed)
+        for item, file in zip(skimmed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
         rewriting = [self._with_digest(item) for item in items.values() if item.rewrites]
         work = [(item.file, item.rewrites) for item in rewriting]
@@ -61,11 +70,16 @@ class Staging:
             )
         return Staged(plan.with_items(items.values()), store)
 
+    def _was_skimmed(self, item: Item) -> bool:
+        """Say whether a file is an SDK's, or one that a rule drops and a link brought back."""
+        lacks_digest = self._reader.digests and not item.file.sha256
+        return item.is_deployed or (item.why.rule is not None and lacks_digest)
+
     def _store_of(self, item: Item) -> Store:
         return self.source if item.origin.sdk is None else self._sdks[item.origin.sdk]
 
     def _examine(self, item: Item) -> File:
-        """Read a deployed file in full, since its SDK was only skimmed.
+        """Read a file in full that was only skimmed.
 
         The archives of a split share most files, so each is read once.
         """

@@ -63,6 +63,9 @@ class NewFolder(Target):
     def leaves_out(self, path: str) -> bool:
         return path == self._inside
 
+    def prepare(self, staged: Staged) -> list[Staged]:
+        return [staged if staged.plan.rules.package.links else staged.without_links()]
+
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         ((plan, store),) = outputs
         Folder(self._out, guard).write(plan.tree, store, progress)

@@ -20,8 +20,8 @@ AS_WRITTEN = "the archive that was just written"
 class Destination(abc.ABC):
     """An archive format. Its bytes depend on nothing but the tree's paths and contents.
 
-    `root` is the leading directory, or "" for none. `links` lets twins be stored once, where the
-    format can do that. The first of `extensions` is the usual one.
+    `root` is the leading directory, or "" for none. `links` lets symlinks stay, and twins be
+    stored once, where the format can do that. The first of `extensions` is the usual one.
     """
 
     extensions: ClassVar[tuple[str, ...]]
@@ -33,6 +33,11 @@ class Destination(abc.ABC):
         self.level = self.default_level if level is None else level
         if self.level not in self.levels:
             raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
+
+    @property
+    def keeps_symlinks(self) -> bool:
+        """Whether it writes a tree's links. If not, the tree that it is given must have none."""
+        return False
 
     def fixed_name(self, source: str) -> str | None:
         """Return the name, for a format that keeps that of its source and so cannot be split."""

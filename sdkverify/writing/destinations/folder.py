@@ -50,7 +50,8 @@ class Folder:
             # Renamed first, so that a run which is still writing there fails instead of going on.
             with disk.staging(disk.under(target, name)) as doomed:
                 disk.replace(disk.under(target, name), doomed)
-        missing = {_top(path) for path in (*tree.folders, *(f.path for f in tree.files))} - present
+        paths = (*tree.folders, *(f.path for f in tree.files), *(link.path for link in tree.links))
+        missing = set(map(_top, paths)) - present
         if not missing:
             return
         with disk.staging(disk.under(target, "tree")) as temporary, contextlib.ExitStack() as undo:
@@ -72,6 +73,11 @@ class Folder:
                 disk.write_new(disk.under(root, file.path), _checked(store, file), mode)
             done += file.size
             progress("Copying", done, tree.size)
+        for link in tree.links:
+            failure = f"cannot make the symlink {link.path} (package.links = false writes copies)"
+            with disk.failing_as(failure):
+                target = link.target.replace("/", os.sep)
+                os.symlink(target, disk.under(root, link.path), tree.has_folder(link.path))
 
 
 def _top(path: str) -> str:
@@ -81,7 +87,9 @@ def _top(path: str) -> str:
 def _part(tree: Inventory, tops: set[str]) -> Inventory:
     """Return the part of a tree that lies under these top-level names."""
     files = tuple(file for file in tree.files if _top(file.path) in tops)
-    return Inventory(files, tuple(path for path in tree.empty_folders if _top(path) in tops))
+    folders = tuple(path for path in tree.empty_folders if _top(path) in tops)
+    links = tuple(link for link in tree.links if _top(link.path) in tops)
+    return Inventory(files, folders, platform=tree.platform, links=links)
 
 
 def _is_leftover(folder: str, name: str) -> bool:
@@ -91,16 +99,21 @@ def _is_leftover(folder: str, name: str) -> bool:
 def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
     """Say whether the folder is exactly the tree, but for the leftovers."""
     files, folders = {file.path: file for file in tree.files}, set(tree.empty_folders)
+    links = {link.path: link.target for link in tree.links}
     for member in directory_members(root, leftovers.__contains__):
         if member.kind == "folder" and member.name in folders:
             folders.remove(member.name)
+        elif member.kind == "symlink" and member.name in links:
+            target = os.readlink(disk.under(root, member.name)).replace(os.sep, "/")
+            if target != links.pop(member.name):
+                return False
         elif member.location and member.name in files:
             with open(member.location, "rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() != files.pop(member.name).sha256:
                     return False
         else:
             return False
-    return not files and not folders
+    return not files and not folders and not links
 
 
 def _move_back(final: str, built: str) -> None:

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from sdkverify.base import limits
 from sdkverify.base.buffers import CHUNK, Buffer, sha256, tapped
 from sdkverify.base.parallel import Progress, cores, thread_pool
+from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.scan.paths import layout_fault
 from sdkverify.scan.sources.damage import reading
@@ -38,6 +39,15 @@ class Tarball(Destination):
     def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
         """Yield the tar stream compressed."""
 
+    @property
+    def keeps_symlinks(self) -> bool:
+        return self.links
+
+    def _symlinks(self, tree: Inventory) -> dict[str, str]:
+        """Return each symlink's target by its member's name."""
+        prefix = f"{self.root}/" if self.root else ""
+        return {prefix + link.path: link.target for link in tree.links}
+
     def layout_fault(self, tree: Inventory) -> str | None:
         return layout_fault([name for name, file in self.entries(tree) if file])
 
@@ -60,6 +70,8 @@ class Tarball(Destination):
             for done in iter(reader.done.get, None):
                 progress("Reading back", done, tree.size)
             self.compare(tree, digests.result())
+        if reader.symlinks != self._symlinks(tree):
+            raise SdkVerifyError(f"{AS_WRITTEN} read back with other symlinks")
         return reader.digest.hexdigest()
 
     def _twins(self, tree: Inventory) -> dict[str, str]:
@@ -96,6 +108,11 @@ class Tarball(Destination):
                     done += len(piece)
                     progress("Packing", done, total)
                 yield bytes(-file.size % tarfile.BLOCKSIZE)
+        # They come last, so that no extractor is asked to write through one.
+        for name, target in self._symlinks(tree).items():
+            info = tarfile.TarInfo(name)
+            info.mtime, info.mode, info.type, info.linkname = mtime, 0o777, tarfile.SYMTYPE, target
+            yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "strict")
         yield bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -141,6 +158,7 @@ class _Follower:
         self.grown: SimpleQueue[bool] = SimpleQueue()
         self.done: SimpleQueue[int | None] = SimpleQueue()
         self.digest = hashlib.sha256()
+        self.symlinks: dict[str, str] = {}
 
     def close(self) -> None:
         self._closed.set()
@@ -172,6 +190,8 @@ class _Follower:
                         sizes[member.name] = member.size
                     elif member.kind == "hardlink":
                         digests[member.name] = digests.get(member.target)
+                    elif member.kind == "symlink":
+                        self.symlinks[member.name] = member.target
                     else:
                         digests[f"{member.name}/"] = None
                     done += sizes.get(member.target, member.size)
