@@ -10,7 +10,7 @@ from sdkverify.rocm.platforms import PlatformName
 Severity = Literal["error", "warning", "note", "waived"]
 NeedKind = Literal["shipped", "system", "machine", "external", "torch", "missing", "unknown"]
 Cause = Literal["compression", "content", "files", "none"]
-Probe = Literal["load", "unbundle", "kpack", "compile"]
+Probe = Literal["load", "unbundle", "kpack", "compile", "build"]
 # What made a tree smaller: the keep and drop rules, other archs' files, other GEMM types, other
 # archs' entries inside bundles, and zstd.
 Step = Literal["rules", "archs", "gemm", "entries", "compression"]
@@ -54,7 +54,7 @@ class Result(Struct, frozen=True, kw_only=True, tag_field="command"):
 
 
 class Run(Struct, frozen=True):
-    """One question that --run put to a shipped DLL. `arch` is null for the `load` probe."""
+    """One question that --run put to shipped code. `arch` is null for the `load` probe."""
 
     probe: Probe
     path: str

@@ -56,8 +56,10 @@ def _no_code(analysis: Analysis) -> Iterator[Problem]:
 def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
     if all(run.status == "skipped" for run in runs):
         reasons = (f"{run.path}: {run.detail}" for run in runs if run.path != ".")
-        message = f"--run could run no probe ({next(reasons, 'no DLL ships')})"
-        yield Problem(".", message, "add the DLLs that it needs with --with, or leave out --run")
+        message = f"--run could run no probe ({next(reasons, 'no library ships')})"
+        yield Problem(
+            ".", message, "add the libraries that it needs with --with, or leave out --run"
+        )
 
 
 @nothing_examined.also_of("comparison")

@@ -68,6 +68,6 @@ shrinking = (
     words("--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."),
 )
 running = (
-    flag("--run", "Load and question the DLLs. This executes them: use it on your own builds."),
-    click.option("--runner", metavar="COMMAND", help="A Windows Python, as in 'wine python.exe'."),
+    flag("--run", "Try the libraries and clang. This executes them: use it on your own builds."),
+    click.option("--runner", metavar="COMMAND", help="The Python for --run, as 'wine python.exe'."),
 )

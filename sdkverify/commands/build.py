@@ -26,7 +26,7 @@ from sdkverify.writing.staging import Staging
 from sdkverify.writing.targets import Target
 
 if TYPE_CHECKING:
-    from sdkverify.probing import Runner
+    from sdkverify.probing import Runners
 
 
 class Request(NamedTuple):
@@ -43,7 +43,7 @@ class Request(NamedTuple):
     scope: Scope = "all"
     depth: Depth = Depth.WHOLE
     strict: bool = False
-    runner: "Runner | None" = None
+    runner: "Runners | None" = None
     label: Label | None = None
     why: str | None = None
     reserved: Sequence[StrPath] = ()
@@ -84,6 +84,9 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         )
         tree = dataclasses.replace(source.tree, left_out=tuple(sorted(target.left_out)))
         sdks = [scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks]
+
+        if request.runner:  # a tree that cannot be run is refused before anything is written
+            request.runner.of(source.tree.platform)
 
         # Plan on the facts alone, and make the new bytes in a temporary file.
         start = copy_of(dataclasses.replace(source, tree=tree), request.label, target.only_adds)

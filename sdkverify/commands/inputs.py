@@ -22,7 +22,7 @@ from sdkverify.rocm.gemm import parse_types
 from sdkverify.scan import Depth, Reader, Store, scan
 
 if TYPE_CHECKING:  # their imports would slow every start
-    from sdkverify.probing import Runner
+    from sdkverify.probing import Runners
     from sdkverify.writing.targets import Target
 
 Words = str | Iterable[str]
@@ -113,19 +113,19 @@ def analyse(
     return Analysis(own, rules, tuple(reversed(companions)))
 
 
-def find_runner(run: bool, runner: str | None) -> "Runner | None":
-    """Return the Python that --run will use. Ask before the scan, so a wrong one costs no time."""
+def find_runner(run: bool, runner: str | None) -> "Runners | None":
+    """Return the Pythons that --run may use. Ask before the scan, so a wrong one costs no time."""
     if not run:
         if runner is not None:
             raise SdkVerifyError("--runner is for --run, which was not given")
         return None
     from sdkverify import probing
 
-    return probing.find_runner(runner)
+    return probing.Runners(runner)
 
 
 def probe(
-    review: Review, where: Store | str, runner: "Runner", progress: Progress
+    review: Review, where: Store | str, runners: "Runners", progress: Progress
 ) -> tuple[Run, ...]:
     """Run the probes on a review's tree, and check their answers.
 
@@ -135,6 +135,7 @@ def probe(
     from sdkverify.writing.destinations import Folder
 
     analysis = review.analysis
+    runner = runners.of(analysis.tree.platform)
     with contextlib.ExitStack() as stack:
         if isinstance(where, Store):
             folder = os.path.join(stack.enter_context(disk.temporary_folder()), "tree")

@@ -39,10 +39,10 @@ def verify(
     `package.archs`. `with_` names companions that users unpack over the source, and `external` the
     libraries that they supply.
     `deep` reads every byte and every kernel. `strict` makes warnings fail. `run` executes the
-    source's own DLLs, in the Windows Python that `runner` starts or else in this one.
+    source's own libraries and compiler, in the Python that `runner` starts or else in this one.
     """
     policy, companions = make_rules(rules, archs, external), listed(with_)
-    windows = find_runner(run, runner)
+    runners = find_runner(run, runner)
     unpack = run and (bool(companions) or not os.path.isdir(long_path(source)))
     with contextlib.closing(Store()) as store:
         analysis = analyse(
@@ -57,7 +57,7 @@ def verify(
         review = Review(analysis)
         review.check("tree", analysis)
         where = store if unpack else os.fspath(source)
-        runs = probe(review, where, windows, progress) if windows else ()
+        runs = probe(review, where, runners, progress) if runners else ()
     review.check_waivers()
     findings = review.findings
     entries = (

@@ -1,7 +1,7 @@
-"""Does `--run`: puts questions to the shipped DLLs, in child processes of a Windows Python.
+"""Does `--run`: puts questions to the shipped libraries and compiler, in child processes.
 
-The static model plans the jobs (`load`, `unbundle`, `kpack`), `jobs` hands them to children, whose
-program is in child/, and `verdicts` judges the answers.
+The static model plans the jobs (`load`, `unbundle`, `kpack`, `build`), `jobs` hands them to
+children, whose program is in child/, and `verdicts` judges the answers.
 """
 
 from collections.abc import Iterable
@@ -10,17 +10,18 @@ from typing import get_args
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.probing.build import build_jobs
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import ProbeJob, run_jobs, skipped
 from sdkverify.probing.kpack import kpack_jobs
 from sdkverify.probing.libraries import Libraries
 from sdkverify.probing.load import compile_jobs, load_jobs
-from sdkverify.probing.runner import Runner, find_runner
+from sdkverify.probing.runner import Runner, Runners
 from sdkverify.probing.unbundle import unbundle_jobs
 from sdkverify.probing.verdicts import Verdicts
 from sdkverify.results import Finding, Probe, Run
 
-__all__ = ["Runner", "find_runner", "run_probes"]
+__all__ = ["Runners", "run_probes"]
 
 
 def run_probes(
@@ -34,10 +35,11 @@ def run_probes(
 
     A failure that one of the static `errors` accounts for is reported as skipped.
     """
-    libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, errors)
+    libraries, verdicts = Libraries(analysis, runner), Verdicts(analysis, errors, folder)
     planned = [
         *load_jobs(analysis, libraries),
         *compile_jobs(analysis, libraries),
+        *build_jobs(analysis, libraries),
         *kpack_jobs(analysis, libraries),
         *unbundle_jobs(analysis, libraries, folder),
     ]

@@ -16,6 +16,7 @@ import msgspec
 
 from sdkverify.base import disk
 from sdkverify.errors import SdkVerifyError, cause_of
+from sdkverify.rocm.platforms import PlatformName
 
 _MARK = b"@sdkverify "
 _START_SECONDS = 120  # Wine's first start makes its prefix
@@ -30,6 +31,7 @@ class Answer(msgspec.Struct, frozen=True):
     skipped: str = ""
     fatal: bool = False
     modules: tuple[str, ...] = ()
+    platform: PlatformName = "windows"
     machine: str = ""
     python: str = ""
     size: int = 0
@@ -48,22 +50,39 @@ def scratch_folder() -> Iterator[str]:
         yield folder
 
 
-def _environment() -> dict[str, str]:
-    """Return variables that keep Wine quiet, and its debugger from waiting on a crash.
+def _environment(library_path: Sequence[str] | None) -> dict[str, str]:
+    """Return the variables that count as a process starts. The child itself clears the rest.
 
-    The child itself clears the rest.
+    They are ld.so's, or those that keep Wine quiet and its debugger from waiting on a crash.
     """
+    if library_path is not None:
+        kept = {name: text for name, text in os.environ.items() if not name.startswith("LD_")}
+        return {**kept, "LD_LIBRARY_PATH": os.pathsep.join(library_path)}
     overrides = filter(None, [os.environ.get("WINEDLLOVERRIDES"), "winedbg.exe=d"])
     return {"WINEDEBUG": "-all", **os.environ, "WINEDLLOVERRIDES": ";".join(overrides)}
+
+
+def _death(code: int) -> str:
+    """Return how a process ended, given its exit code or the negative number of its signal."""
+    if code < 0:
+        return f"it crashed ({signal.strsignal(-code)})"
+    return f"the process died with exit code {f'0x{code:X}' if code > 255 else code}"
 
 
 class Child:
     """A running child process.
 
     Whoever makes one must `close` it. Setting `stop` ends any wait for an answer.
+    `library_path` is for a Linux Python, and replaces all that the host has set for ld.so.
     """
 
-    def __init__(self, command: Sequence[str], scratch: str, stop: threading.Event) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        scratch: str,
+        stop: threading.Event,
+        library_path: Sequence[str] | None = None,
+    ) -> None:
         self._name, self._stop = " ".join(command), stop
         self._answers = queue.SimpleQueue[bytes]()
         self._printed = deque[bytes](maxlen=3)
@@ -73,7 +92,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=_environment(),
+                env=_environment(library_path),
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
@@ -126,8 +145,7 @@ class Child:
                 return self._lost("its answer was garbled")
             except queue.Empty:
                 if code is not None:
-                    shown = f"0x{code:X}" if code > 255 else str(code)
-                    return self._lost(f"the process died with exit code {shown}")
+                    return self._lost(_death(code))
         return self._lost(f"it gave no answer in {seconds:g} s, and was stopped")
 
     def _lost(self, how: str) -> Answer:
@@ -138,7 +156,7 @@ class Child:
     def close(self) -> None:
         """End the child and all that it started.
 
-        The child ends itself and its Windows descendants when its input ends, however many
+        The child ends itself and its descendants when its input ends, however many
         launchers stand in between. Whatever is left after that is killed.
         """
         assert self._process.stdin

@@ -76,7 +76,9 @@ def run_jobs(
                     if child:
                         child.close()
                         child = None
-                    child = Child(runner.command, scratch, stop)
+                    folders = [os.path.join(root, folder) for folder in job.library.folders]
+                    library_path = folders if runner.platform == "linux" else None
+                    child = Child(runner.command, scratch, stop, library_path)
                     child.start(_setup(job, root, scratch))
                 answer = child.ask(job.request, runner.seconds)
                 child_serves = None if answer.fatal else (job.probe, job.library.path)

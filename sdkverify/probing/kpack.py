@@ -16,6 +16,7 @@ from sdkverify.rocm.libraries import KPACK, library_of
 def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
     """Yield a job, or a skipped run, for each arch of each binary that has a kpack marker."""
     loaders = [path for path in shipped_dlls(analysis) if library_of(path) == KPACK]
+    system, library = analysis.tree.platform.title, analysis.tree.platform.library
     for need in analysis.graph.by("kpack"):
         file = analysis.inventory.find(need.source)
         if not file or not file.marker:
@@ -32,9 +33,9 @@ def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | 
             if not indexes:
                 yield skipped("kpack", file.path, arch, f"no readable pack holds code for {arch}")
             elif file.error or not file.module or file.module.machine != "x64":
-                yield skipped("kpack", file.path, arch, "it is not a readable x64 Windows module")
+                yield skipped("kpack", file.path, arch, f"it is not a readable x64 {system} module")
             elif not loader or loader.obstacle:
-                reason = loader.obstacle if loader else f"no {KPACK}.dll ships"
+                reason = loader.obstacle if loader else f"no {KPACK} {library} ships"
                 yield skipped("kpack", file.path, arch, reason)
             else:
                 request = {

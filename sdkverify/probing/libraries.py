@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.loaders.linux import LinuxSearch
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.probing.runner import Runner
@@ -15,7 +16,7 @@ class Library(NamedTuple):
     """A DLL, ready to be loaded in a child.
 
     files: itself, and the DLLs of the tree that load with it.
-    folders: those of the tree that its process searches, its own first.
+    folders: those of the tree that its process is told to search. On Windows its own is first.
     outside: the DLLs that it takes from the machine, each with the functions that it must have.
     obstacle: why loading it would prove nothing, if that is so.
     """
@@ -57,23 +58,33 @@ class Libraries:
         outside: dict[str, list[str]] = {}
         for need in needs:
             if need.kind in ("system", "machine") and need.how == "import":
-                symbols = outside.setdefault(need.name.lower(), [])
+                symbols = outside.setdefault(self._analysis.tree.platform.fold(need.name), [])
                 if need.kind == "machine":
                     symbols += (symbol for symbol in need.symbols if not symbol.startswith("#"))
         obstacles = [*map(self._why_unloadable, files), *map(self._why_unmet, needs)]
         return Library(
             path,
             frozenset(files),
-            tuple(dict.fromkeys(map(folder_of, self.reach(path)))),
+            tuple(dict.fromkeys(self._folders(path))),
             outside,
             next(filter(None, obstacles), ""),
         )
+
+    def _folders(self, path: str) -> list[str]:
+        """Return the folders that a module's process must be told to search."""
+        processes = (each for each in self._analysis.graph.processes if path in each.modules)
+        process = next(processes, None)
+        if process and isinstance(process.search, LinuxSearch):
+            return process.search.loader.library_path_of(process.modules[path], process)
+        return [folder_of(file) for file in self.reach(path)]
 
     def _why_unloadable(self, path: str) -> str:
         """Return why the runner cannot load this file, or "" if it can."""
         file = self._analysis.inventory.find(path)
         if not file or file.error or not file.module:
             return f"{name_of(path)} is unreadable"
+        if file.module.platform != self._runner.platform:
+            return f"{file.name} is not for {self._analysis.tree.platform.title}"
         if file.module.machine != self._runner.machine:
             return f"{file.name} is {file.module.machine}, and the runner {self._runner.machine}"
         return ""

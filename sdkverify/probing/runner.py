@@ -1,4 +1,4 @@
-"""Finds the Windows Python in which the probes run."""
+"""Finds the Python in which the probes run."""
 
 import contextlib
 import math
@@ -10,41 +10,77 @@ from typing import NamedTuple
 
 from sdkverify.errors import SdkVerifyError
 from sdkverify.probing.child_process import Child, scratch_folder
+from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
 
 _DEFAULT_SECONDS = 120
 
 
 class Runner(NamedTuple):
-    """A command that is known to work. `python` is the name of its DLL, such as python311.dll,
-    and `seconds` the time limit of one probe."""
+    """A command that is known to work. `python` is the name of a Windows Python's DLL, such as
+    python311.dll, and `seconds` the time limit of one probe."""
 
     command: tuple[str, ...]
+    platform: PlatformName
     machine: str
     python: str
     seconds: float
 
 
-def find_runner(runner: str | None) -> Runner:
-    """Return the given command, else SDKVERIFY_RUNNER's, else this Python if it is for Windows.
+class Runners:
+    """Chooses the runner for a tree, whose platform is known only after the scan.
 
-    It is started once, so that a wrong one is refused before any work is done.
+    What is wrong for any tree, such as a `named` command that does not start, is refused at once.
     """
-    text = runner
-    if text is None:
-        text = os.environ.get("SDKVERIFY_RUNNER") or None
-    if text is None and os.name != "nt":
+
+    def __init__(self, named: str | None) -> None:
+        self._seconds = _time_limit()
+        self._started: dict[tuple[str, ...], Runner] = {}
+        self._named = None if named is None else self._start(split_command(named))
+        if os.name == "nt":  # no other tree can be run here
+            self.of(WINDOWS)
+
+    def of(self, platform: Platform) -> Runner:
+        """Return the named runner if it suits a platform, else SDKVERIFY_RUNNER or this Python.
+
+        That variable is only for Windows trees.
+        """
+        if self._named and self._named.platform == platform.name:
+            return self._named
+        if platform is LINUX:
+            if sys.platform != "linux":
+                raise SdkVerifyError("--run needs a Linux host for a Linux tree")
+            return self._start((sys.executable,))
+        runner = self._named or self._start(_windows_command())
+        if runner.platform != platform.name:
+            raise SdkVerifyError(
+                f"cannot use the runner '{' '.join(runner.command)}': "
+                f"it is Python for {runner.platform}, not for Windows"
+            )
+        return runner
+
+    def _start(self, command: tuple[str, ...]) -> Runner:
+        """Return the runner that a command is. It is started once, to ask."""
+        if command not in self._started:
+            with (
+                scratch_folder() as scratch,
+                contextlib.closing(Child(command, scratch, threading.Event())) as child,
+            ):
+                said = child.start()
+            runner = Runner(command, said.platform, said.machine, said.python, self._seconds)
+            self._started[command] = runner
+        return self._started[command]
+
+
+def _windows_command() -> tuple[str, ...]:
+    """Return the command in SDKVERIFY_RUNNER, or else this Python if it is for Windows."""
+    if text := os.environ.get("SDKVERIFY_RUNNER"):
+        return split_command(text)
+    if os.name != "nt":
         raise SdkVerifyError(
-            "--run needs a Windows Python: name one with --runner or SDKVERIFY_RUNNER, "
-            "such as 'wine python.exe'"
+            "--run needs a Windows Python for a Windows tree: name one with --runner or "
+            "SDKVERIFY_RUNNER, such as 'wine python.exe'"
         )
-    command = (sys.executable,) if text is None else split_command(text)
-    seconds = _time_limit()
-    with (
-        scratch_folder() as scratch,
-        contextlib.closing(Child(command, scratch, threading.Event())) as child,
-    ):
-        greeting = child.start()
-    return Runner(command, greeting.machine, greeting.python, seconds)
+    return (sys.executable,)
 
 
 def split_command(text: str) -> tuple[str, ...]:

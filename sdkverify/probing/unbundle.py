@@ -59,13 +59,21 @@ def unbundle_jobs(
                 request = {
                     "question": "unbundle",
                     "path": file.path,
-                    "mapped": bool(file.module and file.module.machine == "x64"),
+                    "mapped": _is_mappable(analysis, file),
                     "wanted": [(w.bundle.offset, w.bundle.size, w.target) for w in wanted],
                 }
                 judge = functools.partial(_judge, wanted, digests)
                 yield ProbeJob(
                     "unbundle", file.path, arch, comgr, request, judge, comgr.files, comgr.path
                 )
+
+
+def _is_mappable(analysis: Analysis, file: File) -> bool:
+    """Say whether the child can read a file as a module, with the wrappers that it registers."""
+    module = file.module
+    return bool(
+        module and (module.platform, module.machine) == (analysis.tree.platform.name, "x64")
+    )
 
 
 def _obstacle(file: File, held: set[str], arch: str, wanted: list[_Lookup]) -> str:

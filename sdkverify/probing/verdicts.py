@@ -1,8 +1,9 @@
 """Turns the children's answers into runs, with each fault named once."""
 
 import ntpath
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -13,17 +14,21 @@ from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
 from sdkverify.results import Finding, Run
-from sdkverify.rocm.libraries import is_rocm_library
+from sdkverify.rocm.libraries import is_rocm_library, library_of
 
 _DETAIL_LENGTH = 1000
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
 _ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 
 
 class Verdicts:
     """Judges the answers about one tree, given the errors of the static checks, waived or not."""
 
-    def __init__(self, analysis: Analysis, errors: Iterable[Finding]) -> None:
+    def __init__(self, analysis: Analysis, errors: Iterable[Finding], folder: str) -> None:
         self._rules, self._errors = analysis.rules, list(errors)
+        self._tree = analysis.inventory
+        self._toolchain = {need.source for need in analysis.graph.by("toolchain")}
+        self._spellings = (os.path.realpath(folder), os.path.abspath(folder))
         needs = analysis.graph.by(*DLL_HOWS)
         self._from_driver = {
             need.name.lower() for need in needs if need.kind != "missing" and not need.targets
@@ -33,23 +38,45 @@ class Verdicts:
         """Return the run that one answer amounts to by itself."""
         if answer.skipped:
             return skipped(job.probe, job.path, job.arch, answer.skipped)
-        faults = [answer.failed, *map(self._stray, answer.modules)]
+        if symbol := self._hosts_symbol(answer.failed):
+            reason = f"it takes {symbol} from the program that loads it"
+            return skipped(job.probe, job.path, job.arch, reason)
+        faults = [answer.failed, *self._strays(answer.modules)]
         try:
             if any(faults):
                 raise WrongAnswer("; ".join(filter(None, faults)))
             return Run(job.probe, job.path, job.arch, "passed", job.judge(answer))
         except WrongAnswer as wrong:
             text = _ADDRESS.sub("", str(wrong)).replace("exception: ", "").replace("\0", "")
+            for folder in self._spellings:  # which may be a temporary one
+                text = text.replace(os.path.join(folder, ""), "")
             detail = " ".join(text.split())[:_DETAIL_LENGTH]
             return Run(job.probe, job.path, job.arch, "failed", detail)
 
-    def _stray(self, path: str) -> str:
-        """Return a fault if this is a ROCm DLL that should have come from the tree, else ""."""
-        name = ntpath.basename(path)
-        expected = name.lower() in self._from_driver or self._rules.dlls.external.matches(name)
-        if expected or not is_rocm_library(name):
-            return ""
-        return f"{name} was loaded from outside the tree, from {ntpath.dirname(path)}"
+    def _hosts_symbol(self, failure: str) -> str | None:
+        """Return the symbol that ld.so missed, if a plugin may expect it of its process.
+
+        That is so with Python's symbols, and those that some module of the tree exports.
+        """
+        if not (found := _UNDEFINED.search(failure)):
+            return None
+        is_exported = any(found[1] in module.exports for _, module in self._tree.modules)
+        return found[1] if is_exported or found[1].startswith(("Py", "_Py")) else None
+
+    def _strays(self, paths: Iterable[str]) -> Iterator[str]:
+        """Yield a fault for each ROCm library that should have come from the tree."""
+        rocm = {ntpath.basename(path): ntpath.dirname(path) for path in paths}
+        rocm = {name: folder for name, folder in rocm.items() if is_rocm_library(name)}
+        strays = [name for name in rocm if not self._is_expected(name)]
+        if len(strays) < len(rocm):  # the machine's libraries bring their own needs along
+            shipped = {library_of(file.path) for file, _ in self._tree.modules}
+            strays = [name for name in strays if library_of(name) in shipped]
+        for name in strays:
+            yield f"{name} was loaded from outside the tree, from {rocm[name]}"
+
+    def _is_expected(self, name: str) -> bool:
+        """Say whether the static model takes a library from the machine."""
+        return name.lower() in self._from_driver or self._rules.dlls.external.matches(name)
 
     def explained(self, job: ProbeJob, run: Run, known: Mapping[str, tuple[str, ...]]) -> Run:
         """Return a run with its failure explained, or skipped if the fault is already named.
@@ -58,7 +85,9 @@ class Verdicts:
         """
         if run.status != "failed":
             return run
-        files = job.library.files if job.probe in ("load", "compile") else {job.path}
+        files = {job.path} if job.probe in ("unbundle", "kpack") else set(job.library.files)
+        if job.probe == "build":
+            files |= self._toolchain
         if finding := already_named(run, files, self._errors):
             return replace(run, status="skipped", detail=f"{finding.check} names its fault")
         archs = known.get(job.comgr or "")

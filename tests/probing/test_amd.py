@@ -37,7 +37,7 @@ def test_7_14_passes_all_four_probes(monkeypatch):
         "bin/small.dll": registering(ccob(both)),
     }
     result = verify("7.14", ["*.dll"], files, archs="gfx1151 gfx1170")
-    assert [run for run in result.runs if run.status != "passed"] == []
+    assert [run for run in result.runs if run.status != "passed" and run.probe != "build"] == []
     counts = [len(statuses(result, probe)) for probe in ("load", "unbundle", "kpack", "compile")]
     assert (counts, result.ok) == ([10, 4, 2, 2], True)
 

@@ -8,12 +8,19 @@ from pathlib import Path
 import pytest
 
 from sdkverify.errors import SdkVerifyError
-from sdkverify.probing import find_runner
+from sdkverify.probing import Runners
 from sdkverify.probing.runner import split_command
+from sdkverify.rocm.platforms import LINUX, WINDOWS
 from tests.support import real
-from tests.support.tree import ROOT
+from tests.support.build import pe
+from tests.support.tree import ROOT, Tree
 
 not_on_windows = pytest.mark.skipif(os.name == "nt", reason="Windows is its own runner")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+
+def find_runner(text):
+    return Runners(text).of(WINDOWS)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +51,7 @@ def test_a_bare_path_needs_no_quotes():
 )
 def test_a_bad_runner_is_refused(text, cause):
     with pytest.raises(SdkVerifyError, match=cause):
-        find_runner(text)
+        Runners(text)
 
 
 @not_on_windows
@@ -54,10 +61,34 @@ def test_a_python_for_another_system_is_refused():
 
 
 @not_on_windows
-def test_no_runner_exits_2_before_the_source_is_read(cli):
-    code, _, err = cli("verify", "absent", "--run")
+@pytest.mark.parametrize("command", [["verify"], ["pack", "--name", "app", "--out", "dist"]])
+def test_a_windows_tree_with_no_runner_exits_2(cli, command):
+    code, _, err = cli(*command, Tree({"a.dll": pe()}).directory(), "--run")
     assert code == 2
     assert "SDKVERIFY_RUNNER" in err
+
+
+def test_a_wrong_runner_is_refused_before_the_source_is_read(cli):
+    assert "no-such-program" in cli("verify", "absent", "--run", "--runner", "no-such-program")[2]
+
+
+@on_linux
+def test_a_runner_for_windows_does_not_concern_a_linux_tree(fake, monkeypatch):
+    monkeypatch.setenv("SDKVERIFY_RUNNER", "no-such-program")
+    assert Runners(None).of(LINUX).command == (sys.executable,)
+    assert Runners(fake).of(LINUX).command == (sys.executable,)
+
+
+@on_linux
+def test_another_linux_python_may_be_named():
+    assert Runners(f'"{sys.executable}" -u').of(LINUX).command == (sys.executable, "-u")
+
+
+def test_a_linux_tree_needs_a_linux_host(monkeypatch):
+    runners = Runners(None)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(SdkVerifyError, match="needs a Linux host"):
+        runners.of(LINUX)
 
 
 @pytest.mark.skipif(os.name != "nt", reason="needs Windows")
@@ -89,7 +120,9 @@ def test_the_child_starts_from_zipped_bytecode():
     archive = shutil.make_archive("bytecode", "zip", "lib")
     script = (
         "import sys; sys.path.insert(0, sys.argv[1]); from sdkverify import probing;"
-        "print(probing.__file__.endswith('.pyc'), probing.find_runner(sys.argv[2]).machine)"
+        "from sdkverify.rocm.platforms import WINDOWS;"
+        "runner = probing.Runners(sys.argv[2]).of(WINDOWS);"
+        "print(probing.__file__.endswith('.pyc'), runner.machine)"
     )
     command = [sys.executable, "-OO", "-c", script, archive, real.runner()]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -26,7 +26,7 @@ def hang():
 
 
 (LOG / str(os.getpid())).touch()
-say(machine="x64", python="python311.dll")
+say(platform=os.environ.get("FAKE_PLATFORM", "windows"), machine="x64", python="python311.dll")
 library = json.loads(sys.stdin.readline() or sys.exit())["path"]
 say()
 for line in sys.stdin:
@@ -41,6 +41,9 @@ for line in sys.stdin:
         say(failed="it refused")
     elif "stray" in name:
         say(modules=["C:\\Windows\\System32\\amdhip64_7.dll", "C:\\Windows\\System32\\user32.dll"])
+    elif request["question"] == "build":
+        (LOG.parent / f"build-{request['arch']}.json").write_text(json.dumps(request))
+        say(**json.loads(os.environ.get("FAKE_BUILD", "{}")))
     elif request["question"] == "unbundle":
         say(digests=[os.environ["FAKE_DIGEST"]])
     else:

@@ -155,6 +155,22 @@ class LinuxLoader(Loader):
             return next(process for process in self._programs if process.root is root)
         return self._load(root, self._programs)
 
+    def library_path_of(self, file: File, process: Process) -> list[str]:
+        """Return the LD_LIBRARY_PATH with which a module finds alone what it does in a process.
+
+        That is `dlls.search`, the folders from which other modules lend it a library, and those
+        that will be the system's.
+        """
+        found = {need.name: need for need in process.needs if need.targets}
+        wanted = [need for need in self._load(file, []).needs if not need.targets]
+        lent: dict[str, str] = {}
+        for need in wanted:  # it grows by the needs of what is lent
+            if need.name in found and need.name not in lent:
+                lent[need.name] = names.folder_of(found[need.name].found_as)
+                library = self.tree.at(found[need.name].targets[0])
+                wanted += (each for each in self._load(library, []).needs if not each.targets)
+        return [*self.library_path, *lent.values(), *self.system_folders]
+
     def _load(self, root: File, hosts: list[Process]) -> Process:
         """Load a module with all that it needs, and then what those open by name or by path.
 

@@ -1,8 +1,8 @@
-"""The process in which shipped DLLs run. It needs only Python 3.8 and the standard library.
+"""The process in which shipped code runs. It needs only Python 3.8 and the standard library.
 
 Each line of stdin is a request in JSON, and each answer is a line of stdout that starts with MARK.
-The first request names the tree and one DLL; the others are for that DLL. The process ends when
-stdin does.
+The first request names the tree and one module; the others are for that module. The process ends
+when stdin does.
 
 The runner may be any version of Python, so this folder ships as source even where sdkverify is
 only bytecode: hence the extension, which makes these files package data.
@@ -12,7 +12,8 @@ import json
 import os
 import sys
 
-from host import Failed, Library, Skipped, contain, listen, module_path
+from host import Library, listen, system
+from outcomes import Failed, Skipped
 from questions import QUESTIONS
 
 MARK = b"@sdkverify "
@@ -25,7 +26,7 @@ def say(**answer):
 
 
 def answer(library, question, **arguments):
-    """Put one question to the DLL, and send what came of it."""
+    """Put one question to the module, and send what came of it."""
     try:
         facts = QUESTIONS[question](library, **arguments)
     except Failed as error:
@@ -37,21 +38,13 @@ def answer(library, question, **arguments):
     say(**facts, modules=library.foreign_modules())
 
 
-def machine():
-    """Return the machine that this Python was built for, which may not be the host's."""
-    if "AMD64" in sys.version:
-        return "x64"
-    return "arm64" if "ARM64" in sys.version else "x86"
-
-
 def main():
     """Greet the parent, learn the tree, and answer requests until they end."""
-    if os.name != "nt":
-        say(failed=f"it is Python for {sys.platform}, not for Windows")
+    if sys.platform not in ("win32", "linux"):
+        say(failed=f"it is Python for {sys.platform}, not for Windows or Linux")
         return
-    contain()
     requests = listen()
-    say(machine=machine(), python=os.path.basename(module_path(sys.dllhandle)).lower())
+    say(**system.greeting())
     tree = next(requests)
     if not os.path.isdir(tree["root"]):
         say(failed=f"it cannot see the folder {tree['root']}")

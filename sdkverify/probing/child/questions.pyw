@@ -1,11 +1,12 @@
-"""What the child can ask of a DLL."""
+"""What the child can ask of a library."""
 
 import ctypes as c
 import functools
 import os
-import struct
 
-from host import MAP_ONLY, Failed, open_library
+from compiler import build
+from host import system
+from outcomes import Failed
 
 # From amd_comgr.h.
 EXECUTABLE, FATBIN, OBJECT_BUNDLE = 0x8, 0x10, 0x14
@@ -27,59 +28,18 @@ def strings(texts):
     return (c.c_char_p * len(texts))(*(text.encode() for text in texts))
 
 
-def peek(address, layout):
-    """Unpack the fields at an address in memory."""
-    return struct.unpack(layout, c.string_at(address, struct.calcsize(layout)))
-
-
-def copy(address, size):
-    """Return the bytes at an address in memory."""
-    return bytes((c.c_char * size).from_address(address))
-
-
-class Image:
-    """A module as Windows maps it, with none of its code run."""
-
-    def __init__(self, path):
-        # Without a final dot, Windows would add .dll to a name that has no extension.
-        self.base = open_library(path if os.path.splitext(path)[1] else f"{path}.", MAP_ONLY)
-        header = self.base + peek(self.base + 60, "<I")[0]
-        count, optional, self.linked_at, self.size = peek(header, "<6xH12xH26xQ24xI")
-        rows = (peek(header + 24 + optional + 40 * i, "<8sII4xI") for i in range(count))
-        self.sections = {name: (self.base + rva, size, at) for name, size, rva, at in rows}
-
-    @functools.cached_property
-    def registered(self):
-        """Return the addresses that the module hands to the runtime as its bundles."""
-        start, size, _ = self.sections.get(b".hipFatB", (0, 0, 0))
-        found = []
-        for wrapper in range(start, start + size - 15, 8):
-            magic, address = peek(wrapper, "<4s4xQ")
-            if magic == b"FPIH":
-                is_relocated = 0 <= address - self.base < self.size  # an exe may not be
-                found.append(address if is_relocated else address - self.linked_at + self.base)
-        return found
-
-    def bundle(self, offset, size):
-        """Return the bundle that lies at this offset of the file, as it is in memory."""
-        start, length, in_file = self.sections[b".hip_fat"]
-        for address in self.registered:
-            inside = start <= address <= start + length - 4
-            if not inside or copy(address, 4) not in (b"CCOB", b"__CL", b"\x7fELF"):
-                raise Failed("it registers an address at which there is no bundle")
-        return copy(start + offset - in_file, size)
-
-
-image = functools.lru_cache(None)(Image)
+@functools.lru_cache(None)
+def image(path):
+    """Return a mapped module, or raise Failed if it registers what is not a bundle."""
+    mapped = system.Image(path)
+    if not {b"CCOB", b"__CL", b"\x7fELF"}.issuperset(mapped.registered()):
+        raise Failed("it registers an address at which there is no bundle")
+    return mapped
 
 
 def read_bundle(path, mapped, offset, size):
-    """Return a bundle from a module as Windows maps it, or else straight from the file."""
-    if mapped:
-        return image(path).bundle(offset, size)
-    with open(f"\\\\?\\{path}" if path[1] == ":" else path, "rb") as file:
-        file.seek(offset)
-        return file.read(size)
+    """Return a bundle from a module as the system maps it, or else straight from the file."""
+    return image(path).bundle(offset, size) if mapped else system.read_file(path, offset, size)
 
 
 def new_data(comgr, kind, content):
@@ -131,7 +91,7 @@ def decompress(comgr, bundle, target):
 
 
 def load(library):
-    """Load the DLL, and ask no more of it."""
+    """Load the library, and ask no more of it."""
     library.load()
     return {}
 
@@ -164,11 +124,10 @@ def known_archs(comgr):
 def find_in_kpack(kpack, path, indexes, targets):
     """Have rocm_kpack find the code of each of a binary's bundles, and answer with its size."""
     folder, name = os.path.split(kpack.on_disk(path))
-    start, length, _ = image(kpack.on_disk(path)).sections[b".kpackrf"]
-    marker = copy(start, length) + bytes(MARKER_BYTES)
+    marker = system.Image(kpack.on_disk(path)).marker() + bytes(MARKER_BYTES)
     # Paths go in as ANSI text, which may not spell the folder that the tree happens to be in.
     os.chdir(folder)
-    binary = os.path.join(os.curdir, name).encode("mbcs", "replace")
+    binary = system.narrow_path(os.path.join(os.curdir, name))
     cache, code, size, total = c.c_void_p(), c.c_void_p(), c.c_size_t(), 0
     wanted = strings([TRIPLE + target for target in targets])
     kpack.call("kpack_cache_create", c.byref(cache))
@@ -176,7 +135,7 @@ def find_in_kpack(kpack, path, indexes, targets):
         arguments = (binary, index, wanted, c.c_size_t(len(wanted)), c.byref(code), c.byref(size))
         if status := kpack.status("kpack_load_code_object", cache, marker, *arguments):
             raise Failed(f"kpack_load_code_object returned {status} for bundle {index}")
-        if not any(copy(code.value or 0, min(size.value, 4))):
+        if not any(c.string_at(code.value or 0, min(size.value, 4))):
             raise Failed(f"what the pack holds for bundle {index} is not code")
         total += size.value
         kpack.status("kpack_free_code_object", code)
@@ -209,4 +168,5 @@ QUESTIONS = {
     "archs": known_archs,
     "kpack": find_in_kpack,
     "compile": compile_kernel,
+    "build": build,
 }
