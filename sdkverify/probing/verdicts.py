@@ -27,7 +27,8 @@ class Verdicts:
     def __init__(self, analysis: Analysis, errors: Iterable[Finding], folder: str) -> None:
         self._rules, self._errors = analysis.rules, list(errors)
         self._tree = analysis.inventory
-        self._toolchain = {need.source for need in analysis.graph.by("toolchain")}
+        toolchain = analysis.graph.by("toolchain")
+        self._toolchain = {path for need in toolchain for path in (need.source, need.name)}
         self._spellings = (os.path.realpath(folder), os.path.abspath(folder))
         needs = analysis.graph.by(*DLL_HOWS)
         self._from_driver = {

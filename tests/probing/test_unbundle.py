@@ -43,7 +43,8 @@ def test_the_action_is_that_of_comgrs_version(version, action, monkeypatch):
     def status(function, major, minor):
         major._obj.value = version
 
-    host = types.SimpleNamespace(MAP_ONLY=0, Failed=Exception, open_library=None)
-    monkeypatch.setitem(sys.modules, "host", host)
+    others = types.SimpleNamespace(build=None, system=None, Failed=Exception)
+    for name in ("compiler", "host", "outcomes"):
+        monkeypatch.setitem(sys.modules, name, others)
     child = runpy.run_path(str(Path(sdkverify.probing.__file__).parent / "child/questions.pyw"))
     assert child["unbundle_action"](types.SimpleNamespace(status=status)) == action
