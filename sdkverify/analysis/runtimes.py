@@ -34,6 +34,7 @@ class Runtimes:
 
     def __init__(self, tree: Inventory, graph: Graph, hip_version: str | None) -> None:
         self._graph = graph
+        self._imports = {file.path: module.imports for file, module in tree.modules}
         releases = runtime_releases(tree, hip_version)
         self._shipped = {}
         for file in runtimes_in(tree):
@@ -65,9 +66,25 @@ class Runtimes:
     def _loaded_by(self, module: str) -> list[Runtime]:
         """Return the runtimes that a module imports, or failing that, those that its DLLs do."""
         if module not in self._loaded:
-            own = self._imported_by([module])
+            own = [self._bounded(runtime, module) for runtime in self._imported_by([module])]
             self._loaded[module] = own or self._imported_by(self._graph.reach(module))
         return self._loaded[module]
+
+    def _bounded(self, runtime: Runtime, module: str) -> Runtime:
+        """Return a runtime without the releases that could not load a module.
+
+        ld.so refuses a library that lacks a needed symbol version, such as hip_6.2, and HIP names
+        each for the release that brought it. Who built the module proves nothing.
+        """
+        oldest, newest = runtime.releases
+        needed = (
+            major_minor(version.removeprefix("hip_"))
+            for imported in self._imports.get(module, ())
+            if is_dll_of(imported.name, HIP)
+            for version in imported.versions
+        )
+        fitting = [each for each in needed if each and each[0] == oldest[0] and each <= newest]
+        return runtime._replace(releases=Releases(max([oldest, *fitting]), newest))
 
     def _imported_by(self, modules: Iterable[str]) -> list[Runtime]:
         found = []

@@ -42,7 +42,7 @@ def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     "shrink-skipped",
     """`--shrink` left a file alone, or did only part of its work on it (a note).
 
-    It never edits a signed file, a Linux library or a layout that it does not fully understand,
+    It never edits a signed file or a layout that it does not fully understand,
     never takes a bundle's last entry, and never writes what its runtime might not read.
 
     Users see: a larger download

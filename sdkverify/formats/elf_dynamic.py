@@ -67,7 +67,7 @@ class _NeededVersion(NamedTuple):
 def read_module(buffer: Buffer, header: Header) -> Module:
     """Return the facts of a linked host file. Raises FormatError if it is damaged."""
     image = Image(buffer, header)
-    entries = _dynamic_entries(image)
+    entries = dynamic_entries(image)
     if header.is_shared and not entries:
         raise FormatError("it has no dynamic section")
     tables = _Tables(image, dict(entries))
@@ -108,7 +108,7 @@ def _require_within(count: int, limit: int, what: str) -> None:
         raise FormatError(f"it has more {what} than the limit of {limit:,}")
 
 
-def _dynamic_entries(image: Image) -> list[tuple[int, int]]:
+def dynamic_entries(image: Image) -> list[tuple[int, int]]:
     """Return the tags and values of the dynamic section. A static program has none."""
     segment = image.segment(PT_DYNAMIC)
     if segment is None:

@@ -59,18 +59,19 @@ class Image:
 
     def read(self, address: int, size: int, what: str) -> bytes:
         """Return the bytes of a table."""
-        span = self._span(address, size, what)
+        span = self.span(address, size, what)
         return self._buffer[span.start : span.stop]
 
     def rows(
         self, address: int, count: int, row: struct.Struct, what: str
     ) -> Iterator[tuple[Any, ...]]:
         """Yield the rows of a table, with only a few of them in memory at once."""
-        span = self._span(address, count * row.size, what)
+        span = self.span(address, count * row.size, what)
         for piece in chunks(self._buffer, span.start, span.stop, _ROWS_AT_ONCE * row.size):
             yield from row.iter_unpack(piece)
 
-    def _span(self, address: int, size: int, what: str) -> range:
+    def span(self, address: int, size: int, what: str) -> range:
+        """Return where a table lies in the file."""
         if not size:
             return range(0)
         rest = self.rest_of_segment(address, what)

@@ -5,14 +5,11 @@ see what is really there. pefile's checksum is far too slow for a large DLL.
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from sdkverify.base.buffers import CHUNK, Buffer, chunks
+from sdkverify.base.buffers import Buffer, chunks
 from sdkverify.errors import FormatError
-
-# New bytes for a file's fields, by their offsets in it.
-Patches = Mapping[int, bytes]
 
 EXPORTS, CERTIFICATES, RELOCATIONS, DEBUG, DOTNET = 0, 4, 5, 6, 14
 
@@ -173,32 +170,6 @@ def has_true_checksum(buffer: Buffer, headers: Headers) -> bool:
     if not headers.checksum:
         return False
     return headers.checksum == checksum(chunks(buffer), headers.checksum_at)
-
-
-def patched(buffer: Buffer, span: range, patches: Patches) -> Iterator[bytes]:
-    """Yield a stretch of a file, with those patches that start in it."""
-    start = span.start
-    for at in sorted(at for at in patches if at in span):
-        if at < start or at + len(patches[at]) > span.stop:
-            raise FormatError("its fields overlap")
-        yield from chunks(buffer, start, at)
-        yield patches[at]
-        start = at + len(patches[at])
-    yield from chunks(buffer, start, span.stop)
-
-
-def require_same(old: Buffer, span: range, new: Buffer, new_at: int, changes: Patches) -> None:
-    """Prove that a stretch of `old` is at `new_at` in `new`, but for the changed fields."""
-    shift = new_at - span.start
-    for start in range(span.start, span.stop, CHUNK):
-        stop = min(start + CHUNK, span.stop)
-        expected = bytearray(old[start:stop])
-        for at, data in changes.items():
-            first, last = max(at, start), min(at + len(data), stop)
-            if first < last:
-                expected[first - start : last - start] = data[first - at : last - at]
-        if new[start + shift : stop + shift] != expected:
-            raise FormatError(f"the bytes from offset {start:,} would not be kept")
 
 
 def checksum(pieces: Iterable[bytes], field_at: int) -> int:

@@ -4,28 +4,25 @@ Each function raises FormatError, with a reason for the user, on whatever it can
 """
 
 import itertools
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sdkverify.base.buffers import CHUNK, Buffer, chunks, find_all
+from sdkverify.base.buffers import Buffer, chunks, find_all
 from sdkverify.errors import FormatError
 from sdkverify.formats import pe_headers
+from sdkverify.formats.code_section import addresses_taken, overlap, wrapper_fields
 from sdkverify.formats.pe_headers import Headers, Section, fields, u32
 from sdkverify.formats.pe_overlay import PAYLOADS
 from sdkverify.rocm.device_code import PE
 
 _PAGE = 4096
-_WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare
-_WRAPPER_START = b"FPIH\1\0\0\0"
 _DEBUG_ENTRY = struct.Struct("<16xIII")  # its data's size, RVA and file offset
 _DEBUG_OFFSET_FIELD = 24
 _EXPORT_TABLE = struct.Struct("<20xI4xI")  # the count and RVA of the addresses
 _RELOCATION_BLOCK = struct.Struct("<II")
 _PADDING, _POINTER = 0, 10  # kinds of relocation
 _SYMBOL_SIZE = 18
-_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
 
 _OVERLAY_ENDS = 128 << 10  # how much of each end is searched; a zip's comment can be 64 KiB
 
@@ -42,6 +39,15 @@ class CodeLayout(NamedTuple):
     pointers: dict[int, int]
     offsets: dict[int, int]
 
+    @property
+    def content(self) -> range:
+        """Return where the section's content lies in the file."""
+        return self.code.content
+
+    @property
+    def why_not_cut(self) -> None:
+        """Return None, since a section may always take less of the file than of memory."""
+
 
 def read_layout(buffer: Buffer) -> CodeLayout:
     """Return the layout of a file whose device-code section can be made shorter."""
@@ -53,16 +59,12 @@ def read_layout(buffer: Buffer) -> CodeLayout:
     offsets = {section.offset_at: section.offset for section in stored}
     known_end = max(section.stored.stop for section in stored)
     for field_at, data in _data_by_offset(buffer, headers):
-        if data.stop > len(buffer) or _overlap(data, code.stored):
+        if data.stop > len(buffer) or overlap(data, code.stored):
             raise FormatError(f"its debug data or symbols are cut short or lie in {PE.code}")
         offsets[field_at] = data.start
         known_end = max(known_end, data.stop)
     _check_overlay(buffer, headers, known_end)
     return CodeLayout(headers, code, pointers, offsets)
-
-
-def _overlap(one: range, other: range) -> bool:
-    return one.start < other.stop and other.start < one.stop
 
 
 def _check_sections(headers: Headers, code: Section) -> None:
@@ -90,18 +92,8 @@ def _check_sections(headers: Headers, code: Section) -> None:
 
 def _wrappers(buffer: Buffer, headers: Headers, code: Section) -> Iterator[tuple[int, int]]:
     """Yield where each wrapper's address field lies, and the file offset that it points at."""
-    span = headers.section(PE.wrappers).content
-    at = span.start
-    while at < span.stop:
-        if not any(buffer[at : min(at + 8, span.stop)]):
-            at += 8
-            continue
-        wrapper = buffer[at : min(at + _WRAPPER.size, span.stop)].ljust(_WRAPPER.size, b"\xff")
-        start, address, spare = _WRAPPER.unpack(wrapper)
-        if start != _WRAPPER_START or spare:
-            raise FormatError(f"its {PE.wrappers} section holds something other than wrappers")
-        yield at + 8, address - headers.image_base - code.rva + code.offset
-        at += _WRAPPER.size
+    for at, address in wrapper_fields(buffer, headers.section(PE.wrappers).content, PE.wrappers):
+        yield at, address - headers.image_base - code.rva + code.offset
 
 
 def _data_by_offset(buffer: Buffer, headers: Headers) -> Iterator[tuple[int, range]]:
@@ -137,7 +129,7 @@ def check_references(buffer: Buffer, code_layout: CodeLayout, bundles_at: Sequen
         raise FormatError("its wrappers do not point at exactly its bundles")
     size = code.virtual_size + -code.virtual_size % headers.section_alignment
     section = range(code.rva, code.rva + size)
-    if headers.entry_point in section or any(_overlap(d, section) for d in headers.directories):
+    if headers.entry_point in section or any(overlap(d, section) for d in headers.directories):
         raise FormatError(f"its headers point into {PE.code}")
     if any(rva in section for rva in _exports(buffer, headers)):
         raise FormatError(f"it exports something in {PE.code}")
@@ -152,7 +144,8 @@ def check_references(buffer: Buffer, code_layout: CodeLayout, bundles_at: Sequen
     if code_layout.pointers.keys() - relocated:
         raise FormatError("a wrapper's pointer has no relocation")
     starts = {at - code.offset + code.rva for at in bundles_at}
-    if not starts.isdisjoint(_addresses_taken(buffer, headers)):
+    taken = (addresses_taken(buffer, s.content, s.rva) for s in headers.sections if s.executes)
+    if not all(map(starts.isdisjoint, taken)):
         raise FormatError("its code takes the address of a bundle without a wrapper")
 
 
@@ -181,14 +174,3 @@ def _relocated_pointers(buffer: Buffer, headers: Headers) -> Iterator[tuple[int,
             elif kind != _PADDING:
                 raise FormatError(f"it has a relocation of the unusual type {kind}")
         table = table[size:]
-
-
-def _addresses_taken(buffer: Buffer, headers: Headers) -> Iterator[int]:
-    """Yield the targets of what looks like `lea reg, [rip + n]`, which needs no relocation."""
-    for section in headers.sections:
-        if section.executes:
-            for start in section.content[::CHUNK]:
-                rva = section.rva + start - section.offset
-                window = buffer[start : min(start + CHUNK + 6, section.content.stop)]
-                for match in _LEA.finditer(window):
-                    yield rva + match.end(1) + int.from_bytes(match[1], "little", signed=True)

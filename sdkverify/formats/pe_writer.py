@@ -4,28 +4,23 @@ The section keeps its size in memory, so no address changes but those in the wra
 of the file, and all that follows it moves up.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats.pe_headers import (
-    Patches,
-    checksum,
-    has_true_checksum,
-    patched,
-    require_same,
-    u32,
-)
-from sdkverify.formats.pe_layout import CodeLayout, read_layout
+from sdkverify.formats.code_section import NewCode
+from sdkverify.formats.patches import Patches, patched, require_same
+from sdkverify.formats.pe_headers import checksum, has_true_checksum, u32
+from sdkverify.formats.pe_layout import CodeLayout, check_references, read_layout
 
 
-class NewCode(NamedTuple):
-    """A section's new content. `moved` has each bundle's place in it, by the old file offset."""
-
-    pieces: Callable[[], Iterable[bytes]]
-    size: int
-    moved: Mapping[int, int]
+def examine(old: Buffer, bundles_at: Sequence[int]) -> CodeLayout:
+    """Return the layout of a file that may be rewritten, or raise FormatError with the reason."""
+    code_layout = read_layout(old)
+    check_references(old, code_layout, bundles_at)
+    if code_layout.headers.checksum and not has_true_checksum(old, code_layout.headers):
+        raise FormatError("its checksum is wrong, and a new one would hide that")
+    return code_layout
 
 
 def changed_fields(old: Buffer, code_layout: CodeLayout, new: NewCode) -> Patches:

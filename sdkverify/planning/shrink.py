@@ -28,7 +28,7 @@ def _shrunk(plan: Plan, item: Item) -> Item:
     if not plan.may_change(item):
         reasons += ("deploy --in-place changes no file of the app; trim --shrink does",)
     elif file.is_code_object and not file.is_co:
-        reasons += ("only .co files and PE files are rewritten",)
+        reasons += ("only .co files, programs and libraries are rewritten",)
     else:
         doubts = _doubts(plan, file, wish)
         reasons += tuple(f"not stored as zstd: {doubt}" for doubt in dict.fromkeys(doubts.values()))

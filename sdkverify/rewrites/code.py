@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats import bundle_writer, elf, pe_headers, pe_layout, pe_writer
+from sdkverify.formats import bundle_writer, elf, elf_writer, pe_writer
 from sdkverify.formats.bundle import read_bundles
+from sdkverify.formats.code_section import L, NewCode, Writer
 from sdkverify.model import Bundle, File
 from sdkverify.results import Step
 from sdkverify.rewrites import Outcome, bundles
@@ -65,8 +66,13 @@ class StoreCode:
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
         outcome = Outcome(None)
         if self.changes(file):
-            rewrite = _rewrite_module if file.module else _rewrite_standalone
-            outcome = rewrite(old, [self.change_of(b) for b in file.bundles], spool, pool)
+            changes = [self.change_of(bundle) for bundle in file.bundles]
+            if not file.module:
+                outcome = _rewrite_standalone(old, changes, spool, pool)
+            elif file.is_host_elf:
+                outcome = _rewrite_module(elf_writer, old, changes, spool, pool)
+            else:
+                outcome = _rewrite_module(pe_writer, old, changes, spool, pool)
         return outcome._replace(skipped=self.skipped(file) + outcome.skipped)
 
 
@@ -74,8 +80,8 @@ def _obstacle(file: File) -> str | None:
     """Return why a file must not be rewritten at all, or None."""
     if file.module and file.module.signed:
         return "it is signed, and any change would break the signature"
-    if file.is_host_elf or not (file.module or file.is_code_object):
-        return "it is not a PE file; a Linux host binary is never rewritten"
+    if not (file.module or file.is_code_object):
+        return "it is not a program, a library or a code object"
     for bundle in file.bundles:
         if bundle.container == "elf" and bundle.offset:
             return "it embeds a raw code object, whose end is not certain"
@@ -99,38 +105,36 @@ def _rewrite_standalone(
 
 
 def _rewrite_module(
-    old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
+    writer: Writer[L], old: Buffer, changes: Sequence[BundleChange], spool: Spool, pool: Executor
 ) -> Outcome:
-    """Rewrite the code section of a PE file, and prove that nothing else changed."""
+    """Rewrite the code section of a program or library, and prove that nothing else changed."""
     offsets = [change.bundle.offset for change in changes]
     try:
-        before = pe_layout.read_layout(old)
-        pe_layout.check_references(old, before, offsets)
+        before = writer.examine(old, offsets)
     except FormatError as reason:
         return Outcome(None, skipped=(str(reason),))
-    if before.headers.checksum and not pe_headers.has_true_checksum(old, before.headers):
-        return Outcome(None, skipped=("its checksum is wrong, and a new one would hide that",))
 
     stored = bundles.store_all(old, changes, spool, pool)
     starts = bundles.packed(stored)
     if not before.pointers:  # nothing shows how the bundles are found, so each keeps its address
-        starts = [offset - before.code.offset for offset in offsets]
+        starts = [offset - before.content.start for offset in offsets]
     ends = [start + len(item.data) for start, item in zip(starts, stored, strict=True)]
-    limits = [*starts[1:], len(before.code.content)]
+    limits = [*starts[1:], len(before.content)]
     if any(end > limit for end, limit in zip(ends, limits, strict=True)):
         return Outcome(None, skipped=("its code would need more room than it has now",))
     moved = dict(zip(offsets, starts, strict=True))
-    code = pe_writer.NewCode(functools.partial(bundles.in_a_row, stored, starts), ends[-1], moved)
-    patches = pe_writer.changed_fields(old, before, code)
-    new = spool.append(pe_writer.write(old, before, code, patches))
+    code = NewCode(functools.partial(bundles.in_a_row, stored, starts), ends[-1], moved)
+    patches = writer.changed_fields(old, before, code)
+    new = spool.append(writer.write(old, before, code, patches))
 
-    after = pe_writer.prove(old, before, new, patches)
-    found = read_bundles(new, after.code.content)
+    after = writer.prove(old, before, new, patches)
+    found = read_bundles(new, after.content)
     bundles.prove_all(new, found, stored, pool)
     successors = dict(zip(offsets, (bundle.offset for bundle in found), strict=True))
     if list(after.pointers.values()) != [successors[at] for at in before.pointers.values()]:
         raise FormatError("a wrapper would not lead to its own bundle")
-    return Outcome(new, _saved(stored, len(old) - len(new)))
+    undone = (f"only its download shrinks: {before.why_not_cut}",) if before.why_not_cut else ()
+    return Outcome(new, _saved(stored, len(old) - len(new)), undone)
 
 
 def _saved(stored: Sequence[Stored], lost: int) -> dict[Step, int]:

@@ -8,7 +8,8 @@ import msgspec
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats import kpack, pe_headers
-from sdkverify.formats.pe_headers import Headers, checksum, patched, u32
+from sdkverify.formats.patches import patched, require_same
+from sdkverify.formats.pe_headers import Headers, checksum, u32
 from sdkverify.model import File
 from sdkverify.rewrites import Outcome
 from sdkverify.rocm.device_code import PE
@@ -31,7 +32,7 @@ class Repoint:
             patches[headers.checksum_at] = u32(total)
         new = spool.append(patched(old, whole, patches))
 
-        pe_headers.require_same(old, whole, new, 0, patches)
+        require_same(old, whole, new, 0, patches)
         marker = pe_headers.read_headers(new).section(PE.marker).content
         if kpack.read_marker(new, marker, range(0)).search_paths != self.search_paths:
             raise FormatError("its kpack marker would not have the new paths")

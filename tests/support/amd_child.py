@@ -9,11 +9,12 @@ import subprocess
 import sys
 
 DONT_RESOLVE_DLL_REFERENCES = 1
-UNBUNDLE_ACTION, BUNDLE_DATA, EXECUTABLE_DATA = 0xF, 0x14, 0x8  # from amd_comgr.h
+BUNDLE_DATA, EXECUTABLE_DATA = 0x14, 0x8  # from amd_comgr.h
+UNBUNDLE_ACTION = {2: 0x12, 3: 0xF}  # by comgr's major version
 
 
 def _library(path):
-    return ctypes.WinDLL(os.path.abspath(path))
+    return (ctypes.WinDLL if os.name == "nt" else ctypes.CDLL)(os.path.abspath(path))
 
 
 def loads(path):
@@ -73,7 +74,9 @@ def _unbundle(comgr, bundle, targets):
     ids = [f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in targets]
     wanted = (ctypes.c_char_p * len(ids))(*ids)
     call("action_info_set_bundle_entry_ids", action, wanted, ctypes.c_size_t(len(ids)))
-    call("do_action", UNBUNDLE_ACTION, action, given, taken)
+    major, minor = ctypes.c_size_t(), ctypes.c_size_t()
+    comgr.amd_comgr_get_version(ctypes.byref(major), ctypes.byref(minor))
+    call("do_action", UNBUNDLE_ACTION[major.value], action, given, taken)
     digests = {}
     for number, target in enumerate(targets):
         result = handle("action_data_get_data", taken, EXECUTABLE_DATA, ctypes.c_size_t(number))

@@ -117,9 +117,8 @@ def test_raw_code_gets_the_id_that_its_flags_say(flags, target):
         (raw(0xEE), "processor is unknown"),
         (raw(0x13F, abi=b"\x40\1"), "version 4 or later"),
         (raw(0x4A, abi=b"\x41\3"), "not an HSA code object"),
-        (part("libfat.so"), "Linux host binary"),
     ],
-    ids=["processor", "v3", "PAL", "host"],
+    ids=["processor", "v3", "PAL"],
 )
 def test_what_is_left_alone(content, reason):
     result = rewritten(ZSTD, content, "file")
