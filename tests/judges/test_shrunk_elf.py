@@ -91,8 +91,8 @@ def workshop(tmp_path_factory):
 
 
 def linked(workshop, kind, linker, driver, *options):
-    """Link a module in the current folder, and return its bytes."""
-    objects = [f"one-{driver}.o", f"three-{driver}.o", "catcher.o"]
+    """Link a module of two bundles in the current folder, and return its bytes."""
+    objects = [f"one-{driver.removesuffix('-rdc')}.o", f"three-{driver}.o", "catcher.o"]
     if "rdc" in driver:
         options += ("--hip-link", "-no-hip-rt", *HIP, *DRIVERS[driver])
     options += (f"-fuse-ld={linker}", "-L.", "-lamdhip64", "-o", Path("module").absolute())
@@ -234,6 +234,6 @@ def test_a_real_library_shrinks_and_loads_over_the_real_runtime():
     library.write_bytes(result.content)
     for name in ("libhipblas.so.2", "librocblas.so.4"):
         judge("gcc")("-shared", "-xc", os.devnull, "-o", f"hip/{name}")
-    load = "import ctypes, os, sys; sys.exit(not ctypes.CDLL(None).dlopen(os.fsencode(sys.argv[1]), 1))"
+    lazily = f"ctypes.CDLL(None).dlopen({bytes(library)}, {os.RTLD_LAZY})"
     folders = {"LD_LIBRARY_PATH": f"{rocm / 'lib'}:hip"}
-    judge(sys.executable)("-c", load, library, env={**os.environ, **folders})
+    judge(sys.executable)("-c", f"import ctypes; assert {lazily}", env={**os.environ, **folders})
