@@ -43,6 +43,7 @@ def scan(
     """
     source = open_source(path, skip)
     record = checksums.record_in(source.names) if source.kind == "zip" else None
+    digests = digests or reader.digests
     threads = min(cores(), _MOST_THREADS)
     with (
         contextlib.closing(Store()) as scratch,
@@ -53,7 +54,7 @@ def scan(
         sidecars = hasher.submit(checksums.against_sidecars, path, source)
         reader = dataclasses.replace(
             reader,
-            digests=reader.digests or digests or bool(record),
+            digests=digests or bool(record),
             skim=reader.skim if source.kind == "directory" else None,
             pool=bundle_pool,
         )
@@ -70,6 +71,9 @@ def scan(
             tree = builder.build(name, places, progress, lambda: sidecars.result().manifest_paths)
         except FormatError as error:
             raise SdkVerifyError(f"{path}: {error}") from None
+        if store and digests:
+            for digest, stream in members.zip_streams().items():
+                store.spool.zip_streams[digest, None] = stream
         mismatches = list(sidecars.result().mismatches)
         if places and record and (file := tree.find(record)):
             with places.open(file) as data:

@@ -18,6 +18,7 @@ from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import HEAD, Reader, ScanNeeds
 from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member
+from sdkverify.scan.sources.member import ZipStream
 from sdkverify.scan.store import Spool
 
 _WORTH_A_THREAD = limits.MIB
@@ -26,6 +27,11 @@ _WORTH_A_PIPELINE = 64 * limits.MIB
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
+
+
+def facts_of(file: File | Future[File]) -> File:
+    """Return a file's facts, and wait for them if they are only promised."""
+    return file if isinstance(file, File) else file.result()
 
 
 class MemberReader:
@@ -42,6 +48,7 @@ class MemberReader:
         self._reader, self._pool, self._threads = reader, pool, threads
         self._spool, self._retain = spool, retain
         self._running: deque[Future[File]] = deque()
+        self._streams: list[tuple[File | Future[File], ZipStream]] = []
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
         """Return a file's facts, or a promise of them, and where its bytes can be read again."""
@@ -50,8 +57,7 @@ class MemberReader:
             facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
             return facts, member.location
         if self._retain(path):
-            kept = self._spool.append(member.content)
-            return self._run(member, lambda: self._reader.read(path, scan_needs, kept)), kept
+            return self._retained(path, scan_needs, member)
 
         head = b""
         while len(head) < HEAD and (piece := next(member.content, b"")):
@@ -74,6 +80,23 @@ class MemberReader:
         future = self._submit(lambda: self._reader.read(path, scan_needs, view, digest))
         future.add_done_callback(lambda _: spool.close())
         return future, None
+
+    def _retained(
+        self, path: str, scan_needs: ScanNeeds, member: Member
+    ) -> tuple[File | Future[File], View]:
+        """Keep a member in the spool, and return its facts and its place there."""
+        if member.watch:
+            member.watch.is_on = self._reader.digests
+        kept, digest = self._spooled(self._spool, member.content, member.size)
+        facts = self._run(member, lambda: self._reader.read(path, scan_needs, kept, digest))
+        if member.watch and member.watch.stream:
+            self._streams.append((facts, member.watch.stream))
+        return facts, kept
+
+    def zip_streams(self) -> dict[str | None, ZipStream]:
+        """Return how a zip holds the members that were kept, by digest. Of twins, the smallest."""
+        largest_first = sorted(self._streams, key=lambda pair: -len(pair[1].span))
+        return {facts_of(file).sha256: stream for file, stream in largest_first}
 
     def _spooled(
         self, spool: Spool, content: Iterator[bytes], size: int

@@ -10,13 +10,19 @@ from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, View, chunks
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
+from sdkverify.scan.sources.member import ZipStream
 
 
 class Spool:
     """One temporary file that holds archive members and rewritten files. The OS removes it when it
-    is closed."""
+    is closed.
+
+    All stores of a build share one. So it also knows, in `zip_streams`, where a zip already holds a
+    file's bytes: by the file's digest and the level, which is None for the source's own members.
+    """
 
     def __init__(self) -> None:
+        self.zip_streams: dict[tuple[str | None, int | None], ZipStream] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
         self._appending = threading.Lock()

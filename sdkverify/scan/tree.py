@@ -14,7 +14,7 @@ from sdkverify.base.names import folder_of, name_of, parents
 from sdkverify.base.parallel import Progress
 from sdkverify.model import File, Hazard, Inventory
 from sdkverify.scan.facts import HEAD, Reader
-from sdkverify.scan.members import MemberReader, Place
+from sdkverify.scan.members import MemberReader, Place, facts_of
 from sdkverify.scan.paths import (
     Symlinks,
     blocked_by_a_file,
@@ -27,10 +27,6 @@ from sdkverify.scan.paths import (
 from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member, Source
 from sdkverify.scan.store import Store
-
-
-def _result(file: File | Future[File]) -> File:
-    return file if isinstance(file, File) else file.result()
 
 
 def _empty_folders(folders: Set[str], file_paths: Iterable[str]) -> tuple[str, ...]:
@@ -98,7 +94,7 @@ class TreeBuilder:
             if not path.startswith(root):  # such as __MACOSX/, which has no place in the tree
                 self._forget(path)
 
-        member_of = {path[len(root) :]: _result(f).path for path, f in self._files.items()}
+        member_of = {path[len(root) :]: facts_of(f).path for path, f in self._files.items()}
         files = {path: self._moved(root + path, path) for path in member_of}
         folders = {
             path[len(root) :] for path in self._folders - files_and_links if path.startswith(root)
@@ -140,7 +136,7 @@ class TreeBuilder:
 
     def _moved(self, key: str, path: str) -> File:
         """Take a file out of `_files`, and return its facts under its path in the tree."""
-        return replace(_result(self._files.pop(key)), path=path)
+        return replace(facts_of(self._files.pop(key)), path=path)
 
     def _forget(self, path: str) -> None:
         """Leave a member out of the tree."""

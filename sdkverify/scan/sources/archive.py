@@ -6,14 +6,13 @@ import os
 import re
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, View, chunks
 from sdkverify.errors import SdkVerifyError
 from sdkverify.scan.paths import danger_in, normalise
 from sdkverify.scan.sources.damage import guarded, reading
-from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
+from sdkverify.scan.sources.member import HEAD, Member, Opener, Source, within_limits
 from sdkverify.scan.sources.tar import is_tarball, tar_members
 from sdkverify.scan.sources.zip import is_zip, refuse_split, zip_directory, zip_entry, zip_members
 from sdkverify.scan.store import Spool
@@ -22,7 +21,6 @@ _MOST_WRAPPERS = 3
 
 # Each call starts again: a tarball needs only a stream, and a zip must be able to seek.
 _Stream = Callable[[], Generator[bytes, None, None]]
-_Opener = Callable[[], AbstractContextManager[Buffer]]
 
 _ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
 _PAPERWORK = re.compile(
@@ -75,7 +73,7 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
     return source
 
 
-def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
+def _zip(opened: Opener, name: str) -> tuple[Source, Member | None]:
     """Return a zip as a source, and the archive that it only wraps, if it does."""
     with reading(name), opened() as buffer:
         directory = zip_directory(buffer)
@@ -85,13 +83,8 @@ def _zip(opened: _Opener, name: str) -> tuple[Source, Member | None]:
     exempt = inner if inner is not None and inner.size <= limits.TREE_BYTES else None
     for _ in within_limits((member for member in listing if member is not exempt), name):
         pass
-
-    def members() -> Generator[Member, None, None]:
-        with opened() as buffer:
-            yield from zip_members(buffer, directory)
-
     names = [member.name for member in listing]
-    return Source("zip", lambda: guarded(members(), name), names=names), inner
+    return Source("zip", lambda: guarded(zip_members(opened, directory), name), names=names), inner
 
 
 def _tar(stream: _Stream, name: str) -> tuple[Source, Member | None]:

@@ -1,15 +1,47 @@
 """What every kind of source yields."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from sdkverify.base import limits
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
 
 HEAD = 1024  # the bytes that tell one kind of source from another
 
 MemberKind = Literal["file", "folder", "symlink", "hardlink", "special"]
+
+Opener = Callable[[], AbstractContextManager[Buffer]]
+
+
+class ZipStream(NamedTuple):
+    """A file's bytes as a zip holds them, deflated or stored, once they have been read through.
+
+    They lie at `span` in what `opened` gives, and `digest` is their SHA-256. `size` and `crc` are
+    those of the file.
+    """
+
+    opened: Opener
+    span: range
+    digest: str
+    method: int
+    size: int
+    crc: int
+
+
+@dataclass(slots=True)
+class StreamWatch:
+    """Learns a zip member's `stream` while its content is read, if it `is_on` before that starts.
+
+    It learns none that another zip should not hold: Deflate64, or one with bytes after its end.
+    """
+
+    opened: Opener
+    is_on: bool = False
+    stream: ZipStream | None = None
 
 
 class Member(NamedTuple):
@@ -20,6 +52,8 @@ class Member(NamedTuple):
 
     In a directory, a symlink's `target` is where it leads in the end, and `next_hop` is its own
     relative target, which may be another link.
+
+    A zip's files have a `watch`.
     """
 
     name: str
@@ -30,6 +64,7 @@ class Member(NamedTuple):
     content: Iterator[bytes] = iter(())
     mode: int | None = None
     next_hop: str | None = None
+    watch: StreamWatch | None = None
 
 
 class Source(NamedTuple):

@@ -1,6 +1,7 @@
 """Reads zip files and wheels. zipfile parses the directory, and inflating is done here, faster."""
 
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -12,11 +13,11 @@ from typing import IO, cast
 from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
 from sdkverify.base.compression import inflate, inflate64
 from sdkverify.errors import FormatError
 from sdkverify.scan.paths import danger_in
-from sdkverify.scan.sources.member import Member
+from sdkverify.scan.sources.member import Member, Opener, StreamWatch, ZipStream
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
 _SPLIT = b"PK\x07\x08"
@@ -31,6 +32,7 @@ _METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
     8: inflate,
     9: inflate64,
 }
+_USUAL_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 _OTHER_METHODS = {12: "bzip2", 14: "LZMA", 93: "zstd", 95: "xz", 98: "PPMd"}
 
 
@@ -163,26 +165,28 @@ def zip_entry(info: zipfile.ZipInfo) -> Member:
     return Member(name, "file", info.file_size, mode=mode or None)
 
 
-def zip_members(buffer: Buffer, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:
+def zip_members(opened: Opener, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:
     """Yield a zip's members. Every file is read to its end, which checks its CRC."""
     targets = 0
-    for info in directory:
-        member, content = zip_entry(info), zip_content(buffer, info)
-        if member.kind == "file":
-            yield member._replace(content=content)
-            for _ in content:
-                pass
-        elif member.kind == "symlink":
-            targets += info.file_size
-            if info.file_size > limits.NAME_LENGTH or targets > limits.ALL_NAMES_LENGTH:
-                raise FormatError(f"the length of a link is over the limit, at {member.name}")
-            yield member._replace(target=b"".join(content).decode("utf-8", "replace"))
-        else:
-            _data_start(buffer, info)
-            yield member
+    with opened() as buffer:
+        for info in directory:
+            watch = StreamWatch(opened)
+            member, content = zip_entry(info), zip_content(buffer, info, watch)
+            if member.kind == "file":
+                yield member._replace(content=content, watch=watch)
+                for _ in content:
+                    pass
+            elif member.kind == "symlink":
+                targets += info.file_size
+                if info.file_size > limits.NAME_LENGTH or targets > limits.ALL_NAMES_LENGTH:
+                    raise FormatError(f"the length of a link is over the limit, at {member.name}")
+                yield member._replace(target=b"".join(content).decode("utf-8", "replace"))
+            else:
+                data_start(buffer, info)
+                yield member
 
 
-def _data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
+def data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
     """Return where a member's data starts, after checking its own header.
 
     The name in that header is the one that a streaming extractor uses.
@@ -199,10 +203,16 @@ def _data_start(buffer: Buffer, info: zipfile.ZipInfo) -> int:
     return name_start + int(name_length + extra_length)
 
 
-def zip_content(buffer: Buffer, info: zipfile.ZipInfo) -> Iterator[bytes]:
+def zip_content(
+    buffer: Buffer, info: zipfile.ZipInfo, watch: StreamWatch | None = None
+) -> Iterator[bytes]:
     """Yield one member's bytes. Several members can be read at once, on different threads."""
-    start = _data_start(buffer, info)
-    source = Cursor(chunks(buffer, start, start + info.compress_size))
+    start = data_start(buffer, info)
+    span, digest = range(start, start + info.compress_size), hashlib.sha256()
+    pieces = chunks(buffer, span.start, span.stop)
+    if not (watch and watch.is_on and info.compress_type in _USUAL_METHODS):
+        watch = None
+    source = Cursor(tapped(pieces, digest.update) if watch else pieces)
     size = crc = 0
     try:
         if info.compress_size:
@@ -217,3 +227,6 @@ def zip_content(buffer: Buffer, info: zipfile.ZipInfo) -> Iterator[bytes]:
             raise FormatError("its CRC is wrong")
     except FormatError as error:
         raise FormatError(f"in {info.filename}, {error}") from None
+    if watch and source.position == len(span):
+        method = info.compress_type
+        watch.stream = ZipStream(watch.opened, span, digest.hexdigest(), method, size, crc)

@@ -31,6 +31,7 @@ class Destination(abc.ABC):
     def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
         self.root, self.links = root, links
         self.level = self.default_level if level is None else level
+        self.has_given_level = level is not None
         if self.level not in self.levels:
             raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
 

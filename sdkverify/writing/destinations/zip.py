@@ -1,34 +1,45 @@
-"""Zip files. Blocks of all the members are deflated side by side, and written in order."""
+"""Zip files. Blocks of all the members are deflated side by side, and written in order.
+
+A file that the source or an earlier zip of the build already holds is copied from there.
+"""
 
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import stat
-import struct
 import zipfile
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import IO
 
+from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, View, chunks, sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.scan.checksums import absent_record, record_in
 from sdkverify.scan.sources.damage import reading
-from sdkverify.scan.sources.zip import zip_content, zip_directory
-from sdkverify.scan.store import Store
-from sdkverify.writing.destinations.compressors import LAST_BLOCK, STREAM_END, deflate_threads
+from sdkverify.scan.sources.member import Opener, StreamWatch, ZipStream
+from sdkverify.scan.sources.zip import data_start, zip_content, zip_directory
+from sdkverify.scan.store import Store, changed
+from sdkverify.writing.destinations.compressors import (
+    LAST_BLOCK,
+    STREAM_END,
+    Deflation,
+    deflate_threads,
+)
 from sdkverify.writing.destinations.destination import (
     AS_WRITTEN,
     Destination,
     mode_of,
     timestamp,
 )
-from sdkverify.writing.destinations.zip_records import ZipMember, dos_time, trailer
+from sdkverify.writing.destinations.zip_records import ZipMember, dos_time, seal, trailer
 
 _MOST_READERS = 8
-_NAME_LENGTHS_AT = 26  # in a member's own header: those of its name and of its extra field
+
+_Streams = dict[str | None, ZipStream]  # by the digest of the content
 
 
 class Zip(Destination):
@@ -45,35 +56,53 @@ class Zip(Destination):
 
     @classmethod
     def wrote(cls, content: Buffer) -> bool:
-        """Know ours by its one date and plain modes, and by how the last deflate stream ends."""
+        """Know ours by its one date and plain modes, and by how the last deflate stream ends, or
+        by the seal that it has if that stream is another tool's."""
         try:
             with reading(AS_WRITTEN):
                 directory = zip_directory(content)
+                last = next((info for info in reversed(directory) if info.file_size), None)
+                end = data_start(content, last) + last.compress_size if last else None
         except SdkVerifyError:
             return False
         modes = {stat.S_IMODE(info.external_attr >> 16) for info in directory}
         if len({info.date_time for info in directory}) != 1 or not modes <= {0o644, 0o755}:
             return False
-        for info in reversed(directory):
-            if info.file_size:
-                at = info.header_offset + _NAME_LENGTHS_AT
-                lengths = struct.unpack("<HH", content[at : at + 4].ljust(4, b"\0"))
-                end = at + 4 + sum(lengths) + info.compress_size
-                return content[end - len(STREAM_END) : end] == STREAM_END
-        return True
+        if end is None or _ends_as_ours(content, end):
+            return True
+        summed = ((info.orig_filename, info.header_offset, info.CRC) for info in directory)
+        return directory[-1].extra.endswith(seal(summed))
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
+        copies = self._copies(tree, store)
         with open(path, "x+b") as out:
-            self._write(out, tree, store, progress)
+            self._write(out, tree, store, copies, progress)
             out.flush()
             os.fsync(out.fileno())
-        with open(path, "rb") as file, thread_pool(1) as pool:
-            written = View(file, file.seek(0, 2))
+        with _opened(path) as written, thread_pool(1) as pool:
             digest = pool.submit(sha256, chunks(written))
-            self.compare(tree, _read_back(written, tree.size, progress))
+            files = {name: file for name, file in self.entries(tree) if file}
+            proof = _Proof(written, functools.partial(_opened, path), files, store, copies)
+            self.compare(tree, proof.read_back(tree.size, progress))
+            for content, stream in proof.streams.items():
+                store.spool.zip_streams.setdefault((content, self.level), stream)
             return digest.result()
 
-    def _write(self, out: IO[bytes], tree: Inventory, store: Store, progress: Progress) -> None:
+    def _copies(self, tree: Inventory, store: Store) -> _Streams:
+        """Return the streams that need not be made: the source's, unless a level was given, and
+        those that an earlier zip made at this level."""
+        known = store.spool.zip_streams
+        levels = [self.level] if self.has_given_level else [self.level, None]  # the last wins
+        return {
+            file.sha256: known[file.sha256, level]
+            for file in tree.files
+            for level in levels
+            if file.size and (file.sha256, level) in known
+        }
+
+    def _write(
+        self, out: IO[bytes], tree: Inventory, store: Store, copies: _Streams, progress: Progress
+    ) -> None:
         time = dos_time(timestamp())
         members = [
             (ZipMember(name, mode_of(file), time, file.size if file else 0), file)
@@ -81,16 +110,18 @@ class Zip(Destination):
         ]
         originals: dict[str | None, tuple[ZipMember, File]] = {}
         for entry, file in members:
-            if file and file.size:
+            if file and file.size and file.sha256 not in copies:
                 originals.setdefault(file.sha256, (entry, file))
 
         def jobs() -> Generator[Callable[[], bytes], None, None]:
             done, total = 0, sum(file.size for _, file in originals.values())
             for entry, file in originals.values():
-                for job in entry.stream.jobs(store.read(file), self.level):
+                stream = Deflation()
+                for job in stream.jobs(store.read(file), self.level):
                     yield job
-                    progress("Packing", done + entry.stream.size, total)
+                    progress("Packing", done + stream.size, total)
                 done += file.size
+                entry.method, entry.crc = zipfile.ZIP_DEFLATED, stream.crc
                 yield _end_of_member
 
         with (
@@ -98,11 +129,30 @@ class Zip(Destination):
             contextlib.closing(run_in_order(pending, deflate_threads(cores()))) as blocks,
         ):
             for entry, file in members:
-                original = originals[file.sha256][0] if file and file.size else None
-                _write_member(out, entry, original, blocks)
-        start = out.tell()
-        out.writelines(entry.central_header() for entry, _ in members)
-        out.write(trailer(len(members), start, out.tell()))
+                if not file or not file.size:
+                    _write_member(out, entry, ())
+                elif stream := copies.get(file.sha256):
+                    entry.method, entry.crc = stream.method, stream.crc
+                    entry.packed_size = len(stream.span)
+                    _write_member(out, entry, _stream_bytes(stream, file))
+                elif (original := originals[file.sha256][0]) is entry:
+                    deflated = iter(blocks.__next__, b"")
+                    _write_member(out, entry, itertools.chain(deflated, [LAST_BLOCK]))
+                else:
+                    entry.method, entry.crc = original.method, original.crc
+                    end = original.start + original.packed_size
+                    _write_member(out, entry, chunks(View(out, end), original.start))
+        _write_directory(out, [entry for entry, _ in members])
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Buffer]:
+    with open(path, "rb") as file:
+        yield View(file, file.seek(0, 2))
+
+
+def _ends_as_ours(content: Buffer, end: int) -> bool:
+    return content[end - len(STREAM_END) : end] == STREAM_END
 
 
 def _end_of_member() -> bytes:
@@ -110,48 +160,102 @@ def _end_of_member() -> bytes:
     return b""
 
 
-def _write_member(
-    out: IO[bytes], entry: ZipMember, original: ZipMember | None, blocks: Iterator[bytes]
-) -> None:
-    """Write a member from the next compressed blocks, or as a copy of its twin, `original`.
+def _stream_bytes(stream: ZipStream, file: File) -> Iterator[bytes]:
+    """Yield a file's stream from the zip that holds it."""
+    with disk.failing_as(f"cannot read {file.path}"), stream.opened() as buffer:
+        if len(buffer) < stream.span.stop:
+            raise changed(file.path)
+        yield from chunks(buffer, stream.span.start, stream.span.stop)
+
+
+def _write_member(out: IO[bytes], entry: ZipMember, packed: Iterable[bytes]) -> None:
+    """Write a member's header and its packed bytes, which may be read from `out` itself.
 
     The header is written again once the sizes are known: not every reader takes them from a
     descriptor after the data.
     """
     entry.offset = out.tell()
     out.write(entry.local_header())
-    entry.start = out.tell()
-    if original is entry:
-        out.writelines(iter(blocks.__next__, b""))
-        out.write(LAST_BLOCK)
-    elif original:
-        entry.stream = original.stream
-        for piece in chunks(View(out, original.end), original.start):
-            out.seek(0, 2)
-            out.write(piece)
-    entry.end = out.tell()
+    entry.start = end = out.tell()
+    for piece in packed:
+        out.seek(end)
+        end += out.write(piece)
+    entry.packed_size = end - entry.start
     out.seek(entry.offset)
     out.write(entry.local_header())
-    out.seek(entry.end)
+    out.seek(end)
 
 
-def _read_back(written: Buffer, total: int, progress: Progress) -> dict[str, str | None]:
-    """Return the digest of each member of the zip that was written."""
+def _write_directory(out: IO[bytes], entries: list[ZipMember]) -> None:
+    """Write the directory and the trailer, with a seal if `Zip.wrote` will need one."""
+    start, extra = out.tell(), b""
+    last = next((entry for entry in reversed(entries) if entry.size), None)
+    if last and not _ends_as_ours(View(out, start), last.start + last.packed_size):
+        extra = seal((entry.name, entry.offset, entry.crc) for entry in entries)
+    out.seek(start)
+    out.writelines(
+        entry.central_header(extra if entry is entries[-1] else b"") for entry in entries
+    )
+    out.write(trailer(len(entries), start, out.tell()))
 
-    def digest_of(info: zipfile.ZipInfo) -> str:
+
+@dataclasses.dataclass
+class _Proof:
+    """Reads back a zip that was written. `files` are what it should hold, by their members' names.
+
+    `streams` gets the members that were inflated, by the digest of their content.
+    """
+
+    written: Buffer
+    opened: Opener
+    files: dict[str, File]
+    store: Store
+    copies: _Streams
+    streams: _Streams = dataclasses.field(default_factory=dict)
+
+    def read_back(self, total: int, progress: Progress) -> dict[str, str | None]:
+        """Return the digest of each member."""
         with reading(AS_WRITTEN):
-            return sha256(zip_content(written, info))
+            directory = zip_directory(self.written)
+        # The largest go first, so that no core is left alone with one at the end.
+        directory.sort(key=lambda info: -info.file_size)
+        jobs = (functools.partial(self._digest_of, info) for info in directory)
+        digests: dict[str, str | None] = {}
+        done = 0
+        with contextlib.closing(run_in_order(jobs, min(cores(), _MOST_READERS))) as results:
+            for info, digest in zip(directory, results, strict=True):
+                digests[info.orig_filename] = None if info.is_dir() else digest
+                done += info.file_size
+                progress("Reading back", done, total)
+        return digests
 
-    with reading(AS_WRITTEN):
-        directory = zip_directory(written)
-    # The largest go first, so that no core is left alone with one at the end.
-    directory.sort(key=lambda info: -info.file_size)
-    jobs = (functools.partial(digest_of, info) for info in directory)
-    digests: dict[str, str | None] = {}
-    done = 0
-    with contextlib.closing(run_in_order(jobs, min(cores(), _MOST_READERS))) as results:
-        for info, digest in zip(directory, results, strict=True):
-            digests[info.orig_filename] = None if info.is_dir() else digest
-            done += info.file_size
-            progress("Reading back", done, total)
-    return digests
+    def _digest_of(self, info: zipfile.ZipInfo) -> str | None:
+        """Return a member's digest. A true copy has that of the stream it was copied from, which
+        was inflated and hashed before."""
+        file = self.files.get(info.orig_filename)
+        stream = self.copies.get(file.sha256) if file else None
+        if file and stream:
+            if self._is_copy(info, stream):
+                # A folder's file may have changed since an earlier zip read it.
+                is_on_disk = isinstance(self.store.places[file.path], str)
+                return sha256(self.store.read(file)) if is_on_disk else file.sha256
+            if sha256(_stream_bytes(stream, file)) != stream.digest:
+                raise changed(file.path)
+        watch = StreamWatch(self.opened, is_on=not stream)
+        with reading(AS_WRITTEN):
+            digest = sha256(zip_content(self.written, info, watch))
+        if watch.stream:
+            self.streams[digest] = watch.stream
+        return digest
+
+    def _is_copy(self, info: zipfile.ZipInfo, stream: ZipStream) -> bool:
+        """Say whether a member has a stream's bytes, and the directory says the same of them."""
+        if (info.compress_type, info.file_size, info.CRC) != (
+            stream.method,
+            stream.size,
+            stream.crc,
+        ):
+            return False
+        with reading(AS_WRITTEN):
+            start = data_start(self.written, info)
+            return sha256(chunks(self.written, start, start + info.compress_size)) == stream.digest

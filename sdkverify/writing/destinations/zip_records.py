@@ -3,9 +3,11 @@
 import stat
 import struct
 import time
-from dataclasses import dataclass, field
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from sdkverify.writing.destinations.compressors import Deflation
+from zlib_ng import zlib_ng
 
 # From these values on, a field is full and the true value is in a zip64 record.
 ZIP64_BYTES, ZIP64_ENTRIES = 0xFFFFFFFF, 0xFFFF
@@ -14,6 +16,7 @@ _PLAIN, _ZIP64 = 20, 45  # the version of the format that a reader needs
 _MADE_ON_UNIX = 3 << 8
 _UTF8_NAME = 1 << 11
 _DOS_FOLDER = 0x10
+_SEAL_FIELD = 0x7673  # "sv"; readers skip an extra field that they do not know
 _FIRST_TIME, _LAST_TIME = 315_532_800, 4_354_819_198  # 1980 to 2107
 
 
@@ -30,34 +33,35 @@ def _zip64_field(values: list[int]) -> bytes:
 
 @dataclass
 class ZipMember:
-    """One member. `start` and `end` enclose its compressed bytes in the file."""
+    """One member. Its header lies at `offset`, and its `packed_size` bytes at `start`."""
 
     name: str
     mode: int
     time: int
     size: int
-    stream: Deflation = field(default_factory=Deflation)
+    method: int = zipfile.ZIP_STORED
+    crc: int = 0
+    packed_size: int = 0
     offset: int = 0
     start: int = 0
-    end: int = 0
 
     @property
     def _is_large(self) -> bool:
         """The header's length is fixed before the data is compressed, which can add an eighth."""
-        return self.size + self.size // 7 >= ZIP64_BYTES
+        return max(self.size + self.size // 7, self.packed_size) >= ZIP64_BYTES
 
-    def _fields(self, zip64_offset: list[int]) -> tuple[bytes, bytes]:
+    def _fields(self, zip64_offset: list[int], more_extra: bytes = b"") -> tuple[bytes, bytes]:
         """What both headers have: the fixed fields, and the name with the extra field."""
-        name, packed = self.name.encode(), self.end - self.start
+        name, packed = self.name.encode(), self.packed_size
         sizes = [self.size, packed] if self._is_large else []
-        extra = _zip64_field(sizes + zip64_offset)
+        extra = _zip64_field(sizes + zip64_offset) + more_extra
         fixed = struct.pack(
             "<3H4I2H",
             self._version,
             0 if name.isascii() else _UTF8_NAME,
-            8 if self.size else 0,  # deflated or stored
+            self.method,
             self.time,
-            self.stream.crc,
+            self.crc,
             _FULL if sizes else packed,
             _FULL if sizes else self.size,
             len(name),
@@ -72,9 +76,9 @@ class ZipMember:
     def local_header(self) -> bytes:
         return b"PK\3\4" + b"".join(self._fields([]))
 
-    def central_header(self) -> bytes:
+    def central_header(self, more_extra: bytes = b"") -> bytes:
         is_far = self.offset >= ZIP64_BYTES
-        fixed, name = self._fields([self.offset] if is_far else [])
+        fixed, name = self._fields([self.offset] if is_far else [], more_extra)
         if self.name.endswith("/"):
             attributes = (stat.S_IFDIR | self.mode) << 16 | _DOS_FOLDER
         else:
@@ -82,6 +86,17 @@ class ZipMember:
         start = struct.pack("<4sH", b"PK\1\2", _MADE_ON_UNIX | self._version)
         end = struct.pack("<6xII", attributes, _FULL if is_far else self.offset)
         return start + fixed + end + name
+
+
+def seal(members: Iterable[tuple[str, int, int]]) -> bytes:
+    """Return an extra field that sums up each member's name, offset and CRC.
+
+    A tool that changes the zip may carry the field along, but it is then no longer true.
+    """
+    total = 0
+    for name, offset, crc in members:
+        total = zlib_ng.crc32(f"{name} {offset} {crc}\n".encode(), total)
+    return struct.pack("<HHI", _SEAL_FIELD, 4, total)
 
 
 def trailer(count: int, start: int, end: int) -> bytes:
