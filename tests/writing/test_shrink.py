@@ -68,7 +68,7 @@ def test_with_no_comgr_only_on_the_users_word(app, sdk):
 def test_what_is_left_alone(sdk):
     noted = {
         "bin/signed.dll": modules.signed(modules.hip_module(plain(*ARCHS))),
-        "lib/fat.so": part("libfat.so"),
+        "lib/fat.so": part("libfat.so") + b"appended data",
         "bin/other.co": plain("gfx942"),
         "bin/k.fatbin": plain(*ARCHS),
     }
