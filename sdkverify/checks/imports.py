@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families import comgr
+from sdkverify.analysis.loaders.linux import is_loadable
 from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.analysis.need import DLL_HOWS, IfMissing, Need
 from sdkverify.base import names
@@ -65,11 +66,22 @@ def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
     return {source: symbols for source, symbols in lacking if symbols}
 
 
+def _builds_by_library(analysis: Analysis) -> dict[str, list[str]]:
+    """Return the paths of the tree's libraries, by their names without any version."""
+    builds = defaultdict(list)
+    for file, _ in analysis.inventory.modules:
+        if is_library_name(file.path):
+            builds[library_of(file.path)].append(file.path)
+    return builds
+
+
 def similar(analysis: Analysis, name: str) -> str:
     """Return a remark that names the tree's other builds of a missing library, if it has any."""
-    library = library_of(name.replace("*", ""))
-    modules = (file for file, _ in analysis.inventory.modules if is_library_name(file.path))
-    twins = [file.path for file in modules if library_of(file.path) == library]
+    return _other_builds(_builds_by_library(analysis), name)
+
+
+def _other_builds(builds: dict[str, list[str]], name: str) -> str:
+    twins = builds.get(library_of(name.replace("*", "")))
     return f"; the tree has {short_list(twins)} instead" if twins else ""
 
 
@@ -92,12 +104,13 @@ def similar(analysis: Analysis, name: str) -> str:
 def dll_missing(analysis: Analysis) -> Iterator[Problem]:
     missing = analysis.graph.missing(*DLL_HOWS)
     absent = (need for need in missing if not need.elsewhere and not is_debug_crt(need.name))
+    builds = _builds_by_library(analysis)
     for needs in _by_name(analysis, absent):
         name, advice = needs[0].name, _gravest(analysis, needs)
         symptom = advice.symptom
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
-        message = f"{CHAIN} {_verb(needs)}{similar(analysis, name)}"
+        message = f"{CHAIN} {_verb(needs)}{_other_builds(builds, name)}"
         yield Problem(
             name,
             "; ".join(filter(None, [message, advice.message])),
@@ -209,6 +222,9 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
     "dll-machine",
     """A library is built for another processor than a module that needs it.
 
+    ld.so passes such a library over, so on Linux it is a fault only if no other is found. A file
+    that is no library at all, such as a linker script or a program, ends the search, and counts.
+
     Users see: the program does not start, though the library is there
 
     Fix: ship the library that was built for the importer's processor
@@ -225,6 +241,25 @@ def dll_machine(analysis: Analysis) -> Iterator[Problem]:
         system = _platform_of(analysis, path)
         message = f"{CHAIN} is {wanted}, but this {system.library} is {machine}"
         yield Problem(path, message, needed_by=sources, symptom=system.wrong_machine)
+    yield from _not_libraries(analysis)
+
+
+def _not_libraries(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the files that ld.so finds under a needed name, and cannot load as a library."""
+    users = defaultdict(set)
+    for need in analysis.graph.by(*DLL_HOWS):
+        if need.found_as and not is_loadable(analysis.inventory.at(need.targets[0])):
+            users[need.targets[0]].add(need.source)
+    for path, sources in users.items():
+        if analysis.inventory.at(path).error:  # a damaged file has its own finding
+            continue
+        yield Problem(
+            path,
+            f"{CHAIN} needs it, but it is not a 64-bit Linux library",
+            "ship the library itself under this name",
+            needed_by=sources,
+            symptom='"invalid ELF header", or another error while loading shared libraries',
+        )
 
 
 @check(

@@ -7,8 +7,9 @@ Version = tuple[int, ...]
 
 # manylinux's list of what every distribution has, and the loader itself.
 _SYSTEM = re.compile(
-    r"lib(c|m|mvec|dl|rt|anl|nsl|util|pthread|resolv|gcc_s|stdc\+\+|atomic|z|expat"
-    r"|X11|Xext|Xrender|ICE|SM|GL|g(lib|object|thread)-2\.0)\.so\.\d|ld(-linux[\w-]*|64)\.so\.\d"
+    r"lib(c|m|stdc\+\+|X11|Xext|ICE|SM)\.so\.6|lib(dl|resolv)\.so\.2"
+    r"|lib(mvec|rt|anl|nsl|util|gcc_s|atomic|z|expat|Xrender|GL)\.so\.1"
+    r"|lib(pthread|glib-2\.0|gobject-2\.0|gthread-2\.0)\.so\.0|ld(-linux[\w-]*|64)\.so\.\d"
 )
 # What users install from their distribution or their GPU's driver, and a release seldom bundles.
 _PACKAGED = re.compile(
@@ -18,7 +19,6 @@ _PACKAGED = re.compile(
     r"|wayland-\w+|asound|pulse[\w-]*|dbus-1|fontconfig|freetype|cuda|nvidia-\w+|ze_loader"
     r"|python3[\d.]*t?)\.so(\.\d+)*"
 )
-# Where ld.so looks last. Only a tree that is installed over / has a folder of the second kind.
 _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(64)?(/.*)?")
 _MULTIARCH_FOLDER = re.compile(r"(usr/)?lib/\w+-linux-gnu")
 _ROCM_FOLDER = re.compile(r"/opt/(rocm|amdgpu)[^/]*(/.*)?")
@@ -30,7 +30,8 @@ _GLIBCXX = {
     (2, 5): 8, (2, 12): 13, (2, 17): 19, (2, 24): 22, (2, 27): 24,
     (2, 31): 28, (2, 34): 29, (2, 35): 30, (2, 39): 33,
 }  # fmt: skip
-_NEWEST_POLICY = (2, 41)
+_NEWEST_POLICY = (2, 41)  # of a later glibc, the table says nothing
+# The versions that have a name for a number, with the release that first defined each.
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 
 
@@ -65,6 +66,7 @@ def parse_version(text: str) -> Version:
 
 
 def format_version(version: Version) -> str:
+    """Return a version as text, such as 2.28."""
     return ".".join(map(str, version))
 
 

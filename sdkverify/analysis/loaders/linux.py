@@ -4,13 +4,14 @@ Needs are met breadth first. A name that is already loaded, as a file name or a 
 Any other is looked up in this order: the DT_RPATH of the importer and of each module that led to
 it, unless the importer has a DT_RUNPATH; LD_LIBRARY_PATH, which `dlls.search` stands for; the
 importer's own DT_RUNPATH; then the system's folders. A module's own folder is never searched.
+A module that dlopen loads inherits the program's DT_RPATH, but not that of its opener.
 """
 
 import dataclasses
 import re
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
@@ -25,6 +26,54 @@ from sdkverify.rocm.libraries import is_rocm_library
 from sdkverify.rocm.platforms import LINUX
 
 ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
+
+
+class RunPaths:
+    """Turns the entries of run paths into folders of one tree."""
+
+    def __init__(self, tree: Inventory) -> None:
+        self._tree = tree
+        # Only a tree that is installed over / has folders such as usr/lib/x86_64-linux-gnu.
+        self.multiarch_folders = sorted(filter(linux.is_multiarch_folder, tree.folders))
+        # pip moves a wheel's .data/platlib and .data/purelib up, and merges them with the rest.
+        self._moved_to = defaultdict[str, list[str]](list)
+        for folder in sorted(tree.folders):
+            if _once_installed(folder) != folder:
+                self._moved_to[_once_installed(folder)].append(folder)
+
+    def folders_of(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
+        """Return the folders that some entries name, for a module found in the folder `origin`."""
+        return tuple(folder for entry in entries for folder in self._folders_of(entry, origin))
+
+    def _folders_of(self, entry: str, origin: str) -> list[str]:
+        if entry.startswith("/usr/") and self.multiarch_folders:
+            with_and_without_usr = entry.removeprefix("/"), entry.removeprefix("/usr/")
+            return list(filter(self._tree.has_folder, with_and_without_usr))
+        start = ORIGIN.match(entry)
+        if not start:
+            return []
+        origin, rest = _once_installed(origin), entry[start.end() :]
+        if not origin and rest and not rest.startswith("/"):  # a sibling of the tree's root
+            return []
+        folder = self._follow(origin + rest)
+        return [] if folder is None else [folder, *self._moved_to.get(folder, ())]
+
+    def _follow(self, path: str) -> str | None:
+        """Return where a path leads. As in the kernel, `..` leads only out of a folder."""
+        parts = path.split("/")
+        for count, part in enumerate(parts):
+            if part == "..":
+                folder = self._tree.resolve("/".join(parts[:count]))
+                if folder is None or not (
+                    self._tree.has_folder(folder) or folder in self._moved_to
+                ):
+                    return None
+        return self._tree.resolve(path)
+
+
+def _once_installed(folder: str) -> str:
+    """Return where pip puts a wheel's folder. Any other folder stays where it is."""
+    return in_site_packages(f"{folder}/").removesuffix("/")
 
 
 @dataclass(frozen=True)
@@ -52,7 +101,7 @@ class LinuxSearch:
 
     @property
     def folders(self) -> tuple[str, ...]:
-        """All that are searched, in order."""
+        """The folders that are searched, in order."""
         loader = self.loader
         if self.runpath is None:
             return (*self.rpaths, *loader.library_path, *loader.system_folders)
@@ -62,7 +111,8 @@ class LinuxSearch:
         """Return the order of a module that this one loads from the folder `origin`."""
         if not file.module or file.module.runpath is None:
             own = self.loader.folders_of(file.module.rpath if file.module else (), origin)
-            return LinuxSearch(self.loader, self.root, origin, (*own, *self.rpaths))
+            rpaths = tuple(dict.fromkeys((*own, *self.rpaths)))
+            return LinuxSearch(self.loader, self.root, origin, rpaths)
         runpath = self.loader.folders_of(file.module.runpath, origin)
         return dataclasses.replace(self, origin=origin, runpath=runpath)
 
@@ -71,40 +121,169 @@ class LinuxSearch:
 
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
         need = Need(importer.path, how, name, "shipped", anchor=self.root.path)
-        if "/" in name:  # a path, which is not searched for
-            paths = list(self.loader.folders_of([name], self.origin))
-        else:
-            wanted = [name] if copies is None else [copy.name for copy in copies]
-            paths = [f"{folder}/{each}".lstrip("/") for folder in self.folders for each in wanted]
-        found = [(path, file) for path in paths if (file := self.tree.find(path))]
-        # A library of another machine is passed over, so it is a fault only if no other is found.
-        machine = importer.module.machine if importer.module else None
-        fitting = [(path, f) for path, f in found if not f.module or f.module.machine == machine]
+        passed_over = []
+        for path in self._paths_to_try(name, copies):
+            if file := self.tree.find(path):
+                found = need._replace(targets=(file.path,), found_as=path)
+                if not is_for_other_machine(file, importer):
+                    return found
+                passed_over.append(found)
         elsewhere = self.tree.named(names.name_of(name)) if copies is None else copies
-        outside = self._outside(name, ships=bool(elsewhere))
-        if chosen := fitting or ([] if outside else found):
-            path, file = chosen[0]
-            return need._replace(targets=(file.path,), found_as=path)
-        if outside:
-            return need._replace(kind=outside)
+        if supplier := self._supplier(name, ships=bool(elsewhere)):
+            return need._replace(kind=supplier)
+        if passed_over:  # for the checks to say what is wrong with it
+            return passed_over[0]
         return need._replace(kind="missing", elsewhere=tuple(copy.path for copy in elsewhere))
 
-    def _outside(self, name: str, ships: bool) -> NeedKind | None:
-        """Return who supplies a library that the search did not find in the tree."""
-        if linux.is_system(names.name_of(name)):
+    def _paths_to_try(self, name: str, copies: list[File] | None) -> Iterator[str]:
+        """Yield each path at which ld.so looks. A name with a slash is a path already."""
+        if "/" in name:
+            folders = self.loader.folders_of([names.folder_of(name)], self.origin)
+            wanted = [names.name_of(name)]
+        else:
+            folders = self.folders
+            wanted = [name] if copies is None else [copy.name for copy in copies]
+        return (f"{folder}/{each}".lstrip("/") for folder in folders for each in wanted)
+
+    def _supplier(self, name: str, ships: bool) -> NeedKind | None:
+        """Return who supplies a library that the search did not find in the tree, if anyone."""
+        folder, _, file_name = name.rpartition("/")
+        is_usual_place = (
+            not folder or linux.is_system_folder(folder) or linux.is_rocm_folder(folder)
+        )
+        if is_usual_place and linux.is_system(file_name):
             return "system"
         if self.rules.external.matches(name):
             return "external"
+        if not is_usual_place:
+            return None
         if comes_with_torch(name) and self.loader.relies_on_torch(self.root):
             return "torch"
-        if linux.is_packaged(name):
-            return "machine"
         leaves_rocm_to_users = not ships and not self.tree.ships_runtime
-        return "machine" if is_rocm_library(name) and leaves_rocm_to_users else None
+        if linux.is_packaged(file_name) or (is_rocm_library(name) and leaves_rocm_to_users):
+            return "machine"
+        return None
 
     def imports_of(self, file: File) -> list[Need]:
         imports = file.module.imports if file.module else ()
         return [self.find(file, wanted.how, wanted.name) for wanted in imports]
+
+
+def is_for_other_machine(file: File, importer: File) -> bool:
+    """Say whether ld.so passes a file over, and searches on. Any other file ends the search."""
+    if file.module and importer.module:
+        is_elf = file.module.platform == LINUX.name
+        return is_elf and file.module.machine != importer.module.machine
+    is_32_bit_or_big_endian = bool(file.unread) and not file.module
+    return is_32_bit_or_big_endian or file.is_code_object
+
+
+def is_loadable(file: File) -> bool:
+    """Say whether a file can meet a need: a library, or a program that is met by its SONAME."""
+    module = file.module
+    if module is None or module.platform != LINUX.name:
+        return False
+    return not module.is_program or module.soname is not None
+
+
+@dataclass
+class _Hosts:
+    """What the tree's programs offer to a plugin. Which of them opens it is not known, so it may
+    use what any has loaded or passes on."""
+
+    programs: list[File] = field(default_factory=list)
+    rpaths: tuple[str, ...] = ()
+    by_name: dict[str, Need] = field(default_factory=dict)
+    modules: set[str] = field(default_factory=set)
+
+
+class _Linking:
+    """Fills one process as ld.so does: the root with all that it imports, then what those open.
+
+    `_by_name` has, for each name and SONAME that is loaded, the need that brought its library in.
+    `at_start` is what it held before the first dlopen.
+    """
+
+    def __init__(self, loader: "LinuxLoader", root: File, hosts: _Hosts) -> None:
+        self._loader, self._hosts = loader, hosts
+        inherited = LinuxSearch(loader, root, rpaths=hosts.rpaths)
+        search = inherited.of_module(root, root.folder)
+        self.program_rpaths = search.rpaths if root.is_exe else hosts.rpaths
+        self.process = Process(root, [root] if root.is_exe else hosts.programs, search)
+        self._by_name: dict[str, Need] = {}
+        self._in_order: list[tuple[File, LinuxSearch]] = []
+
+        self._load(_opened(root), inherited)
+        self.at_start = dict(self._by_name)
+        for file, search in self._in_order:  # the list grows as we go
+            self._open_libraries_of(file, search)
+
+    def _open_libraries_of(self, file: File, search: LinuxSearch) -> None:
+        """Load what a module passes to dlopen: libraries by name, and plugins by path."""
+        inherited = LinuxSearch(self._loader, self.process.root, rpaths=self.program_rpaths)
+        for need in self._loader.by_name(file, file.module, search) if file.module else ():
+            need = self._reused(file, need.how, need.name) or need
+            self._remember(need)
+            self.process.needs.append(need)
+            self._load(need, inherited)
+        for plugin, _ in self._loader.plugins.get(file.path, ()):
+            self._load(_opened(plugin), inherited)
+
+    def _load(self, first: Need, inherited: LinuxSearch) -> None:
+        """Load a need's library and all that it imports, breadth first, then bind their symbols."""
+        queue, imports = self._enter(first, inherited), []
+        for file, search in queue:  # the list grows as we go
+            for wanted in file.module.imports if file.module else ():
+                need = self._reused(file, wanted.how, wanted.name)
+                need = need or search.find(file, wanted.how, wanted.name)
+                self._remember(need)
+                imports.append((need, wanted))
+                queue += self._enter(need, search)
+        for need, wanted in imports:
+            self.process.needs.append(need._replace(symbols=self._must_define(need, wanted)))
+
+    def _reused(self, importer: File, how: How, name: str) -> Need | None:
+        """Return a need as met by a library that is loaded already, if one has that name."""
+        first = self._hosts.by_name.get(name) or self._by_name.get(name)
+        root = self.process.root.path
+        return first and first._replace(source=importer.path, how=how, name=name, anchor=root)
+
+    def _remember(self, need: Need) -> None:
+        """Note the name under which a library was loaded. A path's meaning varies with $ORIGIN."""
+        if need.kind != "missing" and "/" not in need.name:
+            self._by_name.setdefault(need.name, need)
+
+    def _enter(self, need: Need, inherited: LinuxSearch) -> list[tuple[File, LinuxSearch]]:
+        """Add a need's library to the process. Return it with its search order, if it is new."""
+        entered = []
+        for file in map(self._loader.tree.at, need.targets):
+            if file.path not in self.process.modules:
+                self.process.modules[file.path] = file
+                entered.append((file, inherited.of_module(file, names.folder_of(need.found_as))))
+                if file.module and file.module.soname:
+                    self._by_name.setdefault(file.module.soname, need)
+        self._in_order += entered
+        return entered
+
+    def _must_define(self, need: Need, wanted: Import) -> tuple[str, ...]:
+        """Return the versions and the symbols of an import that its library itself must define.
+
+        Symbols have one namespace, so one that the library lacks may come from another module.
+        """
+        library = self._loader.tree.module(need.targets[0]) if need.targets else None
+        if not library:
+            return wanted.symbols
+        # Of a library that defines no versions, ld.so only warns. But if it needs none either, it
+        # has no version table, and the first look-up in it fails an assertion (as in glibc 2.36).
+        only_warns = not library.symbol_versions and any(each.versions for each in library.imports)
+        exports = self._loader.exports_of(need.targets[0])
+        symbols = (name for name in wanted.symbols if name in exports or not self._is_loaded(name))
+        return (*(() if only_warns else wanted.versions), *symbols)
+
+    def _is_loaded(self, symbol: str) -> bool:
+        """Say whether any module that is loaded by now exports a symbol."""
+        paths = self._loader.exporters.get(symbol, ())
+        return any(path in self.process.modules or path in self._hosts.modules for path in paths)
 
 
 class LinuxLoader(Loader):
@@ -114,46 +293,27 @@ class LinuxLoader(Loader):
 
     @cached_property
     def library_path(self) -> list[str]:
+        """The folders that stand for LD_LIBRARY_PATH."""
         return search_folders(self.rules)
 
     @cached_property
     def system_folders(self) -> list[str]:
         """The tree's folders that will be the system's: those of a tree that is installed over /,
         and that of the ROCm which --with says users have."""
-        multiarch = filter(linux.is_multiarch_folder, sorted(self.tree.folders))
-        return [*multiarch, *self.tree.installed_folders]
+        return [*self._run_paths.multiarch_folders, *self.tree.installed_folders]
 
     @cached_property
-    def _programs(self) -> list[Process]:
-        return [self._load(file, []) for file in self.modules if file.is_exe]
-
-    @cached_property
-    def _installed(self) -> dict[str, str]:
-        """A wheel's folders that pip moves, by where they will be."""
-        moved = ((in_site_packages(f"{folder}/")[:-1], folder) for folder in self.tree.folders)
-        return {there: here for there, here in moved if there != here}
+    def _run_paths(self) -> RunPaths:
+        return RunPaths(self.tree)
 
     def folders_of(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
         """Return the tree's folders that the entries of a run path name."""
-        return tuple(folder for entry in entries for folder in self._folders_of(entry, origin))
-
-    def _folders_of(self, entry: str, origin: str) -> Iterator[str]:
-        if start := ORIGIN.match(entry):
-            rest = entry[start.end() :]
-            if (folder := self.tree.resolve(f"{origin}{rest}")) is not None:
-                yield folder
-            installed = names.join(f"./{in_site_packages(f'{origin}/')}{rest}")
-            if installed != folder and not names.is_outside(installed):
-                yield installed
-            if installed in self._installed:
-                yield self._installed[installed]
-        elif entry.startswith("/usr/") and any(map(linux.is_multiarch_folder, self.system_folders)):
-            yield from filter(self.tree.has_folder, (entry[1:], entry.removeprefix("/usr/")))
+        return self._run_paths.folders_of(entries, origin)
 
     def load(self, root: File) -> Process:
         if root.is_exe:
-            return next(process for process in self._programs if process.root is root)
-        return self._load(root, self._programs)
+            return self._programs[root.path].process
+        return _Linking(self, root, self._hosts).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
         """Return the LD_LIBRARY_PATH with which a module finds alone what it does in a process.
@@ -162,93 +322,65 @@ class LinuxLoader(Loader):
         that will be the system's.
         """
         found = {need.name: need for need in process.needs if need.targets}
-        wanted = [need for need in self._load(file, []).needs if not need.targets]
+        wanted = self._unmet_alone(file)
         lent: dict[str, str] = {}
         for need in wanted:  # it grows by the needs of what is lent
             if need.name in found and need.name not in lent:
                 lent[need.name] = names.folder_of(found[need.name].found_as)
                 library = self.tree.at(found[need.name].targets[0])
-                wanted += (each for each in self._load(library, []).needs if not each.targets)
+                wanted += self._unmet_alone(library)
         return [*self.library_path, *lent.values(), *self.system_folders]
 
-    def _load(self, root: File, hosts: list[Process]) -> Process:
-        """Load a module with all that it needs, and then what those open by name or by path.
+    def _unmet_alone(self, file: File) -> list[Need]:
+        """Return the needs that the tree does not meet when a module is loaded with no host."""
+        return [need for need in _Linking(self, file, _Hosts()).process.needs if not need.targets]
 
-        Which program opens a plugin is not known, so it may use what any has loaded or passes on.
-        """
-        blank = LinuxSearch(self, root)
-        of_hosts = (blank.of_module(host.root, host.root.folder).rpaths for host in hosts)
-        inherited = tuple(dict.fromkeys(folder for folders in of_hosts for folder in folders))
-        start = LinuxSearch(self, root, rpaths=inherited).of_module(root, root.folder)
-        process = Process(root, [host.root for host in hosts] if not root.is_exe else [root], start)
-        loaded = {
-            n.name: n for host in hosts for n in host.needs if n.targets and n.how == "import"
-        }
-        at_once, later = deque[tuple[File, LinuxSearch]](), deque[tuple[File, LinuxSearch]]()
+    @cached_property
+    def _programs(self) -> dict[str, _Linking]:
+        return {file.path: _Linking(self, file, _Hosts()) for file in self.modules if file.is_exe}
 
-        def enter(file: File, search: LinuxSearch, need: Need) -> None:
-            if file.path not in process.modules:
-                process.modules[file.path] = file
-                at_once.append((file, search))
-                if file.module and file.module.soname:
-                    loaded.setdefault(file.module.soname, need)
-
-        def meet(need: Need, search: LinuxSearch) -> None:
-            if first := loaded.get(need.name):
-                need = first._replace(source=need.source, how=need.how, name=need.name)
-            elif need.kind != "missing":
-                loaded[need.name] = need
-            process.needs.append(need._replace(anchor=root.path))
-            for file in map(self.tree.at, need.targets):
-                enter(file, search.of_module(file, names.folder_of(need.found_as)), need)
-
-        enter(root, start, _opened(root))
-        while at_once or later:
-            if at_once:
-                file, search = at_once.popleft()
-                later.append((file, search))
-                for need in search.imports_of(file):
-                    meet(need, search)
-                continue
-            file, search = later.popleft()
-            for need in self.by_name(file, file.module, search) if file.module else ():
-                meet(need, search)
-            for plugin, _ in self.plugins.get(file.path, ()):
-                enter(plugin, search.of_module(plugin, plugin.folder), _opened(plugin))
-        process.needs = [self._with_symbols(need, process) for need in process.needs]
-        return process
-
-    def _with_symbols(self, need: Need, process: Process) -> Need:
-        """Return a need with the versions and the symbols that its library itself must define.
-
-        Symbols have one namespace, so one that the library lacks may come from another module.
-        """
-        importer = process.modules[need.source].module
-        imports = importer.imports if importer and need.how == "import" else ()
-        wanted = next((each for each in imports if each.name == need.name), Import("", "import"))
-        library = self.tree.module(need.targets[0]) if need.targets else None
-        if not library:
-            return need._replace(symbols=wanted.symbols)
-        lacking = set(wanted.symbols) - self._exports(need.targets[0])
-        others = (self._exports(path) for path in process.modules) if lacking else ()
-        elsewhere = {symbol for exports in others for symbol in lacking & exports}
-        # Of a library that has no versions at all, ld.so only warns.
-        versions = wanted.versions if library.symbol_versions else ()
-        symbols = (symbol for symbol in wanted.symbols if symbol not in elsewhere)
-        return need._replace(symbols=(*versions, *symbols))
+    @cached_property
+    def _hosts(self) -> _Hosts:
+        hosts = _Hosts()
+        for program in self._programs.values():
+            hosts.programs.append(program.process.root)
+            hosts.modules.update(program.process.modules)
+            hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
+        rpaths = (folder for each in self._programs.values() for folder in each.program_rpaths)
+        hosts.rpaths = tuple(dict.fromkeys(rpaths))
+        return hosts
 
     @cached_property
     def _known_exports(self) -> dict[str, frozenset[str]]:
         return {}
 
-    def _exports(self, path: str) -> frozenset[str]:
+    def exports_of(self, path: str) -> frozenset[str]:
+        """Return a module's exports as a set, which is made only once."""
         if path not in self._known_exports:
             module = self.tree.module(path)
             self._known_exports[path] = frozenset(module.exports if module else ())
         return self._known_exports[path]
 
+    @cached_property
+    def exporters(self) -> dict[str, list[str]]:
+        """The modules that export each symbol which some module imports with a version."""
+        modules = [(file.path, file.module) for file in self.modules if file.module]
+        imported = {
+            name for _, module in modules for each in module.imports for name in each.symbols
+        }
+        found = defaultdict(list)
+        for path, module in modules:
+            for symbol in imported.intersection(module.exports):
+                found[symbol].append(path)
+        return found
+
     def if_missing(self, need: Need) -> IfMissing:
         importer = names.name_of(need.source)
+        if "/" in need.name:
+            fix = f"give the library a SONAME, and link {importer} again"
+            return IfMissing(
+                "it is named by a path, so no run path counts", "error", LINUX.not_found, fix=fix
+            )
         if need.elsewhere:
             way = names.relative(names.folder_of(need.elsewhere[0]), names.folder_of(need.source))
             entry = "/".join(filter(None, ["$ORIGIN", way]))
