@@ -1,14 +1,14 @@
-"""Measure sdkverify against tar, pigz and clang-offload-bundler, in one run on the same cores.
+"""Measure sdkverify against tar, pigz, clang-offload-bundler and auditwheel, on the same cores.
 
     python benchmarks/run.py [TREE] [--rules hip-ep] [--runs 3] [--runner "wine python.exe"]
 
 The inputs are assembled from public wheels (see assemble.py); TREE replaces the SDK among them.
 Prints the tables of docs/performance.md, and exits 1 if a row misses its bound. Needs a Unix with
-tar, pigz and clang-offload-bundler on PATH, and about 8 GB of temporary space. Without a runner,
---run is not measured.
+those four on PATH, and about 8 GB of temporary space. Without a runner, --run is not measured.
 """
 
 import argparse
+import math
 import os
 import shlex
 import shutil
@@ -27,6 +27,8 @@ BUNDLE_FILES = 220
 PIGZ = "`tar cf - \\| pigz`"
 PYTORCH = ["--external", "{c10*,torch_*}.dll"]  # which one module of the application imports
 FOUR_ARCHS = ["gfx1100", "gfx1151", "gfx1170", "gfx1201"]
+LINUX_WHEELS = ["cyllama", "ftllm", "cupy", "onnxruntime"]
+LINUX_WHEEL_MEMORY = 100  # MB
 # The flags that get their own row for memory, with its bound in MB. Any other command has 200.
 MEMORY = {"--deep": 200, "--shrink": 400, "--archive=tar.zst": 600, "--archive=zip": 200}
 
@@ -143,6 +145,23 @@ def gpu_code(bench, inputs):
     bench.once([*shrink, inputs / "huge", "--out", "huge"])
 
 
+def linux_wheels(bench):
+    """Race `verify` against auditwheel. Most of these wheels have true faults."""
+    for name in LINUX_WHEELS:
+        (wheel,) = Path(os.environ["SDKVERIFY_WHEELS"], name).glob("*.whl")
+        ours, peer = [], []
+        for _ in range(bench.runs):
+            ours.append(bench.once(["verify", wheel], may_find_faults=True))
+            peer.append(bench.once(f"auditwheel show {shlex.quote(str(wheel))} 2>&1"))
+        times = (statistics.median(seconds for seconds, _ in runs) for runs in (ours, peer))
+        what = f"`verify` of {name}'s Linux wheel"
+        bench.row(f"{what} against `auditwheel show`", *times, "s", 2.5, faster=True)
+        our_peak, peer_peak = (max(peak for _, peak in runs) for runs in (ours, peer))
+        bench.row("Its memory", our_peak, peer_peak, "MB", math.inf)
+        if our_peak >= LINUX_WHEEL_MEMORY:
+            bench.missed.append(f"the memory of {what}")
+
+
 def probes(bench, inputs, runner):
     wheel = next(Path(os.environ["SDKVERIFY_WHEELS"], "7.14").glob("*.whl"))
     hiprtc = next(wheel.parent.rglob("hiprtc0714.dll"))
@@ -209,6 +228,8 @@ def main():
     rules = os.path.abspath(options.rules) if os.path.isfile(options.rules) else options.rules
     tree, bench = options.tree and options.tree.resolve(), Bench(options.runs)
     bundler()
+    if not shutil.which("auditwheel"):
+        sys.exit("no auditwheel on PATH")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         inputs = Path(scratch, "inputs")
@@ -217,6 +238,7 @@ def main():
         subprocess.run(assemble, check=True, cwd=HERE.parent)
         against_peers(bench, tree or inputs / "sdk", rules)
         gpu_code(bench, inputs)
+        linux_wheels(bench)
         if options.runner:
             probes(bench, inputs, options.runner)
         against_itself(bench, "hip-ep")

@@ -56,7 +56,9 @@ class RunPaths:
         if not origin and rest and not rest.startswith("/"):  # a sibling of the tree's root
             return []
         folder = self._follow(origin + rest)
-        return [] if folder is None else [folder, *self._moved_to.get(folder, ())]
+        if folder is None or _once_installed(folder) != folder:  # it is gone once pip has moved it
+            return []
+        return [folder, *self._moved_to.get(folder, ())]
 
     def _follow(self, path: str) -> str | None:
         """Return where a path leads. As in the kernel, `..` leads only out of a folder."""
