@@ -41,10 +41,15 @@ def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
 
 def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
     """Return a process's amdhip64 names by major version; if `certain`, without late loads."""
-    loaded = {process.root.path}
     needs = [need for need in process.needs if not certain or need.how == "import"]
-    while new := {t for need in needs if need.source in loaded for t in need.targets} - loaded:
+    targets = defaultdict[str, list[str]](list)
+    for need in needs:
+        targets[need.source] += need.targets
+    loaded, waiting = {process.root.path}, [process.root.path]
+    while waiting:
+        new = set(targets[waiting.pop()]) - loaded
         loaded |= new
+        waiting += new
     wanted = (need.name for need in needs if not certain or need.source in loaded)
     return {major_in(name): name for name in wanted if is_dll_of(name, HIP) and major_in(name)}
 
