@@ -75,7 +75,8 @@ def _inflate(source: Cursor, window_bits: int, kind: str) -> Iterator[bytes]:
     stream, size = zlib_ng.decompressobj(window_bits), 16 << 10
     try:
         while not stream.eof:
-            data = stream.unconsumed_tail or source.read(size)
+            # zlib copies the input that it leaves over, so a little is fed at a time.
+            data = stream.unconsumed_tail or source.read(min(size, 128 << 10))
             piece = stream.decompress(data, size)
             if not data and not piece and not stream.eof:
                 raise FormatError("it is cut short")
