@@ -1,4 +1,4 @@
-"""Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
+"""Verify, deploy, trim, pack and size-diff ROCm/HIP releases for Windows and Linux.
 
 Each command is one function here. It returns the typed result that `--format json` prints (see
 `sdkverify.results`), and raises `SdkVerifyError` where the command exits 2.
@@ -16,6 +16,8 @@ from sdkverify.commands.trim import trim
 from sdkverify.commands.verify import verify
 from sdkverify.errors import SdkVerifyError
 
+libs = dlls
+
 __version__ = "0.2.0"
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "explain",
     "init",
     "inspect",
+    "libs",
     "pack",
     "trim",
     "verify",

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sdkverify.base.names import folder_of, follow_links, name_of, parents
 from sdkverify.rocm.libraries import HIP, is_dll_of
@@ -148,7 +149,7 @@ class CMakeFile(Record, frozen=True):
 
     Paths are relative to the file's folder, or start with `${_IMPORT_PREFIX}`, which stands for
     the `prefix` of the file that includes this one, by name or by its `config_glob`. `optional` has
-    the files that it may include, and can do without.
+    the files that it may include, and can do without. `on_linux` is set where that differs.
     """
 
     paths: tuple[str, ...] = ()
@@ -156,6 +157,14 @@ class CMakeFile(Record, frozen=True):
     config_glob: str = ""
     prefix: str = ""
     optional: tuple[str, ...] = ()
+    on_linux: "CMakeBranch | None" = None
+
+
+class CMakeBranch(Record, frozen=True):
+    """What stands for a file's `cmake` and `absolute_paths` on another system than Windows."""
+
+    cmake: CMakeFile
+    absolute_paths: tuple[str, ...] = ()
 
 
 class File(Record, frozen=True):
@@ -204,6 +213,13 @@ class File(Record, frozen=True):
     @property
     def folder(self) -> str:
         return folder_of(self.path)
+
+    def as_run_on(self, platform: Platform) -> "File":
+        """Return the file with the facts of the CMake branches that a system takes."""
+        branch = self.cmake.on_linux if self.cmake and platform == LINUX else None
+        if not branch:
+            return self
+        return replace(self, cmake=branch.cmake, absolute_paths=branch.absolute_paths)
 
     @property
     def is_exe(self) -> bool:

@@ -42,7 +42,9 @@ def gaps(releases: Releases, entries: Iterable[Entry], compressed: bool) -> Iter
             yield Gap(form, verdict, frozenset(archs))
 
 
-def doubtful_gpu(file: File, entries: Iterable[Entry], wanted: Collection[str]) -> str | None:
+def doubtful_gpu(
+    file: File, entries: Iterable[Entry], loaders: Sequence[Runtime], wanted: Collection[str]
+) -> str | None:
     """Return a GPU that these entries serve, and that probably cannot load them once compressed.
 
     With `wanted` archs, only those count.
@@ -50,7 +52,8 @@ def doubtful_gpu(file: File, entries: Iterable[Entry], wanted: Collection[str]) 
     gpus = members(entry.arch for entry in entries)
     if wanted:
         gpus &= members(wanted)
-    return runtimes.doubtful_when_compressed(gpus, on_windows=not file.is_host_elf)
+    on_windows = not file.is_host_elf and any(runtime.on_windows for runtime in loaders)
+    return runtimes.doubtful_when_compressed(gpus, on_windows)
 
 
 def oldest_reader(bundles: Iterable[Bundle]) -> Release | None:
@@ -74,7 +77,7 @@ def why_not_zstd(
     for runtime in loaders:
         if reason := _too_old(runtime, entries):
             return reason
-    if gpu := doubtful_gpu(file, entries, wanted):
+    if gpu := doubtful_gpu(file, entries, loaders, wanted):
         return (
             f"{gpu} probably loads no compressed bundle on Windows; "
             f"leave it out of --archs, or give it its own archive with --split"

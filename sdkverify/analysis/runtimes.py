@@ -9,7 +9,8 @@ from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS
 from sdkverify.analysis.versions import runtime_releases, runtimes_in
 from sdkverify.model import File, Inventory
-from sdkverify.rocm.libraries import HIP, is_dll_of, major_in, major_minor
+from sdkverify.rocm.libraries import HIP, is_dll_of, is_shared_object, major_in, major_minor
+from sdkverify.rocm.platforms import WINDOWS
 from sdkverify.rocm.runtimes import NEWEST_KNOWN, Releases, dotted, ignores_generic, releases_of
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Runtime(NamedTuple):
     releases: Releases
     file: File | None = None
     comgrs: tuple[Comgr, ...] = ()
+    on_windows: bool = True
 
 
 class Runtimes:
@@ -41,13 +43,14 @@ class Runtimes:
             release = releases.get(file.path)
             span = Releases(release, release) if release else releases_of(major_in(file.path))
             comgrs = comgrs_of(file, tree, graph.needs)
-            self._shipped[file.path] = Runtime(file.path, span, file, comgrs)
+            self._shipped[file.path] = Runtime(file.path, span, file, comgrs, not file.is_host_elf)
         imported = self._imported_by(file.path for file, _ in tree.modules)
         self._all = _distinct([*self._shipped.values(), *imported])
         if not self._all:
             stated = major_minor(hip_version)
             span = releases_of(stated[0] if stated else None)
-            self._all = [Runtime("", span, comgrs=unclaimed_comgrs(tree, graph.needs))]
+            comgrs = unclaimed_comgrs(tree, graph.needs)
+            self._all = [Runtime("", span, None, comgrs, tree.platform == WINDOWS)]
         self._readers = defaultdict(list)
         for need in graph.by(*DATA_HOWS):
             for target in need.targets:
@@ -91,7 +94,8 @@ class Runtimes:
         for need in (need for module in modules for need in self._graph.of(module)):
             if need.how in DLL_HOWS and is_dll_of(need.name, HIP):
                 shipped = [self._shipped[path] for path in need.targets if path in self._shipped]
-                found += shipped or [Runtime(need.name.lower(), releases_of(major_in(need.name)))]
+                span, on_windows = releases_of(major_in(need.name)), not is_shared_object(need.name)
+                found += shipped or [Runtime(need.name.lower(), span, on_windows=on_windows)]
         return _distinct(found)
 
 

@@ -1,13 +1,23 @@
 """Sorts Tensile's files, by their names, into one set for each folder and arch."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sdkverify.base.names import folder_of, join
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.tensile import Part, classify, folder_arch, library_at, master_name, root_of
+from sdkverify.rocm.tensile import (
+    TENSILE_LIBRARIES,
+    Part,
+    classify,
+    folder_arch,
+    library_at,
+    master_name,
+    part_of,
+    root_of,
+)
 
 
 class TensileFile(NamedTuple):
@@ -41,6 +51,15 @@ class TensileSet:
         return join(self.folder, master_name(self.arch))
 
 
+def linked_roots(inventory: Inventory) -> dict[str, str]:
+    """Return the folders that show a master through symlinks, each with the folder that has it."""
+    return {
+        root_of(folder_of(path)): root_of(file.folder)
+        for path, file in inventory.aliases.items()
+        if part_of(file.name) == "master"
+    }
+
+
 def tensile_files(inventory: Inventory) -> list[TensileFile]:
     """Return every file in a folder that holds Tensile data."""
     named = (file for file in inventory.files if "tensile" in file.path.lower())
@@ -48,6 +67,10 @@ def tensile_files(inventory: Inventory) -> list[TensileFile]:
     if not matches:
         return []
     roots = {root_of(folder_of(path)) for path in matches}
+    libraries = {root: library_at(root) for root in roots}
+    for seen, root in linked_roots(inventory).items():
+        if libraries.get(root) not in TENSILE_LIBRARIES:
+            libraries[root] = library_at(seen)
     found_files = []
     for file in inventory.files:
         folder = folder_of(file.path)
@@ -55,11 +78,11 @@ def tensile_files(inventory: Inventory) -> list[TensileFile]:
             continue
         part, shard = matches.get(file.path, ("other", ""))
         arch = arch_in(file.name) or folder_arch(folder)
-        found_files.append(TensileFile(file, library_at(root), root, part, arch, shard))
+        found_files.append(TensileFile(file, libraries[root], root, part, arch, shard))
     return found_files
 
 
-def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
+def tensile_sets(files: list[TensileFile], fold: Callable[[str], str]) -> list[TensileSet]:
     """Group the files by folder and arch, each group with its own master or a shared one."""
     by_place = defaultdict(list)
     for entry in files:
@@ -68,6 +91,7 @@ def tensile_sets(files: list[TensileFile]) -> list[TensileSet]:
     def masters(entries: list[TensileFile]) -> list[File]:
         """Return the masters as the loaders try them: the lazy one first, .dat.zlib before .dat."""
         found = [entry.file for entry in entries if entry.part == "master"]
+        found = [file for file in found if fold(file.name).startswith(fold("TensileLibrary"))]
         return sorted(found, key=lambda f: ("lazy" not in f.name.lower(), "zlib" not in f.name))
 
     sets = []

@@ -91,8 +91,9 @@ def _stated_around(runtime: File, inventory: Inventory) -> Release | None:
     """
     major = major_in(runtime.path) or 0
     others = {major_in(file.path) for file in runtimes_in(inventory)} - {major}
+    fold = inventory.platform.fold
     for (product, prefix), files in reversed(version_files(inventory).items()):
-        if product == "hip" and runtime.path.lower().startswith(prefix.lower()):
+        if product == "hip" and fold(runtime.path).startswith(fold(prefix)):
             release = major_minor(files[0].version)
             if release and release[0] <= major and release[0] not in others:
                 return release

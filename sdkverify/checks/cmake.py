@@ -7,6 +7,9 @@ from sdkverify.analysis import Analysis
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import Problem, check
+from sdkverify.model import File, Inventory
+from sdkverify.rocm import linux
+from sdkverify.rocm.platforms import LINUX
 
 
 @check(
@@ -56,8 +59,9 @@ def cmake_target(analysis: Analysis) -> Iterator[Problem]:
     "absolute-path",
     """A `.cmake` file, a `.pc` file, a script or a pip launcher relies on the builder's paths.
 
-    Comments, search hints and defaults that the user can override do not count. This is a
-    warning, and an error in a file that find_package reads for one of `cmake.packages`.
+    Comments, search hints and defaults that the user can override do not count. Nor, in a Linux
+    tree that is installed over `/`, do `/opt/rocm*` and the paths that the tree itself has. This is
+    a warning, and an error in a file that find_package reads for one of `cmake.packages`.
 
     Users see: a build that fails on every other machine, or picks up another ROCm
 
@@ -69,11 +73,26 @@ def absolute_path(analysis: Analysis) -> Iterator[Problem]:
     read.update(
         path for need in analysis.graph.by("cmake") for path in (need.source, *need.targets)
     )
-    for file in analysis.files:
-        if file.absolute_paths:
-            listed = file.path in read and analysis.graph.cmake.is_listed(file.path)
-            message = f"relies on {short_list(file.absolute_paths, 3)}"
-            fix = "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
-            yield Problem(
-                file.path, message, fix if file.module else "", "error" if listed else "warning"
-            )
+    for file, paths in builders_paths(analysis.inventory):
+        listed = file.path in read and analysis.graph.cmake.is_listed(file.path)
+        message = f"relies on {short_list(paths, 3)}"
+        fix = "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
+        yield Problem(
+            file.path, message, fix if file.module else "", "error" if listed else "warning"
+        )
+
+
+def builders_paths(tree: Inventory) -> Iterator[tuple[File, list[str]]]:
+    """Yield each file that relies on absolute paths which users will not have, with those paths."""
+    is_root = tree.platform == LINUX and any(
+        linux.is_multiarch_folder(folder) or linux.is_rocm_folder(f"/{folder}")
+        for folder in tree.folders
+    )
+
+    def is_installed(path: str) -> bool:
+        return linux.is_rocm_folder(path) or bool(tree.find(path[1:])) or tree.has_folder(path[1:])
+
+    for file in tree.files:
+        absolute = file.as_run_on(tree.platform).absolute_paths
+        if paths := [path for path in absolute if not (is_root and is_installed(path))]:
+            yield file, paths

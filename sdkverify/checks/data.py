@@ -38,9 +38,9 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     """A library ships without files that it reads at run time.
 
     AOTriton's images are an error to lack for a promised arch. hipDNN's engine plugins,
-    MIGraphX's targets, and the transform and extop files that hipBLASLt's DLL names, are warnings.
+    MIGraphX's targets, and the transform and extop files that hipBLASLt names, are warnings.
     A solver without rocSPARSE, and MIOpen's databases in a folder that it does not read, are notes.
-    MIOpen's per-arch DLLs and databases, hipDNN's heuristics, and rocFFT's helper and caches are
+    MIOpen's per-arch plugins and databases, hipDNN's heuristics, and rocFFT's helper and caches are
     optional.
 
     Users see: the library loads, and fails when that part of it is first used

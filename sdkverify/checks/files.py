@@ -8,11 +8,14 @@ from sdkverify.base.globs import Globs
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.rocm.layout import is_licence
 from sdkverify.rocm.libraries import is_rocm_library
+from sdkverify.rocm.platforms import meant_for
 
 
 @check(
     "required-file",
     """No file matches a pattern in `require.files`.
+
+    In a list of alternatives that has `*.so` too, `*.exe` stands for a program of either system.
 
     Users see: a compiler, header or library that is not there when their build asks for it
 
@@ -25,9 +28,12 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
         [*(file.path for file in analysis.files), *analysis.inventory.aliases]
     )
     for options in filter(None, analysis.rules.require.files):
+        if {"*.exe", "*.so"} <= set(options) and any(file.is_exe for file in analysis.files):
+            continue
         if met.isdisjoint(options):
-            others = f", nor does {' or '.join(options[1:])}" if options[1:] else ""
-            yield Problem(options[0], f"is required, and does not ship{others}")
+            first, *rest = meant_for(analysis.inventory.platform, options)
+            others = f", nor does {' or '.join(rest)}" if rest else ""
+            yield Problem(first, f"is required, and does not ship{others}")
 
 
 @check(

@@ -294,7 +294,9 @@ def dll_debug_crt(analysis: Analysis) -> Iterator[Problem]:
 def dll_unsigned(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
     for file, module in analysis.inventory.modules:
-        if analysis.rules.dlls.signed.matches(file.path) and not module.intact:
+        if analysis.rules.dlls.signed.matches(file.path) and not (
+            module.intact or file.is_host_elf
+        ):
             fault = "has changed since it was signed" if module.signed else "is not signed"
             faults[fault].append(file.path)
     yield from grouped(faults)

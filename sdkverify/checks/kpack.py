@@ -20,7 +20,7 @@ _LOADS = "loads its device code from there, and"
     """A binary's device code was moved to kpacks that do not ship, or that do not hold it.
 
     The runtime puts the GPU's name or its generic target for `@GFXARCH@`, never a family's. It is a
-    warning for a DLL that registers no kernel, such as rocFFT, whose packs hold only variables.
+    warning for a library that registers no kernel, such as rocFFT, whose packs hold only variables.
 
     Users see: hipErrorInvalidImage at the first kernel launch
 
@@ -56,9 +56,11 @@ def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> P
 
 
 def _outside_fix(file: File) -> str:
-    """Return the advice for a DLL whose packs would lie outside the tree."""
+    """Return the advice for a library whose packs would lie outside the tree."""
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
+    if file.is_host_elf:
+        return "put the library in lib/ and .kpack/ beside that"
     return "put the DLL in bin/ and .kpack/ beside that, or let deploy --out repoint it"
 
 

@@ -8,6 +8,7 @@ from sdkverify.checks.imports import dll_machine, not_exported, shipped_dlls, si
 from sdkverify.checks.registry import Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
 from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.platforms import meant_for
 
 
 @check(
@@ -50,7 +51,9 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
         if file.import_library and file.path.lower().endswith(".lib")
     ]
     served = {library_of(dll.name) for file in libs for dll in file.import_library}
-    shipped = {library_of(file.path) for file, _ in analysis.inventory.modules}
+    shipped = {
+        library_of(file.path) for file, _ in analysis.inventory.modules if not file.is_host_elf
+    }
     for file in analysis.files:
         if libs and file.path.lower().endswith(".dll.a"):
             library = library_of(file.import_library[0].name if file.import_library else file.path)
@@ -66,18 +69,26 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
 
 @check(
     "required-export",
-    """A DLL named in `require.exports` is absent, or does not export a listed function.
+    """A library named in `require.exports` is absent, or does not export a listed function.
 
-    Users see: a link error, or a null from GetProcAddress and a missing feature
+    Where the rules name both DLLs and `.so` files, only those of the tree's platform must ship.
+
+    Users see: a link error, or a null from GetProcAddress or dlsym, and a missing feature
 
     Fix: ship a build that exports it, or correct require.exports
     """,
 )
 def required_export(analysis: Analysis) -> Iterator[Problem]:
-    for glob, symbols in analysis.rules.require.exports.items():
-        files = [file for file in analysis.files if glob.matches(file.path)]
-        if not any(file.module or file.error for file in files):
-            yield Problem(glob, f"no DLL matches, so nothing exports {short_list(symbols)}")
+    tree, required = analysis.inventory, analysis.rules.require.exports
+    paths = {file.path: file for file in analysis.files} | tree.aliases if required else {}
+    for glob, symbols in required.items():
+        files = {file.path: file for path, file in paths.items() if glob.matches(path)}.values()
+        is_absent = not any(file.module or file.error for file in files)
+        if is_absent and glob in meant_for(tree.platform, list(required)):
+            message = (
+                f"no {tree.platform.library} matches, so nothing exports {short_list(symbols)}"
+            )
+            yield Problem(glob, message)
         for file in files:
             exports = set(file.module.exports) if file.module else set()
             lost = [symbol for symbol in symbols if symbol[:NAME_LENGTH] not in exports]

@@ -3,7 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from msgspec.structs import astuple
+
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.floor import needed_versions
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base import names
 from sdkverify.base.text import count, short_list
@@ -33,7 +36,15 @@ from sdkverify.diffing.capabilities import (
 )
 from sdkverify.diffing.growth import file_changes
 from sdkverify.rocm.gpus import folded
-from sdkverify.rocm.libraries import library_of, major_minor
+from sdkverify.rocm.libraries import (
+    is_rocm_library,
+    is_vendored,
+    library_of,
+    major_minor,
+    rocm_majors,
+)
+from sdkverify.rocm.linux import format_version
+from sdkverify.rocm.platforms import WINDOWS
 
 # The checks of what still ships, but would not work.
 _BREAKAGE = (
@@ -50,10 +61,12 @@ _PLURALS = {"import library": "import libraries"}
     "capability-lost",
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
-    It compares archs, GEMM types, the number of Tensile shards, an archive's leading folder, DLLs,
-    programs, import libraries, header folders, CMake packages, exports, and the DLLs needed from
-    the user's machine. It also reports an older HIP version or another major one, and what still
-    ships but newly fails to load. Only `diff` reports this, and takes waivers from `--rules`.
+    It compares archs, GEMM types, the number of Tensile shards, an archive's leading folder,
+    libraries, programs, import libraries, header folders, CMake packages, exports, and the
+    libraries needed from the user's machine. It also reports an older HIP version or another major
+    one, and what still ships but newly fails to load. On Linux it adds SONAMEs, symbol versions,
+    and the glibc, libstdc++ and ROCm major that the machine must have.
+    Only `diff` reports this, and takes waivers from `--rules`.
 
     Users see: what worked with the last release stops working
 
@@ -69,10 +82,13 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
         *_lost_shards(sides),
         *_other_root(sides),
         *_lost_libraries(sides),
+        *_lost_sonames(sides),
+        *_lost_symbol_versions(sides),
         *_lost_sdk_parts(sides),
         *imported,
         *_newly_broken(sides, imported),
-        *(_now_needed(sides.new, name) for name in newly_needed(sides)),
+        *_higher_floor(sides),
+        *_more_from_machine(sides),
         *_other_version(sides),
         *_unused_exports(unimported),
     ]
@@ -91,6 +107,10 @@ def _changed_files(sides: Comparison) -> Iterator[Problem]:
     old, new = ({hazard.path for hazard in side.tree.hazards} for side in (sides.old, sides.new))
     paths["added"] += sorted(new - old)
     paths["removed"] += sorted(old - new)
+    was, now = (dict(map(astuple, side.tree.links)) for side in (sides.old, sides.new))
+    paths["added"] += sorted(now.keys() - was.keys())
+    paths["removed"] += sorted(was.keys() - now.keys())
+    paths["changed"] += sorted(path for path in was.keys() & now.keys() if was[path] != now[path])
     faults = {f"differs from the old side: {status}": changed for status, changed in paths.items()}
     for problem in grouped(faults, "restore the files, or leave out --fail-on-change"):
         yield problem._replace(symptom="other files than those of the old side")
@@ -177,6 +197,75 @@ def _lost_libraries(sides: Comparison) -> Iterator[Problem]:
         )
 
 
+def _lost_sonames(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for each library that programs no longer find by the name that they recorded."""
+    for before, after in sides.pairs:
+        if not (before and after and before.module and after.module):
+            continue
+        was, now = before.module.soname, after.module.soname
+        if not was or is_vendored(was) or sides.new.tree.named(was):
+            continue
+        if was != now:
+            message = f"its SONAME changed from {was} to {now or 'none'}"
+        elif sides.old.tree.named(was):
+            message = f"no longer ships under its SONAME, {was}"
+        else:
+            continue
+        symptom = '"cannot open shared object file" in programs built with the last release'
+        yield Problem(after.path, message, symptom=symptom, brief=was)
+
+
+def _lost_symbol_versions(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for each library that keeps its SONAME, and defines fewer symbol versions."""
+    for before, after in sides.pairs:
+        if not (before and after and before.module and after.module):
+            continue
+        gone = set(before.module.symbol_versions).difference(after.module.symbol_versions)
+        if gone and before.module.soname == after.module.soname:
+            yield Problem(
+                after.path,
+                f"no longer defines the symbol version {short_list(sorted(gone))}",
+                symptom='"version not found" in programs built with the last release',
+                brief=f"{after.name}'s {short_list(sorted(gone), 2)}",
+            )
+
+
+def _higher_floor(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for glibc and for libstdc++, if the new side needs a newer one."""
+    if sides.old.tree.platform != sides.new.tree.platform:
+        return
+    for family in ("GLIBC", "GLIBCXX"):
+        was = max(needed_versions(sides.old, family).values(), default=())
+        higher = {p: now for p, now in needed_versions(sides.new, family).items() if now > was}
+        if higher:
+            old = f"{family}_{format_version(was)}" if was else f"no {family} version"
+            yield Problem(
+                names.common_path(higher),
+                f"now needs {family}_{format_version(max(higher.values()))}, and needed {old}",
+                "build on the same distribution as before, or say so in the release notes",
+                paths=list(higher),
+                symptom='"version not found" on distributions where the last release ran',
+                brief=f"machines with {old}",
+            )
+
+
+def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
+    """Yield a loss for each library that users must newly have, or one for another ROCm major."""
+    needed = newly_needed(sides)
+    was, now = (rocm_majors(side.graph.from_machine()) for side in (sides.old, sides.new))
+    if was and now and was != now:
+        old, new = (" and ".join(map(str, majors)) for majors in (was, now))
+        yield Problem(
+            ".",
+            f"now needs ROCm {new} from the user's machine, and needed ROCm {old}",
+            "say so in the release notes",
+            symptom="a failure to load, until they install that ROCm",
+            brief=f"machines with ROCm {old}",
+        )
+        needed = [name for name in needed if not is_rocm_library(name)]
+    yield from (_now_needed(sides.new, name) for name in needed)
+
+
 def _newly_broken(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
     """Yield a loss for each new error, unless it is reported as an error or was `told` already."""
     if sides.fail_on_new:
@@ -194,9 +283,10 @@ def _newly_broken(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
 
 def _now_needed(analysis: Analysis, name: str) -> Problem:
     """Return the loss for a library that the user's machine must now supply."""
-    needs = [need for need in analysis.graph.needs if need.name.lower() == name]
+    platform = analysis.tree.platform
+    needs = [need for need in analysis.graph.needs if platform.fold(need.name) == name]
     fix = "ship it, or tell users where to get it"
-    if any(need.kind == "machine" for need in needs):
+    if platform == WINDOWS and any(need.kind == "machine" for need in needs):
         fix = "name the VC++ redistributable or the driver that has it among the requirements"
     return Problem(
         name,

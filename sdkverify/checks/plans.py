@@ -65,7 +65,7 @@ def shrink_skipped(plan: "Plan") -> Iterator[Problem]:
 
     Users see: a choice of downloads that makes no difference
 
-    Fix: add --shrink, which also splits the device code inside DLLs, or publish one archive
+    Fix: add --shrink, which also splits the device code in libraries, or publish one archive
     """,
     of="archive",
 )

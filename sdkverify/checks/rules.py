@@ -16,6 +16,7 @@ from sdkverify.results import Severity
 from sdkverify.rocm.archs import serves_any
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.libraries import COMGR
+from sdkverify.rocm.platforms import WINDOWS
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
@@ -25,7 +26,7 @@ if TYPE_CHECKING:  # its imports would slow every start
     "stray-file",
     """The tree has files that the rules would drop (one warning for each rule).
 
-    Tensile data that no shipped DLL reads is a warning too, if its library has data of its own.
+    Tensile data that no shipped library reads is a warning too, if its library has data of its own.
 
     Users see: a larger download
 
@@ -55,7 +56,8 @@ def _unread_tensile_data(analysis: Analysis) -> Iterator[Problem]:
             size = format_size(sum(file.size for file in files))
             yield Problem(
                 root,
-                f"{size} of Tensile data that no shipped DLL reads; its library reads {instead}",
+                f"{size} of Tensile data that no shipped {analysis.tree.platform.library} reads; "
+                f"its library reads {instead}",
                 "remove the folder, or drop it with a [[drop]] rule",
                 "warning",
                 [file.path for file in files],
@@ -86,10 +88,12 @@ def rule_unused(analysis: Analysis) -> Iterator[Problem]:
             if covered:
                 yield from _dead("keep.only", keep.only, covered)
     yield from _dead_tensile_rules(analysis)
-    yield from _dead("dlls.signed", rules.dlls.signed, paths)
     externals = Globs(glob for glob in rules.dlls.external if COMGR not in glob.lower())
     yield from _dead("dlls.external", externals, [need.name for need in analysis.graph.needs])
     yield from _dead("budget.files", Globs(rules.budget.files), paths)
+    if analysis.inventory.platform != WINDOWS:
+        return  # only DLLs have signatures and suffixes
+    yield from _dead("dlls.signed", rules.dlls.signed, paths)
     for stem in rules.dlls.suffixed:
         if not suffixed_dlls(analysis, stem):
             yield _unused("dlls.suffixed", stem)
@@ -140,7 +144,9 @@ def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
 
 def _paths(analysis: Analysis) -> list[str]:
     """Return every path that a pattern can match, those of unopened members included."""
-    return [file.path for file in analysis.files] + [h.path for h in analysis.inventory.hazards]
+    tree = analysis.inventory
+    unopened = [hazard.path for hazard in tree.hazards] + [link.path for link in tree.links]
+    return [file.path for file in tree.files] + unopened
 
 
 def _dead(

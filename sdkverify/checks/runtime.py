@@ -22,6 +22,7 @@ from sdkverify.results import Severity
 from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
+from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV, dotted
 
 if TYPE_CHECKING:  # its imports would slow every start
@@ -44,8 +45,8 @@ _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
 
     That runtime is the one that the code's module, or the library that reads it, imports. HIP reads
     compressed bundles from 6.2 on, generic targets in them from 7.0 and SPIR-V from 7.2, and code
-    objects of version 6 from 6.3. CCOB v1 crashes it, and a kpack-split DLL needs a runtime that
-    imports `rocm_kpack.dll`. The strings in the runtime's comgr show its codecs and CCOB versions.
+    objects of version 6 from 6.3. CCOB v1 crashes it, and a kpack-split library needs a runtime
+    that imports `rocm_kpack`. The strings in the runtime's comgr show its codecs and CCOB versions.
 
     It is a warning when other entries serve the GPUs or the fact is unconfirmed. It is a note when
     the answer depends on a version or a comgr that the tree does not show, and for compressed
@@ -111,7 +112,8 @@ def _faults(analysis: Analysis, runtime: Runtime, file: File) -> Iterator[_Fault
     """Yield what one runtime cannot load of a file, or may be unable to."""
     module = runtime.file.module if runtime.file and file.marker else None
     if module and not any(is_dll_of(dll.name, libraries.KPACK) for dll in module.imports):
-        yield _Fault("error", "has no kpack support, so it finds no code for a split DLL")
+        library = PLATFORMS[module.platform].library
+        yield _Fault("error", f"has no kpack support, so it finds no code for a split {library}")
     for bundle in file.bundles:
         for gap in gaps(runtime.releases, bundle.entries, bundle.container == "ccob"):
             form, since = gap.form.name, dotted(gap.form.since)
@@ -144,7 +146,9 @@ def _doubtful_gpus(analysis: Analysis, compressed: list[File]) -> Iterator[Probl
     by_fault = defaultdict(list)
     for file in compressed:
         entries = [entry for bundle in _compressed_bundles(file) for entry in bundle.entries]
-        if gpu := doubtful_gpu(file, entries, analysis.rules.package.archs):
+        if gpu := doubtful_gpu(
+            file, entries, analysis.runtimes.of(file), analysis.rules.package.archs
+        ):
             by_fault[f"compressed code for {gpu} probably does not load on Windows"].append(
                 file.path
             )
@@ -201,8 +205,9 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
     "version-mismatch",
     """The files that state the HIP version, or the ROCm version, disagree in major or minor.
 
-    So may amdhip64's version resource with them, or with a hiprtc beside it. ROCm's and HIP's
-    versions may differ from each other. A `--version` or `--version-file` that the tree
+    So may amdhip64 with them, or with a hiprtc beside it, by its version resource or, on Linux, its
+    file's name. ROCm's and HIP's versions may differ from each other.
+    A `--version` or `--version-file` that the tree
     contradicts is a warning. AOTriton's images must be of the release that its `config.h` states.
 
     Users see: a crash in hiprtc, or clang and the headers assume different releases
@@ -221,9 +226,8 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
                 message = f"says {title} {file.version}, but {first.path} says {first.version}"
                 yield Problem(file.path, message, paths=[file.path, first.path])
         if product == "hip":
-            yield from _against_runtimes(
-                analysis, first, major_minor(first.version), f"{prefix}bin"
-            )
+            folder = prefix + analysis.inventory.platform.library_folder
+            yield from _against_runtimes(analysis, first, major_minor(first.version), folder)
     for file, _ in analysis.inventory.modules:
         if is_dll_of(file.path, libraries.HIPRTC):
             yield from _against_runtimes(analysis, file, release_of(file), file.folder)
@@ -233,12 +237,13 @@ def _against_runtimes(
     analysis: Analysis, file: File, release: libraries.Release | None, folder: str
 ) -> Iterator[Problem]:
     """Report a file whose release is that of no amdhip64 in the folder, if each states one."""
+    fold = analysis.inventory.platform.fold
     stated = {
-        runtime.path: runtime.module.version
+        runtime.path: runtime.module.version or runtime.name.partition(".so.")[2]
         for runtime in runtimes_in(analysis.inventory)
-        if runtime.module and runtime.folder.lower() == folder.lower()
+        if runtime.module and fold(runtime.folder) == fold(folder)
     }
-    known = stated and all(stated.values())
+    known = stated and all(map(major_minor, stated.values()))
     if release and known and release not in map(major_minor, stated.values()):
         path, version = min(stated.items())
         message = f"is of HIP {release[0]}.{release[1]}, but {path} is of {version}"

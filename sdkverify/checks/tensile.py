@@ -40,7 +40,7 @@ _MISSING: dict[How, tuple[str, str]] = {
     """Tensile's files do not add up: a master, or a shard or code file that it names, is absent.
 
     A shard without solutions needs no code. `Kernels.so-000-<arch>.hsaco` must ship. A mapping
-    file is needed only where the library's DLL names one. A master must name at least one shard,
+    file is needed only where the library names one. A master must name at least one shard,
     and hipBLASLt's flat files must not be hidden by a folder named for their arch.
 
     Users see: a crash, with no message, when the library first reaches that shard
@@ -95,7 +95,7 @@ def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
 
     Users see: "Cannot read TensileLibrary", then an abort or no GEMM on any GPU
 
-    Fix: ship the data in <library>/library beside the DLL, and remove any folder that hides it
+    Fix: ship the data in <library>/library beside the library, and remove any folder that hides it
     """,
 )
 def tensile_data(analysis: Analysis) -> Iterator[Problem]:
@@ -113,11 +113,12 @@ def tensile_data(analysis: Analysis) -> Iterator[Problem]:
 
 def _hidden(analysis: Analysis) -> Iterator[TensileSet]:
     """Yield the flat sets for whose arch there is a folder without data."""
-    folders = {found.folder.lower() for found in analysis.graph.tensile.sets}
+    fold = analysis.inventory.platform.fold
+    folders = {fold(found.folder) for found in analysis.graph.tensile.sets}
     for found in analysis.graph.tensile.sets:
         own = names.join(found.root, found.arch)
         is_flat = found.folder == found.root
-        if is_flat and own.lower() not in folders and analysis.inventory.has_folder(own):
+        if is_flat and fold(own) not in folders and analysis.inventory.has_folder(own):
             yield found
 
 

@@ -40,7 +40,7 @@ _REPORTS = ("text", "json", "markdown", "html")
 
 
 @click.group(
-    help="""Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
+    help="""Verify, deploy, trim, pack and size-diff ROCm/HIP releases for Windows and Linux.
 
     SOURCE is a directory, one file, or a tar (plain, gz, zst, xz), zip or wheel, read in place.
     Exit codes: 0 passed, 1 the artifact failed, 2 could not run.
@@ -77,6 +77,7 @@ def _command(
     summary: str,
     *parameters: Decorator,
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
+    name: str = "",
 ) -> None:
     """Add a command that calls a function once for each source, and prints the results."""
 
@@ -106,7 +107,7 @@ def _command(
     )
     for parameter in reversed((*parameters, *common)):
         parameter(callback)
-    cli.command(function.__name__, help=summary, short_help=summary)(callback)
+    cli.command(name or function.__name__, help=summary, short_help=summary)(callback)
 
 
 _command(
@@ -135,8 +136,11 @@ _command(
 )
 _command(
     sdkverify.dlls,
-    "Show the DLLs that each PE file needs, and where they resolve.",
+    "Show the libraries that each binary needs, and where they resolve.",
     *(source_or_here, rules, with_, external),
+)
+_command(
+    sdkverify.libs, "The same as dlls.", *(source_or_here, rules, with_, external), name="libs"
 )
 _command(
     sdkverify.inspect,

@@ -50,7 +50,7 @@ with_ = click.option(
     "--with", "with_", metavar="SOURCE", multiple=True, help="A companion unpacked over SOURCE."
 )
 external = click.option(
-    "--external", metavar="GLOB", multiple=True, help="DLLs that the user supplies."
+    "--external", metavar="GLOB", multiple=True, help="Libraries that the user supplies."
 )
 add = click.option(
     "--add",

@@ -28,9 +28,9 @@ def dlls(
     external: Words = (),
     progress: Progress = no_progress,
 ) -> DllsResult:
-    """List each PE file with the DLLs that it needs, resolved as on a clean Windows.
+    """List each program and library with those that it needs, resolved as on a clean machine.
 
-    The arguments are those of `verify`.
+    The arguments are those of `verify`. `libs` is a second name of this function.
     """
     analysis = analyse(source, make_rules(rules, external=external), progress, with_=with_)
     review = Review(analysis, OF_DLLS)

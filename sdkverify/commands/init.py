@@ -17,6 +17,7 @@ from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.base.text import count
 from sdkverify.checks import CHECKS, Problem, passes, run_checks
 from sdkverify.checks.bundles import is_judged
+from sdkverify.checks.cmake import builders_paths
 from sdkverify.checks.examined import nothing_examined
 from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.runtime import suffixed_dlls
@@ -35,7 +36,11 @@ from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
 _TRIMMING_PRESETS = ("app", "hip-ep")
-_TOOLS = re.compile(r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)\.exe")
+_TOOLS = re.compile(
+    r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)(\.exe|-\d+|)"
+)
+# The version in clang-19, libLLVM-19.so or libfoo-1.2.so.
+_RELEASE = re.compile(r"(?<=-)\d+(?:\.\d+)*$")
 _SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
 _NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
 _FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
@@ -120,10 +125,10 @@ def _can_be_listed(arch: str) -> bool:
 
 
 def _require(analysis: Analysis, kept: Analysis) -> Iterator[str]:
-    """Yield the lines of [require]: the DLLs, tools, code and headers that the presets keep."""
+    """Yield the lines of [require]: the libraries, tools, code and headers that presets keep."""
     rivals = [file for file, _ in analysis.inventory.modules]
     modules = [file for file, _ in kept.inventory.modules]
-    dlls = [file for file in modules if not file.name.lower().endswith(".exe")]
+    dlls = [file for file in modules if not file.is_exe]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
     patterns = [_own_pattern(file, rivals) for file in dlls + tools or modules]
     tensile = {entry.file.path for entry in kept.graph.tensile.files}
@@ -159,7 +164,7 @@ def _bundles(analysis: Analysis) -> Iterator[str]:
 
 
 def _dlls(analysis: Analysis) -> Iterator[str]:
-    """Yield the lines of [dlls]: the suffixes that are right, and the DLLs that users supply."""
+    """Yield the lines of [dlls]: the right suffixes, and the libraries that users supply."""
     hip = libraries.major_minor(analysis.hip_version)
     suffixed = [
         stem
@@ -167,7 +172,7 @@ def _dlls(analysis: Analysis) -> Iterator[str]:
         if hip and (found := suffixed_dlls(analysis, stem))
         if all(suffix in libraries.suffixes_for(stem, hip) for _, suffix in found)
     ]
-    shipped = {library_of(f.path) for f in analysis.files if f.name.lower().endswith(".dll")}
+    shipped = {library_of(f.path) for f in analysis.files if libraries.is_library_name(f.path)}
     external = [
         missing.path if "*" in missing.path else _any_version(missing.path)
         for missing in run_checks(analysis, [dll_missing])
@@ -184,7 +189,7 @@ def _dlls(analysis: Analysis) -> Iterator[str]:
 
 
 def _is_left_to_users(missing: Finding, shipped: set[str]) -> bool:
-    """Return whether a missing DLL may be meant to come from the user's machine.
+    """Return whether a missing library may be meant to come from the user's machine.
 
     It is not if one of the `shipped` libraries is a build of it under another name, or if it is
     the missing part of a runtime that ships.
@@ -199,7 +204,7 @@ def _is_left_to_users(missing: Finding, shipped: set[str]) -> bool:
 def _cmake(analysis: Analysis) -> Iterator[str]:
     """Yield the lines of [cmake], which lists the packages that work."""
     unsound = {names.folder_of(need.source) for need in analysis.graph.missing("cmake")}
-    unsound |= {file.folder for file in analysis.files if file.absolute_paths}
+    unsound |= {file.folder for file, _ in builders_paths(analysis.inventory)}
     packages = analysis.graph.cmake.packages
     sound = [
         p.name for p in packages if p.config and not listed_folders(packages, (p.name,)) & unsound
@@ -235,9 +240,15 @@ def _waivers(fault: Finding) -> list[Waive]:
     path and archs."""
     reason = _UNWRITABLE.sub("?", f"already so when drafted: {fault.message}")
     if fault.paths and fault.path not in fault.paths:
-        return [Waive(fault.check, reason, _exactly(path)) for path in fault.paths]
+        return [Waive(fault.check, reason, _waived(path)) for path in fault.paths]
     archs = Archs(fault.archs if all(map(_can_be_listed, fault.archs)) else ())
-    return [Waive(fault.check, reason, _exactly(fault.path), archs)]
+    return [Waive(fault.check, reason, _waived(fault.path), archs)]
+
+
+def _waived(path: str) -> globs.Glob:
+    """Return the pattern that waives a path. A Linux library's name changes with each release."""
+    is_versioned = libraries.without_so_version(path) != path and not names.is_outside(path)
+    return _any_build(path) if is_versioned else _exactly(path)
 
 
 def _escaped(text: str) -> str:
@@ -253,15 +264,34 @@ def _exactly(path: str) -> globs.Glob:
 
 def _any_version(path: str) -> str:
     """Return a pattern for a path that still matches when a version in it changes."""
-    pattern = _SUFFIX.sub(lambda found: re.sub(r"\d+", "[0-9]*", found[0]), _escaped(path))
+    if libraries.is_shared_object(path):
+        stem = _escaped(libraries.without_so_version(path).removesuffix(".so"))
+        digest = "-" + "?" * 8 + "*" if libraries.is_vendored(names.name_of(path)) else ""
+        pattern = f"{_RELEASE.sub('[0-9]*', stem)}{digest}.so*"
+    elif _TOOLS.fullmatch(names.name_of(path)):
+        pattern = _RELEASE.sub("[0-9]*", _escaped(path))
+    else:
+        pattern = _SUFFIX.sub(lambda found: re.sub(r"\d+", "[0-9]*", found[0]), _escaped(path))
     return _NUMBERED_FOLDER.sub("[0-9]*", pattern)
 
 
+def _any_build(path: str) -> globs.Glob:
+    """Return a pattern for any version of the file at a path of the tree."""
+    return globs.Glob(_any_version(path if "/" in path else f"./{path}"))
+
+
 def _own_pattern(file: File, rivals: list[File]) -> str:
-    """Return a pattern for any version of a file, or for this one if a rival would match too."""
-    pattern = globs.Glob(_any_version(file.path if "/" in file.path else f"./{file.path}"))
-    is_shared = any(pattern.matches(rival.path) for rival in rivals if rival.path != file.path)
-    return _exactly(file.path) if is_shared else pattern
+    """Return a pattern for any version of a file, or a narrower one if a rival would match too.
+
+    Copies with one SONAME, which a wheel has in place of symlinks, are no rivals.
+    """
+    pattern, soname = _any_build(file.path), file.module and file.module.soname
+    others = (r for r in rivals if not (soname and r.module and r.module.soname == soname))
+    if not any(pattern.matches(other.path) for other in others if other.path != file.path):
+        return pattern
+    if soname and file.name.startswith(f"{soname}."):
+        return f"{_exactly(names.join(file.folder, soname))}.*"
+    return _exactly(file.path)
 
 
 def _joined(tables: Iterable[Iterable[str]]) -> str:

@@ -93,18 +93,24 @@ def _shards(analysis: Analysis) -> dict[tuple[str, str], set[str]]:
 
 def libraries_only_in_first(pairs: list[Pair]) -> list[str]:
     """Return the libraries with no readable counterpart. One that only changed folder has one."""
-    arrived = {other.name.lower() for one, other in pairs if other and other.module and not one}
+    arrived = {_known_as(other) for one, other in pairs if other and other.module and not one}
     paths = []
     for one, other in pairs:
         if not one or not is_library(one):
             continue
         is_readable = other is not None and other.module is not None
-        has_moved = other is None and one.name.lower() in arrived
+        has_moved = other is None and _known_as(one) in arrived
         if not is_readable and not has_moved:
             paths.append(one.path)
     return sorted(paths)
 
 
+def _known_as(library: File) -> str:
+    return (library.module and library.module.soname) or library.name.lower()
+
+
 def is_library(file: File) -> bool:
     """Say whether a file is a module that others load, as opposed to a program."""
-    return file.module is not None and file.path.lower().endswith((".dll", ".pyd"))
+    if not file.module or file.is_exe:
+        return False
+    return file.is_host_elf or file.path.lower().endswith((".dll", ".pyd"))

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 
 from sdkverify.base import names
 from sdkverify.diffing import Comparison
@@ -41,8 +40,21 @@ def _member_paths(tree: Inventory) -> set[str]:
 
 
 def lost_programs(sides: Comparison) -> list[str]:
-    """Return the paths of the programs that the new side has in no folder and no version."""
-    return _lost_files(sides, _is_program, lambda file: without_version(file.name))
+    """Return the paths of the programs that the new side has in no folder and no version.
+
+    A symlink to a program, such as clang++, is one too.
+    """
+
+    def links(tree: Inventory) -> list[str]:
+        return [each.path for each in tree.links if (f := tree.find(each.path)) and _is_program(f)]
+
+    def known_as(path: str) -> str:
+        return without_version(names.name_of(path))
+
+    new = sides.new.inventory
+    shipped = set(map(known_as, [*(f.path for f in new.files if _is_program(f)), *links(new)]))
+    removed = [old.path for old, after in sides.pairs if old and not after and _is_program(old)]
+    return sorted(p for p in (*removed, *links(sides.old.tree)) if known_as(p) not in shipped)
 
 
 def _is_program(file: File) -> bool:
@@ -54,18 +66,9 @@ def _is_program(file: File) -> bool:
 
 def lost_import_libraries(sides: Comparison) -> list[str]:
     """Return the paths of the import libraries that the new side has in no folder or spelling."""
-    return _lost_files(
-        sides, lambda file: bool(file.import_library), lambda file: library_of(file.path)
-    )
-
-
-def _lost_files(
-    sides: Comparison, is_of_kind: Callable[[File], bool], known_as: Callable[[File], str]
-) -> list[str]:
-    """Return the old files of a kind that have no counterpart, and no namesake of their kind."""
-    shipped = {known_as(file) for file in sides.new.files if is_of_kind(file)}
+    shipped = {library_of(file.path) for file in sides.new.files if file.import_library}
     removed = (old for old, new in sides.pairs if old and not new)
-    return sorted(f.path for f in removed if is_of_kind(f) and known_as(f) not in shipped)
+    return sorted(f.path for f in removed if f.import_library and library_of(f.path) not in shipped)
 
 
 def lost_header_folders(sides: Comparison) -> list[str]:

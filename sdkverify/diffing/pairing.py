@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base import names
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import as_flat
-from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.libraries import library_of, without_so_version
 
 Pair = tuple[File | None, File | None]
 
@@ -26,7 +26,7 @@ _BINARY = re.compile(r".*\.(dll\.a|dll|lib)", re.DOTALL)
 
 def _identity(file: File) -> str:
     """Return a file's path without the parts that change from release to release."""
-    path = as_flat(file.path.lower())
+    path = as_flat(without_so_version(file.path).lower())
     for pattern, replacement in _MOVES:
         path = pattern.sub(replacement, path)
     if binary := _BINARY.fullmatch(path):
@@ -35,12 +35,17 @@ def _identity(file: File) -> str:
     return path
 
 
+def _soname(file: File) -> object:
+    """Return what tells apart the major versions of a Linux library that lie in one folder."""
+    return file.folder, (file.module and file.module.soname) or file.name, _identity(file)
+
+
 def _same_bytes_and_name(file: File) -> object:
     return file.sha256, file.name.lower()
 
 
 def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
-    """Pair the files by path, then by identity, then by name and content.
+    """Pair the files by path, then by SONAME, then by identity, then by name and content.
 
     A file with no counterpart is paired with None.
     """
@@ -49,6 +54,7 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
     keys: list[Callable[[File], object]] = [
         lambda file: file.path,
         lambda file: file.path.lower(),
+        _soname,
         _identity,
         _same_bytes_and_name,
     ]
@@ -77,5 +83,6 @@ def with_facts_of(tree: Inventory, other: Inventory) -> Inventory:
     known = {_same_bytes_and_name(file): file for file in other.files}
     twins = ((file, known.get(_same_bytes_and_name(file), file)) for file in tree.files)
     return tree.with_files(
-        replace(twin, path=file.path, link=None, origin=None) for file, twin in twins
+        replace(twin, path=file.path, link=None, origin=None, lacks_exec_bit=file.lacks_exec_bit)
+        for file, twin in twins
     )

@@ -1,4 +1,4 @@
-"""Reads from a CMake package file what `find_package` is certain to need on Windows.
+"""Reads from a CMake package file what `find_package` is certain to need on one system.
 
 This follows variables and `if` just far enough to read generated config and export files. What
 depends on the user's settings is unknown, and nothing unknown is reported.
@@ -7,22 +7,23 @@ depends on the user's settings is unknown, and nothing unknown is reported.
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from sdkverify.errors import FormatError
 from sdkverify.formats.plain_text import absolute_paths, build_paths
-from sdkverify.model import CMakeFile
+from sdkverify.model import CMakeBranch, CMakeFile
+from sdkverify.rocm.platforms import PlatformName
 
 IMPORT_PREFIX = "${_IMPORT_PREFIX}"
 
 _HERE, _UNKNOWN = "\x01", "\x02"  # stand for the file's folder, and for an unknown value
-_FIXED = {
-    "WIN32": "1",
-    "UNIX": "",
-    "APPLE": "",
-    "CMAKE_SYSTEM_NAME": "Windows",
-    "HIP_PLATFORM": "amd",
+_ANYWHERE = {"APPLE": "", "HIP_PLATFORM": "amd"}
+_FIXED: dict[PlatformName, dict[str, str]] = {
+    "windows": {"WIN32": "1", "UNIX": "", "CMAKE_SYSTEM_NAME": "Windows", **_ANYWHERE},
+    "linux": {"WIN32": "", "UNIX": "1", "CMAKE_SYSTEM_NAME": "Linux", **_ANYWHERE},
 }
 _TOKEN = re.compile(
     r"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*"
@@ -38,9 +39,25 @@ _LONGEST_VARIABLE = 512  # longer than any path; it stops a value that doubles o
 
 
 def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
-    """Return what a file needs, and the absolute paths that it relies on."""
-    interpreter = _Interpreter()
-    for command, arguments in _commands(text):
+    """Return what a file needs on Windows, and the absolute paths that it relies on there.
+
+    Where either differs on Linux, the first has both as `on_linux`.
+    """
+    if not any(name in text for name in _FIXED["linux"] if name not in _ANYWHERE):
+        return _follow(_commands(text), "windows")
+    commands = list(_commands(text))
+    facts, absolute = _follow(commands, "windows")
+    if (on_linux := _follow(commands, "linux")) != (facts, absolute):
+        facts = replace(facts, on_linux=CMakeBranch(*on_linux))
+    return facts, absolute
+
+
+def _follow(
+    commands: Iterable[tuple[str, list[str]]], platform: PlatformName
+) -> tuple[CMakeFile, tuple[str, ...]]:
+    """Return what the commands need on one system, and the absolute paths that they rely on."""
+    interpreter = _Interpreter(_FIXED[platform])
+    for command, arguments in commands:
         interpreter.run(command, arguments)
     if len(interpreter.blocks) > 1:
         raise FormatError("it is cut short: an if() or another block is never closed")
@@ -100,7 +117,8 @@ class _Block(NamedTuple):
 class _Interpreter:
     """Follows one file's commands, and gathers what those that are certain to run need."""
 
-    def __init__(self) -> None:
+    def __init__(self, fixed: dict[str, str]) -> None:
+        self.fixed = fixed
         self.variables = {
             "CMAKE_CURRENT_LIST_DIR": _HERE,
             "CMAKE_CURRENT_LIST_FILE": f"{_HERE}/file",
@@ -144,7 +162,7 @@ class _Interpreter:
         self.blocks.append(_Block(runs, _any([taken, truth])))
 
     def _value(self, name: str) -> str:
-        return _FIXED.get(name, self.variables.get(name, _UNKNOWN))
+        return self.fixed.get(name, self.variables.get(name, _UNKNOWN))
 
     def _expand(self, word: str) -> str:
         """Return a word with each variable replaced by its value, or by the mark for unknown."""
@@ -167,10 +185,10 @@ class _Interpreter:
             case ["TARGET", _]:  # until one can exist, this is a guard against a second run
                 return None if self.has_targets else False
             case [left, "STREQUAL", right]:
-                value = left if _HERE in left or left in _FIXED.values() else self._value(left)
+                value = left if _HERE in left or left in self.fixed.values() else self._value(left)
                 return None if _UNKNOWN in value + right else value == right
             case [word]:
-                value = _FIXED.get(word, self.variables.get(word, word)).upper()
+                value = self.fixed.get(word, self.variables.get(word, word)).upper()
                 if value in ("1", "ON", "YES", "TRUE"):
                     return True
                 if value in ("", "0", "OFF", "NO", "FALSE"):

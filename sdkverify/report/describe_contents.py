@@ -9,6 +9,8 @@ from sdkverify.report.document import Block, Cell, Lines, Row, Styled, Table
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
 from sdkverify.rocm.gpus import oldest_first
+from sdkverify.rocm.libraries import is_rocm_library, rocm_majors
+from sdkverify.rocm.platforms import PLATFORMS, Platform
 
 _SUPPLIERS = {"machine": "the user's machine", "torch": "comes with torch"}
 
@@ -62,30 +64,41 @@ def _bundle_row(row: BundleRow, mark: Cell) -> tuple[str, list[Cell]]:
 
 
 def dlls_blocks(result: DllsResult) -> Iterator[Block]:
-    """Yield a table for each folder, of its modules and the DLLs that they need."""
+    """Yield a table for each folder, of its modules and the libraries that they need."""
+    platform = PLATFORMS[result.platform]
+    outside = (need.name for row in result.modules for need in row.needs if not need.resolved)
+    rocm = " and ".join(map(str, rocm_majors(outside)))
     by_folder = defaultdict[str, list[Row]](list)
     for module in result.modules:
-        by_folder[folder_of(module.path)] += _module_rows(module)
+        by_folder[folder_of(module.path)] += _module_rows(module, platform, rocm)
     for folder, rows in by_folder.items():
         title = f"In {folder}/" if folder else "At the top"
-        yield Table(title, ["module, and its DLLs", "how", "resolves to"], "lll", rows, detail=True)
+        yield Table(
+            title,
+            [f"module, and its {platform.libraries}", "how", "resolves to"],
+            "lll",
+            rows,
+            detail=True,
+        )
 
 
-def _module_rows(module: ModuleRow) -> Iterator[Row]:
-    """Yield a module's row, one for each DLL that it needs, and one for all of Windows' own."""
+def _module_rows(module: ModuleRow, platform: Platform, rocm: str) -> Iterator[Row]:
+    """Yield a module's row, one for each library that it needs, and one for the system's own."""
     suffix = f"suffix {module.suffix}" if module.suffix else ""
     yield [name_of(module.path), module.machine, suffix]
     for need in module.needs:
         if need.kind != "system":
-            yield [Styled(need.name, "item"), need.how, _place(module, need)]
+            yield [Styled(need.name, "item"), need.how, _place(module, need, rocm)]
     if system := [need for need in module.needs if need.kind == "system"]:
-        label = system[0].name if len(system) == 1 else f"{len(system)} system DLLs"
+        label = system[0].name if len(system) == 1 else f"{len(system)} system {platform.libraries}"
         hows = ", ".join(dict.fromkeys(need.how for need in system))
-        yield [Styled(label, "item"), hows, "Windows"]
+        yield [Styled(label, "item"), hows, platform.title]
 
 
-def _place(module: ModuleRow, need: NeedRow) -> Cell:
-    """Return where a module's needed DLL comes from."""
+def _place(module: ModuleRow, need: NeedRow, rocm: str) -> Cell:
+    """Return where a module's library comes from. `rocm` is the major version that users need."""
+    if need.kind == "machine" and rocm and is_rocm_library(need.name):
+        return f"the user's machine (ROCm {rocm})"
     if need.kind == "missing":
         return Styled("MISSING", "bad")
     place = need.resolved or _SUPPLIERS.get(need.kind, "external")

@@ -11,9 +11,11 @@ from sdkverify.report.parts import head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import fold, oldest_first
+from sdkverify.rocm.libraries import rocm_majors
+from sdkverify.rocm.platforms import PLATFORMS
 
 _GROUPS, _FILES = 12, 5
-_WORTH_SHRINKING = 0.1  # of the tree
+_WORTH_TELLING, _WORTH_SHRINKING = 0.01, 0.1  # of the tree
 
 
 def inspect_lead(result: InspectResult) -> Iterator[str]:
@@ -24,16 +26,31 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
         versions = f"ROCm {rocm}, {versions}"
     yield f"{versions}; {format_size(result.size)} in {count(result.examined.files, 'file')}"
     of_machine = [name for name in result.needs_from_machine if name not in result.comes_with_torch]
-    needs = ", ".join(of_machine) or "only Windows"
-    yield f"Needs from the machine: {needs if result.examined.modules else 'unknown; no PE file'}"
+    platform = PLATFORMS[result.platform]
+    if oldest := list(_versions_needed(result)):
+        yield f"For {platform.title} with {', '.join(oldest)}"
+    needs = ", ".join(of_machine) or f"only {platform.title}"
+    if not result.examined.modules:
+        needs = f"unknown; no {platform.module}"
+    yield f"Needs from the machine: {needs}"
     if result.comes_with_torch:
         yield f"Comes with torch: {', '.join(result.comes_with_torch)}"
     if result.compiles_at_run_time:
         yield "Compiles kernels at run time with hiprtc, so it may also serve other GPUs"
     share = result.uncompressed_code / (result.size or 1)
-    if share >= _WORTH_SHRINKING:
+    if share >= _WORTH_TELLING:
+        advice = "; try trim or pack with --shrink" if share >= _WORTH_SHRINKING else ""
         size = format_size(result.uncompressed_code)
-        yield f"{size} ({share:.0%}) is uncompressed GPU code; try trim or pack with --shrink"
+        yield f"{size} ({share:.0%}) is uncompressed GPU code{advice}"
+
+
+def _versions_needed(result: InspectResult) -> Iterator[str]:
+    """Yield the ROCm, glibc and libstdc++ that a Linux machine must have."""
+    yield from (f"ROCm {major}" for major in rocm_majors(result.needs_from_machine))
+    if result.floor.glibc:
+        yield f"glibc {result.floor.glibc} or newer"
+    if result.floor.glibcxx:
+        yield f"a libstdc++ that has GLIBCXX_{result.floor.glibcxx}"
 
 
 def inspect_blocks(result: InspectResult) -> Iterator[Block]:

@@ -53,6 +53,22 @@ def is_shared_object(path: str) -> bool:
     return bool(_SHARED_OBJECT.search(path))
 
 
+def without_so_version(name: str) -> str:
+    """Return a name without a Linux library's version and auditwheel's hash, as in libfoo.so."""
+    return re.sub(rf"{_SO}\Z", ".so", name)
+
+
+def is_vendored(name: str) -> bool:
+    """Return whether auditwheel has renamed a library, so that only its own wheel can use it."""
+    return bool(re.search(r"-[0-9a-f]{8}\.so\b", name))
+
+
+def rocm_majors(needed: Iterable[str]) -> list[int]:
+    """Return the major versions of ROCm that supply the Linux runtimes among these names."""
+    runtimes = (name for name in needed if is_shared_object(name) and is_runtime(name))
+    return sorted(set(filter(None, map(major_in, runtimes))))
+
+
 def is_library_name(path: str) -> bool:
     """Return whether a file is named as a shared library is, on either system."""
     return path.lower().endswith(".dll") or is_shared_object(path)

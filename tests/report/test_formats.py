@@ -77,7 +77,10 @@ def test_published_schema_validates_every_command(results):
     validator = jsonschema.Draft202012Validator(schema)
     validator.check_schema(schema)
     printed = [json.loads(render(result, "json")) for result in results]
-    assert {each["command"] for each in printed} >= set(sdkverify.__all__) - {"SdkVerifyError"}
+    assert {each["command"] for each in printed} >= set(sdkverify.__all__) - {
+        "SdkVerifyError",
+        "libs",
+    }
     for each in printed:
         validator.validate(each)
         assert not validator.is_valid({key: each[key] for key in each if key != "ok"})

@@ -1,4 +1,4 @@
-"""AOTriton's attention kernels: aotriton.images/amd-<family or arch>/ beside the DLL."""
+"""AOTriton's attention kernels: aotriton.images/amd-<family or arch>/ beside the library."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ def _is_image(file: File) -> bool:
 
 
 class Aotriton(Family):
-    """Finds the kernel images of each AOTriton DLL, and the archs that they are for."""
+    """Finds the kernel images of each AOTriton library, and the archs that they are for."""
 
     def arch_files(self) -> Iterator[ArchFile]:
         for file in self.tree.files:
@@ -36,7 +36,7 @@ class Aotriton(Family):
                 yield ArchFile(file, archs, "aotriton", is_code=_is_image(file))
 
     def needs(self) -> Iterator[Need]:
-        """Yield each DLL's need for its images.
+        """Yield each library's need for its images.
 
         A base torch wheel rightly has no images, so only promised archs can lack them.
         """
@@ -44,8 +44,9 @@ class Aotriton(Family):
         libraries = (file for file, _ in self.tree.modules if is_library(file))
         for dll in (file for file in libraries if _LIBRARY.fullmatch(library_of(file.path))):
             folder = names.join(dll.folder, IMAGES)
-            files = self.tree.below(folder)
-            images = {file.path: _archs(file.path) for file in files}
+            found = self.files_below(folder)
+            files = found.values()
+            images = {file.path: _archs(f"{IMAGES}/{path}") for path, file in found.items()}
             useful = [p for p, a in images.items() if not (a and wanted) or serves_any(a, wanted)]
             if useful:
                 yield file_need(dll.path, "data", folder, tuple(useful))

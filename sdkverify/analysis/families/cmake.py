@@ -51,7 +51,7 @@ def _packages(inventory: Inventory) -> list[CMakePackage]:
     by_folder = defaultdict(list)
     for file in inventory.files:
         if file.path.endswith(".cmake"):
-            by_folder[file.folder].append(file)
+            by_folder[file.folder].append(file.as_run_on(inventory.platform))
     packages = []
     for folder, files in by_folder.items():
         name = names.name_of(folder).lower()
@@ -91,7 +91,8 @@ def _needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]
             needs = list(_files(inventory, package, file.path, file.cmake, prefix))
             included = [target for need in needs for target in need.targets]
             included += (names.join(file.folder, p) for p in file.cmake.optional)
-            queue += ((found, prefix) for found in map(inventory.find, included) if found)
+            found = filter(None, map(inventory.find, included))
+            queue += ((each.as_run_on(inventory.platform), prefix) for each in found)
             yield from needs
             for name in file.cmake.packages:
                 if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sdkverify.analysis.need import Need
-from sdkverify.base import names
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.policy import Rules
-from sdkverify.rocm.libraries import is_dll_of, library_of
+from sdkverify.rocm.libraries import is_dll_of, library_of, without_so_version
 
 
 class ArchFile(NamedTuple):
@@ -29,7 +28,7 @@ class Family:
     only through the methods that it overrides."""
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
-        self.tree, self.rules = tree, rules
+        self.tree, self.rules, self.fold = tree, rules, tree.platform.fold
 
     def arch_files(self) -> Iterable[ArchFile]:
         """Return its files that are for some archs only."""
@@ -43,11 +42,27 @@ class Family:
         """Return its files that are of another release than the files that they work with."""
         return ()
 
+    def paths(self) -> list[tuple[str, File]]:
+        """Return each path that leads to a file, those through symlinks included."""
+        return [*((file.path, file) for file in self.tree.files), *self.tree.aliases.items()]
+
+    def place(self, folder: str) -> str:
+        """Return a spelling that is the same for all paths that lead to one folder."""
+        return self.fold(self.tree.resolve(folder) or folder)
+
+    def files_below(self, folder: str) -> dict[str, File]:
+        """Return what a library finds in a folder at any depth, by its path from there."""
+        prefix = f"{self.place(folder)}/".lstrip("/")
+        held = ((file.path, file) for file in self.tree.below(folder))
+        linked = (each for each in self.tree.aliases.items() if each[0].startswith(prefix))
+        depth = prefix.count("/")
+        return {path.split("/", depth)[-1]: file for path, file in (*held, *linked)}
+
     def builds_in(self, folder: str, name: str) -> list[File]:
         """Return a folder's builds of a library or a program, damaged ones included."""
-        binaries = (file for file in self.tree.below(folder) if file.module or file.error)
-        named = (file for file in binaries if library_of(file.path) == name)
-        return [file for file in named if not names.relative(file.folder, folder)]
+        held = ((p, f) for p, f in self.files_below(folder).items() if f.module or f.error)
+        builds = {f.path: f for p, f in held if "/" not in p and library_of(p) == name}
+        return list(builds.values())
 
     def dlls(self, *libraries: str) -> list[File]:
         """Return the tree's builds of these libraries, whatever their prefix and suffix."""
@@ -55,7 +70,7 @@ class Family:
 
 
 def paths_of(files: Iterable[File]) -> tuple[str, ...]:
-    return tuple(file.path for file in files)
+    return tuple(dict.fromkeys(file.path for file in files))
 
 
 def is_library(file: File) -> bool:
@@ -64,5 +79,9 @@ def is_library(file: File) -> bool:
 
 
 def sibling_name(dll: File, library: str) -> str:
-    """Return the file name that another library has in the same build as this DLL."""
-    return re.sub(re.escape(library_of(dll.path)), library, dll.name, count=1, flags=re.IGNORECASE)
+    """Return the file name that another library has in the same build as this one.
+
+    Each Linux library has a version of its own, so that is left out.
+    """
+    name = without_so_version(dll.name)
+    return re.sub(re.escape(library_of(name)), library, name, count=1, flags=re.IGNORECASE)

@@ -25,12 +25,12 @@ class Hipdnn(Family):
     def needs(self) -> Iterator[Need]:
         for dll in self.dlls("hipdnn_backend"):
             folder = names.join(dll.folder, "hipdnn_plugins/engines")
-            files = self.tree.below(folder)
+            files = self.files_below(folder).values()
             engines = paths_of(files) if any(map(is_library, files)) else ()
             need = file_need(dll.path, "data", folder, engines, _NO_ENGINE)
             yield need._replace(loads_plainly=True)
             folder = names.join(dll.folder, "hipdnn_plugins/heuristics")
-            if heuristics := paths_of(self.tree.below(folder)):
+            if heuristics := paths_of(self.files_below(folder).values()):
                 yield file_need(dll.path, "data", folder, heuristics)._replace(loads_plainly=True)
 
 

@@ -44,7 +44,7 @@ class OwnKernels(Family):
         groups = defaultdict(list)
         for file in self._files:
             if file.is_code_object or arch_in(file.name):
-                groups[_TARGET.sub("*", file.path).lower()].append(file)
+                groups[self.fold(_TARGET.sub("*", file.path))].append(file)
         return {_TARGET.sub("*", files[0].path): files for files in groups.values()}
 
     def sets(self) -> dict[str, list[File]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.need import Need, file_need
@@ -23,36 +24,39 @@ class Kpacks(Family):
 
     def needs(self) -> Iterator[Need]:
         """Yield one need for each marker. The runtime tries every path, and skips absent ones."""
-        files = self.tree.files
-        packs = [f for f in files if f.kpack or f.path.lower().endswith((".kpack", ".kpm"))]
-        for file in files:
+        for file in self.tree.files:
             if file.marker:
-                yield _need(file, file.marker, packs)
+                yield self._need(file, file.marker)
 
+    @cached_property
+    def _packs(self) -> list[tuple[str, File]]:
+        """Each pack and manifest, damaged ones included, under each of its paths."""
+        paths = ((self.fold(path), file) for path, file in self.paths())
+        return [(path, f) for path, f in paths if f.kpack or path.endswith((".kpack", ".kpm"))]
 
-def _need(binary: File, marker: KpackMarker, packs: list[File]) -> Need:
-    """Return a binary's need for the packs that its marker names, or that a manifest lists."""
-    paths = [names.join(binary.folder, path) for path in marker.search_paths]
-    found = _matching(paths, packs, _TARGET)
-    listed = [
-        names.join(manifest.folder, name)
-        for manifest in found
-        if manifest.kpack
-        for name in manifest.kpack.packs
-    ]
-    found += _matching(listed, packs, _TARGET)
-    need = file_need(binary.path, "kpack", (paths or ["*.kpack"])[0], paths_of(found))
-    only_manifests = all(pack.kpack and pack.kpack.packs for pack in found)
-    if not only_manifests:
-        return need
-    misnamed = _matching(paths, packs, r"[^/]+")
-    return need._replace(kind="missing", elsewhere=paths_of(misnamed))
+    def _need(self, binary: File, marker: KpackMarker) -> Need:
+        """Return a binary's need for the packs that its marker names, or that a manifest lists."""
+        paths = [names.join(binary.folder, path) for path in marker.search_paths]
+        found = self._matching(paths, _TARGET)
+        listed = [
+            names.join(manifest.folder, name)
+            for manifest in found
+            if manifest.kpack
+            for name in manifest.kpack.packs
+        ]
+        found += self._matching(listed, _TARGET)
+        need = file_need(binary.path, "kpack", (paths or ["*.kpack"])[0], paths_of(found))
+        only_manifests = all(pack.kpack and pack.kpack.packs for pack in found)
+        if not only_manifests:
+            return need
+        misnamed = self._matching(paths, r"[^/]+")
+        return need._replace(kind="missing", elsewhere=paths_of(misnamed))
 
-
-def _matching(paths: list[str], packs: list[File], target: str) -> list[File]:
-    """Return the packs at these paths, where the pattern `target` stands for @GFXARCH@."""
-    patterns = [target.join(map(re.escape, path.split("@GFXARCH@", 1))) for path in paths]
-    return [p for p in packs if any(re.fullmatch(each, p.path, re.IGNORECASE) for each in patterns)]
+    def _matching(self, paths: list[str], target: str) -> list[File]:
+        """Return the packs at these paths, where the pattern `target` stands for @GFXARCH@."""
+        halves = (map(self.fold, path.split("@GFXARCH@", 1)) for path in paths)
+        patterns = [target.join(map(re.escape, each)) for each in halves]
+        return [f for path, f in self._packs if any(re.fullmatch(p, path) for p in patterns)]
 
 
 def packed_code(marker: KpackMarker, packs: list[File]) -> dict[int, dict[str, int]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sdkverify.analysis.families.family import Family, paths_of, sibling_name
+from sdkverify.analysis.loaders import search_folders
 from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
@@ -25,13 +26,17 @@ class Migraphx(Family):
             for driver in self.builds_in(dll.folder, "migraphx-hiprtc-driver"):
                 yield file_need(dll.path, "data", driver.path, (driver.path,))
 
-    def _target(self, dll: File, target: str) -> Iterator[Need]:
-        """Yield the need for a target, unless users supply it.
-
-        It may lie beside MIGraphX, beside a program, or in a folder that is searched.
-        """
+    def _folders(self, dll: File) -> list[str]:
+        """Return the folders in which a target may lie. Only Windows looks beside a program."""
+        if dll.is_host_elf:
+            private = names.join(dll.folder, "migraphx/lib")
+            return [dll.folder, private, *search_folders(self.rules.dlls)]
         programs = sorted({file.folder for file, _ in self.tree.modules if file.is_exe})
-        for folder in (dll.folder, *programs, *path_folders(self.rules.dlls)):
+        return [dll.folder, *programs, *path_folders(self.rules.dlls)]
+
+    def _target(self, dll: File, target: str) -> Iterator[Need]:
+        """Yield the need for a target, unless users supply it."""
+        for folder in self._folders(dll):
             if builds := self.builds_in(folder, target):
                 need = file_need(dll.path, "data", dll.folder, paths_of(builds))
                 yield need._replace(found_in=folder)

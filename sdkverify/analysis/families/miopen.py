@@ -1,4 +1,4 @@
-"""MIOpen's per-arch DLLs and databases. Both are large, and it works without them."""
+"""MIOpen's per-arch plugins and databases. Both are large, and it works without them."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from sdkverify.model import File
 from sdkverify.rocm.archs import arch_at_start, arch_in, serves_any
 
 _DATABASES = "share/miopen/db"
-_PLUGIN = re.compile(r"(lib)?MIOpenCK\w*_gfx.*\.dll", re.IGNORECASE)
+_PLUGIN = re.compile(r"(lib)?MIOpenCK\w*_gfx.*\.(dll|so(\.\d+)*)", re.IGNORECASE)
 _DATABASE = re.compile(r"gfx.*(\.k?db|db\.txt|\.model)", re.IGNORECASE)
 _NOT_READ = IfMissing(
     "reads its databases from its own folder on Windows",
@@ -22,26 +22,27 @@ _NOT_READ = IfMissing(
 
 
 class Miopen(Family):
-    """Finds MIOpen's per-arch files, beside its DLL and in share/miopen/db."""
+    """Finds MIOpen's per-arch files, beside its library and in share/miopen/db."""
 
     @cached_property
-    def _data(self) -> list[ArchFile]:
-        """Return every per-arch DLL and database."""
+    def _data(self) -> list[tuple[str, ArchFile]]:
+        """Return every per-arch plugin and database, with each folder in which it is found."""
         found, homes = [], {dll.folder for dll in self.dlls("miopen")}
-        for file in (file for file in self.tree.files if "gfx" in file.path.lower()):
-            in_share = f"/{file.folder.lower()}".endswith(f"/{_DATABASES}")
-            if _PLUGIN.fullmatch(file.name):
-                arch, library = arch_in(file.name), ""  # it counts as device code
-            elif in_share or (file.folder in homes and _DATABASE.fullmatch(file.name)):
-                arch, library = arch_at_start(file.name), "miopen"
+        for path, file in (each for each in self.paths() if "gfx" in each[0].lower()):
+            folder, name = names.folder_of(path), names.name_of(path)
+            in_share = f"/{self.fold(folder)}".endswith(f"/{_DATABASES}")
+            if _PLUGIN.fullmatch(name):
+                arch, library = arch_in(name), ""  # it counts as device code
+            elif in_share or (folder in homes and _DATABASE.fullmatch(name)):
+                arch, library = arch_at_start(name), "miopen"
             else:
                 continue
             if arch:
-                found.append(ArchFile(file, (arch,), library))
+                found.append((self.place(folder), ArchFile(file, (arch,), library)))
         return found
 
     def arch_files(self) -> list[ArchFile]:
-        return self._data
+        return [data for _, data in self._data]
 
     def needs(self) -> Iterator[Need]:
         for dll in self.dlls("miopen"):
@@ -55,10 +56,10 @@ class Miopen(Family):
                 yield from self._misplaced(dll, share, in_share)
 
     def _useful_in(self, folder: str) -> list[File]:
-        """Return a folder's DLLs and databases, less those for archs that are not promised."""
+        """Return a folder's plugins and databases, less those for archs that are not promised."""
         wanted = self.rules.package.archs
-        useful = (d.file for d in self._data if not wanted or serves_any(d.archs, wanted))
-        return [file for file in useful if file.folder.lower() == folder.lower()]
+        held = (data for place, data in self._data if place == self.place(folder))
+        return [data.file for data in held if not wanted or serves_any(data.archs, wanted)]
 
     def _misplaced(self, dll: File, share: str, databases: list[File]) -> Iterator[Need]:
         """Yield the needs for databases that lie where only Linux's MIOpen reads them.

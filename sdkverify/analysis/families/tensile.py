@@ -1,11 +1,11 @@
 """What a Tensile library and its indexes need."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
-from sdkverify.analysis.tensile_sets import TensileSet, tensile_files, tensile_sets
+from sdkverify.analysis.tensile_sets import TensileSet, linked_roots, tensile_files, tensile_sets
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.model import Clue, File, Inventory
@@ -41,25 +41,32 @@ class Tensile(Family):
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         super().__init__(tree, rules)
         self.files = tensile_files(tree)
-        self.sets = tensile_sets(self.files)
-        self._roots = {found.root.lower(): found.root for found in self.sets}
+        self.sets = tensile_sets(self.files, self.fold)
+        roots = {found.root for found in self.sets}
+        linked = linked_roots(tree).items()
+        self._roots = {self.place(seen): root for seen, root in linked if root in roots}
+        self._roots |= {self.fold(found.root): found.root for found in self.sets}
         self._dlls = self.dlls(*TENSILE_LIBRARIES)
 
+    def _root_at(self, folder: str | None) -> str | None:
+        """Return the folder of Tensile data that a path leads to, if it leads to one."""
+        return None if folder is None else self._roots.get(self.place(folder))
+
     def owners(self, root: str) -> list[File]:
-        """Return the DLLs that may read a library folder."""
-        return [dll for dll in self._dlls if root.lower() in map(str.lower, _folders(dll))]
+        """Return the libraries that may read a library folder."""
+        return [dll for dll in self._dlls if root in map(self._root_at, _folders(dll))]
 
     def unread_roots(self) -> dict[str, str]:
-        """Return each folder of data that no DLL reads, with the one that its library reads."""
+        """Return each folder of data that no library reads, with the one that its library reads."""
         needs = [self._data_need(dll) for dll in self._dlls]
         read = {library_of(need.source): need.found_in or "." for need in needs if need.targets}
         in_use = {root for need in needs for root in (need.found_in, *need.elsewhere)}
         newer = (newer_folder(dll.folder, library_of(dll.path)) for dll in self._dlls)
-        in_use.update(self._roots.get(folder.lower()) for folder in newer if folder)
+        in_use.update(map(self._root_at, newer))
         return {
             root: read[folder]
-            for lower, root in self._roots.items()
-            for folder in lower.split("/")
+            for root in self._roots.values()
+            for folder in root.lower().split("/")
             if folder in read and root not in in_use
         }
 
@@ -80,12 +87,12 @@ class Tensile(Family):
             yield from _Set(self.tree, found).needs(next(iter(self.owners(found.root)), None))
 
     def _data_need(self, dll: File) -> Need:
-        """Return a DLL's need for the data in the first folder that it tries and that exists."""
+        """Return a library's need for the data in the first of its folders that exists."""
         library = library_of(dll.path)
         home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
         first = next(filter(self.tree.has_folder, data_folders(dll.folder, library)), home)
-        root, if_missing = self._roots.get(first.lower()), None
-        newer_root = self._roots.get(newer.lower()) if newer else None
+        root, if_missing = self._root_at(first), None
+        newer_root = self._root_at(newer)
         if newer_root and root is None:
             root = newer_root
             if_missing = IfMissing(
@@ -102,7 +109,7 @@ class Tensile(Family):
             )
 
         astray = tuple(sorted({found.root for found in self.sets if found.library == library}))
-        if home.lower() in self._roots:
+        if self._root_at(home) is not None:
             if_missing = IfMissing(f"reads {first} instead, which exists and has no Tensile data")
         else:
             if_missing = IfMissing(
@@ -114,9 +121,9 @@ class Tensile(Family):
         """Yield the needs for hipBLASLt's other files, where they ship or its DLL names them."""
         clues = _clues(self.tree, dll)
         for clue, (pattern, symptom) in _EXTRAS.items():
-            held = _named(data.targets, pattern)
+            held = _named(data.targets, pattern, self.fold)
             if held and clue == "extop":  # that file is an index of these
-                held += _named(data.targets, "extop_*.co")
+                held += _named(data.targets, "extop_*.co", self.fold)
             if held or clue in clues:
                 if_missing = IfMissing("reads it for some of its functions", "warning", symptom)
                 name = data.name if held else names.join(data.found_in or "", pattern)
@@ -127,14 +134,14 @@ class Tensile(Family):
 def extra_symptom(file: File) -> str | None:
     """Return what fails without a file, if it is one of those that hipBLASLt can do without."""
     for pattern, symptom in _EXTRAS.values():
-        if _named([file.path], pattern):
+        if _named([file.path], pattern, str.lower):
             return symptom
     return None
 
 
-def _named(paths: Iterable[str], pattern: str) -> list[str]:
+def _named(paths: Iterable[str], pattern: str, fold: Callable[[str], str]) -> list[str]:
     """Return the paths whose file name matches a pattern."""
-    return [path for path in paths if fnmatchcase(names.name_of(path).lower(), pattern.lower())]
+    return [path for path in paths if fnmatchcase(fold(names.name_of(path)), fold(pattern))]
 
 
 def _folders(dll: File) -> list[str]:

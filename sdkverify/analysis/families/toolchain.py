@@ -16,13 +16,14 @@ from sdkverify.rocm.libraries import HIP
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
 _CONTROL = re.compile(r"oclc_\w+\.bc$", re.IGNORECASE)
-_CLANG = re.compile(r"(amd)?clang(\+\+)?\.exe", re.IGNORECASE)
+_CLANG = re.compile(r"(amd)?clang(\+\+)?(\.exe|-\d+|)")
 _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
 # What HIP's headers include in quotes, but is another platform's or the compiler's.
 _NOT_HIPS = re.compile(
     r".*(nvidia|nvcc|spirv|cuda|cooperative_groups/|rocm-core).*|(std|c)\w*\.h|\w+"
+    r"|math\.h|hc\.hpp"
 )
 
 
@@ -33,7 +34,8 @@ class Toolchain(Family):
         controls = [file for file in self.tree.files if _CONTROL.search(file.path)]
         if not controls:
             return
-        compilers = [file for file, _ in self.tree.modules if _CLANG.fullmatch(file.name)]
+        programs = ((names.name_of(path), file) for path, file in self.paths() if file.module)
+        compilers = [file for name, file in programs if _CLANG.fullmatch(self.fold(name))]
         compilers = list({file.folder: file for file in compilers}.values())
         for folder in sorted({file.folder for file in controls}):
             yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
@@ -51,7 +53,7 @@ class Toolchain(Family):
 
     def _device_libraries(self, folder: str, source: str) -> Iterator[Need]:
         """Yield a need for each bitcode file that a folder of device libraries must have."""
-        present = (_SWITCH.fullmatch(file.name.lower()) for file in self.tree.below(folder))
+        present = (_SWITCH.fullmatch(self.fold(file.name)) for file in self.tree.below(folder))
         pairs = [f"{found[1]}_{state}" for found in present if found for state in ("on", "off")]
         wanted: dict[str, tuple[str, ...]] = dict.fromkeys([*_ALWAYS, *pairs], ())
         for arch in filter(is_concrete, self.rules.package.archs):
@@ -65,7 +67,9 @@ class Toolchain(Family):
     def _resources(self, clang: File) -> Need:
         """Return a compiler's need for its own headers."""
         folder = names.join(clang.folder, "../lib/clang")
-        headers = [file for file in self.tree.below(folder) if "/include/" in file.path.lower()]
+        headers = [
+            f for p, f in self.files_below(folder).items() if "/include/" in self.fold(f"/{p}")
+        ]
         if_missing = IfMissing("reads its own headers from <N>/include there", "error", _NO_HEADER)
         return file_need(clang.path, "toolchain", folder, paths_of(headers), if_missing)
 
@@ -76,12 +80,13 @@ class Toolchain(Family):
         """
         headers = [file for file in self.tree.files if file.includes]
         needs = {file.path: list(self._includes(file)) for file in headers}
-        core = [file.path for file in headers if file.name.lower() in _ENTRY_POINTS]
+        core = [file.path for file in headers if self.fold(file.name) in _ENTRY_POINTS]
+        entry_paths = tuple(f"hip/{name}" for name in _ENTRY_POINTS)
         for path in core:
             core += {t for need in needs.get(path, ()) for t in need.targets} - set(core)
         for path, included in needs.items():
             for need in included:
-                is_core = path in core or need.name.endswith(_ENTRY_POINTS)
+                is_core = path in core or need.name.endswith(entry_paths)
                 if_missing = IfMissing("includes it", "error" if is_core else "warning", _NO_HEADER)
                 yield need._replace(if_missing=if_missing)
 
