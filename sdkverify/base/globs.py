@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 _PARTIAL_GLOBSTAR = re.compile(r"(?<=[^/{,*])\*\*+|\*\*+(?=[^/},*])")
 _WILD = re.compile(r"[*?\[\]{}]")
 _PLAIN_NAME = re.compile(r"\*|[\w+-][\w.+ -]*", re.ASCII)
+_FEW = 3  # so many patterns are tried sooner than looked up
 _GlobsByText = defaultdict[str, list[tuple[int, "Glob"]]]
 
 
@@ -59,7 +60,8 @@ class Globs(tuple[Glob, ...]):
 
     def matching(self, path: str) -> Iterator[Glob]:
         """Yield the patterns that match a path, in order."""
-        return (glob for glob in self._index.candidates(path) if glob.matches(path))
+        candidates = self._index.candidates(path) if len(self) > _FEW else self
+        return (glob for glob in candidates if glob.matches(path))
 
     def matches(self, path: str) -> bool:
         """Return whether any of the patterns matches a path."""

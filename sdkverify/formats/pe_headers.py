@@ -180,10 +180,9 @@ def checksum(pieces: Iterable[bytes], field_at: int) -> int:
     """
     total = size = 0
     for piece in pieces:
-        start = max(field_at - size, 0)
-        field = piece[start : max(field_at + _CHECKSUM_SIZE - size, 0)]
-        value = int.from_bytes(piece, "little") % 0xFFFF
-        value -= int.from_bytes(field, "little") << 8 * (start % 2)
-        total += value << 8 * (size % 2)
+        value, start = int.from_bytes(piece, "little"), max(field_at - size, 0)
+        if field := piece[start : max(field_at + _CHECKSUM_SIZE - size, 0)]:
+            value -= int.from_bytes(field, "little") << 8 * (start % 2)
+        total += value << 8 if size % 2 else value  # adding costs far less than dividing each
         size += len(piece)
     return ((total % 0xFFFF or 0xFFFF) + size) & 0xFFFFFFFF

@@ -22,6 +22,7 @@ from sdkverify.scan.sources.member import ZipStream
 from sdkverify.scan.store import Spool
 
 _WORTH_A_THREAD = limits.MIB
+_MOST_WAITING_ON_DISK = 256
 _IN_MEMORY = 4 * limits.MIB
 _WORTH_A_PIPELINE = 64 * limits.MIB
 _PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
@@ -138,13 +139,17 @@ class MemberReader:
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
         """Call `read` at once for a small member, and on a thread for a large one."""
         least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
-        return self._submit(read) if member.size >= least else read()
+        return self._submit(read, member.location is not None) if member.size >= least else read()
 
-    def _submit(self, read: Callable[[], File]) -> Future[File]:
-        """Start `read` on a thread, and wait if too many are under way, which bounds memory."""
+    def _submit(self, read: Callable[[], File], is_on_disk: bool = False) -> Future[File]:
+        """Start `read` on a thread, and wait if too many are under way, which bounds memory.
+
+        A file on disk holds none while it waits. So more of them may, and this thread goes on to
+        the small files while the others hash the large ones.
+        """
         future = self._pool.submit(read)
         self._running.append(future)
-        if len(self._running) > 2 * self._threads:
+        if len(self._running) > (_MOST_WAITING_ON_DISK if is_on_disk else 2 * self._threads):
             with contextlib.suppress(Exception):  # raised again when the result is collected
                 self._running.popleft().result()
         return future
