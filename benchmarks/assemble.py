@@ -6,6 +6,8 @@ DIR gets these folders:
 
 sdk      testdata/sdk filled up to an untrimmed SDK of about 850 MB, which passes the hip-ep rules
 app      an application that is mostly uncompressed GPU code, with AMD's runtime and no twins
+plugin   one DLL with GPU code for five families
+runtime  the SDK that it takes AMD's runtime from
 shards   raw Tensile shards
 huge     one DLL of 1 GB that holds many bundles
 bundles  AMD's comgr and a thousand small bundles
@@ -96,6 +98,8 @@ def application(folder):
 
 def gpu_code(root, kernels):
     application(root / "app")
+    real.folder_of(root / "plugin", "bm3d", "bm3dhip.dll")
+    real.folder_of(root / "runtime/bin", "7.14", "amd*.dll", "rocm_kpack.dll")
     for folder in ("shards", "huge", "app/kernels"):
         (root / folder).mkdir()
     for number, code in enumerate(kernels):

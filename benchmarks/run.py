@@ -4,10 +4,12 @@
 
 The inputs are assembled from public wheels (see assemble.py); TREE replaces the SDK among them.
 Prints the tables of docs/performance.md, and exits 1 if a row misses its bound. Needs a Unix with
-those four on PATH, and about 8 GB of temporary space. Without a runner, --run is not measured.
+those four and zstd on PATH, and about 8 GB of temporary space. Without a runner, --run is not
+measured.
 """
 
 import argparse
+import compileall
 import math
 import os
 import shlex
@@ -25,6 +27,7 @@ HERE = Path(__file__).resolve().parent
 SDKVERIFY = [sys.executable, "-m", "sdkverify"]
 BUNDLE_FILES = 220
 PIGZ = "`tar cf - \\| pigz`"
+ZSTD = "`tar cf - \\| zstd -T0 --long`"
 PYTORCH = ["--external", "{c10*,torch_*}.dll"]  # which one module of the application imports
 FOUR_ARCHS = ["gfx1100", "gfx1151", "gfx1170", "gfx1201"]
 LINUX_WHEELS = ["cyllama", "ftllm", "cupy", "onnxruntime"]
@@ -81,10 +84,17 @@ def against_peers(bench, tree, rules):
     pack = ["pack", tree, "--rules", rules, "--out"]
     formats = {"tar.gz": (2.4, 0.62), "tar.zst": (3.5, 0.55), "zip": (1.5, 1.05)}
     commands = [[*pack, "dist", f"--archive={kind}"] for kind in formats]
-    *times, pigz = bench.race(*commands, "tar cf - rocm | pigz > pigz.tar.gz")
+    *times, pigz, zstd = bench.race(
+        *commands,
+        "tar cf - rocm | pigz > pigz.tar.gz",
+        "tar cf - rocm | zstd -T0 --long > long.tar.zst",
+    )
     for (kind, (speed, size)), ours in zip(formats.items(), times, strict=True):
         bench.row(f"SDK: `pack` as {kind} against {PIGZ}", ours, pigz, "s", speed, faster=True)
         bench.row("Its size", megabytes("dist", f"*.{kind}"), megabytes("pigz.tar.gz"), "MB", size)
+        if kind == "tar.zst":  # the time has no bound, since the peer checks nothing
+            bench.row(f"The same against {ZSTD}", ours, zstd, "s", math.inf)
+            bench.row("Its size", megabytes("dist", "*.zst"), megabytes("long.tar.zst"), "MB", 1.0)
 
     bench.once("tar czf gzip.tar.gz rocm")
     gzip = megabytes("gzip.tar.gz")
@@ -143,6 +153,23 @@ def gpu_code(bench, inputs):
     )
     bench.row("Their size", megabytes("zstd", "*"), megabytes("bundled", "*"), "MB", 1.0)
     bench.once([*shrink, inputs / "huge", "--out", "huge"])
+
+
+def compressed_once(bench, inputs):
+    """Zips that share their runtime, and a wheel whose members are copied."""
+    pack = ["pack", inputs / "plugin", "--from", inputs / "runtime", "--shrink", "--archive=zip"]
+    pack += ["--name", "bm3d-{archs}.zip", "--out"]
+    commands = [*pack, "five", "--split=family"], [*pack, "one", "--arch-tag=all"]
+    bench.row("`pack` of five family zips against one", *bench.race(*commands), "s", 1.8)
+    bench.row("Its memory", *(bench.once(command)[1] for command in commands), "MB", 1.25)
+
+    (wheel,) = Path(os.environ["SDKVERIFY_WHEELS"], "7.14").glob("*.whl")
+    pack = ["pack", wheel, "--archive=wheel", "--out"]
+    times = bench.race([*pack, "copied"], [*pack, "deflated", "--level=6"])
+    bench.row("`pack` of a wheel against the same with `--level 6`", *times, "s", 0.5)
+    bench.row(
+        "Its size against the source", megabytes("copied", "*.whl"), megabytes(wheel), "MB", 1.001
+    )
 
 
 def linux_wheels(bench):
@@ -228,8 +255,11 @@ def main():
     rules = os.path.abspath(options.rules) if os.path.isfile(options.rules) else options.rules
     tree, bench = options.tree and options.tree.resolve(), Bench(options.runs)
     bundler()
-    if not shutil.which("auditwheel"):
-        sys.exit("no auditwheel on PATH")
+    for tool in ("auditwheel", "zstd"):
+        if not shutil.which(tool):
+            sys.exit(f"no {tool} on PATH")
+    # pip does this on install. Python may be set not to, and would then compile at every start.
+    compileall.compile_dir(HERE.parent / "sdkverify", quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         inputs = Path(scratch, "inputs")
@@ -238,6 +268,7 @@ def main():
         subprocess.run(assemble, check=True, cwd=HERE.parent)
         against_peers(bench, tree or inputs / "sdk", rules)
         gpu_code(bench, inputs)
+        compressed_once(bench, inputs)
         linux_wheels(bench)
         if options.runner:
             probes(bench, inputs, options.runner)
