@@ -36,7 +36,7 @@ class Runners:
         self._seconds = _time_limit()
         self._started: dict[tuple[str, ...], Runner] = {}
         self._named = None if named is None else self._start(split_command(named))
-        if os.name == "nt":  # no other tree can be run here
+        if os.name == "nt" and named is None:  # no other tree can be run here
             self.of(WINDOWS)
 
     def of(self, platform: Platform) -> Runner:

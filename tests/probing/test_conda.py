@@ -22,6 +22,12 @@ COMPILER = [
     "lib/lib{LLVM,clang-cpp,stdc++,gcc_s,z,zstd,xml2,iconv,lzma,icu*}.so*",
 ]
 RUNTIME = ["lib/lib{amdhip64,amd_comgr,hiprtc*,hsa-runtime64,numa,drm*,elf,bz2}.so*"]
+MIXED = """
+[[waive]]
+check = "version-mismatch"
+path = "include/hip/hip_version.h"
+reason = "the headers are of HIP 7.1, and the runtime of 6.3"
+"""
 
 
 def link_or_copy(source, destination):
@@ -44,7 +50,7 @@ def sdk():
 
 
 def keep(patterns):
-    return rules(f'[[keep]]\nwithin = "**"\nonly = {patterns}')
+    return rules(f'[[keep]]\nwithin = "**"\nonly = {patterns}\n{MIXED}')
 
 
 def pack(sdk, patterns):
