@@ -41,6 +41,11 @@ def relative(path: str, folder: str) -> str:
     return "/".join([".."] * len(theirs) + ours)
 
 
+def way_to(path: str, folder: str) -> str:
+    """Return `path` as seen from `folder` on Linux, where letter case counts."""
+    return join(posixpath.relpath(f"/{path}", f"/{folder}"))
+
+
 def is_outside(path: str) -> bool:
     """Return whether a joined path has left the tree."""
     return path == ".." or path.startswith(("../", "/")) or path[1:2] == ":"

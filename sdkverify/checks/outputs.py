@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks import CHECKS, Review, in_report_order
-from sdkverify.checks.imports import dll_missing
+from sdkverify.checks.imports import dll_missing, dll_unreachable
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
 from sdkverify.checks.registry import Check, Problem, find_problems
@@ -18,6 +18,7 @@ from sdkverify.checks.sets import NEVER_SKIPPED, OF_THE_WHOLE
 from sdkverify.planning.plan import Deployment, Plan
 from sdkverify.planning.split import RUNTIME
 from sdkverify.results import Finding
+from sdkverify.rocm.platforms import LINUX
 
 T = TypeVar("T", bound=Hashable)
 
@@ -38,7 +39,7 @@ def review_plan(plan: Plan, scope: Scope) -> Review:
     review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else checks)
     problems = find_problems("tree", plan.analysis, checks)
     if plan.deployment:
-        problems = [_after_deploy(problem, plan.deployment) for problem in problems]
+        problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
     review.add("tree", problems)
     if scope != "all":
         review.problems = list(_caused(review.problems, plan, scope))
@@ -69,13 +70,16 @@ def _caused(problems: Iterable[Problem], plan: Plan, scope: Scope) -> Iterator[P
             )
 
 
-def _after_deploy(problem: Problem, deployment: Deployment) -> Problem:
+def _after_deploy(problem: Problem, plan: Plan, deployment: Deployment) -> Problem:
     """Return a missing file's problem with what the search of the SDKs adds to it."""
     if problem.check == dll_missing.id and problem.severity == "error":
         message = f"{problem.message}; no --from has it"
         if near_misses := deployment.sdks.near_misses(problem.path):
             message += f", only {short_list(near_misses)}"
         return problem._replace(message=message)
+    if problem.check == dll_unreachable.id and plan.only_adds and plan.tree.platform == LINUX:
+        fix = f"deploy with --out, since --in-place sets no run path of yours; or {problem.fix}"
+        return problem._replace(fix=fix)
     if problem.check == kpack_missing.id and deployment.stranded.intersection(problem.needed_by):
         return problem._replace(severity="error")  # the packs were there, so this is our failure
     if problem.check == kpack_missing.id and names.is_outside(problem.path):

@@ -22,7 +22,7 @@ HOST_MACHINES = {
 _HEADER = struct.Struct("<8xB7xHH12xQQI2xHHHHH")
 _SECTION = struct.Struct("<II16xQQ24x")
 _AMDGPU, _EXECUTABLE, _SHARED, _INTERPRETER, _NO_BITS = 224, 2, 3, 3, 8
-_one_at_a_time = threading.Lock()
+one_at_a_time = threading.Lock()
 
 
 class Header(NamedTuple):
@@ -154,7 +154,7 @@ def is_debug_file(sections: dict[str, range]) -> bool:
 
 def kernel_names(code_object: bytes) -> tuple[str, ...]:
     """Return a code object's kernels, found by their descriptors (`name.kd`)."""
-    with _one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
+    with one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
         import lief
 
         lief.logging.disable()

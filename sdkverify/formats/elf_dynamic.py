@@ -42,6 +42,10 @@ class Tag(IntEnum):
     VERNEED = 0x6FFFFFFE
 
 
+# The other entries that give a name. The numbers are DT_CONFIG, DT_DEPAUDIT, DT_AUDIT,
+# DT_AUXILIARY and DT_FILTER.
+_NAME_TAGS = (Tag.NEEDED, Tag.SONAME, 0x6FFFFEFA, 0x6FFFFEFB, 0x6FFFFEFC, 0x7FFFFFFD, 0x7FFFFFFF)
+
 _ENTRY = struct.Struct("<QQ")
 _WORD, _HALF = struct.Struct("<I"), struct.Struct("<H")
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
@@ -99,6 +103,38 @@ def read_module(buffer: Buffer, header: Header) -> Module:
     )
 
 
+def symbol_rows(buffer: Buffer, header: Header) -> list[tuple[str, int, bool]]:
+    """Return each dynamic symbol's name, its binding and type, and whether it is defined."""
+    image = Image(buffer, header)
+    tables = _Tables(image, dict(_dynamic_entries(image)))
+    rows = tables.symbol_table()
+    return sorted((tables.text(at), info, section != _SHN_UNDEF) for at, info, section in rows)
+
+
+def run_path_room(buffer: Buffer, header: Header) -> range:
+    """Return the file offsets of the run path's text, or none if another name shares its bytes.
+
+    Linkers store a name that is the end of another only once.
+    """
+    image = Image(buffer, header)
+    entries = _dynamic_entries(image)
+    starts = [value for tag, value in entries if tag in (Tag.RPATH, Tag.RUNPATH)]
+    if len(starts) != 1:
+        return range(0)
+    tables = _Tables(image, dict(entries))
+    start, end = starts[0], tables.strings.find(b"\0", starts[0])
+    others = [value for tag, value in entries if tag in _NAME_TAGS]
+    others += (name_at for name_at, _, _ in tables.symbol_table())
+    whole = range(tables.strings.rfind(b"\0", 0, start) + 1, end)
+    needed = (version.name for version in tables.needed_versions().values())
+    versions = (*tables.defined_versions(), *needed)
+    if whole.start != start or any(at in whole for at in others):
+        return range(0)
+    if tables.text(start).endswith(versions):
+        return range(0)
+    return image.rest_of_segment(tables.tags[Tag.STRTAB], "table of names")[start:end]
+
+
 def _sorted(names: set[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
 
@@ -135,15 +171,16 @@ class _Tables:
         self._image, self.tags = image, tags
         size = tags.get(Tag.STRSZ, 0)
         _require_within(size, limits.ELF_NAME_BYTES, "bytes of names")
-        self._strings = image.read(tags.get(Tag.STRTAB, 0), size, "table of names")
+        self.strings = image.read(tags.get(Tag.STRTAB, 0), size, "table of names")
         self._bytes_taken = self._versions_taken = 0
 
-    def _text(self, offset: int) -> str:
-        end = self._strings.find(b"\0", offset) if offset < len(self._strings) else -1
+    def text(self, offset: int) -> str:
+        """Return the text at an offset in the table of names."""
+        end = self.strings.find(b"\0", offset) if offset < len(self.strings) else -1
         if end < 0:
             raise FormatError("a name lies outside its table of names")
         self._count_bytes(end - offset)
-        return self._strings[offset:end].decode("utf-8", "replace")
+        return self.strings[offset:end].decode("utf-8", "replace")
 
     def _count_bytes(self, size: int) -> None:
         """Add to the length of all names. They may overlap, so their table does not bound it."""
@@ -152,7 +189,7 @@ class _Tables:
 
     def name(self, offset: int) -> str:
         """Return the name of a library or a version, which cannot be empty."""
-        if name := self._text(offset):
+        if name := self.text(offset):
             return name
         raise FormatError("its table of names is damaged: a library or a version has no name")
 
@@ -163,7 +200,7 @@ class _Tables:
         """
         if tag not in self.tags:
             return None
-        text = self._text(self.tags[tag])
+        text = self.text(self.tags[tag])
         _require_within(text.count(":") + 1, limits.ELF_DYNAMIC_ENTRIES, "run path entries")
         return tuple(text.split(":")) if text else ()
 
@@ -219,7 +256,7 @@ class _Tables:
         for (name_at, info, section), (index,) in zip(symbols, indexes, strict=True):
             if (binding := info >> 4) == _STB_LOCAL:
                 continue
-            name = self._text(name_at)
+            name = self.text(name_at)
             if section != _SHN_UNDEF:
                 # GNU ld adds a symbol for each version, which is nothing to call.
                 if section != _SHN_ABS or name not in defined_versions:
@@ -227,6 +264,12 @@ class _Tables:
             elif binding != _STB_WEAK and (version := needed_versions.get(index & _VERSION_INDEX)):
                 imports[version.library].add(name)
         return exports, imports
+
+    def symbol_table(self) -> Iterator[tuple[Any, ...]]:
+        """Yield each symbol's offset in the table of names, its binding and type, and section."""
+        count = self._symbol_count()
+        _require_within(count, limits.SYMBOLS, "symbols")
+        return self._image.rows(self.tags.get(Tag.SYMTAB, 0), count, _SYMBOL, "symbol table")
 
     def _symbol_count(self) -> int:
         """Return the length of the symbol table, which only the hash tables give away."""

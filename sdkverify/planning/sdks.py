@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import DataCut
 from sdkverify.analysis.loaders.windows import path_folders
+from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.planning.plan import Origin
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs, Package, Trim
 from sdkverify.rocm.layout import is_licence, licence_folders
-from sdkverify.rocm.libraries import is_dll_of, library_of
+from sdkverify.rocm.libraries import is_dll_of, is_shared_object, library_of
 
 _COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
 
@@ -23,10 +24,23 @@ class SourceSdks:
     """The trees of --from. `merged` is all of them as one, where the first with a path counts."""
 
     def __init__(self, trees: Sequence[Inventory], rules: Rules) -> None:
+        # An SDK of data alone says nothing of its system.
+        platform = next((tree.platform for tree in trees if tree.modules), trees[0].platform)
+        trees = [tree if tree.modules else tree.as_seen_by(platform) for tree in trees]
         self._trees, self._search = trees, path_folders(rules.dlls)
         self._licences = [_Licences(tree) for tree in trees]
         own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
         self.merged = Analysis(trees[0].over(trees[1:]), own_rules)
+
+    def require_platform(self, app: Inventory) -> None:
+        """Refuse an SDK whose programs and libraries are all for another system than the app's."""
+        for tree in self._trees:
+            systems = {module.platform for _, module in tree.modules}
+            if systems and app.platform.name not in systems:
+                raise SdkVerifyError(
+                    f"--from {tree.name} is for {tree.platform.title}, and {app.name} is for "
+                    f"{app.platform.title}; pass an SDK for {app.platform.title}"
+                )
 
     def origin(self, path: str) -> Origin:
         """Return a file of the merged tree, with the number of the SDK that it is from."""
@@ -57,6 +71,18 @@ class SourceSdks:
         """Return the SDK's build of a DLL that the application already has."""
         return self.dll(file.name, file.module.machine) if file.module else None
 
+    def same_build(self, file: File) -> File | None:
+        """Return the SDK's library of which the application's is a copy.
+
+        An earlier deploy may have set its run path, and so have changed its size.
+        """
+        twin = self.counterpart(file)
+        if not twin or not twin.module or not file.module:
+            return None
+        is_edited = twin.module.run_path != file.module.run_path
+        ours, theirs = (replace(m, rpath=(), runpath=None) for m in (file.module, twin.module))
+        return twin if ours == theirs and (is_edited or twin.size == file.size) else None
+
     def other_archs(self, archs: tuple[str, ...]) -> DataCut:
         """Return what to leave out, and which indexes to cut, to keep only these archs' data."""
         rules = Rules(package=Package(archs=Archs(archs)), trim=Trim(drop_other_archs=bool(archs)))
@@ -72,7 +98,7 @@ class SourceSdks:
         own = self.origin(dll.path).sdk or 0
         for number in (own, *range(len(self._trees))):
             licences = self._licences[number]
-            found = licences.of_components(components)
+            found = licences.of_components(components) or licences.of_package(dll)
             if number == own and not licences.by_component:
                 found = {f"{components[0]}/{f.name}": f for f in licences.loose_for(dll)}
             if found:
@@ -98,6 +124,12 @@ class _Licences:
     def of_components(self, components: Iterable[str]) -> dict[str, File]:
         found = (self.by_component.get(_bare(component), {}) for component in components)
         return {path: file for files in found for path, file in files.items()}
+
+    def of_package(self, library: File) -> dict[str, File]:
+        """Return those of a Linux package that is named for a library, as libamdhip64-5 is."""
+        package = re.compile(rf"lib{re.escape(_bare(library_of(library.path)))}[\d.]*(t64)?")
+        named = filter(package.fullmatch, self.by_component)
+        return self.of_components(named) if is_shared_object(library.path) else {}
 
     def loose_for(self, dll: File) -> list[File]:
         return [file for file in self._files if file.folder in ("", dll.folder)]

@@ -25,6 +25,7 @@ from sdkverify.results import (
     Why,
 )
 from sdkverify.rocm.gpus import folded
+from sdkverify.rocm.libraries import is_library_name
 
 _FILES, _ADDED, _LOOSE, _USERS = 12, 40, 3, 3
 _UNDATED = (
@@ -79,6 +80,9 @@ def _deploy_outcome(result: DeployResult) -> str:
     added = f"{format_size(result.added_bytes)} in {count(len(result.added), 'file')}"
     if result.archs:
         added += f", for {folded(result.archs)}"
+    own = {file.path for file in result.rewritten} - {file.path for file in result.added}
+    if own and result.platform == "linux":  # a run path is set unasked, so it must show
+        added += f", with edits to {short_list(sorted(own))}"
     if result.written is not None:
         return f"Added {added}; the application is in {result.written}"
     if not result.added and not result.rewritten:
@@ -154,7 +158,7 @@ def _added(added: Sequence[Added]) -> Table:
     groups: list[list[Added]] = []
     data = defaultdict(list)
     for file in added:
-        if file.path.lower().endswith((".dll", ".exe")):
+        if is_library_name(file.path) or file.path.lower().endswith(".exe"):
             groups.append([file])
         else:
             data[folder_of(file.path)].append(file)

@@ -11,6 +11,9 @@ _SYSTEM = re.compile(
     r"|lib(mvec|rt|anl|nsl|util|gcc_s|atomic|z|expat|Xrender|GL)\.so\.1"
     r"|lib(pthread|glib-2\.0|gobject-2\.0|gthread-2\.0)\.so\.0|ld(-linux[\w-]*|64)\.so\.\d"
 )
+_GLIBC = re.compile(
+    r"lib(c|m|mvec|dl|rt|anl|util|pthread|resolv)\.so\.\d|libnsl\.so\.1|ld(-linux[\w-]*|64)\.so\.\d"
+)
 # What users install from their distribution or their GPU's driver, and a release seldom bundles.
 _PACKAGED = re.compile(
     r"lib(gomp|omp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
@@ -38,6 +41,11 @@ _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 def is_system(name: str) -> bool:
     """Say whether a library is part of any distribution."""
     return bool(_SYSTEM.fullmatch(name))
+
+
+def is_glibc(name: str) -> bool:
+    """Say whether a library is part of glibc, which works only with the machine's own loader."""
+    return bool(_GLIBC.fullmatch(name))
 
 
 def is_packaged(name: str) -> bool:

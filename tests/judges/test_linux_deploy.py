@@ -1,0 +1,114 @@
+"""ld.so and conda-forge's HIP judge what deploy makes of real programs."""
+
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import sdkverify
+from sdkverify.rocm.linux import is_glibc
+from tests.support import real
+from tests.support.judges import judge
+from tests.support.tree import LINUX_SDK
+
+pytestmark = [pytest.mark.judge, pytest.mark.skipif(sys.platform != "linux", reason="it runs ELF")]
+
+# It declares what it calls, and so needs no headers.
+PROGRAM = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+extern "C" int hipRuntimeGetVersion(int*);
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+__attribute__((global)) void twice(int* x) { *x *= 2; }
+#define CALL(name) ((int (*)(...))dlsym(hiprtc, name))
+int main() {
+  int version = 0;
+  hipRuntimeGetVersion(&version);
+  printf("HIP %d\n", version / 100000);
+  if (void* hiprtc = dlopen("libhiprtc.so.6", RTLD_NOW)) {
+    void* program;
+    size_t size = 0;
+    const char* options[] = {"--offload-arch=gfx1100"};
+    const char* source = "__global__ void k(int* x) { *x = threadIdx.x; }";
+    CALL("hiprtcCreateProgram")(&program, source, "k.cu", 0, nullptr, nullptr);
+    int status = CALL("hiprtcCompileProgram")(program, 1, options);
+    CALL("hiprtcGetCodeSize")(program, &size);
+    printf("compiled %d\n", status == 0 && size > 0);
+  }
+  FILE* maps = fopen("/proc/self/maps", "r");
+  for (int c; (c = fgetc(maps)) != EOF;) putchar(c);
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def main_object(tmp_path_factory):
+    """A compiled HIP program with one kernel."""
+    clang, folder = judge(real.linux_rocm() / "bin/clang-19"), tmp_path_factory.mktemp("hip")
+    (folder / "main.hip").write_text(PROGRAM)
+    options = ["--offload-arch=gfx1100", "-nogpuinc", "-nogpulib", "-fPIC", "-fno-exceptions"]
+    clang("-x", "hip", *options, "-isystem", "/usr/include", "-c", "main.hip", cwd=folder)
+    return folder / "main.o"
+
+
+def link(main_object, *options):
+    lib = real.linux_rocm() / "lib"
+    Path("app/bin").mkdir(parents=True)
+    libraries = [f"-L{lib}", f"-Wl,-rpath-link,{lib}", "-lamdhip64", "-ldl"]
+    judge("gcc")(main_object, "-o", "app/bin/app", *libraries, *options)
+
+
+def run_alone(root):
+    """Run a deployed program, check where its libraries are from, and return what it printed."""
+    root = Path(root).resolve()
+    printed = judge(root / "bin/app")(env={}, cwd="/")
+    mapped = {Path(line.split()[-1]) for line in printed.splitlines() if ".so" in line}
+    shipped = {path for path in (root / "lib").iterdir() if not path.is_symlink()}
+    assert {path for path in mapped if not is_glibc(path.name)} == shipped
+    assert len({hashlib.sha256(path.read_bytes()).digest() for path in shipped}) == len(shipped)
+    assert str(real.linux_rocm()) not in judge("ldd")(root / "bin/app", env={})
+    return printed
+
+
+def test_a_program_with_the_builders_run_path_is_packed(main_object):
+    link(main_object, f"-Wl,-rpath,{real.linux_rocm()}/lib")
+    result = sdkverify.pack("app", from_=real.linux_rocm(), name="app.tar.zst", level=1, flat=True)
+    assert [file.path for file in result.rewritten] == ["bin/app"]
+    Path("elsewhere").mkdir()
+    judge("tar")("-xf", result.archive.path, "-C", "elsewhere")
+    assert "HIP 603\n" in run_alone("elsewhere")
+
+
+def test_a_program_with_no_run_path_compiles_a_kernel(main_object):
+    link(main_object)
+    result = sdkverify.deploy("app", from_=real.linux_rocm(), add="libhiprtc.so*", out="out")
+    assert [file.path for file in result.rewritten] == ["bin/app"]
+    shutil.move("out", "elsewhere")
+    assert "compiled 1\n" in run_alone("elsewhere")
+    assert sdkverify.verify("elsewhere", strict=True).ok
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["-no-pie"], ["-Wl,-z,pack-relative-relocs"], ["-Wl,-rpath,/b", "-s"]], ids=str
+)
+def test_a_longer_run_path_survives_strip_and_patchelf(options):
+    Path("lib.cpp").write_text("int f(int x) { throw x; }")
+    Path("main.cpp").write_text(
+        'int f(int); extern "C" int puts(const char*); const char* words[] = {"no", "caught"};'
+        "int main() { try { f(1); } catch (int x) { puts(words[x]); } }"
+    )
+    for folder in ("app/bin", "app/own"):
+        Path(folder).mkdir(parents=True)
+    compiler = judge("g++")
+    compiler("-shared", "-fPIC", "lib.cpp", "-o", "app/own/libf.so", "-Wl,-rpath,/b")
+    compiler("main.cpp", "-o", "app/bin/app", "-Lapp/own", "-lf", *options)
+    assert len(sdkverify.deploy("app", from_=LINUX_SDK, out="out").rewritten) == 2
+    app = judge(Path("out/bin/app").absolute())
+    assert app(env={}) == "caught\n"
+    judge("strip")("out/bin/app", "out/own/libf.so")
+    assert app(env={}) == "caught\n"
+    judge("patchelf")("--add-rpath", "$ORIGIN/../more", "out/bin/app", "out/own/libf.so")
+    assert app(env={}) == "caught\n"
