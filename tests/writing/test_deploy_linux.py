@@ -262,7 +262,7 @@ def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(monkeypatch):
     sdk = rocm({HSA: {"runpath": None}, HIP: {"needs": {HSA: [], CXX: []}, "runpath": None}})
     sdkverify.deploy(app.tar(), from_=sdk, out="expected")
     expected, insist = Tree.read("expected"), disk._retry_while_locked
-    for last in itertools.count():
+    for last in range(30):
         steps, folder = itertools.count(), app.directory()
         os.chmod(folder / "bin/app", 0o755)
 
@@ -280,14 +280,14 @@ def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(monkeypatch):
         assert Tree.read(folder) == expected
         if left.keys() >= expected.keys():
             break
-    assert last > 3
+    assert 3 < last < 29
 
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])
 def test_a_full_disk_at_any_step_publishes_nothing(monkeypatch, call):
     app, sdk, real = Tree({"bin/app": program(HIP)}), rocm(), getattr(os, call)
     folder = app.directory()
-    for last in itertools.count():
+    for last in range(30):
         steps, out = itertools.count(), fresh()
 
         def failing(*arguments, steps=steps, last=last):
@@ -297,11 +297,11 @@ def test_a_full_disk_at_any_step_publishes_nothing(monkeypatch, call):
 
         with monkeypatch.context() as patch, contextlib.suppress(SdkVerifyError):
             patch.setattr(os, call, failing)
-            assert sdkverify.pack(folder, from_=sdk, out=out).ok
+            assert sdkverify.pack(folder, from_=sdk, out=out, name="a.tar.gz").ok
             break
         assert not list(out.glob("*.tar.gz"))
         assert Tree.read(folder) == app
-    assert last > 0
+    assert 0 < last < 29
 
 
 def test_why():
