@@ -106,7 +106,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
 def symbol_rows(buffer: Buffer, header: Header) -> list[tuple[str, int, bool]]:
     """Return each dynamic symbol's name, its binding and type, and whether it is defined."""
     image = Image(buffer, header)
-    tables = _Tables(image, dict(_dynamic_entries(image)))
+    tables = _Tables(image, dict(dynamic_entries(image)))
     rows = tables.symbol_table()
     return sorted((tables.text(at), info, section != _SHN_UNDEF) for at, info, section in rows)
 
@@ -117,7 +117,7 @@ def run_path_room(buffer: Buffer, header: Header) -> range:
     Linkers store a name that is the end of another only once.
     """
     image = Image(buffer, header)
-    entries = _dynamic_entries(image)
+    entries = dynamic_entries(image)
     starts = [value for tag, value in entries if tag in (Tag.RPATH, Tag.RUNPATH)]
     if len(starts) != 1:
         return range(0)

@@ -15,16 +15,16 @@ from sdkverify.base import disk
 from sdkverify.scan import scan
 from tests.support import build
 from tests.support.elf import elf
-from tests.support.tree import APP, LINUX_APP, LINUX_SDK, SDK, Tree, fresh, member, summary
+from tests.support.tree import APP, LINUX_APP, LINUX_SDK, SDK, Tree, fresh, member, rules, summary
 
 HIP, COMGR, HSA = "libamdhip64.so.7", "libamd_comgr.so.3", "libhsa-runtime64.so.1"
 CXX, NUMA, RAND = "libstdc++.so.6", "rocm_sysdeps/lib/librocm_sysdeps_numa.so.1", "librocrand.so.1"
 RUNTIME = {HIP, COMGR, HSA, CXX, NUMA}
 LICENCE = "licenses/hip/LICENSE.md"
+WHEEL_NAME = "my_pkg-1.0-py3-none-linux_x86_64.whl"
 WHEEL = {
     "my_pkg-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\nTag: py3-none-linux_x86_64\n",
     "my_pkg-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\nName: my-pkg\nVersion: 1.0\n",
-    "my_pkg-1.0.dist-info/RECORD": b"",
 }
 
 
@@ -77,6 +77,13 @@ def _lost_modes(app):
     return {("exec-bit", path) for path in app} if os.name == "nt" else set()
 
 
+def wheel_of(files):
+    files = Tree(WHEEL | files)
+    rows = "".join(f"{path},,\n" for path in files)
+    record = "my_pkg-1.0.dist-info/RECORD"
+    return files.put(record, f"{rows}{record},,\n").zip("").rename(WHEEL_NAME)
+
+
 def under(folder, paths=RUNTIME):
     return {f"{folder}/{path}".lstrip("/") for path in paths}
 
@@ -111,7 +118,7 @@ def test_the_samples_need_no_edit():
     ],
 )
 def test_where_a_programs_libraries_go(path, runpath, home, new):
-    added, edits = deployed({path: program(HIP, runpath=runpath)})
+    added, edits = deployed({path: program(HIP, runpath=runpath), "README": b"x"})
     assert added == {LICENCE, *under(home)}
     assert edits == ({path: new} if new else {})
 
@@ -162,6 +169,14 @@ def test_a_library_that_ships_is_kept():
     added, edits = deployed({"bin/app": program(HIP), f"own/{HSA}": module(soname=HSA)})
     assert added == {LICENCE, *under("lib", [HIP, COMGR, CXX])}
     assert edits[f"lib/{HIP}"].endswith(":$ORIGIN/../own")
+
+
+def test_a_library_that_the_rules_drop_does_not_count():
+    app = {"bin/app": program(HIP), f"old/{HIP}": module(soname=HIP)}
+    assert deployed(app, rules=rules('drop = [{ paths = ["old/**"] }]'))[0] == {
+        LICENCE,
+        *under("lib"),
+    }
 
 
 def test_an_external_library_stays_out_and_keeps_its_way():
@@ -219,7 +234,7 @@ def test_debians_libraries_get_run_paths():
     ],
 )
 def test_where_a_wheels_libraries_go(path, runpath, home, new):
-    wheel = Tree({**WHEEL, path: module(HIP, runpath=runpath)}).directory()
+    wheel = wheel_of({path: module(HIP, runpath=runpath)})
     result = sdkverify.pack(wheel, from_=rocm(), archive="wheel", strict=True)
     assert result.ok, result.findings
     assert {file.path for file in result.added} == {f"my_pkg-1.0.dist-info/{LICENCE}", *under(home)}
@@ -228,7 +243,7 @@ def test_where_a_wheels_libraries_go(path, runpath, home, new):
 
 
 def test_a_wheels_script_cannot_be_led_to_the_libraries():
-    wheel = Tree({**WHEEL, "my_pkg-1.0.data/scripts/app": program(HIP)}).directory()
+    wheel = wheel_of({"my_pkg-1.0.data/scripts/app": program(HIP)})
     result = sdkverify.pack(wheel, from_=rocm(), archive="wheel")
     assert ("dll-unreachable", f"my_pkg.libs/{HIP}") in summary(result, "error")
 

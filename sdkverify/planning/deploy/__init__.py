@@ -1,11 +1,13 @@
 """Adds to a plan all that an application needs, where the loader and each library will look."""
 
+import dataclasses
 from collections.abc import Callable
 
 from sdkverify.planning.deploy import linux, windows
 from sdkverify.planning.deploy.additions import Additions
-from sdkverify.planning.plan import Plan
+from sdkverify.planning.plan import Item, Plan
 from sdkverify.planning.sdks import SourceSdks
+from sdkverify.planning.trim import trim
 from sdkverify.rocm.platforms import PlatformName
 
 _SUPPLY: dict[PlatformName, Callable[[Additions], None]] = {
@@ -19,8 +21,27 @@ def deploy(app: Plan, sdks: SourceSdks) -> Plan:
     if not app.tree.modules:  # only scripts, which run on either system
         app = app.with_items(app.items.values(), app.tree.as_seen_by(sdks.merged.tree.platform))
     sdks.require_platform(app.tree)
+    going = _going(app)
+    if not going:
+        return _supplied(app, sdks)
+    plan = _supplied(app.with_items(i for path, i in app.items.items() if path not in going), sdks)
+    plan = plan.with_items({**plan.items, **going}.values())
+    return dataclasses.replace(plan, untrimmed=plan.analysis)
+
+
+def _supplied(app: Plan, sdks: SourceSdks) -> Plan:
     additions = Additions(app, sdks)
     additions.complete_own_libraries()
     _SUPPLY[app.tree.platform.name](additions)
     additions.add_licences()
     return additions.finish()
+
+
+def _going(app: Plan) -> dict[str, Item]:
+    """Return the ELF files that the trim will drop, such as those of an interrupted run.
+
+    A run path can lead anywhere, so they would otherwise count as libraries that ship.
+    """
+    modules = [file.path for file, module in app.tree.modules if module.platform == "linux"]
+    dropped = trim(app).dropped if modules else {}
+    return {path: app.items[path] for path in modules if path in dropped}
