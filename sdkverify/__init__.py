@@ -4,6 +4,7 @@ Each command is one function here. It returns the typed result that `--format js
 `sdkverify.results`), and raises `SdkVerifyError` where the command exits 2.
 """
 
+from sdkverify.base.version import VERSION
 from sdkverify.commands.bundles import bundles
 from sdkverify.commands.deploy import deploy
 from sdkverify.commands.diff import diff
@@ -18,7 +19,7 @@ from sdkverify.errors import SdkVerifyError
 
 libs = dlls
 
-__version__ = "0.2.0"
+__version__ = VERSION
 
 __all__ = [
     "SdkVerifyError",

@@ -20,6 +20,9 @@ _LINKS_IN_LINKS = 4  # how many linked folders may lie in one another; a manifes
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
+# What is asked of an archive: all that the rules ask; only that it works alone, as the "base" that
+# other parts are unpacked over; or not even its GPUs' files, as the "host" of device parts.
+Standing = Literal["whole", "base", "host"]
 SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[
@@ -176,6 +179,7 @@ class File(Record, frozen=True):
     `found` holds those texts of the [[content]] rules that occur in it.
     A Linux program `lacks_exec_bit` if its source records modes and gives it none to run with.
     `requires` has the Requires-Dist values of a wheel's METADATA, and `tags` the tags in its WHEEL.
+    `pins` has the commits that a therock_manifest.json names, each with what it is the commit of.
     """
 
     path: str
@@ -205,6 +209,7 @@ class File(Record, frozen=True):
     lacks_exec_bit: bool = False
     requires: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    pins: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -268,6 +273,42 @@ class Mismatch(Record, frozen=True):
     severity: Literal["error", "warning", "note"] = "error"
 
 
+class ReleaseInfo(Struct, frozen=True):
+    """What a manifest says of the release that its archive belongs to.
+
+    parts: the archives that were packed together, this one among them.
+    verified: false for `pack --no-verify`.
+    waived: the checks of which a finding was waived.
+    tool: the sdkverify that wrote it.
+    meta: the user's --meta, and the commit and pins of a therock_manifest.json.
+    """
+
+    what: str = ""
+    version: str | None = None
+    platform: PlatformName = "windows"
+    archs: tuple[str, ...] = ()
+    variant: str = ""
+    parts: tuple[str, ...] = ()
+    verified: bool = True
+    waived: tuple[str, ...] = ()
+    tool: str = ""
+    meta: dict[str, str] = {}
+
+
+class Packing(Record, frozen=True):
+    """How `pack` judged an archive, so that `verify` can do the same.
+
+    promised: the archs that it had to serve.
+    over: the other parts that it was judged with.
+    digests: the SHA-256 of each archive that was packed with it, by name.
+    """
+
+    promised: tuple[str, ...] = ()
+    standing: Standing = "whole"
+    over: tuple[str, ...] = ()
+    digests: dict[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Inventory:
     """All that is known of one tree.
@@ -276,6 +317,8 @@ class Inventory:
         for what is no archive, and for a manifest that does not record it.
     layout_fault: what is wrong with a tarball's leading directory.
     has_manifest: whether it is an archive beside the manifest that `pack` wrote for it.
+    release, packing: what that manifest says, if it is of 0.3 or later.
+    sha256: the archive's digest, where a sidecar gave cause to work it out.
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
     hip_version: that of the tree which this one was cut or deployed from, since the files that
         state it may not have come along.
@@ -293,6 +336,9 @@ class Inventory:
     layout_fault: str | None = None
     mismatches: tuple[Mismatch, ...] = ()
     has_manifest: bool = False
+    release: ReleaseInfo | None = None
+    packing: Packing = Packing()  # noqa: RUF009 - it is frozen
+    sha256: str | None = None
     left_out: tuple[str, ...] = ()
     hip_version: str | None = None
     root: str | None = None
@@ -332,6 +378,12 @@ class Inventory:
     @cached_property
     def modules(self) -> list[tuple[File, Module]]:
         return [(file, file.module) for file in self.files if file.module]
+
+    @property
+    def meta(self) -> dict[str, str]:
+        """What the tree was built from: the pins in its files, and what its manifest records."""
+        pins = {name: commit for file in self.files for name, commit in file.pins}
+        return pins | (self.release.meta if self.release else {})
 
     @cached_property
     def ships_runtime(self) -> bool:

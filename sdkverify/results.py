@@ -63,11 +63,24 @@ class Run(Struct, frozen=True):
     detail: str
 
 
+class Archive(Struct, frozen=True):
+    """An archive of a release, and the GPUs that it is for."""
+
+    path: str
+    name: str
+    size: int
+    sha256: str
+    archs: tuple[str, ...] = ()
+    variant: str = ""
+
+
 class VerifyResult(Result, frozen=True, kw_only=True, tag="verify"):
-    """`kernels` is counted only by a deep run."""
+    """`kernels` is counted only by a deep run. `archives` are those of a folder that is a
+    release."""
 
     kernels: int | None = None
     runs: tuple[Run, ...] = ()
+    archives: tuple[Archive, ...] = ()
 
 
 class ArchSizes(Struct, frozen=True):
@@ -259,17 +272,6 @@ class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
     written: str | None
     why: Why | None
     hip_needed: str | None = None
-
-
-class Archive(Struct, frozen=True):
-    """An archive that was written, and the GPUs that it is for."""
-
-    path: str
-    name: str
-    size: int
-    sha256: str
-    archs: tuple[str, ...] = ()
-    variant: str = ""
 
 
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):

@@ -12,7 +12,16 @@ from sdkverify.checks.waivers import apply_waivers
 from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding, Severity
 
-__all__ = ["CHECKS", "Problem", "Review", "in_report_order", "passes", "run_checks", "weight"]
+__all__ = [
+    "CHECKS",
+    "Problem",
+    "Review",
+    "in_report_order",
+    "lies_in_companions",
+    "passes",
+    "run_checks",
+    "weight",
+]
 
 
 class Review:
@@ -28,6 +37,10 @@ class Review:
         self._used: set[Waive] = set()
         self._waived_errors: list[Problem] = []
 
+    def runs(self, check: Check) -> bool:
+        """Say whether a check is among those of this review."""
+        return self._only is None or check in self._only
+
     def check(self, subject: Subject, value: object) -> None:
         """Run the checks of a subject."""
         self.add(subject, find_problems(subject, value, self._only))
@@ -42,17 +55,18 @@ class Review:
                 self._waived_errors += (part for part in parts if part.severity == "waived")
         self._subjects.add(subject)
 
-    def check_waivers(self) -> None:
+    def check_waivers(self, of_the_set: "Review | None" = None) -> None:
         """Report the waivers that covered nothing. Call it once all subjects have been checked.
 
         A waiver is not judged if its check could not have fired here, or could only with a plan.
+        One that the review of the whole release used is used.
         """
-        if self._only is not None and rule_unused not in self._only:
-            return
-        for waiver in self.analysis.rules.waive:
+        used = self._used | (of_the_set._used if of_the_set else set())
+        for waiver in self.analysis.rules.waive if self.runs(rule_unused) else ():
             subjects = CHECKS[waiver.check].functions.keys()
             lacks_plan = "plan" in subjects - self._subjects
-            if waiver not in self._used and subjects & self._subjects and not lacks_plan:
+            has_run = subjects & self._subjects and self.runs(CHECKS[waiver.check])
+            if waiver not in used and has_run and not lacks_plan:
                 message = f"the waiver for {waiver.check} matches no finding"
                 problem = Problem(waiver.path or ".", message, "remove the waiver", "warning")
                 self.problems.append(problem._replace(check=rule_unused.id))
@@ -60,6 +74,11 @@ class Review:
     @property
     def findings(self) -> tuple[Finding, ...]:
         return in_report_order(map(self.as_finding, self.problems), self.analysis)
+
+    @property
+    def waived(self) -> tuple[str, ...]:
+        """The checks of which a finding was waived."""
+        return tuple(sorted({p.check for p in self.problems if p.severity == "waived"}))
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -105,13 +124,17 @@ def weight(finding: Finding) -> int:
 def in_report_order(findings: Iterable[Finding], analysis: Analysis) -> tuple[Finding, ...]:
     """Return each finding once: the tree's own and then its companions', the worst first."""
 
-    def is_a_companions(finding: Finding) -> bool:
-        paths = (finding.path, *finding.paths, *finding.needed_by) if analysis.companions else ()
-        files = list(filter(analysis.inventory.find, paths))
-        return bool(files) and not any(map(analysis.tree.find, files))
+    def place(finding: Finding) -> tuple[bool, int, str, str]:
+        return lies_in_companions(finding, analysis), weight(finding), finding.check, finding.path
 
-    unique = dict.fromkeys(findings)
-    return tuple(sorted(unique, key=lambda f: (is_a_companions(f), weight(f), f.check, f.path)))
+    return tuple(sorted(dict.fromkeys(findings), key=place))
+
+
+def lies_in_companions(finding: Finding | Problem, analysis: Analysis) -> bool:
+    """Say whether all the files that a finding is about are a companion's."""
+    paths = (finding.path, *finding.paths, *finding.needed_by) if analysis.companions else ()
+    files = list(filter(analysis.inventory.find, paths))
+    return bool(files) and not any(map(analysis.tree.find, files))
 
 
 def passes(findings: Iterable[Finding], strict: bool = False) -> bool:

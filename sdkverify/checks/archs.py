@@ -72,7 +72,8 @@ def arch_surplus(analysis: Analysis) -> Iterator[Problem]:
         return
     surplus, library_of = defaultdict(list), analysis.coverage.library_of
     for arch_file in analysis.graph.surplus(wanted):
-        if not analysis.coverage.is_placeholder(library_of(arch_file.file), wanted):
+        is_placeholder = analysis.coverage.is_placeholder(library_of(arch_file.file), wanted)
+        if analysis.tree.find(arch_file.file.path) and not is_placeholder:
             surplus[arch_file.archs].append(arch_file.file)
     for archs, files in surplus.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]

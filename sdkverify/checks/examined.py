@@ -67,7 +67,7 @@ def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
     if _has_binaries(sides.old) or _has_binaries(sides.new):
         return
     message = "neither side has a binary or a Tensile index, so only sizes were compared"
-    fix = "name the two archives, or their manifests, and not the folders that hold them"
+    fix = "name two archives, two manifests, or two folders that hold nothing else"
     yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
 
 

@@ -74,7 +74,7 @@ def split_identical(written: WrittenArchive) -> Iterator[Problem]:
         return [(file.path, file.sha256) for file in plan.tree.files]
 
     for other in written.earlier:
-        if content(other.plan) == content(written.plan):
+        if content(other.plan) == content(written.plan) and written.plan.items:
             message = f"has the same files as {other.archive.name}"
             yield Problem(written.archive.name, message, severity="note")
             return

@@ -19,6 +19,7 @@ Subject = Literal[
     "bundle list",  # the same, by the command that lists bundles
     "plan",  # a Plan, once it is staged
     "archive",  # a WrittenArchive
+    "release",  # a Release, as a set
     "runs",  # the answers to --run
     "comparison",  # the Comparison of a diff
 ]

@@ -210,6 +210,9 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
     A `--version` or `--version-file` that the tree
     contradicts is a warning. AOTriton's images must be of the release that its `config.h` states.
 
+    In a release, so is a part that was not packed with the others, or a wheel that another pins to
+    a different version.
+
     Users see: a crash in hiprtc, or clang and the headers assume different releases
 
     Fix: install into an empty prefix, so that no file of another release is left

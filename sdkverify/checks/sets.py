@@ -14,6 +14,7 @@ from sdkverify.checks import (
     losses,
     plans,
     processes,
+    release,
     rules,
     runs,
     runtime,
@@ -22,7 +23,7 @@ from sdkverify.checks import (
     tree,
 )
 
-__all__ = ["data", "losses", "tensile"]  # in no set, and imported only to be registered
+__all__ = ["losses", "release"]  # in no set, and imported only to be registered
 
 # fmt: off
 OF_READING = (files.unreadable_file, tree.unsafe_member, examined.nothing_examined)
@@ -38,11 +39,18 @@ OF_DLLS = (
     processes.vc_runtime, runtime.dll_suffix, linking.required_export, tree.overlay_conflict,
     linux.platform_floor, linux.runpath, linux.exec_stack,
 )
-# What the rules ask of a whole SDK, and so not of its runtime archive.
+# What the rules ask of a whole SDK, and so not of the part that the others are unpacked over.
 OF_THE_WHOLE = (
     files.required_file, files.file_content, linking.required_export, cmake.cmake_target,
     rules.rule_unused, rules.stray_file, examined.nothing_examined,
 )
+# What a host archive leaves to the device archives, which are judged over it.
+OF_DEVICE_DATA = (
+    served.arch_missing, tensile.tensile_data, tensile.tensile_index, kpack.kpack_missing,
+    data.library_data,
+)
+# What can be said of a part whose other parts are absent.
+OF_THE_ARCHIVE = (files.unreadable_file, files.checksum_mismatch, tree.unsafe_member)
 # What --no-verify does not skip.
 NEVER_SKIPPED = (
     tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, plans.split_identical,

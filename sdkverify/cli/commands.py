@@ -56,7 +56,7 @@ def cli() -> None:
 def _expand(sources: Sequence[str]) -> list[str]:
     """Return the paths that patterns stand for: PowerShell and cmd pass `*.whl` on as it is."""
     found = []
-    for pattern in sources or ["."]:
+    for pattern in sources:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
         found += matches or [pattern]
     return found
@@ -84,8 +84,12 @@ def _command(
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
         """Run the command with the parsed options, and return its exit code."""
         calls = [options]
+        for key in options.keys() & {"with_", "from_"}:
+            options[key] = _expand(options[key])
         if isinstance(options.get("source"), tuple):
-            calls = [options | {"source": path} for path in _expand(options["source"])]
+            options["source"] = _expand(options["source"] or ["."])
+            if function is not sdkverify.pack:  # which publishes all of its sources or none
+                calls = [options | {"source": path} for path in options["source"]]
         results, code = [], PASSED
         if output is not None:
             _reserve(output, function, calls)
@@ -167,7 +171,7 @@ _command(
 _command(
     sdkverify.pack,
     "Deploy, trim, verify, write the release archives and read them back.",
-    source,
+    click.argument("source", nargs=-1, required=True),
     rules,
     click.option("--out", metavar="DIR", default="dist", help="Default: dist."),
     click.option(
@@ -176,10 +180,16 @@ _command(
         help="Default: tar.gz, or as the name's extension says.",
     ),
     click.option(
-        "--name", metavar="TEMPLATE", help="The file name, with {what} {archs} {version} {variant}."
+        "--name",
+        metavar="TEMPLATE",
+        help="The file name, with {what} {platform} {archs} {family} {version} {variant}.",
     ),
     click.option("--flat", is_flag=True, default=None, help="Write no leading directory."),
-    words("--split", "HOW", "Write several archives: by family or arch, and by runtime."),
+    words(
+        "--split",
+        "HOW",
+        "Write several archives: by family or arch; by device, component or runtime.",
+    ),
     click.option("--what", metavar="W", help="The name's first part. Default: rocm."),
     archs,
     click.option("--arch-tag", metavar="T", help="The name's arch part, verbatim."),
@@ -187,7 +197,9 @@ _command(
     click.option("--version-file", metavar="F", help="Take the version from HIP's VERSION file."),
     click.option("--variant", metavar="X", help="The name's last part."),
     click.option("--level", type=int, help="1 to 9, default 6; for tar.zst 1 to 19, default 3."),
-    off("links", "Store identical files twice, not as hard links.", None),
+    off("links", "Store copies, not hard links or symlinks.", None),
+    click.option("--meta", metavar="KEY=VALUE", multiple=True, help="A fact for the manifest."),
+    off("sidecars", "Write no checksum and no manifest, as for twine.", True),
     off("verify", "Skip the checks.", True),
     *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running, why),
 )

@@ -5,11 +5,14 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.release import Release, analyse_over
 from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
 from sdkverify.checks import passes
-from sdkverify.checks.outputs import Scope, merge_findings, review_plan
+from sdkverify.checks.merging import merge_findings
+from sdkverify.checks.outputs import Scope, review_plan
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.commands.inputs import analyse, probe, reader_for
 from sdkverify.planning import make_plans
@@ -20,7 +23,7 @@ from sdkverify.policy import Rules
 from sdkverify.policy.file import presets
 from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
-from sdkverify.scan import Depth, Reader, scan
+from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staging
 from sdkverify.writing.targets import Target
@@ -32,12 +35,13 @@ if TYPE_CHECKING:
 class Request(NamedTuple):
     """What to build from, and how closely to check it.
 
+    sources: one tree, or several wheels.
     sdks, companions: the trees of --from and --with.
     why: a file whose fate is to be explained.
     reserved: paths that the caller is going to write, such as a report's.
     """
 
-    source: StrPath
+    sources: Sequence[StrPath]
     sdks: Sequence[StrPath] = ()
     companions: Sequence[StrPath] = ()
     scope: Scope = "all"
@@ -67,38 +71,39 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     If a check fails, or anything raises, nothing is published.
     """
     reader = _reader(request, rules, target)
-    inputs = [request.source, *request.sdks, *request.companions, *_rules_files(rules)]
+    inputs = [*request.sources, *request.sdks, *request.companions, *_rules_files(rules)]
     guard = Guard(inputs, request.reserved)
     with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
         # Read each input once.
-        source = analyse(
-            request.source,
-            rules,
-            progress,
-            reader,
-            with_=request.companions,
-            skip=target.leaves_out,
-            store=staging.source,
-            retain=lambda path: reader.digests or is_index(path),
-            store_companions=request.runner is not None,
-        )
-        tree = dataclasses.replace(source.tree, left_out=tuple(sorted(target.left_out)))
-        sdks = [scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks]
+        read = [_read(path, request, rules, target, staging, progress) for path in request.sources]
+        trees = [
+            scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks
+        ]
+        sdks = SourceSdks(trees, rules) if trees else None
+        wheels = Release({source.tree.name: source.tree for source, _ in read}, rules)
 
         if request.runner:  # a tree that cannot be run is refused before anything is written
-            request.runner.of(source.tree.platform)
+            for source, _ in read:
+                request.runner.of(source.tree.platform)
 
         # Plan on the facts alone, and make the new bytes in a temporary file.
-        start = copy_of(dataclasses.replace(source, tree=tree), request.label, target.only_adds)
-        plans = make_plans(start, SourceSdks(sdks, rules) if sdks else None)
-        outputs = [output for plan in plans for output in target.prepare(staging.stage(plan))]
+        outputs = []
+        for source, store in read:
+            required = (
+                wheels.trees[name] for name in wheels.wheels.companions_of(source.tree.name)
+            )
+            source = analyse_over(source.tree, rules, (*required, *source.companions))
+            for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks):
+                outputs += target.prepare(staging.stage(plan, store))
         plans = [output.plan for output in outputs]
         why = explain(plans, request.why) if request.why else None
 
         # Check each output as it will be. Only a split needs its names to report on that.
         reviews = [review_plan(plan, request.scope) for plan in plans]
+        if len(read) > 1:
+            reviews[0].check("release", wheels)
         names = target.names(plans) if len(plans) > 1 else []
-        findings = merge_findings(plans, reviews, names)
+        findings = merge_findings(reviews, names)
         if not passes(findings, request.strict):
             return Built(plans, names, findings, why)
 
@@ -112,15 +117,41 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
             if request.runner:  # on the files that the archive was just shown to hold
                 runs += probe(review, output.store, request.runner, progress)
             review.check_waivers()
-        findings = merge_findings(plans, reviews, names)
+        findings = merge_findings(reviews, names)
         unique_runs = tuple(dict.fromkeys(runs))
         if not passes(findings, request.strict):
             return Built(plans, names, findings, why, runs=unique_runs)
 
+        outputs = [o._replace(waived=r.waived) for o, r in zip(outputs, reviews, strict=True)]
         target.publish(outputs, guard, progress)
         return Built(
             plans, names, findings, why, ok=True, archives=tuple(archives), runs=unique_runs
         )
+
+
+def _read(
+    path: StrPath,
+    request: Request,
+    rules: Rules,
+    target: Target,
+    staging: Staging,
+    progress: Progress,
+) -> tuple[Analysis, Store]:
+    """Scan one source with its companions, and return where its bytes are."""
+    store, reader = staging.new_store(), _reader(request, rules, target)
+    source = analyse(
+        path,
+        rules,
+        progress,
+        reader,
+        with_=request.companions,
+        skip=target.leaves_out,
+        store=store,
+        retain=lambda member: reader.digests or is_index(member),
+        store_companions=request.runner is not None,
+    )
+    tree = dataclasses.replace(source.tree, left_out=tuple(sorted(target.left_out)))
+    return dataclasses.replace(source, tree=tree), store
 
 
 def _rules_files(rules: Rules) -> list[str]:

@@ -49,7 +49,7 @@ def deploy(
     target = folder_target(source, out, DeployInPlace if in_place else None)
     policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)
     request = Request(
-        source, listed(from_), listed(with_), strict=strict, why=why, reserved=listed(reserved)
+        [source], listed(from_), listed(with_), strict=strict, why=why, reserved=listed(reserved)
     )
     if not request.sdks:
         raise SdkVerifyError("deploy needs an SDK to take files from; pass --from")

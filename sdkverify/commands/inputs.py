@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.release import analyse_over
 from sdkverify.base import disk
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.parallel import Progress
@@ -108,9 +109,7 @@ def analyse(
     read = functools.partial(scan, reader=reader, platform=rules.platform, progress=progress)
     companions = [read(other, store=shared) for other in others[::-1]]
     own = read(source, skip=skip, store=store, retain=retain)
-    if companions and not own.modules and not own.links:  # data, for another tree's binaries
-        own = own.as_seen_by(companions[-1].platform)
-    return Analysis(own, rules, tuple(reversed(companions)))
+    return analyse_over(own, rules, companions[::-1])
 
 
 def find_runner(run: bool, runner: str | None) -> "Runners | None":

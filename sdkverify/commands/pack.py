@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def pack(
-    source: StrPath,
+    source: Paths,
     *,
     rules: Paths | None = None,
     out: StrPath = "dist",
@@ -60,6 +61,8 @@ def pack(
     run: bool = False,
     runner: str | None = None,
     why: str | None = None,
+    meta: Mapping[str, str] | Words = (),
+    sidecars: bool = True,
     progress: Progress = no_progress,
 ) -> PackResult:
     """Deploy, trim, verify the tree as it will be written, write it into `out`, and read it back.
@@ -67,10 +70,13 @@ def pack(
     `what`, `archs`, `arch_tag`, `variant`, `links`, `archive`, `name`, `flat` and `split` override
     the rules' [package] table. The others are those of `deploy`, `trim` and `verify`. If a check
     fails, nothing is written and the result's `archive` is None. The source is never changed.
+
+    `source` may be several wheels, of which all are published or none. `meta` goes into each
+    manifest, and with `sidecars` false there is no manifest and no checksum.
     """
     from sdkverify.commands.build import Request, build  # their imports would slow every start
     from sdkverify.planning.plan import Label
-    from sdkverify.writing.archives import Archives
+    from sdkverify.writing.archives import Archives, Packaging
     from sdkverify.writing.name import read_version_file, validate_parts
 
     if version is not None and version_file is not None:
@@ -78,16 +84,19 @@ def pack(
     policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)
     policy = _with_package(
         policy, split, what=what, arch_tag=arch_tag, variant=variant, links=links,
-        archive=archive, name=name, flat=flat,
+        archive=archive, name=name, flat=flat, meta=policy.package.meta | _as_table(meta),
     )  # fmt: skip
     label = version if version_file is None else read_version_file(version_file)
-    validate_parts(policy.package, label)
+    validate_parts(policy, label)
     if add and not from_:
         raise SdkVerifyError("--add names files of an SDK; pass --from too")
-    target = Archives(source, out, policy.package, level, variant)
+    sources = listed(source)
+    if not sources:
+        raise SdkVerifyError("the list of sources is empty")
+    target = Archives(sources, out, policy.package, Packaging(level, variant, sidecars, verify))
     depth = Depth.DEEP if deep else Depth.WHOLE
     request = Request(
-        source,
+        sources,
         listed(from_),
         listed(with_),
         scope="all" if verify else "caused errors",
@@ -97,12 +106,16 @@ def pack(
         label=Label(label, is_hip=version_file is not None) if label else None,
         why=why,
     )
-    return _result(os.fspath(source), build(request, policy, target, progress), verify)
+    return _result(
+        ", ".join(os.fspath(path) for path in sources),
+        build(request, policy, target, progress),
+        verify,
+    )
 
 
 def _result(source: str, built: "Built", verified: bool) -> PackResult:
     """Sum up the archives of a build."""
-    from sdkverify.checks.outputs import by_archive
+    from sdkverify.checks.merging import by_archive
     from sdkverify.writing.destinations.destination import source_date
 
     plans = built.plans
@@ -135,7 +148,20 @@ def _result(source: str, built: "Built", verified: bool) -> PackResult:
     )
 
 
-def _with_package(rules: Rules, split: Words | None, **flags: str | bool | None) -> Rules:
+def _as_table(meta: Mapping[str, str] | Words) -> dict[str, str]:
+    """Return --meta, which may be given as KEY=VALUE words."""
+    if isinstance(meta, Mapping):
+        return {str(key): str(value) for key, value in meta.items()}
+    table = {}
+    for word in [meta] if isinstance(meta, str) else meta:
+        key, _, value = word.partition("=")
+        if not key or not value:
+            raise SdkVerifyError(f"--meta {word}: write KEY=VALUE; is a variable unset?")
+        table[key] = value
+    return table
+
+
+def _with_package(rules: Rules, split: Words | None, **flags: object) -> Rules:
     """Return the rules with these flags laid over their [package] table.
 
     A flag that is None was not given. One that is wins over the rules, also where it is the name

@@ -45,7 +45,7 @@ def trim(
     target = folder_target(source, out, TrimInPlace if in_place else None)
     policy = with_trim_flags(make_rules(rules, archs), shrink, assume_zstd, gemm)
     request = Request(
-        source,
+        [source],
         companions=listed(with_),
         scope="caused",
         depth=Depth.QUICK,

@@ -1,23 +1,28 @@
 """The `verify` command."""
 
 import contextlib
+import dataclasses
 import os
 
+from sdkverify.analysis import count_examined
 from sdkverify.base.disk import StrPath, long_path
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import Review, passes
+from sdkverify.checks.merging import merge_findings, review_archive
 from sdkverify.commands.inputs import (
     Paths,
     Words,
-    analyse,
     find_runner,
     listed,
     make_rules,
     probe,
     reader_for,
 )
-from sdkverify.results import VerifyResult
-from sdkverify.scan import Depth, Store
+from sdkverify.commands.releases import Stores, archive_rows, read_release
+from sdkverify.results import Run, VerifyResult
+from sdkverify.scan import Depth
+from sdkverify.scan.release import list_release
+from sdkverify.scan.store import Spool
 
 
 def verify(
@@ -33,7 +38,7 @@ def verify(
     runner: str | None = None,
     progress: Progress = no_progress,
 ) -> VerifyResult:
-    """Run every check on a directory, a file or an archive.
+    """Run every check on a directory, a file, an archive, or a folder of archives as one release.
 
     `rules` names rules files or presets, each laid over the one before, and `archs` replaces their
     `package.archs`. `with_` names companions that users unpack over the source, and `external` the
@@ -43,32 +48,35 @@ def verify(
     """
     policy, companions = make_rules(rules, archs, external), listed(with_)
     runners = find_runner(run, runner)
-    unpack = run and (bool(companions) or not os.path.isdir(long_path(source)))
-    with contextlib.closing(Store()) as store:
-        analysis = analyse(
-            source,
-            policy,
-            progress,
-            reader_for(policy, Depth.DEEP if deep else Depth.QUICK, digests=unpack),
-            with_=companions,
-            store=store if unpack else None,
-            store_companions=unpack,
-        )
-        review = Review(analysis)
-        review.check("tree", analysis)
-        where = store if unpack else os.fspath(source)
-        runs = probe(review, where, runners, progress) if runners else ()
-    review.check_waivers()
-    findings = review.findings
-    entries = (
-        entry for file in analysis.files for bundle in file.bundles for entry in bundle.entries
-    )
+    reader = reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
+    is_on_disk = not companions and os.path.isdir(long_path(source)) and not list_release(source)
+    with contextlib.closing(Spool()) as spool:
+        unpack = run and not is_on_disk
+        reader = dataclasses.replace(reader, digests=unpack)
+        stores = Stores(spool) if unpack else None
+        release = read_release(source, policy, reader, progress, with_=companions, stores=stores)
+        reviews = [review_archive(archive, release) for archive in release.archives]
+        runs: list[Run] = []
+        for archive, review in zip(release.archives, reviews, strict=True):
+            if runners and not archive.lacks:
+                where = stores.joined(review.analysis) if stores else os.fspath(source)
+                runs += probe(review, where, runners, progress)
+    of_the_set = Review(reviews[0].analysis)
+    of_the_set.check("release", release)
+    for review in reviews:
+        review.check_waivers(of_the_set)
+    findings = merge_findings(reviews, list(release.trees), of_the_set.findings)
+    files = reviews[0].analysis.files
+    if release.is_folder:
+        files = tuple(file for tree in release.trees.values() for file in tree.files)
+    entries = (entry for file in files for bundle in file.bundles for entry in bundle.entries)
     return VerifyResult(
         ok=passes(findings, strict),
         source=os.fspath(source),
-        platform=analysis.tree.platform.name,
-        examined=analysis.examined,
+        platform=reviews[0].analysis.tree.platform.name,
+        examined=count_examined(files),
         findings=findings,
         kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,
-        runs=runs,
+        runs=tuple(dict.fromkeys(runs)),
+        archives=archive_rows(source, release),
     )

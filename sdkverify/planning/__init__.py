@@ -7,7 +7,7 @@ from sdkverify.planning.deploy import deploy
 from sdkverify.planning.plan import Plan
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.shrink import shrink
-from sdkverify.planning.split import archs_to_split, split_by_arch
+from sdkverify.planning.split import archs_to_split, dropping_other_archs, split_by_arch
 from sdkverify.planning.trim import keeping_all_archs, trim
 
 
@@ -21,4 +21,6 @@ def make_plans(start: Plan, sdks: SourceSdks | None) -> list[Plan]:
     if start.rules.package.split.by_arch:
         archs = start.rules.package.archs or archs_to_split(select_files(keeping_all_archs(start)))
         plans = split_by_arch(start, archs)
+    elif "device" in start.rules.package.split and start.rules.package.archs:
+        plans = [start.with_rules(dropping_other_archs(start.rules))]
     return [shrink(select_files(plan)) for plan in plans]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.drop_rule import DropRule
-from sdkverify.model import File, Inventory
+from sdkverify.model import File, Inventory, Packing, Standing
 from sdkverify.policy import Rules
 from sdkverify.results import Step, Versions
 from sdkverify.rewrites import Rewrite
@@ -76,6 +76,20 @@ class Deployment(NamedTuple):
     stranded: frozenset[str]
 
 
+class Part(NamedTuple):
+    """An archive's place among those that are unpacked together.
+
+    name: its variant, such as `host`, or "" for what the components leave.
+    whole: the analysis of them all as one tree.
+    over: the `part_id` of each other part that it is judged with.
+    """
+
+    name: str
+    whole: Analysis
+    standing: Standing = "whole"
+    over: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Plan:
     """What one folder or archive will hold.
@@ -84,7 +98,6 @@ class Plan:
     dropped, untrimmed: the files that the rules took out, and the tree that still had them.
     versions: those of the source and its SDKs, whether or not the files that state them stay.
     only_adds: whether the source's own files must stay as they are, as in `deploy --in-place`.
-    part: for an archive that is unpacked together with others, its name among them.
     """
 
     items: Mapping[str, Item]
@@ -95,7 +108,7 @@ class Plan:
     only_adds: bool = False
     dropped: Mapping[str, Item] = field(default_factory=dict)
     deployment: Deployment | None = None
-    part: str = ""
+    part: Part | None = None
 
     @property
     def rules(self) -> Rules:
@@ -104,6 +117,15 @@ class Plan:
     @property
     def tree(self) -> Inventory:
         return self.analysis.tree
+
+    @property
+    def whole(self) -> Analysis:
+        """The analysis of this plan together with its other parts, if it has any."""
+        return self.part.whole if self.part else self.analysis
+
+    @property
+    def standing(self) -> Standing:
+        return self.part.standing if self.part else "whole"
 
     @property
     def saved(self) -> Counter[Step]:
@@ -153,6 +175,8 @@ def copy_of(source: Analysis, label: Label | None = None, only_adds: bool = Fals
         kind="directory",
         download_size=None,
         layout_fault=None,
+        sha256=None,
+        packing=Packing(),
         hip_version=source.versions.hip or hip_label,
     )
     analysis = dataclasses.replace(source, tree=tree)

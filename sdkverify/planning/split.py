@@ -2,18 +2,20 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sdkverify.analysis.selection import select
 from sdkverify.errors import SdkVerifyError
-from sdkverify.planning.plan import Plan
+from sdkverify.model import Standing
+from sdkverify.planning.plan import Part, Plan
 from sdkverify.policy import Rules
-from sdkverify.policy.rules import Archs
-from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on
+from sdkverify.policy.rules import Archs, Component
+from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on, serves_any
 
-RUNTIME, DEV = "runtime", "dev"
+RUNTIME, DEV, HOST, DEVICE = "runtime", "dev", "host", "device"
 
 
 def archs_served(plan: Plan) -> tuple[str, ...]:
@@ -24,9 +26,7 @@ def archs_served(plan: Plan) -> tuple[str, ...]:
     if plan.rules.package.archs:
         return plan.rules.package.archs
     own = plan.deployment.archs if plan.deployment else ()
-    found = [
-        arch for arch in plan.analysis.coverage.concrete_archs if not own or runs_on(own, arch)
-    ]
+    found = [arch for arch in plan.whole.coverage.concrete_archs if not own or runs_on(own, arch)]
     return tuple(sorted({*found, *filter(is_concrete, own)}))
 
 
@@ -46,43 +46,143 @@ def archs_to_split(plan: Plan) -> tuple[str, ...]:
 
 def split_by_arch(plan: Plan, archs: tuple[str, ...]) -> list[Plan]:
     """Return a plan for each arch or family, whose rules promise it and drop the others."""
+    rules = dropping_other_archs(plan.rules)
+    return [plan.with_rules(_promising(rules, group)) for group in _groups(rules, archs)]
+
+
+def dropping_other_archs(rules: Rules) -> Rules:
+    """Return rules that drop the files which serve no promised arch."""
+    return replace(rules, trim=replace(rules.trim, drop_other_archs=True))
+
+
+def _promising(rules: Rules, archs: tuple[str, ...]) -> Rules:
+    return replace(rules, package=replace(rules.package, archs=Archs(archs)))
+
+
+def _groups(rules: Rules, archs: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Return the archs of each archive: one each for --split arch, and else a family."""
     if not archs:
         raise SdkVerifyError("there is no device code to split by; pass --archs")
-    rules, groups = plan.rules, defaultdict(list)
+    groups = defaultdict(list)
     for arch in archs:
-        groups[family_of(arch) if "family" in rules.package.split else arch].append(arch)
-    trim = replace(rules.trim, drop_other_archs=True)
-    packages = (replace(rules.package, archs=Archs(group)) for group in groups.values())
-    return [plan.with_rules(replace(rules, package=package, trim=trim)) for package in packages]
+        groups[arch if "arch" in rules.package.split else family_of(arch)].append(arch)
+    return [tuple(group) for group in groups.values()]
 
 
-def split_runtime(plan: Plan, preset: Rules) -> list[Plan]:
-    """Return the plan of the files that the `runtime` preset keeps, and that of the rest, which is
-    unpacked over the first."""
-    whole = plan.analysis
-    for_dev = select(whole.inventory, whole.graph, replace(preset, dlls=whole.rules.dlls)).dropped
-    runtime = _part(plan, RUNTIME, lambda path: path not in for_dev)
-    dev = _part(plan, DEV, lambda path: path in for_dev)
-    if not runtime.tree.modules or not dev.items:
-        empty = DEV if runtime.tree.modules else RUNTIME
-        raise SdkVerifyError(
-            f"the {empty} archive of {plan.tree.name} would be empty; --split runtime is for an "
-            "SDK, with its DLLs in bin/"
+class _Share(NamedTuple):
+    """The paths that go to one part. `archs` are those of a device part."""
+
+    name: str
+    paths: Collection[str]
+    archs: tuple[str, ...] = ()
+
+
+def split_into_parts(plan: Plan, runtime_preset: Rules) -> list[Plan]:
+    """Return the parts that, unpacked together, are this plan. The base comes first.
+
+    Each path goes to the first that claims it: a device part, a component, or the dev part. What is
+    left is the base, which must stand alone. Any other part is judged over all that it may be
+    unpacked with, which for a device part is everything but the other device parts.
+    """
+    split = plan.rules.package.split
+    shares = _device_shares(plan) if "device" in split else []
+    if "component" in split:
+        shares += (_component_share(plan, component) for component in plan.rules.component)
+    if "runtime" in split:
+        shares.append(_dev_share(plan, runtime_preset))
+    base = _Share(
+        RUNTIME if "runtime" in split else HOST if "device" in split else "", _paths(plan)
+    )
+    left, parts = set(base.paths), []
+    for share in (*shares, base):
+        parts.append(_part(plan, share, left.intersection(share.paths)))
+        left.difference_update(share.paths)
+    *others, first = parts
+    _require_filled(plan, first, others)
+
+    standing: Standing = "host" if "device" in split else "base"
+    result = [dataclasses.replace(first, part=Part(base.name, plan.analysis, standing))]
+    for part in others:
+        is_device = _name(part) == DEVICE
+        over = [
+            p for p in (first, *others) if p is not part and not (is_device and _name(p) == DEVICE)
+        ]
+        companions = (*(other.tree for other in over), *plan.analysis.companions)
+        result.append(
+            dataclasses.replace(
+                part,
+                analysis=dataclasses.replace(part.analysis, companions=companions),
+                dropped={},  # what the rules dropped is counted once, with the base
+                part=Part(_name(part), plan.analysis, "whole", tuple(map(part_id, over))),
+            )
         )
-    over_runtime = dataclasses.replace(dev.analysis, companions=(runtime.tree, *whole.companions))
-    # What the rules dropped is counted once, with the part that they are judged on.
-    return [
-        dataclasses.replace(runtime, dropped={}),
-        dataclasses.replace(dev, analysis=over_runtime),
-    ]
+    return result
 
 
-def _part(plan: Plan, name: str, holds: Callable[[str], bool]) -> Plan:
-    """Return the plan of only the files and empty folders that a part holds."""
-    items = [item for path, item in plan.items.items() if holds(path)]
-    folders = tuple(filter(holds, plan.tree.empty_folders))
+def part_id(plan: Plan) -> str:
+    """Return what tells a part from every other plan of one build."""
+    return " ".join([_name(plan), *plan.rules.package.archs])
+
+
+def _name(plan: Plan) -> str:
+    return plan.part.name if plan.part else ""
+
+
+def _paths(plan: Plan) -> list[str]:
+    return [*plan.items, *plan.tree.empty_folders]
+
+
+def _device_shares(plan: Plan) -> list[_Share]:
+    """Return for each family or arch the files that serve it and no other."""
+    groups = _groups(plan.rules, plan.rules.package.archs or archs_to_split(plan))
+    paths: dict[tuple[str, ...], set[str]] = {group: set() for group in groups}
+    for arch_file in plan.analysis.graph.arch_files:
+        served = [group for group in groups if serves_any(arch_file.archs, group)]
+        if len(served) == 1:
+            paths[served[0]].add(arch_file.file.path)
+    return [_Share(DEVICE, own, group) for group, own in paths.items()]
+
+
+def _component_share(plan: Plan, component: Component) -> _Share:
+    return _Share(component.name, list(filter(component.paths.matches, _paths(plan))))
+
+
+def _dev_share(plan: Plan, preset: Rules) -> _Share:
+    """Return the files that the `runtime` preset drops."""
+    whole = plan.analysis
+    rules = replace(preset, dlls=whole.rules.dlls)
+    return _Share(DEV, select(whole.inventory, whole.graph, rules).dropped.keys())
+
+
+def _part(plan: Plan, share: _Share, paths: set[str]) -> Plan:
+    """Return the plan of only these files and empty folders, and the links that lead to them."""
+    items = [item for path, item in plan.items.items() if path in paths]
+    folders = tuple(folder for folder in plan.tree.empty_folders if folder in paths)
     part = plan.with_items(items, dataclasses.replace(plan.tree, empty_folders=folders))
-    while stranded := set(part.tree.stranded_links()):  # a link goes with what it leads to
+    while stranded := set(part.tree.stranded_links()):
         links = tuple(link for link in part.tree.links if link.path not in stranded)
         part = part.with_items(items, dataclasses.replace(part.tree, links=links))
-    return dataclasses.replace(part, part=name)
+    rules = _promising(plan.rules, share.archs) if share.archs else plan.rules
+    analysis = dataclasses.replace(part.analysis, rules=rules)
+    return dataclasses.replace(part, analysis=analysis, part=Part(share.name, plan.analysis))
+
+
+def _require_filled(plan: Plan, base: Plan, others: list[Plan]) -> None:
+    """Refuse a split that would make an empty archive. One family may need no file of its own."""
+    source, empty = plan.tree.name, [_name(part) for part in others if not part.items]
+    if _name(base) == RUNTIME and (not base.tree.modules or DEV in empty):
+        raise SdkVerifyError(
+            f"the {DEV if base.tree.modules else RUNTIME} archive of {source} would be empty; "
+            "--split runtime is for an SDK, with its libraries in bin/ or lib/"
+        )
+    if DEVICE in empty and not any(part.items for part in others if _name(part) == DEVICE):
+        raise SdkVerifyError(
+            f"{source} has no file that is for one GPU family alone; for the code inside its "
+            "libraries, use --split family with --shrink"
+        )
+    if component := next((name for name in empty if name != DEVICE), None):
+        raise SdkVerifyError(
+            f"the component {component} would be empty: no file of {source} is its"
+        )
+    if not base.items:
+        raise SdkVerifyError(f"the parts of {source} would leave no file for the base archive")

@@ -30,22 +30,31 @@ class Types(tuple[str, ...]):
 
 
 class Splits(tuple[str, ...]):
-    """The ways to split a release: by `family` or `arch`, and by `runtime`."""
+    """The ways to split a release. With `device`, `family` or `arch` sizes the device parts."""
 
     __slots__ = ()
+    _PARTS = ("device", "component", "runtime")
 
     @classmethod
     def parse(cls, lists: str | Iterable[str]) -> "Splits":
         asked = {word.lower() for word in words(lists)}
-        if unknown := asked - {"family", "arch", "runtime"}:
-            raise ValueError(f"cannot split by '{min(unknown)}'; give family, arch or runtime")
+        if unknown := asked - {"family", "arch", *cls._PARTS}:
+            raise ValueError(
+                f"cannot split by '{min(unknown)}'; give family, arch, device, component or runtime"
+            )
         if asked >= {"family", "arch"}:
             raise ValueError("split by family or by arch, not both")
         return cls(sorted(asked))
 
     @property
     def by_arch(self) -> bool:
-        return "family" in self or "arch" in self
+        """Whether each family or arch gets a whole release of its own."""
+        return ("family" in self or "arch" in self) and "device" not in self
+
+    @property
+    def into_parts(self) -> bool:
+        """Whether users unpack several of the archives together."""
+        return any(way in self for way in self._PARTS)
 
 
 class RulesTable(Struct, frozen=True, forbid_unknown_fields=True):
@@ -67,6 +76,14 @@ class Package(RulesTable, frozen=True):
     split: Splits = Splits()
     platform: PlatformName | None = None
     glibc: Annotated[str, Meta(pattern=r"^\d{1,4}\.\d{1,4}$")] | None = None
+    meta: dict[str, str] = {}
+
+
+class Component(RulesTable, frozen=True):
+    """The files that `--split component` puts in an archive of their own."""
+
+    name: str
+    paths: Globs
 
 
 class Keep(RulesTable, frozen=True):
@@ -202,6 +219,7 @@ class Rules(RulesTable, frozen=True):
     budget: Budget = Budget()
     waive: tuple[Waive, ...] = ()
     deploy: Deploy = Deploy()
+    component: tuple[Component, ...] = ()
 
     @property
     def platform(self) -> Platform | None:

@@ -151,6 +151,18 @@ def arch_tag(archs: Iterable[str]) -> str:
     return "-".join(sorted(labels))
 
 
+def family_label(archs: Collection[str]) -> str | None:
+    """Return TheRock's name for some archs, such as gfx115X-all, or None if they span families."""
+    families = set(map(family_of, archs))
+    if len(families) != 1:
+        return None
+    (family,) = families
+    for kind in ("all", "dgpu") if family in FAMILIES else ():
+        if set(FAMILIES.get(f"{family}-{kind}", ())) == set(archs):
+            return f"{family[:-1]}X-{kind}"
+    return arch_tag(archs)
+
+
 def arch_at_start(name: str) -> str | None:
     """Return the arch in a name such as gfx90a68.db, where more digits may follow it."""
     return max(filter(name.lower().startswith, KNOWN), key=len, default=None)

@@ -9,8 +9,8 @@ from sdkverify.base import disk, limits
 from sdkverify.base.names import parents
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.model import Inventory, platform_of
-from sdkverify.rocm.platforms import Platform
+from sdkverify.model import Inventory, Mismatch, platform_of
+from sdkverify.rocm.platforms import PLATFORMS, Platform
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
@@ -74,15 +74,18 @@ def scan(
         if store and digests:
             for digest, stream in members.zip_streams().items():
                 store.spool.zip_streams[digest, None] = stream
-        mismatches = list(sidecars.result().mismatches)
+        mismatches: list[Mismatch] = []
         if places and record and (file := tree.find(record)):
             with places.open(file) as data:
                 mismatches += checksums.against_record(tree, record, data[: limits.MANIFEST_BYTES])
         elif record:
             mismatches.append(checksums.absent_record(record))
-    has_manifest = sidecars.result().has_manifest
-    tree = dataclasses.replace(tree, mismatches=tuple(mismatches), has_manifest=has_manifest)
-    return _for_platform(tree, platform or platform_of(tree.files))
+    verdict = sidecars.result()
+    info = verdict.manifest.release if verdict.manifest else None
+    packed_for = PLATFORMS[info.platform] if info and not tree.modules else None
+    tree = dataclasses.replace(tree, mismatches=tuple(mismatches))
+    tree = _for_platform(tree, platform or packed_for or platform_of(tree.files))
+    return checksums.against_manifest(tree, verdict)
 
 
 def _for_platform(tree: Inventory, platform: Platform) -> Inventory:

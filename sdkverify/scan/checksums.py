@@ -1,6 +1,7 @@
 """Holds an archive against the checksums that are published with it."""
 
 import contextlib
+import dataclasses
 import hashlib
 import os
 import re
@@ -12,9 +13,9 @@ from sdkverify.base.buffers import sha256
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
 from sdkverify.formats.record import read_record, unlisted
-from sdkverify.model import Inventory, Mismatch
+from sdkverify.model import Inventory, Mismatch, Packing
 from sdkverify.rocm.layout import wheel_metadata
-from sdkverify.scan.manifest import described_archive, listed_paths, products_of
+from sdkverify.scan.manifest import Listing, products_of, read_listing
 from sdkverify.scan.sources import Source
 
 _SUMS = "SHA256SUMS"
@@ -26,13 +27,17 @@ _NAME_IN_LINE = re.compile(r"\\?[0-9a-fA-F]{64}\s+\*?(.+)|\\?SHA2?-?256 ?\((.+)\
 class SidecarVerdict(NamedTuple):
     """What the checksums and the manifest beside an archive say of it.
 
-    has_manifest: whether the manifest has the archive's name and digest.
-    manifest_paths: the files that the manifest lists, if it has the archive's name.
+    manifest: the manifest, if it has the archive's name and digest.
+    digest: the archive's, if any sidecar states one.
     """
 
     mismatches: tuple[Mismatch, ...] = ()
-    has_manifest: bool = False
-    manifest_paths: frozenset[str] | None = None
+    manifest: Listing | None = None
+    digest: str | None = None
+
+    @property
+    def manifest_paths(self) -> frozenset[str] | None:
+        return frozenset(file.path for file in self.manifest.files) if self.manifest else None
 
 
 class _Claim(NamedTuple):
@@ -83,7 +88,7 @@ def against_sidecars(archive: disk.StrPath, source: Source) -> SidecarVerdict:
     for wrapper, inner in zip(source.wrappers, source.inner, strict=True):
         verdicts.append(_in_wrapper(wrapper, inner))
     mismatches = tuple(mismatch for verdict in verdicts for mismatch in verdict.mismatches)
-    return verdicts[-1]._replace(mismatches=mismatches)
+    return SidecarVerdict(mismatches, verdicts[-1].manifest, verdicts[0].digest)
 
 
 def _sidecars(name: str) -> tuple[str, ...]:
@@ -125,18 +130,28 @@ def _in_wrapper(wrapper: Source, inner: str) -> SidecarVerdict:
 
 def _judge(name: str, sidecars: Mapping[str, bytes], digest: Callable[[], str]) -> SidecarVerdict:
     """Compare what each sidecar states with the archive, which is hashed only if one states any."""
-    manifest = products_of(name)[2]
-    claims = {}
+    manifest, listing = products_of(name)[2], None
+    found, claims = [], {}
     for sidecar, data in sidecars.items():
-        if sidecar == manifest:
-            claim = _claim_of_manifest(name, data)
+        if sidecar != manifest:
+            if claim := _claim_of_checksums(name, data, is_shared=sidecar.startswith(_SUMS)):
+                claims[sidecar] = claim
+            continue
+        try:
+            listing = read_listing(data)
+        except ValueError as error:
+            # A file that only has a manifest's name may well be the user's own.
+            is_ours = b'"schema"' in data[:64] and b'"archive"' in data[:128]
+            reason = f"{sidecar} is not a manifest that can be read ({error})"
+            found.append(Mismatch(name, reason, "warning" if is_ours else "note"))
+            continue
+        if listing.archive.name == name:
+            claims[sidecar] = _Claim(listing.archive.sha256)
         else:
-            claim = _claim_of_checksums(name, data, is_shared=sidecar.startswith(_SUMS))
-        if claim is not None:
-            claims[sidecar] = claim
+            reason = f"{sidecar} describes another archive, {listing.archive.name}"
+            found.append(Mismatch(name, reason, "warning"))
 
     actual = digest() if any(claim.digest for claim in claims.values()) else None
-    found = []
     for sidecar, claim in claims.items():
         if not claim.digest:
             found.append(Mismatch(name, f"{sidecar} states no SHA-256"))
@@ -145,19 +160,25 @@ def _judge(name: str, sidecars: Mapping[str, bytes], digest: Callable[[], str]) 
         elif claim.other_file:
             reason = f"{sidecar} names another file, {claim.other_file}, so sha256sum -c fails"
             found.append(Mismatch(name, reason, "warning"))
-    if manifest not in claims:
-        return SidecarVerdict(tuple(found))
-    has_manifest = claims[manifest].digest == actual
-    return SidecarVerdict(tuple(found), has_manifest, listed_paths(sidecars[manifest]))
+    is_its_own = manifest in claims and claims[manifest].digest == actual
+    return SidecarVerdict(tuple(found), listing if is_its_own else None, actual)
 
 
-def _claim_of_manifest(name: str, data: bytes) -> _Claim | None:
-    """Return what a manifest states, or None if it is not ours or is of another archive."""
-    try:
-        archive = described_archive(data)
-    except ValueError:
-        return None
-    return _Claim(archive.sha256) if archive.name == name else None
+def against_manifest(tree: Inventory, verdict: SidecarVerdict) -> Inventory:
+    """Return the tree with what its sidecars say. A manifest that lists other files than the
+    archive holds is a mismatch, and nothing else of it is believed."""
+    mismatches, manifest = (*verdict.mismatches, *tree.mismatches), verdict.manifest
+    if manifest and verdict.manifest_paths != frozenset(f.path for f in tree.files):
+        reason = "holds other files than its manifest lists"
+        mismatches, manifest = (*mismatches, Mismatch(tree.name, reason)), None
+    return dataclasses.replace(
+        tree,
+        mismatches=mismatches,
+        sha256=verdict.digest,
+        has_manifest=manifest is not None,
+        release=manifest.release if manifest else None,
+        packing=manifest.packing if manifest else Packing(),
+    )
 
 
 def _claim_of_checksums(name: str, data: bytes, is_shared: bool) -> _Claim | None:

@@ -1,12 +1,14 @@
 """Reads and writes the manifest, which is an archive's inventory, saved beside it as JSON."""
 
+import re
+
 import msgspec
 from msgspec.structs import replace
 
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory, Link
+from sdkverify.model import File, Inventory, Link, Packing, ReleaseInfo
 from sdkverify.rocm.platforms import PLATFORMS, PlatformName
 
 SCHEMA = 1
@@ -39,10 +41,12 @@ class _ListedFile(msgspec.Struct, gc=False):
     path: str
 
 
-class _Listing(msgspec.Struct):
-    """A manifest with only the paths of its files."""
+class Listing(_Heading):
+    """A manifest with only the paths of its files, which is much quicker to read."""
 
     files: list[_ListedFile]
+    release: ReleaseInfo | None = None
+    packing: Packing = Packing()
 
 
 class Manifest(_Heading):
@@ -53,6 +57,8 @@ class Manifest(_Heading):
     root: str | None = None
     platform: PlatformName = "windows"
     links: tuple[Link, ...] = ()
+    release: ReleaseInfo | None = None
+    packing: Packing = Packing()
 
 
 def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> bytes:
@@ -67,6 +73,8 @@ def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> 
         inventory.root,
         inventory.platform.name,
         inventory.links,
+        inventory.release,
+        inventory.packing,
     )
     return msgspec.json.encode(manifest) + b"\n"
 
@@ -92,16 +100,21 @@ def described_archive(data: bytes) -> Described:
         raise ValueError(str(error)) from None
 
 
-def listed_paths(data: bytes) -> frozenset[str] | None:
-    """Return the paths of a manifest's files, or None if they cannot be read.
-
-    This skips the files' facts, and so is much quicker than `decode_manifest`.
-    """
+def read_listing(data: bytes) -> Listing:
+    """Return a manifest without its files' facts. Raises ValueError with the cause."""
     try:
-        listing = msgspec.json.decode(decode_text(data), type=_Listing)
-    except (msgspec.DecodeError, RecursionError):
-        return None
-    return frozenset(file.path for file in listing.files)
+        listing = msgspec.json.decode(decode_text(data), type=Listing, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+    _require_plain_names(listing.packing)
+    return listing
+
+
+def _require_plain_names(packing: Packing) -> None:
+    """Raise ValueError if a manifest would have a file read that does not lie beside it."""
+    for name in packing.over:
+        if not re.fullmatch(r"[^/\\:\0]+", name) or name in (".", ".."):
+            raise ValueError(f"its part {name!r} is not a file name")
 
 
 def decode_manifest(data: bytes) -> Inventory:
@@ -114,6 +127,7 @@ def decode_manifest(data: bytes) -> Inventory:
         manifest = msgspec.json.decode(text, type=Manifest, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
+    _require_plain_names(manifest.packing)
     files = {file.path: file for file in manifest.files}
     if len(files) != len(manifest.files):
         raise ValueError("it lists a path twice")
@@ -129,6 +143,9 @@ def decode_manifest(data: bytes) -> Inventory:
         root=manifest.root,
         platform=PLATFORMS[manifest.platform],
         links=manifest.links,
+        release=manifest.release,
+        packing=manifest.packing,
+        sha256=manifest.archive.sha256,
     )
 
 

@@ -84,6 +84,31 @@ def is_apple_double(path: str, head: bytes) -> bool:
     return head.startswith(APPLE_DOUBLE_MAGIC) and name_of(path).startswith("._")
 
 
+_ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
+_PAPERWORK = re.compile(
+    r"""
+    .*\.( (sha\d*|md5|b2)(sums?)? | sums? | checksums? | sfv          # checksums
+        | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures
+        | jsonl? | xml | html? | csv | sarif | spdx | log | manifest  # reports
+        | txt | md | rst | pdf )
+    | \._.*                                                           # macOS's attributes
+    | ( (sha\d*|md5|b2|check)sums? | manifest | readme | licen[cs]e | copying | notices?
+      | changelog ) ([-_][\w-]+)?
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def is_readable_archive(name: str) -> bool:
+    """Say whether a file is named as an archive of a format that is read."""
+    return bool(_ARCHIVE.fullmatch(name))
+
+
+def is_paperwork(name: str) -> bool:
+    """Say whether a file is named as a checksum, a signature, a report or release notes."""
+    return bool(_PAPERWORK.fullmatch(name))
+
+
 def role_of(path: str) -> Role:
     """Return the role of the file at this path."""
     path = f"/{path.lower()}"

@@ -3,64 +3,79 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sdkverify.base import disk, names
 from sdkverify.base.parallel import Progress
+from sdkverify.base.version import VERSION
 from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Inventory, Packing, ReleaseInfo
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.planning.split import archs_served, split_runtime
+from sdkverify.planning.split import archs_served, part_id, split_into_parts
 from sdkverify.policy.file import load_rules
 from sdkverify.policy.rules import Package
 from sdkverify.results import Archive
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
-from sdkverify.writing.destinations import FORMATS
+from sdkverify.writing.destinations import FORMATS, Destination
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.name import (
     archive_name,
     choose_format,
+    fill_in,
     format_in,
     has_default_name,
     root_folder,
+    version_of,
 )
 from sdkverify.writing.publication import Publication, is_packed
 from sdkverify.writing.staging import Staged
 from sdkverify.writing.targets import Target, out_within
 
 
-class Archives(Target):
-    """Making one checks the format, the level and the name, before anything is read.
+class Packaging(NamedTuple):
+    """The flags of `pack` that no rule has.
 
-    `variant_prefix` goes before the name of a part, such as `runtime`, to make its variant.
+    variant_prefix: what goes before the name of a part, such as `runtime`, to make its variant.
+    verified: what the manifests will say of the checks.
     """
+
+    level: int | None = None
+    variant_prefix: str | None = None
+    sidecars: bool = True
+    verified: bool = True
+
+
+class Archives(Target):
+    """Making one checks the format, the level and the name, before anything is read."""
 
     copies_files = True
 
     def __init__(
-        self,
-        source: disk.StrPath,
-        out: disk.StrPath,
-        package: Package,
-        level: int | None,
-        variant_prefix: str | None,
+        self, sources: Sequence[disk.StrPath], out: disk.StrPath, package: Package, flags: Packaging
     ) -> None:
-        self._package, self._variant_prefix = package, variant_prefix
+        self._out, self._package, self._flags = out, package, flags
         self._kind = choose_format(package)
-        root = "" if package.flat else root_folder(package)
-        self._format = FORMATS[self._kind](root, level, package.links)
-        self._fixed_name = self._format.fixed_name(os.fspath(source))
-        if self._fixed_name and package.split:
+        self._format = self._format_with(root_folder(package))
+        fixed_names = [self._format.fixed_name(os.fspath(source)) for source in sources]
+        self._keeps_names = all(fixed_names)
+        if len(sources) > 1 and not self._keeps_names:
+            raise SdkVerifyError("only wheels can be packed several at once; pass --archive wheel")
+        if self._keeps_names and package.split:
             raise SdkVerifyError(f"a {self._kind} cannot be split: its parts would have one name")
-        if self._fixed_name and package.name not in ("", self._fixed_name):
+        if self._keeps_names and package.name and [package.name] != fixed_names:
             raise SdkVerifyError(
-                f"a {self._kind} keeps its name, {self._fixed_name}; leave out --name"
+                f"a {self._kind} keeps its name, {fixed_names[0]}; leave out --name"
             )
-        self._source, self._inside = disk.real_path(source), out_within(source, out, "pass")
-        self._out = out
+        self._source, self._inside = disk.real_path(sources[0]), out_within(sources[0], out, "pass")
         self._publication: Publication | None = None
+        self._written: list[Archive] = []
         self.left_out: list[str] = []
+
+    def _format_with(self, root: str) -> Destination:
+        return FORMATS[self._kind](root, self._flags.level, self._package.links)
 
     def leaves_out(self, path: str) -> bool:
         """Leave out what an earlier `pack` wrote into --out, or anywhere under the default name,
@@ -81,14 +96,14 @@ class Archives(Target):
 
     def prepare(self, staged: Staged) -> list[Staged]:
         """Return the tree as the format will hold it, in its parts if there are several."""
-        plan, store = staged if self._format.keeps_symlinks else staged.without_links()
+        plan, store, _ = staged if self._format.keeps_symlinks else staged.without_links()
         tree = self._format.prepare(plan.tree, store)
         own = (plan.items.get(file.path) or Item(file, Origin(file)) for file in tree.files)
         items = (item._replace(file=file) for item, file in zip(own, tree.files, strict=True))
         plan = plan.with_items(items, tree)
         parts = [plan]
-        if "runtime" in self._package.split:
-            parts = split_runtime(plan, load_rules("runtime", ()))
+        if self._package.split.into_parts:
+            parts = split_into_parts(plan, load_rules("runtime", ()))
         return [Staged(self._with_layout_fault(part), store) for part in parts]
 
     def _with_layout_fault(self, plan: Plan) -> Plan:
@@ -102,48 +117,75 @@ class Archives(Target):
         return plan.with_items(plan.items.values(), tree)
 
     def _variant(self, plan: Plan) -> str:
-        if not plan.part:
+        if not plan.part or not plan.part.name:
             return self._package.variant
-        return "-".join(filter(None, [self._variant_prefix, plan.part]))
+        return "-".join(filter(None, [self._flags.variant_prefix, plan.part.name]))
 
     def names(self, plans: Sequence[Plan]) -> list[str]:
-        if self._fixed_name:
-            return [self._fixed_name]
         found: list[str] = []
-        for plan, whole in zip(plans, _wholes(plans), strict=True):
-            name = archive_name(whole, self._variant(plan), self._kind)
+        for plan in plans:
+            name = plan.tree.name
+            if not self._keeps_names:
+                name = archive_name(plan, self._variant(plan), self._kind)
             if name.lower() in map(str.lower, found):
+                remedy = (
+                    "; to tell them apart the name needs {archs} with no --arch-tag, or {family}, "
+                    "and for parts that are unpacked together, {variant}"
+                )
                 raise SdkVerifyError(
-                    f"two archives would both be named {name}; to tell them apart the name needs "
-                    "{archs} with no --arch-tag, and for --split runtime, {variant}"
+                    f"two archives would both be named {name}{'' if self._keeps_names else remedy}"
                 )
             found.append(name)
         return found
 
+    def _format_for(self, plan: Plan) -> Destination:
+        """Return the format with the leading directory of one archive."""
+        return self._format_with(fill_in(root_folder(self._package), plan, self._variant(plan)))
+
     def write(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> list[Archive]:
-        plans = [output.plan for output in outputs]
-        archives, publication = [], Publication(self._out, guard)
-        self._publication = publication
-        for (plan, store), whole, name in zip(
-            outputs, _wholes(plans), self.names(plans), strict=True
-        ):
-            archive = publication.stage(name, self._format, plan.tree, store, progress)
-            archives.append(
-                replace(archive, archs=tuple(archs_served(whole)), variant=self._variant(plan))
+        self._publication = Publication(self._out, guard, self._flags.sidecars)
+        names = self.names([output.plan for output in outputs])
+        for (plan, store, _), name in zip(outputs, names, strict=True):
+            archive = self._publication.stage(
+                name, self._format_for(plan), plan.tree, store, progress
             )
-        return archives
+            self._written.append(
+                replace(archive, archs=tuple(archs_served(plan)), variant=self._variant(plan))
+            )
+        return self._written
 
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
-        if self._publication:
-            self._publication.publish()
+        assert self._publication
+        pairs = list(zip(outputs, self._written, strict=True))
+        part_names = {part_id(output.plan): archive.name for output, archive in pairs}
+        for output, archive in pairs:
+            self._publication.describe(archive, self._described(output, archive, part_names))
+        self._publication.publish()
+
+    def _described(self, output: Staged, archive: Archive, part_names: dict[str, str]) -> Inventory:
+        """Return an archive's tree with what its manifest says of the release."""
+        plan, others = output.plan, [each for each in self._written if each is not archive]
+        info = ReleaseInfo(
+            what=self._package.what,
+            version=version_of(plan),
+            platform=plan.tree.platform.name,
+            archs=archive.archs,
+            variant=archive.variant,
+            parts=tuple(each.name for each in self._written),
+            verified=self._flags.verified,
+            waived=output.waived,
+            tool=f"sdkverify {VERSION}",
+            meta=plan.untrimmed.tree.meta | self._package.meta,
+        )
+        packing = Packing(
+            promised=tuple(plan.rules.package.archs),
+            standing=plan.standing,
+            over=tuple(part_names[each] for each in (plan.part.over if plan.part else ())),
+            digests={each.name: each.sha256 for each in others},
+        )
+        root = self._format_for(plan).root.removeprefix(".")
+        return dataclasses.replace(plan.tree, root=root, release=info, packing=packing)
 
     def close(self) -> None:
         if self._publication:
             self._publication.close()
-
-
-def _wholes(plans: Sequence[Plan]) -> list[Plan]:
-    """Return for each plan the one that it is named by: the last of the parts with its archs, which
-    sees all of the others as companions."""
-    last = {plan.rules.package.archs: plan for plan in plans}
-    return [last[plan.rules.package.archs] for plan in plans]

@@ -40,7 +40,7 @@ class DeployInPlace(InPlace):
 
         A DLL comes after its data, its licence and its imports, so one that is there is complete.
         """
-        ((plan, store),) = outputs
+        ((plan, store, _),) = outputs
         files = [item.file for item in reversed(list(plan.items.values())) if item.is_deployed]
         files.sort(key=lambda file: (file.module is not None, not is_licence(file.path)))
         guard.require_unreserved(self.root, Inventory(tuple(files)))
@@ -65,7 +65,7 @@ class TrimInPlace(InPlace):
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         """Replace each rewritten file in one step, and only then remove any, so that no index
         names a shard that is gone."""
-        ((plan, store),) = outputs
+        ((plan, store, _),) = outputs
         _require_links_intact(plan)
         if prefix := nested_prefix(file.path for file in plan.untrimmed.tree.files):
             # Rules written for bin/ match nothing here, so a keep-list would delete the whole SDK.

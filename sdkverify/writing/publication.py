@@ -1,7 +1,6 @@
 """Puts archives on disk, each with its checksum and its manifest: all of them, or none."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import os
@@ -43,11 +42,12 @@ class Publication:
     """Archives under temporary names, which only `publish` turns into their real ones. Closing
     it removes whatever was not published, but no earlier file that could not be put back."""
 
-    def __init__(self, out: disk.StrPath, guard: Guard) -> None:
+    def __init__(self, out: disk.StrPath, guard: Guard, sidecars: bool = True) -> None:
+        self._has_sidecars = sidecars
         self._out, self._folder, self._guard = out, disk.real_path(out), guard
         self._cleanup = contextlib.ExitStack()
         self._taken: set[str] = set()
-        self._staged: dict[Archive, list[_Pending]] = {}  # the archive, then its sidecars
+        self._staged: dict[str, list[_Pending]] = {}  # the archive, then its sidecars
         self._must_keep_earlier = False
 
     def close(self) -> None:
@@ -59,16 +59,29 @@ class Publication:
         """Write the archive, read it back and compare every file with its digest."""
         path = os.path.join(self._out, name)
         with disk.failing_as(f"cannot write {path}"):
-            files = [self._reserve(each) for each in products_of(name)]
-            archive_file, checksum, manifest = (file.new for file in files)
-            digest = destination.write(archive_file, tree, store, progress)
-            size = os.path.getsize(archive_file)
-            disk.write_new(checksum, [f"{digest}  {name}\n".encode()], sync=True)
-            packed = dataclasses.replace(tree, root=destination.root)
-            disk.write_new(manifest, [encode_manifest(packed, name, size, digest)], sync=True)
-        archive = Archive(path, name, size, digest)
-        self._staged[archive] = files
-        return archive
+            files = [self._reserve(each) for each in (name, *self._sidecars_of(name))]
+            digest = destination.write(files[0].new, tree, store, progress)
+            size = os.path.getsize(files[0].new)
+        self._staged[path] = files
+        return Archive(path, name, size, digest)
+
+    def describe(self, archive: Archive, tree: Inventory) -> None:
+        """Write the checksum and the manifest of a staged archive, unless it is to have none."""
+        if self._has_sidecars:
+            _, checksum, manifest = self._staged[archive.path]
+            listing = encode_manifest(tree, archive.name, archive.size, archive.sha256)
+            with disk.failing_as(f"cannot write {archive.path}"):
+                line = f"{archive.sha256}  {archive.name}\n"
+                disk.write_new(checksum.new, [line.encode()], sync=True)
+                disk.write_new(manifest.new, [listing], sync=True)
+
+    def _sidecars_of(self, name: str) -> list[str]:
+        """Return the sidecars to write. Without any, return the earlier ones, which must go."""
+        sidecars = products_of(name)[1:]
+        if self._has_sidecars:
+            return list(sidecars)
+        paths = {sidecar: disk.under(self._folder, sidecar) for sidecar in sidecars}
+        return [name for name, path in paths.items() if os.path.isfile(path) and is_packed(path)]
 
     def _reserve(self, name: str) -> _Pending:
         """Return the temporary names for a file, if it may be written at all."""
@@ -102,8 +115,8 @@ class Publication:
     def _rename_all(self) -> None:
         undo: list[Callable[[], None]] = []
         try:
-            for archive, (file, *sidecars) in self._staged.items():
-                with disk.failing_as(f"cannot write {archive.path}"):
+            for path, (file, *sidecars) in self._staged.items():
+                with disk.failing_as(f"cannot write {path}"):
                     _keep_earlier(file)
                     for sidecar in sidecars:
                         if os.path.isfile(sidecar.path):
@@ -111,7 +124,7 @@ class Publication:
                             disk.replace(sidecar.path, sidecar.earlier)
                     undo.append(functools.partial(_withdraw, file, keep_name=True))
                     disk.replace(file.new, file.path)
-                    for sidecar in sidecars:
+                    for sidecar in sidecars if self._has_sidecars else ():
                         undo.append(functools.partial(_withdraw, sidecar, keep_name=False))
                         disk.replace(sidecar.new, sidecar.path)
         except BaseException:

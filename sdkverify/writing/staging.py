@@ -12,13 +12,18 @@ from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites
 from sdkverify.scan import Reader, Store
+from sdkverify.scan.store import Spool
 
 
 class Staged(NamedTuple):
-    """A plan whose files are as they will be written, and the store that gives their bytes."""
+    """A plan whose files are as they will be written, and the store that gives their bytes.
+
+    waived: the checks of which a finding was waived, once they have run.
+    """
 
     plan: Plan
     store: Store
+    waived: tuple[str, ...] = ()
 
     def without_links(self) -> "Staged":
         """Return the same with a copy of each file in place of the links that lead to it."""
@@ -31,34 +36,39 @@ class Staged(NamedTuple):
 
 
 class Staging:
-    """Holds the bytes of the source, of the SDKs and of the rewritten files, until it is closed."""
+    """Holds the bytes of the sources, the SDKs and the rewritten files, until it is closed."""
 
     def __init__(self, reader: Reader, progress: Progress) -> None:
-        self.source = Store()
+        self._spool = Spool()
         self._sdks: list[Store] = []
         self._reader, self._progress = dataclasses.replace(reader, skim=None), progress
         self._examined: dict[tuple[int | None, str, str], File] = {}
 
+    def new_store(self) -> Store:
+        """Return a store to scan a source into."""
+        return Store(self._spool)
+
     def store_for_sdk(self) -> Store:
         """Return the store to scan the next --from into."""
-        self._sdks.append(Store(self.source.spool))
+        self._sdks.append(self.new_store())
         return self._sdks[-1]
 
     def close(self) -> None:
-        self.source.close()
+        self._spool.close()
 
-    def stage(self, plan: Plan) -> Staged:
+    def stage(self, plan: Plan, source: Store) -> Staged:
         """Read what a plan takes from SDKs, carry out its rewrites, and scan the new bytes."""
-        store = Store(self.source.spool)
-        store.places.update(self.source.places)
+        store = self.new_store()
+        store.places.update(source.places)
         items = dict(plan.items)
         skimmed = list(filter(self._was_skimmed, items.values()))
-        for item in skimmed:
-            store.places[item.file.path] = self._store_of(item).places[item.origin.file.path]
-        jobs = (functools.partial(self._examine, item) for item in skimmed)
+        for path, (file, sdk) in ((item.file.path, item.origin) for item in skimmed):
+            if sdk is not None:
+                store.places[path] = self._sdks[sdk].places[file.path]
+        jobs = (functools.partial(self._examine, item, store) for item in skimmed)
         for item, file in zip(skimmed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
-        rewriting = [self._with_digest(item) for item in items.values() if item.rewrites]
+        rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
         work = [(item.file, item.rewrites) for item in rewriting]
         results = apply_rewrites(work, store, self._reader, self._progress)
         for item, result in zip(rewriting, results, strict=True):
@@ -75,10 +85,7 @@ class Staging:
         lacks_digest = self._reader.digests and not item.file.sha256
         return item.is_deployed or (item.why.rule is not None and lacks_digest)
 
-    def _store_of(self, item: Item) -> Store:
-        return self.source if item.origin.sdk is None else self._sdks[item.origin.sdk]
-
-    def _examine(self, item: Item) -> File:
+    def _examine(self, item: Item, store: Store) -> File:
         """Read a file in full that was only skimmed.
 
         The archives of a split share most files, so each is read once.
@@ -86,12 +93,13 @@ class Staging:
         path, origin = item.file.path, item.origin
         key = origin.sdk, origin.file.path, path
         if key not in self._examined:
-            with self._store_of(item).open(origin.file) as buffer:
+            with store.open(replace(origin.file, path=path)) as buffer:
                 self._examined[key] = self._reader.read(path, self._reader.scan_needs(path), buffer)
         return self._examined[key]
 
-    def _with_digest(self, item: Item) -> Item:
-        """Return an item whose origin has a digest, by which a later change to it is noticed."""
-        digest = item.file.sha256 or sha256(self._store_of(item).read(item.origin.file))
-        origin = item.origin._replace(file=replace(item.origin.file, sha256=digest))
-        return item._replace(file=replace(item.file, sha256=digest), origin=origin)
+
+def _with_digest(item: Item, store: Store) -> Item:
+    """Return an item whose origin has a digest, by which a later change to it is noticed."""
+    digest = item.file.sha256 or sha256(store.read(item.file))
+    origin = item.origin._replace(file=replace(item.origin.file, sha256=digest))
+    return item._replace(file=replace(item.file, sha256=digest), origin=origin)

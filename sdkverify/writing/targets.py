@@ -67,7 +67,7 @@ class NewFolder(Target):
         return [staged if staged.plan.rules.package.links else staged.without_links()]
 
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
-        ((plan, store),) = outputs
+        ((plan, store, _),) = outputs
         Folder(self._out, guard).write(plan.tree, store, progress)
 
 

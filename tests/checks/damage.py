@@ -111,8 +111,8 @@ FAULTS = [
     ),
     Case(
         "nothing-examined",
-        "only archives",
-        instead({"a.zip": b"x", "b.tar.gz": b"x"}),
+        "only archives and a script",
+        instead({"a.zip": b"x", "b.tar.gz": b"x", "unpack.py": b"x"}),
         ".",
         "budget.path_length = 99",
     ),

@@ -23,6 +23,7 @@ TESTED_ELSEWHERE = {
     "platform-floor",
     "exec-bit",
     "dll-too-large",
+    "release-incomplete",  # tests/releases
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
     *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py
     *("tensile-rewritten", "shrink-skipped", "split-identical"),  # tests/writing

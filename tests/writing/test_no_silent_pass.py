@@ -62,8 +62,8 @@ def test_a_second_deploy_cannot_add_an_arch_to_a_shared_mapping(app, sdk):
         sdkverify.deploy("app", archs="gfx1151,gfx1170", **options)
 
 
-def test_a_linux_application_is_not_deployed():
-    with pytest.raises(SdkVerifyError, match="is a Linux application"):
+def test_a_linux_application_is_not_deployed_from_a_windows_sdk():
+    with pytest.raises(SdkVerifyError, match="pass an SDK for Linux"):
         sdkverify.deploy(Tree({"program": part("program")}).tar(), from_=SDK)
 
 

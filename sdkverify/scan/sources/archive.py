@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import re
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator
 
@@ -11,6 +10,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, View, chunks
 from sdkverify.errors import SdkVerifyError
 from sdkverify.scan.paths import danger_in, normalise
+from sdkverify.scan.roles import is_paperwork, is_readable_archive
 from sdkverify.scan.sources.damage import guarded, reading
 from sdkverify.scan.sources.member import HEAD, Member, Opener, Source, within_limits
 from sdkverify.scan.sources.tar import is_tarball, tar_members
@@ -21,20 +21,6 @@ _MOST_WRAPPERS = 3
 
 # Each call starts again: a tarball needs only a stream, and a zip must be able to seek.
 _Stream = Callable[[], Generator[bytes, None, None]]
-
-_ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
-_PAPERWORK = re.compile(
-    r"""
-    .*\.( (sha\d*|md5|b2)(sums?)? | sums? | checksums? | sfv          # checksums
-        | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures
-        | jsonl? | xml | html? | csv | sarif | spdx | log | manifest  # reports
-        | txt | md | rst | pdf )
-    | \._.*                                                           # macOS's attributes
-    | ( (sha\d*|md5|b2|check)sums? | manifest | readme | licen[cs]e | copying | notices?
-      | changelog ) ([-_][\w-]+)?
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def open_archive(path: str, name: str, head: bytes) -> Source | None:
@@ -139,9 +125,9 @@ def _lone_archive(members: Iterable[Member]) -> Member | None:
         name = normalise(member.name).rpartition("/")[2]
         if member.kind not in ("file", "folder") or danger_in(member.name, in_archive=True):
             return None
-        if member.kind == "folder" or _PAPERWORK.fullmatch(name):
+        if member.kind == "folder" or is_paperwork(name):
             continue
-        if found or not _ARCHIVE.fullmatch(name):
+        if found or not is_readable_archive(name):
             return None
         found = member
     return found

@@ -47,6 +47,9 @@ class Zip(Destination):
 
     extensions = (".zip",)
 
+    def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
+        super().__init__(root.removeprefix("."), level, links)  # only tar has names with ./
+
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
         """Return the tree. A flat zip of a wheel is read as one, so it must have a RECORD."""
         record = record_in(file.path for file in tree.files)

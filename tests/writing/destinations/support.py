@@ -50,5 +50,6 @@ def written(tree, kind, root="top", level=None, name=None):
         inventory = destination.prepare(inventory, store)
         name = name or f"a{destination.extensions[0]}"
         archive = publication.stage(name, destination, inventory, store, no_progress)
+        publication.describe(archive, inventory)
         publication.publish()
     return archive

@@ -23,7 +23,8 @@ NAMES = {"a.tar.gz": "tar.gz", "a.zip": "zip"}
 def publish(content, names=NAMES):
     with scanned(Tree({"f": content})) as (tree, store), publishing("dist") as publication:
         for name, kind in names.items():
-            publication.stage(name, FORMATS[kind]("top"), tree, store, no_progress)
+            archive = publication.stage(name, FORMATS[kind]("top"), tree, store, no_progress)
+            publication.describe(archive, tree)
         publication.publish()
 
 

@@ -1,0 +1,108 @@
+"""A release as a set of archives, each with the others that users unpack or install it with."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.wheels import WheelSet
+from sdkverify.base.names import name_of
+from sdkverify.model import Inventory, Standing
+from sdkverify.policy.rules import Archs, Rules
+
+# A version in a file's name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit.
+_VERSION = re.compile(
+    r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+(?:\.?(?:a|b|rc|dev|post)\d+|\+\w+)*|[vb]?\d{3,}|v\d+"
+    r"|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])",
+    re.IGNORECASE,
+)
+
+
+class Released(NamedTuple):
+    """One archive of a release, analysed as it was packed.
+
+    name: its path in the release's folder.
+    wheels: the companions that are wheels of the release, and so are judged by themselves too.
+    lacks: the parts that it is unpacked with, and that are not there.
+    """
+
+    name: str
+    analysis: Analysis
+    standing: Standing = "whole"
+    wheels: tuple[Inventory, ...] = ()
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Release:
+    """The trees that one source stands for. A source that is no folder of archives has one.
+
+    trees: those to judge, by their paths in the folder.
+    siblings: further parts that were read only because one of `trees` is unpacked with them.
+    unread: the manifests that could not stand for an absent archive, each with the reason.
+    companions: the trees of --with.
+    """
+
+    trees: Mapping[str, Inventory]
+    rules: Rules
+    is_folder: bool = False
+    siblings: Mapping[str, Inventory] = field(default_factory=dict)
+    unread: Mapping[str, str] = field(default_factory=dict)
+    companions: tuple[Inventory, ...] = ()
+
+    @cached_property
+    def by_file_name(self) -> dict[str, Inventory]:
+        """Every tree that was read. A manifest names the other parts without a folder."""
+        return {name_of(path): tree for path, tree in {**self.siblings, **self.trees}.items()}
+
+    @cached_property
+    def wheels(self) -> WheelSet:
+        return WheelSet(self.trees if len(self.trees) > 1 else {})
+
+    @cached_property
+    def archives(self) -> list[Released]:
+        return [self._analysed(name, tree) for name, tree in self.trees.items()]
+
+    def _analysed(self, name: str, tree: Inventory) -> Released:
+        packing = tree.packing
+        parts = [self.by_file_name[each] for each in packing.over if each in self.by_file_name]
+        lacks = tuple(each for each in packing.over if each not in self.by_file_name)
+        wheels = tuple(self.trees[other] for other in self.wheels.companions_of(name))
+        analysis = analyse_over(tree, self._rules_for(tree), (*parts, *wheels, *self.companions))
+        return Released(name, analysis, packing.standing, wheels, lacks)
+
+    def _rules_for(self, tree: Inventory) -> Rules:
+        """Return the rules with the archs that `pack` promised for this archive.
+
+        The user's own promise stands for an archive that was packed alone, and for one that serves
+        none of it, so that no manifest can talk a missing arch away.
+        """
+        own, asked = tree.packing.promised, self.rules.package.archs
+        is_one_of_several = tree.release is not None and len(tree.release.parts) > 1
+        shares_the_promise = is_one_of_several and (self.is_folder or set(own) <= set(asked))
+        if not own or (asked and not shares_the_promise):
+            return self.rules
+        return replace(self.rules, package=replace(self.rules.package, archs=Archs(own)))
+
+
+def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory]) -> Analysis:
+    """Return the analysis of a tree with its companions. Mere data is for their platform."""
+    if companions and not tree.modules and not tree.links:
+        tree = tree.as_seen_by(companions[0].platform)
+    return Analysis(tree, rules, tuple(companions))
+
+
+def series_of(name: str, version: str | None = None) -> str:
+    """Return an archive's name without its version, which the next release's then shares."""
+    name = name_of(name)
+    if name.lower().endswith(".whl"):
+        project, *_, python, abi, platform = name.split("-") if name.count("-") > 3 else [name] * 4
+        system = re.sub(r"\d+(_\d+)?|_\d+_\d+", "", platform.split(".")[0].partition("_")[0])
+        return f"{project}-{python}-{abi}-{system}-{platform.rpartition('_')[2]}".lower()
+    if version:
+        name = re.sub(rf"(?<![A-Za-z\d]){re.escape(version)}(?![A-Za-z\d])", "*", name)
+    return re.sub(r"\*([-_.+]\*)+", "*", _VERSION.sub("*", name)).lower()

@@ -1,0 +1,103 @@
+"""Works out which wheels of a release require each other, as pip would see it."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from sdkverify.base.names import name_of
+from sdkverify.model import Inventory
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from packaging.requirements import Requirement
+    from packaging.tags import Tag
+    from packaging.version import Version
+
+
+class Wheel(NamedTuple):
+    """A wheel of the release: its path there, and what its name and its metadata say."""
+
+    path: str
+    project: str
+    version: "Version"
+    tags: frozenset["Tag"]
+    requires: Mapping[str, "Requirement"]
+
+
+class UnmetPin(NamedTuple):
+    """A wheel's requirement that the release's own build of that project does not meet."""
+
+    wheel: Wheel
+    requirement: "Requirement"
+    offered: Wheel
+
+
+class WheelSet:
+    """The wheels among some trees. One whose name pip would refuse is left out."""
+
+    def __init__(self, trees: Mapping[str, Inventory]) -> None:
+        wheels = (_read(path, tree) for path, tree in trees.items() if path.endswith(".whl"))
+        self._wheels = {wheel.path: wheel for wheel in wheels if wheel}
+
+    def companions_of(self, path: str) -> list[str]:
+        """Return the wheels that require this one, and all that any of them requires in turn."""
+        if path not in self._wheels:
+            return []
+        own = self._wheels[path]
+        found = [own]
+        for other in self._wheels.values():
+            is_first_of_its_project = other.project not in [each.project for each in found]
+            if own.project in other.requires and _fit(own, other) and is_first_of_its_project:
+                found.append(other)
+        users = found[1:]
+        for wheel in found:
+            for project, requirement in wheel.requires.items():
+                # A user's extras are its other device wheels, which nobody installs with this one.
+                is_wanted = wheel not in users or "extra" not in str(requirement.marker)
+                if is_wanted and project not in [each.project for each in found]:
+                    found += self._builds(project, wheel, own)[:1]
+        return [wheel.path for wheel in found[1:]]
+
+    def unmet_pins(self) -> Iterator[UnmetPin]:
+        """Yield each requirement of which the release has a build, but none that meets it."""
+        for wheel in self._wheels.values():
+            for project, requirement in wheel.requires.items():
+                best = self._builds(project, wheel, wheel)[:1] if project != wheel.project else []
+                if best and not _meets(best[0], requirement):
+                    yield UnmetPin(wheel, requirement, best[0])
+
+    def _builds(self, project: str, user: Wheel, beside: Wheel) -> list[Wheel]:
+        """Return a project's wheels that install beside one, first those that `user` accepts."""
+        builds = (w for w in self._wheels.values() if w.project == project and _fit(w, beside))
+        return sorted(builds, key=lambda wheel: not _meets(wheel, user.requires[project]))
+
+
+def _meets(wheel: Wheel, requirement: "Requirement") -> bool:
+    return requirement.specifier.contains(wheel.version, prereleases=True)
+
+
+def _fit(one: Wheel, other: Wheel) -> bool:
+    """Say whether two wheels can be for one system and one Python."""
+
+    def agree(a: "Tag", b: "Tag") -> bool:
+        systems = {"linux" in tag.platform for tag in (a, b) if tag.platform != "any"}
+        abis = {a.abi, b.abi} - {"none", "abi3"}
+        return len(systems) <= 1 and len(abis) <= 1
+
+    return any(agree(a, b) for a in one.tags for b in other.tags)
+
+
+def _read(path: str, tree: Inventory) -> Wheel | None:
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name, parse_wheel_filename
+
+    try:
+        project, version, _, tags = parse_wheel_filename(name_of(path))
+    except ValueError:
+        return None
+    requires = {}
+    for text in (text for file in tree.named("METADATA") for text in file.requires):
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        requires[str(canonicalize_name(requirement.name))] = requirement
+    return Wheel(path, project, version, tags, requires)

@@ -1,0 +1,3 @@
+"""The version of sdkverify itself, which manifests record."""
+
+VERSION = "0.2.0"

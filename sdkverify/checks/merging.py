@@ -1,0 +1,74 @@
+"""Reviews the archives of a release, and joins the findings of several archives into one list."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.release import Release, Released
+from sdkverify.checks import CHECKS, Review, in_report_order, lies_in_companions
+from sdkverify.checks.registry import Check
+from sdkverify.checks.rules import rule_unused
+from sdkverify.checks.sets import OF_DEVICE_DATA, OF_THE_ARCHIVE, OF_THE_WHOLE
+from sdkverify.model import Standing
+from sdkverify.results import Finding
+
+T = TypeVar("T", bound=Hashable)
+
+_NOT_ASKED: dict[Standing, tuple[Check, ...]] = {
+    "whole": (),
+    "base": OF_THE_WHOLE,
+    "host": (*OF_THE_WHOLE, *OF_DEVICE_DATA),
+}
+
+
+def checks_for(standing: Standing) -> list[Check]:
+    """Return the checks that apply to an archive of this standing among its parts."""
+    return [check for check in CHECKS.values() if check not in _NOT_ASKED[standing]]
+
+
+def review_archive(archive: Released, release: Release) -> Review:
+    """Check one archive of a release as `pack` did."""
+    checks: Collection[Check] = checks_for(archive.standing)
+    info = archive.analysis.tree.release
+    if archive.lacks:  # most findings would only repeat that
+        checks = OF_THE_ARCHIVE
+    elif info and len(info.parts) > 1 and not release.is_folder:  # another part may use a rule
+        checks = [check for check in checks if check is not rule_unused]
+    review = Review(archive.analysis, checks)
+    review.check("tree", archive.analysis)
+    if archive.wheels:
+        with_wheels = Analysis(archive.analysis.tree, archive.analysis.rules, archive.wheels)
+        review.problems = [p for p in review.problems if not lies_in_companions(p, with_wheels)]
+    return review
+
+
+def merge_findings(
+    reviews: Sequence[Review], archives: Sequence[str], of_the_set: Iterable[Finding] = ()
+) -> tuple[Finding, ...]:
+    """Return the findings of all archives, each once. One that concerns only some has their names,
+    and a rule that any of them uses is not unused."""
+    findings = [review.findings for review in reviews]
+    of_wholes = [found for r, found in zip(reviews, findings, strict=True) if r.runs(rule_unused)]
+    merged = list(of_the_set)
+    for finding, holders in by_archive(findings, archives).items():
+        if finding.check != rule_unused.id:
+            merged.append(replace(finding, archives=holders))
+        elif all(finding in found for found in of_wholes):
+            merged.append(finding)
+    with_fewest = min((review.analysis for review in reviews), key=lambda a: len(a.companions))
+    return in_report_order(merged, with_fewest)
+
+
+def by_archive(rows: Sequence[Iterable[T]], archives: Sequence[str]) -> dict[T, tuple[str, ...]]:
+    """Return each row of several archives once, with those that have it, or () if all do."""
+    holders = defaultdict[T, list[int]](list)
+    for number, of_archive in enumerate(rows):
+        for row in dict.fromkeys(of_archive):
+            holders[row].append(number)
+    return {
+        row: () if len(numbers) == len(rows) else tuple(archives[number] for number in numbers)
+        for row, numbers in holders.items()
+    }

@@ -1,0 +1,111 @@
+"""Checks that the archives of a release are all there, and belong together."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from sdkverify.analysis.release import Release, series_of
+from sdkverify.base.names import name_of
+from sdkverify.base.text import short_list
+from sdkverify.checks.registry import ARCHS, Problem, check
+from sdkverify.checks.runtime import version_mismatch
+from sdkverify.checks.served import arch_missing
+from sdkverify.model import Inventory
+from sdkverify.rocm.archs import runs_on
+
+
+@check(
+    "release-incomplete",
+    """An archive is absent that a manifest of the release describes, or names among its parts.
+
+    In a folder, every archive that was packed with one that is there must be there too. A single
+    archive needs only the parts that it is unpacked with, beside it.
+
+    Users see: a download that is not there, or a part that does not work without it
+
+    Fix: publish every archive that pack wrote, each with its manifest
+    """,
+    of="release",
+)
+def release_incomplete(release: Release) -> Iterator[Problem]:
+    for manifest, reason in release.unread.items():
+        yield Problem(manifest, reason)
+    for name, users in _absent(release).items():
+        if not _stand_in(release, name, users[0]):
+            yield Problem(name, f"was packed with {short_list(users, 1)}, and is not there")
+
+
+def _absent(release: Release) -> dict[str, list[str]]:
+    """Return each part that is not there, with the archives whose manifests name it."""
+    absent = defaultdict(list)
+    for path, tree in release.trees.items():
+        for name in _parts_of(release, tree):
+            if name not in release.by_file_name:
+                absent[name].append(path)
+    return absent
+
+
+def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
+    """Return the archives that must be there with this one."""
+    return tree.release.parts if release.is_folder and tree.release else tree.packing.over
+
+
+def _version_of(tree: Inventory) -> str | None:
+    return tree.release.version if tree.release else None
+
+
+def _stand_in(release: Release, absent: str, user: str) -> str | None:
+    """Return the archive of another version that lies where an absent part should."""
+    series = series_of(absent, _version_of(release.trees[user]))
+    for name, tree in release.by_file_name.items():
+        if series_of(name, _version_of(tree)) == series:
+            return name
+    return None
+
+
+@version_mismatch.also_of("release")
+def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
+    """Yield each part that is of another version or build than most of those that it is with."""
+    fix = "publish the archives of one run of pack, and remove the others"
+    symptom = "parts of two builds unpacked together, which crash or find no kernels"
+    outliers = defaultdict[str, list[str]](list)
+    for path, tree in release.trees.items():
+        for name in _parts_of(release, tree):
+            found = name if name in release.by_file_name else _stand_in(release, name, path)
+            other = release.by_file_name.get(found or "")
+            if found and other and (found != name or _differ(tree, other)):
+                outliers[found].append(path)
+    most = max(map(len, outliers.values()), default=0)
+    for name, others in outliers.items():
+        if len(others) == most:
+            own = _version_of(release.by_file_name[name])
+            theirs = _version_of(release.trees[others[0]])
+            how = f"is of {own}, but {name_of(others[0])} is of {theirs}"
+            if not own or own == theirs:
+                how = f"was not packed together with {name_of(others[0])}"
+            yield Problem(name, how, fix, symptom=symptom)
+    for wheel, requirement, offered in release.wheels.unmet_pins():
+        yield Problem(
+            offered.path,
+            f"is of {offered.version}, but {name_of(wheel.path)} requires {requirement.specifier}",
+            "build all of the release's wheels at one version",
+            symptom="pip finds no version that fits, or takes another from the index",
+        )
+
+
+def _differ(tree: Inventory, other: Inventory) -> bool:
+    """Say whether a part that has the right name is not the one that was packed with this."""
+    expected = tree.packing.digests.get(other.name)
+    return bool(expected and other.sha256) and expected != other.sha256
+
+
+@arch_missing.also_of("release")
+def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
+    """Yield the promised archs that every archive leaves to some other."""
+    if not release.is_folder:
+        return
+    judged = defaultdict[str, set[str]](set)
+    for archive in release.archives:
+        judged[archive.analysis.tree.platform.title].update(archive.analysis.rules.package.archs)
+    for platform, archs in judged.items():
+        if absent := [arch for arch in release.rules.package.archs if not runs_on(archs, arch)]:
+            yield Problem(".", f"no {platform} archive was packed for {ARCHS}", archs=absent)

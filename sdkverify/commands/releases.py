@@ -1,0 +1,112 @@
+"""Reads a source that may be a release: a folder of archives, or one part of a split."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+
+from sdkverify.analysis import Analysis
+from sdkverify.analysis.release import Release
+from sdkverify.base import disk
+from sdkverify.base.names import name_of
+from sdkverify.base.parallel import Progress
+from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Inventory
+from sdkverify.policy import Rules
+from sdkverify.results import Archive
+from sdkverify.scan import Reader, Store, scan
+from sdkverify.scan.manifest import read_manifest
+from sdkverify.scan.release import list_release
+from sdkverify.scan.sources import is_manifest
+from sdkverify.scan.store import Spool
+
+
+class Stores:
+    """Where the bytes of each tree of a release are, for --run to unpack them."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self._by_files: dict[int, Store] = {}
+
+    def add(self, tree: Inventory, store: Store) -> None:
+        self._by_files[id(tree.files)] = store
+
+    def joined(self, analysis: Analysis) -> Store:
+        """Return one store for a tree and its companions, where the first with a path counts."""
+        joined = Store(self.spool)
+        for tree in reversed((analysis.tree, *analysis.companions)):
+            joined.places.update(self._by_files[id(tree.files)].places)
+        return joined
+
+
+def read_release(
+    source: disk.StrPath,
+    rules: Rules,
+    reader: Reader,
+    progress: Progress,
+    *,
+    with_: Sequence[disk.StrPath] = (),
+    takes_manifests: bool = False,
+    stores: Stores | None = None,
+) -> Release:
+    """Read each tree that a source stands for, once.
+
+    With `takes_manifests`, a manifest stands for an archive that is not there. `stores` learns
+    where each tree's bytes are.
+    """
+    if with_:  # where trees share a path, the digests say whether that matters
+        reader = dataclasses.replace(reader, digests=True)
+
+    def read(path: disk.StrPath) -> Inventory:
+        if takes_manifests and is_manifest(path):
+            return read_manifest(path)
+        store = Store(stores.spool) if stores else None
+        tree = scan(path, reader, store=store, platform=rules.platform, progress=progress)
+        if stores and store:
+            stores.add(tree, store)
+        return tree
+
+    release = functools.partial(Release, rules=rules, companions=tuple(map(read, with_)))
+    files = list_release(source)
+    if not files:
+        tree, folder = read(source), os.path.dirname(source)
+        beside = {name: os.path.join(folder, name) for name in tree.packing.over}
+        there = {
+            name: path for name, path in beside.items() if os.path.isfile(disk.long_path(path))
+        }
+        return release({tree.name: tree}, siblings={name: read(there[name]) for name in there})
+
+    trees = {path: read(os.path.join(source, path)) for path in files.archives}
+    unread = {}
+    for path in files.lone_manifests:
+        try:
+            tree = read_manifest(os.path.join(source, path))
+        except SdkVerifyError:
+            unread[path] = "is not a readable manifest, and no archive of that name is there"
+            continue
+        if takes_manifests:
+            trees[path.removesuffix(name_of(path)) + tree.name] = tree
+        elif not any(tree.name in each.release.parts for each in trees.values() if each.release):
+            unread[path] = f"describes {tree.name}, which is not there"
+    if not trees:
+        first = files.lone_manifests[0]
+        advice = "" if takes_manifests else "; only diff and inspect take manifests alone"
+        raise SdkVerifyError(f"{source} holds no archive: {first} {unread[first]}{advice}")
+    return release(dict(sorted(trees.items())), is_folder=True, unread=unread)
+
+
+def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:
+    """Return the archives of a release's folder, or nothing for any other source."""
+    rows = []
+    for name, analysis, *_ in release.archives if release.is_folder else ():
+        path, tree = os.path.join(source, name), analysis.tree
+        archs = tree.release.archs if tree.release else tuple(analysis.coverage.concrete_archs)
+        variant = tree.release.variant if tree.release else ""
+        size, digest = tree.download_size or 0, tree.sha256
+        if tree.kind != "manifest":  # also where it only wraps the archive that was read
+            with disk.failing_as(f"cannot read {path}"), open(disk.long_path(path), "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                digest = digest or hashlib.file_digest(file, "sha256").hexdigest()
+        rows.append(Archive(path, name_of(name), size, digest or "", archs, variant))
+    return tuple(rows)

@@ -1,0 +1,43 @@
+"""Recognises a folder that is a release: only archives or their manifests, and paperwork."""
+
+import os
+from typing import NamedTuple
+
+from sdkverify.base import disk, names
+from sdkverify.scan.manifest import MANIFEST, products_of
+from sdkverify.scan.roles import is_paperwork, is_readable_archive
+from sdkverify.scan.sources.directory import directory_members
+
+
+class ReleaseFiles(NamedTuple):
+    """The archives of a release, and the manifests that lie there without theirs, by path."""
+
+    archives: list[str]
+    lone_manifests: list[str]
+
+
+def list_release(source: disk.StrPath) -> ReleaseFiles | None:
+    """Return what a release holds, or None if the source is anything else.
+
+    Its files may lie in subfolders, as downloaded CI artifacts do. Any other file ends the search.
+    """
+    if not os.fspath(source) or not os.path.isdir(disk.long_path(source)):
+        return None
+    archives, manifests = [], set()
+    for member in directory_members(disk.real_path(source), _is_hidden):
+        name = names.name_of(member.name)
+        if member.kind == "folder":
+            continue
+        if is_readable_archive(name):
+            archives.append(member.name)
+        elif name.endswith(MANIFEST):
+            manifests.add(member.name)
+        elif not is_paperwork(name):
+            return None
+    lone = manifests.difference(products_of(archive)[2] for archive in archives)
+    return ReleaseFiles(sorted(archives), sorted(lone)) if archives or lone else None
+
+
+def _is_hidden(path: str) -> bool:
+    """Say whether a path is one that tools leave in a folder of artifacts."""
+    return names.name_of(path) in (".gitignore", ".DS_Store") or bool(disk.leftover_of(path))
