@@ -6,6 +6,7 @@ import os
 import py_compile
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 from typing import get_args
@@ -32,6 +33,12 @@ PACKAGE = ROOT / "sdkverify"
 
 def test_few_modules_lie_loose():
     assert len(list(PACKAGE.glob("*.py"))) <= 5
+
+
+def test_the_wheel_lists_every_package():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    folders = {".".join(path.parent.relative_to(ROOT).parts) for path in PACKAGE.rglob("*.py")}
+    assert folders - set(settings["tool"]["setuptools"]["packages"]) == set()
 
 
 def test_only_the_checks_spell_check_ids():
