@@ -151,7 +151,7 @@ def inert(line: str) -> str:
 
 def finding_lines(finding: Finding, most: int) -> list[str]:
     """Return all of a finding below its heading, with at most `most` files in each list."""
-    lines = [finding.message.replace(", ".join(finding.archs), folded(finding.archs))]
+    lines = [message_of(finding)]
     if products := [PRODUCTS[arch][0] for arch in oldest_first(finding.archs) if arch in PRODUCTS]:
         lines.append(f"GPUs such as: {', '.join(products[-3:])}")
     paths = [path.removeprefix(f"{finding.path}/") for path in finding.paths]
@@ -165,10 +165,17 @@ def finding_lines(finding: Finding, most: int) -> list[str]:
         lines.append(f"Needed by: {short_list(users, most)}")
     if finding.archives:
         lines.append(f"Only in: {short_list(finding.archives, most)}")
+    return lines + advice_lines(finding)
+
+
+def message_of(finding: Finding) -> str:
+    """Return a finding's message, with whole families of archs under their names."""
+    return finding.message.replace(", ".join(finding.archs), folded(finding.archs))
+
+
+def advice_lines(finding: Finding) -> list[str]:
+    """Return the last lines of a finding: what users see and the fix, or why it is waived."""
     if finding.severity == "waived":
-        return [*lines, finding.fix]
-    if finding.symptom:
-        lines.append(f"Users see: {finding.symptom}")
-    if finding.fix:
-        lines.append(f"Fix: {finding.fix}")
-    return lines
+        return [finding.fix]
+    advice = {"Users see": finding.symptom, "Fix": finding.fix}
+    return [f"{label}: {text}" for label, text in advice.items() if text]

@@ -13,11 +13,10 @@ from sdkverify.report.document import (
     Report,
     Styled,
     Table,
-    finding_lines,
     text_of,
     visible,
 )
-from sdkverify.results import Finding
+from sdkverify.report.folding import Entry, folded_entries
 
 _COMMENT_LIMIT = 65_536
 _SHOWN = 5
@@ -36,9 +35,14 @@ def escape(text: str) -> str:
     return text.replace("&#64;", "&#64;&#8203;")  # GitHub finds mentions after decoding entities
 
 
-def _headline(finding: Finding) -> str:
-    subject = f"**{finding.severity}** `{finding.check}` {escape(finding.path)}"
-    return f"- {subject}: {escape(finding_lines(finding, 0)[0])}"
+def _headline(entry: Entry) -> str:
+    subject = f"**{entry.severity}** `{entry.check}` {escape(entry.subject)}"
+    return f"- {subject}: {escape(entry.lines[0])}"
+
+
+def _rest(entries: Sequence[Entry], advice: str = "") -> list[str]:
+    """Return the bullet that counts the findings of entries that are not shown, if any."""
+    return [f"- and {sum(entry.size for entry in entries):,} more{advice}"] if entries else []
 
 
 def _cell(cell: Cell) -> str:
@@ -86,14 +90,12 @@ def _sections(report: Report, most: int) -> Iterator[tuple[str, str]]:
             else:
                 yield "", f"**{title}**\n\n{table}" if title else table
         elif isinstance(block, Findings):
-            lines = list(map(_headline, block.findings[:_SHOWN]))
-            if rest := block.findings[_SHOWN:]:
-                lines.append(f"- and {len(rest):,} more")
-            yield "", "\n".join(lines)
+            entries = folded_entries(block.findings, 10)
+            yield "", "\n".join([*map(_headline, entries[:_SHOWN]), *_rest(entries[_SHOWN:])])
             lines = []
-            for finding in block.findings[:most]:
-                lines.append(_headline(finding))
-                lines += (f"  - {escape(line)}" for line in finding_lines(finding, 10)[1:])
+            for entry in entries[:most]:
+                lines += [_headline(entry), *(f"  - {escape(line)}" for line in entry.lines[1:])]
+            lines += _rest(entries[most:], "; --format json lists them all")
             yield "Findings, with their fixes", "\n".join(lines)
 
 

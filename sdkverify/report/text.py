@@ -14,12 +14,11 @@ from sdkverify.report.document import (
     Report,
     Styled,
     Table,
-    finding_lines,
     inert,
     text_of,
     visible,
 )
-from sdkverify.results import Finding
+from sdkverify.report.folding import Entry, folded_entries
 
 _WIDTH = 100
 _INDENT = " " * 7
@@ -90,13 +89,13 @@ class _TextWriter:
         """Return the lines of a title."""
         return [self.paint(line, "title") for line in self.lines(text)]
 
-    def finding(self, finding: Finding) -> Iterator[str]:
-        """Yield a finding's heading, and its indented detail."""
-        severity = finding.severity
-        heading, *more = self.lines(f"{severity}  {finding.check}  {finding.path}", "", _INDENT)
+    def entry(self, entry: Entry) -> Iterator[str]:
+        """Yield an entry's heading, and its indented detail."""
+        severity = entry.severity
+        heading, *more = self.lines(f"{severity}  {entry.check}  {entry.subject}", "", _INDENT)
         yield self.paint(severity, severity) + heading.removeprefix(severity)
         yield from more
-        for line in finding_lines(finding, 5):
+        for line in entry.lines:
             yield from self.lines(line, _INDENT, _INDENT)
 
     def cell(self, cell: Cell) -> str:
@@ -171,7 +170,7 @@ class _TextWriter:
             elif isinstance(block, Table):
                 yield list(self.table(block))
             elif isinstance(block, Findings):
-                yield from (list(self.finding(finding)) for finding in block.findings)
+                yield from (list(self.entry(entry)) for entry in folded_entries(block.findings, 5))
 
 
 def render_text(page: Page, encoding: str = "utf-8", colour: bool = False) -> str:
