@@ -36,6 +36,8 @@ def assert_prints(cli, command, expected):
 def _in_a_clone(_plain_environment):
     shutil.copytree(SDK, "testdata/sdk")
     shutil.copytree(APP, "testdata/app")
+    for archive in ROOT.glob("testdata/*.tar.gz"):
+        shutil.copy(archive, "testdata")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
