@@ -49,10 +49,18 @@ def test_console_examples(page, cli):
         assert_prints(cli, command, expected)
 
 
-def test_first_screen(cli):
-    jobs = re.findall(r"(?m)^sdkverify (.*)", blocks("README.md", "sh")[0])
-    assert [cli(*shlex.split(job))[::2] for job in jobs] == [(0, "")] * 3
-    assert len(list(Path("dist").glob("*.sha256"))) == 3
+def test_the_readmes_first_answer_is_short(cli):
+    command = blocks("README.md", "console")[0].splitlines()[0].removeprefix("$ sdkverify ")
+    _, out, _ = cli(*shlex.split(command))
+    assert 0 < len(out.splitlines()) <= 15
+
+
+def test_the_readmes_commands_work_in_order(cli):
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    fault, *jobs = re.findall(r"(?m)^(?:\$ )?sdkverify ([a-z]+ (?:testdata|dist).*)", text)
+    assert cli(*shlex.split(fault))[0] == 1
+    assert [cli(*shlex.split(job))[::2] for job in jobs] == [(0, "")] * 5
+    assert len(list(Path("dist").glob("*.sha256"))) == 4
 
 
 def test_rules_examples():
@@ -104,3 +112,12 @@ def test_cmake_example():
     url = Path(archive.path).absolute().as_uri()
     cmake("-S", project, "-B", "b", f"-DROCM_URL={url}", f"-DROCM_SHA256={archive.sha256}")
     assert Tree.read("b/_deps/rocm-src") == Tree.unpack(archive.path)
+
+
+def test_links_into_the_glossary_name_its_terms():
+    glossary = (ROOT / "docs/glossary.md").read_text(encoding="utf-8")
+    terms = {term.lower().replace(" ", "-") for term in re.findall(r"(?m)^## (.*)", glossary)}
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    linked = set(re.findall(r"glossary\.md#([^)]+)", manual))
+    assert linked
+    assert linked <= terms
