@@ -82,7 +82,8 @@ class TrimInPlace(InPlace):
 
         for item in rewritten:
             self._rewrite(item, store, guard)
-        for path in sorted(folders | files):
+        links = _dropped_links(plan)
+        for path in (*links, *sorted((folders | files).difference(links))):
             remove = disk.remove_at_once if path in folders else disk.remove
             with disk.failing_as(f"cannot remove {path} (run the trim again to finish it)"):
                 remove(self.on_disk(path))
@@ -118,6 +119,16 @@ def _removals(plan: Plan) -> tuple[set[str], set[str]]:
     outermost = {path for path in going if covering.isdisjoint(names.parents(path))}
     folders = outermost.intersection(plan.untrimmed.tree.folders) - links
     return folders, outermost - folders
+
+
+def _dropped_links(plan: Plan) -> list[str]:
+    """Return the Linux links that go, each before those that it leads through.
+
+    They go before any file does, so that a run which is cut short strands none.
+    """
+    tree = plan.untrimmed.tree
+    links = sorted(link.path for link in tree.links if link.path in plan.dropped)
+    return sorted(links, key=lambda path: -len(tree.links_along(path)))
 
 
 def _links(plan: Plan) -> dict[str, str]:

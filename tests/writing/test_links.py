@@ -1,5 +1,7 @@
 """A Linux tree keeps its symlinks in tarballs and folders, and a trim never strands one."""
 
+import contextlib
+import itertools
 import os
 import tarfile
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import sdkverify
+from sdkverify.base import disk
 from tests.support.elf import elf
 from tests.support.tree import LINUX_SDK, Tree, fresh, member, rules, summary, symlink
 
@@ -106,4 +109,28 @@ def test_folders_keep_links_and_a_trim_in_place_strands_none():
     assert sdkverify.pack("out", rules=only_z, name="a").ok
     assert sdkverify.trim("out", rules=only_z, in_place=True).ok
     left = {path.relative_to("out").as_posix() for path in Path("out").rglob("*")}
+    assert left == {"bin", "bin/app", "lib", "lib/libz9.so.1", "lib/libz9.so.1.2"}
+
+
+@pytest.mark.parametrize("steps", range(8))
+def test_a_trim_in_place_that_is_cut_short_strands_no_link(monkeypatch, steps):
+    def stopping(remove):
+        def counted(path):
+            if next(removals) == steps:
+                raise KeyboardInterrupt
+            remove(path)
+
+        return counted
+
+    folder, removals = FILES.directory(), itertools.count()
+    for path, target in {**LINKS, "lib/z.so": "libx.so.3"}.items():
+        symlink(folder / path, target)
+    only_z = rules('keep = [{ within = "lib/**", only = "libz9.so.1" }]')
+    with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+        patch.setattr(disk, "remove", stopping(disk.remove))
+        patch.setattr(disk, "remove_at_once", stopping(disk.remove_at_once))
+        sdkverify.trim(folder, rules=only_z, in_place=True)
+    assert [path for path in folder.rglob("*") if not path.exists()] == []
+    assert sdkverify.trim(folder, rules=only_z, in_place=True).ok
+    left = {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
     assert left == {"bin", "bin/app", "lib", "lib/libz9.so.1", "lib/libz9.so.1.2"}
