@@ -43,11 +43,13 @@ class SetRunPath:
             new = spool.append(chunks(_relinked(old, text, module.runpath is not None)))
 
         before = _facts(old, self.module_after(module))
-        after = _facts(new, elf_dynamic.read_module(new, _header(new)))
+        way_out = f"link it with -Wl,-rpath,'{text}', or run patchelf --set-rpath '{text}' on it"
+        try:
+            after = _facts(new, elf_dynamic.read_module(new, _header(new)))
+        except FormatError:  # lief gives up without a word, as on lld's programs that are not PIE
+            raise FormatError(f"no room can be made for its run path; {way_out}") from None
         if lost := [what for what in before if before[what] != after[what]]:
-            raise FormatError(
-                f"a new run path would change its {lost[0]}; link it with the run path {text}"
-            )
+            raise FormatError(f"a new run path would change its {lost[0]}; {way_out}")
         return Outcome(new)
 
 

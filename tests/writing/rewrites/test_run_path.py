@@ -54,3 +54,11 @@ def test_a_faulty_edit_writes_nothing(monkeypatch, old, new, lost):
     with pytest.raises(SdkVerifyError, match=f"cannot rewrite a.so: .* would change its {lost}"):
         sdkverify.deploy(Tree({"a.so": content}).tar(), from_=LINUX_SDK, out=out)
     assert not out.exists()
+
+
+def test_an_empty_result_is_refused_with_a_way_out(monkeypatch):
+    monkeypatch.setattr(run_path, "_relinked", lambda *given: b"")
+    out = fresh()
+    with pytest.raises(SdkVerifyError, match=r"a\.so: no room .* patchelf --set-rpath '\$ORIGIN'"):
+        sdkverify.deploy(Tree({"a.so": elf(runpath="/b")}).tar(), from_=LINUX_SDK, out=out)
+    assert not out.exists()
