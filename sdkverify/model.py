@@ -60,6 +60,9 @@ class Bundle(Record, frozen=True):
     hash: str = ""
 
 
+SymbolsByVersion = tuple[tuple[str, tuple[str, ...]], ...]
+
+
 class Import(Record, frozen=True):
     """A DLL that a module names, and the symbols it takes. An ordinal is written `#12`.
 
@@ -68,6 +71,7 @@ class Import(Record, frozen=True):
 
     On Linux only a symbol with a version names its library, so `symbols` has just those.
     `versions` has the versions that the library must define. Weak ones are in neither.
+    `by_version` has the symbols again, under the version that each must have.
     """
 
     name: str
@@ -76,6 +80,7 @@ class Import(Record, frozen=True):
     machine: str = ""
     exported_as: tuple[str, ...] = ()
     versions: tuple[str, ...] = ()
+    by_version: SymbolsByVersion = ()
 
 
 class Module(Record, frozen=True):
@@ -86,7 +91,8 @@ class Module(Record, frozen=True):
     DependentLoadFlags, and `image_size` what it takes in memory.
 
     The fields after `platform` are Linux's. `runpath` is None without a DT_RUNPATH, and only then
-    does `rpath` count. `symbol_versions` are those that the module defines.
+    does `rpath` count. `symbol_versions` are those that the module defines. If it has any,
+    `exports_by_version` has the exports again, with those that have no version under "".
     """
 
     machine: str
@@ -110,6 +116,7 @@ class Module(Record, frozen=True):
     is_program: bool = False
     exec_stack: bool = False
     symbol_versions: tuple[str, ...] = ()
+    exports_by_version: SymbolsByVersion = ()
 
     @property
     def run_path(self) -> tuple[str, ...]:

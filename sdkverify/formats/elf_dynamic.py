@@ -16,7 +16,7 @@ from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats.elf import HOST_MACHINES, Header
 from sdkverify.formats.elf_segments import PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Image
-from sdkverify.model import Import, Module
+from sdkverify.model import Import, Module, SymbolsByVersion
 
 
 class Tag(IntEnum):
@@ -52,7 +52,7 @@ _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
 _RELOCATION = struct.Struct("<12xI8x")  # symbol
 _GNU_HASH = struct.Struct("<III4x")  # buckets, first hashed symbol, words of the Bloom filter
 # The records of the version tables. Each ends with the distance to the next one.
-_DEFINITION = struct.Struct("<HH8xII")  # revision, flags, distance to its name
+_DEFINITION = struct.Struct("<HHH6xII")  # revision, flags, index, distance to its name
 _LIBRARY = struct.Struct("<H2xIII")  # revision, name, distance to its versions
 _VERSION = struct.Struct("<4xHHII")  # flags, index, name
 
@@ -60,6 +60,8 @@ _DF_1_PIE = 0x0800_0000
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSION_INDEX = 1, 2, 0x7FFF
 _STB_LOCAL, _STB_WEAK = 0, 2
 _SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
+
+_Symbols = dict[str, set[str]]  # names, by their version
 
 
 class _NeededVersion(NamedTuple):
@@ -78,7 +80,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
     needed = [tables.name(value) for tag, value in entries if tag == Tag.NEEDED]
     soname = tables.name(tables.tags[Tag.SONAME]) if Tag.SONAME in tables.tags else None
     defined_versions, needed_versions = tables.defined_versions(), tables.needed_versions()
-    exports, symbols = tables.symbols(needed_versions, set(defined_versions))
+    exports, symbols = tables.symbols(needed_versions, defined_versions)
     versions = defaultdict(set)
     for version in needed_versions.values():
         if not version.is_weak:
@@ -89,17 +91,24 @@ def read_module(buffer: Buffer, header: Header) -> Module:
     return Module(
         machine=HOST_MACHINES[header.machine],
         imports=tuple(
-            Import(name, "import", _sorted(symbols[name]), versions=_sorted(versions[name]))
+            Import(
+                name,
+                "import",
+                _all_of(symbols[name]),
+                versions=_sorted(versions[name]),
+                by_version=_by_version(symbols[name]),
+            )
             for name in dict.fromkeys(needed)
         ),
-        exports=_sorted(exports),
+        exports=_all_of(exports),
         platform="linux",
         soname=soname,
         rpath=tables.folders(Tag.RPATH) or (),
         runpath=tables.folders(Tag.RUNPATH),
         is_program=not header.is_shared or is_pie or is_older_pie,
         exec_stack=stack is None or bool(stack.flags & PF_X),
-        symbol_versions=defined_versions,
+        symbol_versions=tuple(defined_versions.values()),
+        exports_by_version=_by_version(exports) if defined_versions else (),
     )
 
 
@@ -127,7 +136,7 @@ def run_path_room(buffer: Buffer, header: Header) -> range:
     others += (name_at for name_at, _, _ in tables.symbol_table())
     whole = range(tables.strings.rfind(b"\0", 0, start) + 1, end)
     needed = (version.name for version in tables.needed_versions().values())
-    versions = (*tables.defined_versions(), *needed)
+    versions = (*tables.defined_versions().values(), *needed)
     if whole.start != start or any(at in whole for at in others):
         return range(0)
     if tables.text(start).endswith(versions):
@@ -137,6 +146,14 @@ def run_path_room(buffer: Buffer, header: Header) -> range:
 
 def _sorted(names: set[str]) -> tuple[str, ...]:
     return tuple(sorted(names))
+
+
+def _all_of(symbols: _Symbols) -> tuple[str, ...]:
+    return _sorted(set[str]().union(*symbols.values()))
+
+
+def _by_version(symbols: _Symbols) -> SymbolsByVersion:
+    return tuple((version, _sorted(symbols[version])) for version in sorted(symbols))
 
 
 def _require_within(count: int, limit: int, what: str) -> None:
@@ -223,14 +240,14 @@ class _Tables:
                     raise FormatError("its version table is damaged")
                 yield address, *fields
 
-    def defined_versions(self) -> tuple[str, ...]:
-        """Return the versions that the file defines, but for the one that is its own name."""
-        names = []
-        for address, flags, to_name in self._version_table(Tag.VERDEF, _DEFINITION):
+    def defined_versions(self) -> dict[int, str]:
+        """Return the versions that the file defines by their index, but for its own name."""
+        names = {}
+        for address, flags, index, to_name in self._version_table(Tag.VERDEF, _DEFINITION):
             if not flags & _VER_FLG_BASE:
                 data = self._image.read(address + to_name, _WORD.size, "version table")
-                names.append(self.name(*_WORD.unpack(data)))
-        return tuple(names)
+                names[index & _VERSION_INDEX] = self.name(*_WORD.unpack(data))
+        return names
 
     def needed_versions(self) -> dict[int, _NeededVersion]:
         """Return the versions that the file needs, by the index that its symbols refer to."""
@@ -243,10 +260,12 @@ class _Tables:
         return found
 
     def symbols(
-        self, needed_versions: dict[int, _NeededVersion], defined_versions: set[str]
-    ) -> tuple[set[str], defaultdict[str, set[str]]]:
+        self, needed_versions: dict[int, _NeededVersion], defined_versions: dict[int, str]
+    ) -> tuple[_Symbols, defaultdict[str, _Symbols]]:
         """Return the exports, and for each library the versioned symbols that it must have."""
-        exports, imports = set[str](), defaultdict[str, set[str]](set)
+        exports = defaultdict[str, set[str]](set)
+        imports = defaultdict[str, _Symbols](lambda: defaultdict(set))
+        version_names = set(defined_versions.values())
         count = self._symbol_count()
         _require_within(count, limits.SYMBOLS, "symbols")
         symbols = self._image.rows(self.tags.get(Tag.SYMTAB, 0), count, _SYMBOL, "symbol table")
@@ -259,10 +278,10 @@ class _Tables:
             name = self.text(name_at)
             if section != _SHN_UNDEF:
                 # GNU ld adds a symbol for each version, which is nothing to call.
-                if section != _SHN_ABS or name not in defined_versions:
-                    exports.add(name)
+                if section != _SHN_ABS or name not in version_names:
+                    exports[defined_versions.get(index & _VERSION_INDEX, "")].add(name)
             elif binding != _STB_WEAK and (version := needed_versions.get(index & _VERSION_INDEX)):
-                imports[version.library].add(name)
+                imports[version.library][version.name].add(name)
         return exports, imports
 
     def symbol_table(self) -> Iterator[tuple[Any, ...]]:

@@ -17,10 +17,10 @@ _GLIBC = re.compile(
 # What users install from their distribution or their GPU's driver, and a release seldom bundles.
 _PACKAGED = re.compile(
     r"lib(gomp|omp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
-    r"|edit|ffi|xml2|crypt|crypto|ssl|curl|uuid|udev|cap|pciaccess|sqlite3|ibverbs|rdmacm|mpi\w*"
+    r"|edit|ffi|xml2|crypt|crypto|ssl|uuid|udev|cap|pciaccess|sqlite3|ibverbs|rdmacm|mpi\w*"
     r"|hwloc|OpenCL|vulkan|EGL|GLX|OpenGL|GLU|gbm|va(-\w+)?|X\w+|xcb[\w-]*|xkbcommon[\w-]*"
     r"|wayland-\w+|asound|pulse[\w-]*|dbus-1|fontconfig|freetype|cuda|nvidia-\w+|ze_loader"
-    r"|python3[\d.]*t?)\.so(\.\d+)*"
+    r"|curl(-gnutls|-nss)?|z3|pfm|python3[\d.]*t?)\.so(\.\d+)*"
 )
 _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(64)?(/.*)?")
 _MULTIARCH_FOLDER = re.compile(r"(usr/)?lib/\w+-linux-gnu")

@@ -470,3 +470,29 @@ def test_work_grows_in_step_with_the_number_of_libraries(shape):
 
     lines_run(3)  # fills the caches
     assert lines_run(300) < 5.5 * lines_run(60)
+
+
+@pytest.mark.parametrize(
+    ("own", "others", "fails"),
+    [
+        ("f@V1", "h", False),
+        ("f", "h", False),
+        ("f@V2", "h", True),
+        ("f@V2", "f@V1", False),
+        ("h@V2", "f@V2", True),
+    ],
+)
+def test_a_symbol_must_have_the_version_that_is_asked_for(own, others, fails):
+    tree = {
+        "app": elf(needs={"liba.so": ["f@V1"], "libb.so": []}, runpath="$ORIGIN", program=True),
+        "liba.so": elf(exports=["g@V1", own]),
+        "libb.so": elf(exports=[others]),
+    }
+    assert found("dll-symbol", tree) == ({("error", "liba.so")} if fails else set())
+
+
+@pytest.mark.parametrize(
+    "name", ["libz3.so.4", "libpfm.so.4", "libcurl.so.4", "libcurl-gnutls.so.4"]
+)
+def test_what_a_distributions_llvm_links_comes_from_the_machine(name):
+    assert found("dll", {"app": needing(name, program=True)}) <= {("note", name)}

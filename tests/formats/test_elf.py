@@ -4,6 +4,7 @@ import re
 import struct
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -73,7 +74,7 @@ def test_needs_in_order_with_their_versioned_symbols():
     symbols, versions = ("dlopen", "puts"), ("GLIBC_2.2.5", "GLIBC_2.34")
     assert read(WRITTEN).module.imports == (
         Import("libz.so.1", "import"),
-        Import("libc.so.6", "import", symbols, versions=versions),
+        Import("libc.so.6", "import", symbols, versions=versions, by_version=ANY),
     )
 
 

@@ -308,3 +308,23 @@ def test_dlopen_passes_on_the_rpath_of_the_program_alone(linker, holder, starts)
     host = linker.link("tree/app", {"libamdhip64.so.7": ()}, program=True, rpath=rpaths["program"])
     assert (start(host).returncode == 0) == starts
     assert faults() == (set() if starts else {("dll-unreachable", "deps/liba.so")})
+
+
+@pytest.mark.parametrize(
+    ("script", "starts"),
+    [("V1 { f; }; V2 { g; };", True), ("V1 { g; }; V2 { f; };", False), ("V1 { g; };", True)],
+    ids=["same version", "other version", "no version"],
+)
+def test_a_symbol_of_another_version_does_not_serve(script, starts):
+    def library(text):
+        Path("versions").write_text(text)
+        options = ["-shared", "-Wl,--version-script=versions", "-o", "tree/liba.so"]
+        judge("gcc")("-xc", "-", *options, input="void f() {} void g() {}")
+
+    Path("tree").mkdir()
+    library("V1 { f; };")
+    options = ["-Ltree", "-la", "-Wl,-rpath,$ORIGIN", "-o", "tree/app"]
+    judge("gcc")("-xc", "-", *options, input="void f(); int main() { f(); }")
+    library(script)
+    assert (start(Path("tree/app").absolute()).returncode == 0) == starts
+    assert faults() == (set() if starts else {("dll-symbol", "liba.so")})

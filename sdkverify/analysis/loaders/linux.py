@@ -271,6 +271,7 @@ class _Linking:
         """Return the versions and the symbols of an import that its library itself must define.
 
         Symbols have one namespace, so one that the library lacks may come from another module.
+        One that it has only in another of its versions is spelt `name@version`.
         """
         library = self._loader.tree.module(need.targets[0]) if need.targets else None
         if not library:
@@ -278,14 +279,24 @@ class _Linking:
         # Of a library that defines no versions, ld.so only warns. But if it needs none either, it
         # has no version table, and the first look-up in it fails an assertion (as in glibc 2.36).
         only_warns = not library.symbol_versions and any(each.versions for each in library.imports)
-        exports = self._loader.exports_of(need.targets[0])
-        symbols = (name for name in wanted.symbols if name in exports or not self._is_loaded(name))
-        return (*(() if only_warns else wanted.versions), *symbols)
+        path, symbols = need.targets[0], set()
+        for version, listed in wanted.by_version:
+            for name in listed:
+                if self._loader.defines(path, name, version):
+                    symbols.add(name)
+                elif not self._is_loaded(name, version):
+                    has_other = path in self._loader.exporters.get(name, ())
+                    is_misplaced = has_other and version in library.symbol_versions
+                    symbols.add(f"{name}@{version}" if is_misplaced else name)
+        return (*(() if only_warns else wanted.versions), *sorted(symbols))
 
-    def _is_loaded(self, symbol: str) -> bool:
-        """Say whether any module that is loaded by now exports a symbol."""
+    def _is_loaded(self, symbol: str, version: str) -> bool:
+        """Say whether any module that is loaded by now defines a symbol for this version."""
         paths = self._loader.exporters.get(symbol, ())
-        return any(path in self.process.modules or path in self._hosts.modules for path in paths)
+        loaded = (
+            path for path in paths if path in self.process.modules or path in self._hosts.modules
+        )
+        return any(self._loader.defines(path, symbol, version) for path in loaded)
 
 
 class LinuxLoader(Loader):
@@ -353,15 +364,17 @@ class LinuxLoader(Loader):
         return hosts
 
     @cached_property
-    def _known_exports(self) -> dict[str, frozenset[str]]:
+    def _known_exports(self) -> dict[str, dict[str, frozenset[str]]]:
         return {}
 
-    def exports_of(self, path: str) -> frozenset[str]:
-        """Return a module's exports as a set, which is made only once."""
+    def defines(self, path: str, symbol: str, version: str) -> bool:
+        """Say whether a module exports a symbol in this version, or in none, which serves any."""
         if path not in self._known_exports:
             module = self.tree.module(path)
-            self._known_exports[path] = frozenset(module.exports if module else ())
-        return self._known_exports[path]
+            groups = (module.exports_by_version or [("", module.exports)]) if module else ()
+            self._known_exports[path] = {each: frozenset(listed) for each, listed in groups}
+        exports = self._known_exports[path]
+        return symbol in exports.get(version, ()) or symbol in exports.get("", ())
 
     @cached_property
     def exporters(self) -> dict[str, list[str]]:
