@@ -36,7 +36,7 @@ def test_modules_agree_with_readobj(sdk):
     for machine in ("x64", "x86", "arm64"):
         sdk.put(f"{machine}/own.dll", build.pe(["b", "a"], {"x.dll": ["f", "g"]}, machine=machine))
     folder = sdk.directory()
-    modules = scan(folder).modules
+    modules = [pair for pair in scan(folder).modules if pair[1].platform == "windows"]
     assert len(modules) == 21
     for file, module in modules:
         text = readobj("--coff-imports", "--coff-exports", folder / file.path)
