@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from sdkverify.analysis.bare_sdk import is_bare_sdk
 from sdkverify.analysis.coverage import Coverage
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DLL_HOWS
@@ -74,7 +75,8 @@ class Analysis:
     def needs_no_device_code(self) -> bool:
         """Whether it serves any GPU with no code of its own: by hiprtc, or as only the runtime."""
         modules = [file.path for file, _ in self.inventory.modules]
-        return bool(self.compilers) or (bool(modules) and all(map(is_runtime_part, modules)))
+        is_only_runtime = bool(modules) and all(map(is_runtime_part, modules))
+        return bool(self.compilers) or is_only_runtime or is_bare_sdk(self.tree, self.graph)
 
     @cached_property
     def examined(self) -> Examined:

@@ -16,7 +16,7 @@ from sdkverify.rocm.libraries import HIP
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
 _CONTROL = re.compile(r"oclc_\w+\.bc$", re.IGNORECASE)
-_CLANG = re.compile(r"(amd)?clang(\+\+)?(\.exe|-\d+|)")
+CLANG = re.compile(r"(amd)?clang(\+\+)?(\.exe|-\d+|)")
 _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
@@ -35,7 +35,7 @@ class Toolchain(Family):
         if not controls:
             return
         programs = ((names.name_of(path), file) for path, file in self.paths() if file.module)
-        compilers = [file for name, file in programs if _CLANG.fullmatch(self.fold(name))]
+        compilers = [file for name, file in programs if CLANG.fullmatch(self.fold(name))]
         compilers = list({file.folder: file for file in compilers}.values())
         for folder in sorted({file.folder for file in controls}):
             yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
