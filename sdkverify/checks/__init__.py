@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterable
 from typing import get_args
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.names import name_of
-from sdkverify.checks import sets  # noqa: F401 - importing it registers every check
+from sdkverify.checks import sets  # importing it registers every check
 from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Check, Problem, Subject, find_problems
 from sdkverify.checks.rules import rule_unused
 from sdkverify.checks.waivers import apply_waivers
 from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding, Severity
+from sdkverify.rocm.platforms import LINUX
 
 __all__ = [
     "CHECKS",
@@ -48,6 +50,8 @@ class Review:
     def add(self, subject: Subject, problems: Iterable[Problem]) -> None:
         """Take what the checks of a subject have found."""
         for problem in problems:
+            if _is_companions_affair(problem, self.analysis):
+                problem = problem._replace(severity="note")
             parts, used = apply_waivers([problem], self.analysis.rules.waive)
             self.problems += parts
             self._used |= used
@@ -135,6 +139,23 @@ def lies_in_companions(finding: Finding | Problem, analysis: Analysis) -> bool:
     paths = (finding.path, *finding.paths, *finding.needed_by) if analysis.companions else ()
     files = list(filter(analysis.inventory.find, paths))
     return bool(files) and not any(map(analysis.tree.find, files))
+
+
+def _is_companions_affair(problem: Problem, analysis: Analysis) -> bool:
+    """Say whether a problem is with how a Linux companion is packaged, and harms no module.
+
+    A broken link does harm if a library is asked for by its name.
+    """
+    tree = analysis.tree
+    if tree.platform != LINUX or not tree.modules or CHECKS[problem.check] not in sets.OF_PACKAGING:
+        return False
+    paths = {problem.path, *problem.paths}
+    broken = {h.path for companion in analysis.companions for h in companion.hazards} & paths
+    if not broken:
+        return lies_in_companions(problem, analysis)
+    asked_for = {name_of(need.name) for need in analysis.graph.by(*DLL_HOWS) if not need.targets}
+    is_own = any(hazard.path in paths for hazard in tree.hazards)
+    return not is_own and asked_for.isdisjoint(map(name_of, broken))
 
 
 def passes(findings: Iterable[Finding], strict: bool = False) -> bool:

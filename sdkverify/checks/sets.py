@@ -51,6 +51,8 @@ OF_DEVICE_DATA = (
 )
 # What can be said of a part whose other parts are absent.
 OF_THE_ARCHIVE = (files.unreadable_file, files.checksum_mismatch, tree.unsafe_member)
+# What is wrong with a Linux companion as a package, and does nothing to a tree that uses it.
+OF_PACKAGING = (tree.unsafe_member, linux.exec_bit, linux.runpath)
 # What --no-verify does not skip.
 NEVER_SKIPPED = (
     tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, plans.split_identical,

@@ -496,3 +496,44 @@ def test_a_symbol_must_have_the_version_that_is_asked_for(own, others, fails):
 )
 def test_what_a_distributions_llvm_links_comes_from_the_machine(name):
     assert found("dll", {"app": needing(name, program=True)}) <= {("note", name)}
+
+
+def test_a_companions_packaging_does_not_fail_the_source():
+    source = tarball({"a.so": needing(HIP)})
+    files = {f"lib/{HIP}": elf(soname=HIP), "bin/tool": PROGRAM}
+    sdk = tarball(files, {"lib/omp.h": "absent.h"}, mode=0o644)
+    result = sdkverify.verify(source, with_=[sdk])
+    assert summary(result) == set()
+    assert summary(result, "note") >= {("unsafe-member", "lib/omp.h"), ("exec-bit", "bin/tool")}
+    assert sdkverify.pack(source, name="a", with_=[sdk], out=fresh()).ok
+
+
+def test_the_sources_own_packaging_fails_it_beside_a_companion():
+    source, sdk = (tarball({name: PROGRAM}, {"x": "absent"}, mode=0o644) for name in "ab")
+    assert found("unsafe-member", source, with_=[sdk]) == {("error", "x")}
+    assert {severity for severity, _ in found("exec-bit", source, with_=[sdk])} == {"error"}
+
+
+def test_a_companions_broken_link_to_a_needed_library_fails_the_source():
+    sdk = tarball({"bin/tool": PROGRAM}, {f"lib/{HIP}": "absent"})
+    assert found("unsafe-member", {"a.so": needing(HIP)}, with_=[sdk]) == {("error", f"lib/{HIP}")}
+
+
+@pytest.mark.parametrize(
+    ("more", "severity"),
+    [
+        ({}, "note"),
+        ({"bin/clang-19": PROGRAM, "lib/libicu.so": elf()}, "note"),
+        ({"bin/app": PROGRAM}, "error"),
+        ({"bin/clang-19": PROGRAM, "lib/librocrand.so.1": elf()}, "error"),
+        ({"bin/clang-19": PROGRAM, "lib/libmine.so": needing(HIP)}, "error"),
+    ],
+    ids=["runtime", "compiler", "application", "library of ROCm", "user of the runtime"],
+)
+def test_only_a_runtime_and_a_compiler_need_no_device_code(more, severity):
+    runtime = {f"lib/{HIP}": needing("libnuma.so.1", runpath="$ORIGIN"), "lib/libnuma.so.1": elf()}
+    assert found("arch-missing", runtime | more, archs=["gfx1100"]) == {(severity, ".")}
+
+
+def test_a_compiler_without_the_runtime_serves_no_arch():
+    assert found("arch-missing", {"bin/clang": PROGRAM}, archs=["gfx1100"]) == {("error", ".")}
