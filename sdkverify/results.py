@@ -277,7 +277,8 @@ class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     """`archive` is the first of `archives`, and null when the pack was refused. `verified` is
     false under --no-verify. The counts and sizes of a split are sums over its archives.
-    `undated_headers` says that headers ship with the fixed date, as SOURCE_DATE_EPOCH is unset."""
+    `undated_headers` says that headers ship with the fixed date, as SOURCE_DATE_EPOCH is unset.
+    `grown` has the wheels that came out larger than they went in."""
 
     archive: Archive | None
     verified: bool
@@ -292,6 +293,7 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     why: Why | None = None
     undated_headers: bool = False
     hip_needed: str | None = None
+    grown: tuple[Rewritten, ...] = ()
 
 
 class Change(Struct, frozen=True):
@@ -381,7 +383,16 @@ class CheckInfo(Struct, frozen=True):
     fix: str
 
 
+class PresetInfo(Struct, frozen=True):
+    """A preset. `rules` is the text of its rules file."""
+
+    name: str
+    summary: str
+    rules: str
+
+
 class ExplainResult(Result, frozen=True, kw_only=True, tag="explain"):
-    """One check, or all of them."""
+    """One check, one preset, or all of both."""
 
     checks: tuple[CheckInfo, ...]
+    presets: tuple[PresetInfo, ...] = ()

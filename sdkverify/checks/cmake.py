@@ -65,7 +65,8 @@ def cmake_target(analysis: Analysis) -> Iterator[Problem]:
 
     Users see: a build that fails on every other machine, or picks up another ROCm
 
-    Fix: make the path relative to the file, for CMake through ${_IMPORT_PREFIX}
+    Fix: make the path relative to the file: in CMake through ${_IMPORT_PREFIX}, in a `.pc` file
+    through ${pcfiledir}, and in a script from the script's own place
     """,
 )
 def absolute_path(analysis: Analysis) -> Iterator[Problem]:
@@ -76,10 +77,18 @@ def absolute_path(analysis: Analysis) -> Iterator[Problem]:
     for file, paths in builders_paths(analysis.inventory):
         listed = file.path in read and analysis.graph.cmake.is_listed(file.path)
         message = f"relies on {short_list(paths, 3)}"
-        fix = "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
-        yield Problem(
-            file.path, message, fix if file.module else "", "error" if listed else "warning"
-        )
+        yield Problem(file.path, message, _relative_fix(file), "error" if listed else "warning")
+
+
+def _relative_fix(file: File) -> str:
+    """Return how a file of this kind does without an absolute path."""
+    if file.module:
+        return "run it as python -m, or make its #! line <launcher_dir>\\..\\python.exe"
+    if file.path.lower().endswith(".cmake"):
+        return "make the path relative to the file, for CMake through ${_IMPORT_PREFIX}"
+    if file.path.lower().endswith(".pc"):
+        return "make the path relative to the file, through ${pcfiledir}"
+    return "have the script find the path from its own place, or look the program up on PATH"
 
 
 def builders_paths(tree: Inventory) -> Iterator[tuple[File, list[str]]]:

@@ -10,6 +10,10 @@ from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.diffing import Comparison
 from sdkverify.results import Run
 
+_PURE_WHEEL = (
+    "if this wheel should hold binaries, mend its build; if not, leave it out or pass --rules app"
+)
+
 
 @check(
     "nothing-examined",
@@ -28,7 +32,7 @@ from sdkverify.results import Run
 )
 def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     if reason := _nothing(analysis):
-        yield Problem(".", reason)
+        yield Problem(".", reason, _PURE_WHEEL if _is_pure_wheel(analysis) else "")
         return
     unread = defaultdict[str, list[str]](list)
     unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
@@ -69,6 +73,14 @@ def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
     message = "neither side has a binary or a Tensile index, so only sizes were compared"
     fix = "name two archives, two manifests, or two folders that hold nothing else"
     yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
+
+
+def _is_pure_wheel(analysis: Analysis) -> bool:
+    """Return whether the tree is a wheel in which nothing is, or could hold, a binary."""
+    is_wheel = analysis.tree.name.lower().endswith(".whl")
+    return (
+        is_wheel and not _has_binaries(analysis) and not any(f.is_archive for f in analysis.files)
+    )
 
 
 def _has_binaries(analysis: Analysis) -> bool:

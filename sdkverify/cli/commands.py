@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 
 import sdkverify
+from sdkverify.cli.help import GroupedCommand
 from sdkverify.cli.options import (
     Decorator,
     add,
@@ -43,8 +44,11 @@ _REPORTS = ("text", "json", "markdown", "html")
     help="""Verify, deploy, trim, pack and size-diff ROCm/HIP releases for Windows and Linux.
 
     SOURCE is a directory, one file, or a tar (plain, gz, zst, xz), zip or wheel, read in place.
-    Exit codes: 0 passed, 1 the artifact failed, 2 could not run.
+    A release for either platform can be handled on either.
+
+    Exit codes: 0 passed, 1 the release failed, 2 could not run.
     """,
+    epilog="Start with 'sdkverify verify SOURCE'. 'sdkverify COMMAND --help' has examples.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(sdkverify.__version__, message="sdkverify %(version)s")
@@ -106,12 +110,20 @@ def _command(
         return max([code, *(PASSED if result.ok else FAILED for result in results)])
 
     common = (
-        click.option("--format", type=click.Choice(formats), default="text", help="Default: text."),
+        click.option(
+            "--format",
+            type=click.Choice(formats),
+            default="text",
+            metavar="KIND",
+            help=f"One of {', '.join(formats)}. Default: text.",
+        ),
         click.option("--output", metavar="FILE", help="Write the report there, not to stdout."),
     )
     for parameter in reversed((*parameters, *common)):
         parameter(callback)
-    cli.command(name or function.__name__, help=summary, short_help=summary)(callback)
+    cli.command(name or function.__name__, cls=GroupedCommand, help=summary, short_help=summary)(
+        callback
+    )
 
 
 _command(
@@ -121,7 +133,7 @@ _command(
 )
 _command(
     sdkverify.bundles,
-    "Show each arch's .co files, sizes and compression.",
+    "Show the size and compression of each arch's GPU code.",
     source_or_here,
     click.option(
         "--require",
@@ -140,11 +152,14 @@ _command(
 )
 _command(
     sdkverify.dlls,
-    "Show the libraries that each binary needs, and where they resolve.",
+    "Show the DLLs or .so files that each binary needs, and where they are found.",
     *(source_or_here, rules, with_, external),
 )
 _command(
-    sdkverify.libs, "The same as dlls.", *(source_or_here, rules, with_, external), name="libs"
+    sdkverify.libs,
+    "The same as dlls: show the DLLs or .so files that each binary needs.",
+    *(source_or_here, rules, with_, external),
+    name="libs",
 )
 _command(
     sdkverify.inspect,
@@ -173,18 +188,23 @@ _command(
     "Deploy, trim, verify, write the release archives and read them back.",
     click.argument("source", nargs=-1, required=True),
     rules,
-    click.option("--out", metavar="DIR", default="dist", help="Default: dist."),
+    click.option(
+        "--out", metavar="DIR", default="dist", help="The archives' folder. Default: dist."
+    ),
     click.option(
         "--archive",
         type=click.Choice(get_args(ArchiveFormat), case_sensitive=False),
-        help="Default: tar.gz, or as the name's extension says.",
+        metavar="KIND",
+        help=f"One of {', '.join(get_args(ArchiveFormat))}. Default: the name's, or tar.gz.",
     ),
     click.option(
         "--name",
         metavar="TEMPLATE",
         help="The file name, with {what} {platform} {archs} {family} {version} {variant}.",
     ),
-    click.option("--flat", is_flag=True, default=None, help="Write no leading directory."),
+    click.option(
+        "--flat", is_flag=True, default=None, help="Put the files at the top of the archive."
+    ),
     words(
         "--split",
         "HOW",
@@ -192,13 +212,20 @@ _command(
     ),
     click.option("--what", metavar="W", help="The name's first part. Default: rocm."),
     archs,
-    click.option("--arch-tag", metavar="T", help="The name's arch part, verbatim."),
+    click.option("--arch-tag", metavar="T", help="Text to stand for the archs in the name."),
     click.option("--version", metavar="V", help="The name's version. Default: the tree's."),
     click.option("--version-file", metavar="F", help="Take the version from HIP's VERSION file."),
     click.option("--variant", metavar="X", help="The name's last part."),
-    click.option("--level", type=int, help="1 to 9, default 6; for tar.zst 1 to 19, default 3."),
+    click.option(
+        "--level",
+        type=int,
+        metavar="N",
+        help="The compression level, from 1 to 9 (default 6), or for tar.zst to 19 (default 3).",
+    ),
     off("links", "Store copies, not hard links or symlinks.", None),
-    click.option("--meta", metavar="KEY=VALUE", multiple=True, help="A fact for the manifest."),
+    click.option(
+        "--meta", metavar="KEY=VALUE", multiple=True, help="A fact to record in the manifest."
+    ),
     off("sidecars", "Write no checksum and no manifest, as for twine.", True),
     off("verify", "Skip the checks.", True),
     *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running, why),
@@ -222,7 +249,7 @@ _command(
 )
 _command(
     sdkverify.explain,
-    "Describe a check, or list them all.",
-    click.argument("check", required=False),
+    "Describe a check or print a preset. Without a name, list them all.",
+    click.argument("check", metavar="[CHECK|PRESET]", required=False),
     formats=_REPORTS,
 )

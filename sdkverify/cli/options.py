@@ -45,12 +45,16 @@ rules = words(
     "R",
     "A rules file, or a preset: app, hip-ep, runtime, therock. Each is laid over the one before.",
 )
-archs = words("--archs", "A", "The archs that must be served, such as 'gfx115X-all;gfx1170'.")
+archs = words("--archs", "A", "The GPUs that must be served, such as gfx115X-all,gfx1170.")
 with_ = click.option(
-    "--with", "with_", metavar="SOURCE", multiple=True, help="A companion unpacked over SOURCE."
+    "--with",
+    "with_",
+    metavar="SOURCE",
+    multiple=True,
+    help="Another archive or folder that users unpack over this one.",
 )
 external = click.option(
-    "--external", metavar="GLOB", multiple=True, help="Libraries that the user supplies."
+    "--external", metavar="GLOB", multiple=True, help="DLLs or .so files that users supply."
 )
 add = click.option(
     "--add",
@@ -64,10 +68,14 @@ out = click.option("--out", metavar="DIR", help="Write the result into this new 
 why = click.option("--why", metavar="PATH", help="Show what decides a file, and what needs it.")
 shrinking = (
     flag("--shrink", "Drop the GPU code of other archs than --archs, and store the rest as zstd."),
-    flag("--assume-zstd", "Let --shrink write zstd although no comgr ships."),
+    flag(
+        "--assume-zstd", "Let --shrink write zstd although the release has no HIP runtime to check."
+    ),
     words("--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."),
 )
 running = (
     flag("--run", "Try the libraries and clang. This executes them: use it on your own builds."),
-    click.option("--runner", metavar="COMMAND", help="The Python for --run, as 'wine python.exe'."),
+    click.option(
+        "--runner", metavar="COMMAND", help="The Python for --run, such as 'wine python.exe'."
+    ),
 )

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from sdkverify.commands.inputs import (
     make_rules,
     with_trim_flags,
 )
-from sdkverify.commands.rows import added_rows, hip_needed, rewritten_rows
+from sdkverify.commands.rows import added_rows, grown_wheels, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
@@ -106,14 +106,10 @@ def pack(
         label=Label(label, is_hip=version_file is not None) if label else None,
         why=why,
     )
-    return _result(
-        ", ".join(os.fspath(path) for path in sources),
-        build(request, policy, target, progress),
-        verify,
-    )
+    return _result(sources, build(request, policy, target, progress), verify)
 
 
-def _result(source: str, built: "Built", verified: bool) -> PackResult:
+def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackResult:
     """Sum up the archives of a build."""
     from sdkverify.checks.merging import by_archive
     from sdkverify.writing.destinations.destination import source_date
@@ -128,7 +124,7 @@ def _result(source: str, built: "Built", verified: bool) -> PackResult:
     has_headers = any(role_of(file.path) in (Role.HEADER, Role.HIP_HEADER) for file in files)
     return PackResult(
         ok=built.ok,
-        source=source,
+        source=", ".join(os.fspath(path) for path in sources),
         platform=plans[0].tree.platform.name,
         examined=count_examined(files),
         findings=built.findings,
@@ -144,6 +140,7 @@ def _result(source: str, built: "Built", verified: bool) -> PackResult:
         hip_needed=hip_needed(built.plans),
         runs=built.runs,
         why=built.why,
+        grown=grown_wheels(built.archives, sources),
         undated_headers=built.ok and has_headers and source_date() is None,
     )
 

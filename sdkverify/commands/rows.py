@@ -1,12 +1,14 @@
 """The rows that several commands' results have."""
 
 import heapq
+import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from sdkverify.analysis.loadable import oldest_reader
+from sdkverify.base.disk import StrPath, long_path
 from sdkverify.model import File
-from sdkverify.results import Added, Rewritten, RuledFile, SizedPath
+from sdkverify.results import Added, Archive, Rewritten, RuledFile, SizedPath
 from sdkverify.rocm.runtimes import dotted
 
 if TYPE_CHECKING:  # its imports would slow every start
@@ -51,3 +53,17 @@ def hip_needed(plans: Iterable["Plan"]) -> str | None:
     shrunk = (plan for plan in plans if "compression" in plan.saved)
     release = oldest_reader(b for plan in shrunk for f in plan.tree.files for b in f.bundles)
     return dotted(release) if release else None
+
+
+def grown_wheels(archives: Iterable[Archive], sources: Iterable[StrPath]) -> tuple[Rewritten, ...]:
+    """Return the written wheels that are larger than the source of the same name."""
+    old_sizes = {
+        os.path.basename(path): os.path.getsize(long_path(path))
+        for path in sources
+        if os.fspath(path).lower().endswith(".whl") and os.path.isfile(long_path(path))
+    }
+    return tuple(
+        Rewritten(archive.name, old_sizes[archive.name], archive.size)
+        for archive in archives
+        if archive.size > old_sizes.get(archive.name, archive.size)
+    )

@@ -41,6 +41,10 @@ def render(
         return json.dumps(msgspec.to_builtins(result), indent=2).replace("##[", "#\\u0023[") + "\n"
     if isinstance(result, results.InitResult):
         return result.rules
+    if format == "text" and isinstance(result, results.ExplainResult) and not result.checks:
+        return "".join(
+            preset.rules for preset in result.presets
+        )  # as it is, so that it can be saved
     several = [result] if isinstance(result, results.Result) else result
     if not several:
         raise RenderError("the list of results is empty")

@@ -39,7 +39,7 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
             blocks = [findings, *diff_blocks(result)]
             subject, lead = f"{result.baseline} to {subject}", list(diff_lead(result))
         case results.ExplainResult():
-            return Report("explain", "", "", list(_explain(result.checks)), "")
+            return Report("explain", "", "", list(_explain(result)), "")
         case _:
             blocks = [findings]
     command = str(result.__struct_config__.tag)
@@ -83,6 +83,8 @@ def _footer(result: results.Result) -> str:
         count(seen.bundles, "bundle"),
         count(seen.indexes, "Tensile index", "Tensile indexes"),
     ]
+    if isinstance(result, results.VerifyResult) and result.archives:
+        examined.insert(0, count(len(result.archives), "archive"))
     if isinstance(result, results.VerifyResult) and result.kernels is not None:
         examined.append(count(result.kernels, "kernel"))
     if isinstance(result, results.PackResult) and not result.verified:
@@ -93,10 +95,17 @@ def _footer(result: results.Result) -> str:
     return f"{', '.join(parts) or 'no findings'}; {ending}"
 
 
-def _explain(checks: Sequence[results.CheckInfo]) -> Iterator[Block]:
-    """Yield the full text of one check, or a line for each of several."""
+def _explain(result: results.ExplainResult) -> Iterator[Block]:
+    """Yield the full text of one check or preset, or a line for each of several."""
+    checks, presets = result.checks, result.presets
+    if not checks:
+        yield from (
+            Lines(part.splitlines()) for each in presets for part in each.rules.split("\n\n")
+        )
+        return
     if len(checks) > 1:
         yield Lines([f"{info.check}: {info.summary}" for info in checks])
+        yield Lines(["Presets, for --rules:", *(f"{p.name}: {p.summary}" for p in presets)])
         return
     info = checks[0]
     yield Lines([f"{info.check}: {info.summary}"])

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_size, short_list
+from sdkverify.base.text import count, format_change, format_size, short_list
 from sdkverify.report.document import Block, Cell, Findings, Lines, Listing, Table
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
@@ -33,6 +33,11 @@ _UNDATED = (
     "set SOURCE_DATE_EPOCH, or have users unpack with tar -m"
 )
 _HINT = "pass --out or --in-place to do it"
+# The rules that a user may have set by a flag, and would not know by their keys.
+_FLAGS = {
+    "trim.gemm": "--gemm (trim.gemm)",
+    "trim.drop_other_archs": "--shrink (trim.drop_other_archs)",
+}
 
 
 def trim_blocks(result: TrimResult) -> Iterator[Block]:
@@ -43,7 +48,10 @@ def trim_blocks(result: TrimResult) -> Iterator[Block]:
         for file in result.dropped:
             by_rule[file.rule].append(file.size)
         ranked = sorted(by_rule.items(), key=lambda item: -sum(item[1]))
-        rows = [[rule, f"{len(sizes):,}", format_size(sum(sizes))] for rule, sizes in ranked]
+        rows = [
+            [_FLAGS.get(rule, rule), f"{len(sizes):,}", format_size(sum(sizes))]
+            for rule, sizes in ranked
+        ]
         yield Table("Dropped", ["by rule", "files", "size"], "lrr", rows)
         yield _files("Kept because kept files need them", result.followed)
         yield from _savings(result)
@@ -80,14 +88,19 @@ def _deploy_outcome(result: DeployResult) -> str:
     added = f"{format_size(result.added_bytes)} in {count(len(result.added), 'file')}"
     if result.archs:
         added += f", for {folded(result.archs)}"
-    own = {file.path for file in result.rewritten} - {file.path for file in result.added}
-    if own and result.platform == "linux":  # a run path is set unasked, so it must show
-        added += f", with edits to {short_list(sorted(own))}"
+    if own := _own_edits(result):
+        added += f", with edits to {short_list(own)}"
     if result.written is not None:
         return f"Added {added}; the application is in {result.written}"
     if not result.added and not result.rewritten:
         return "Nothing to add."
     return f"Would add {added}; {_HINT}"
+
+
+def _own_edits(result: DeployResult | PackResult) -> list[str]:
+    """Return a Linux application's rewritten files, whose run paths may be set unasked."""
+    own = {file.path for file in result.rewritten} - {file.path for file in result.added}
+    return sorted(own) if result.platform == "linux" else []
 
 
 def pack_blocks(result: PackResult) -> Iterator[Block]:
@@ -113,12 +126,20 @@ def pack_blocks(result: PackResult) -> Iterator[Block]:
         total += f"; added {format_size(result.added_bytes)}"
     if result.dropped_bytes:
         total += f"; dropped {format_size(result.dropped_bytes)}"
-    yield Lines([*lines, total])
+    resized = {file.path for file in result.rewritten if file.new_size != file.old_size}
+    if unlisted := [path for path in _own_edits(result) if path not in resized]:
+        total += f"; edited {short_list(unlisted)}"
+    grown = (
+        f"{wheel.path} grew: it was {format_size(wheel.old_size)}, and changed by "
+        f"{format_change(wheel.old_size, wheel.new_size)}"
+        for wheel in result.grown
+    )
+    yield Lines([*lines, total, *grown])
 
 
 def _why(why: Why, kept: str, gone: str) -> Lines:
     chains = [f"Needed by {' > '.join(chain)}" for chain in why.chains]
-    verdict = f"{why.path} is {kept if why.kept else gone}: {why.rule}"
+    verdict = f"{why.path} is {kept if why.kept else gone}: {_FLAGS.get(why.rule, why.rule)}"
     return Lines([verdict, *(chains or [f"No {kept} file needs it."])])
 
 
@@ -131,7 +152,8 @@ def _files(title: str, files: Sequence[SizedPath | RuledFile]) -> Table:
 
 
 def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
-    ranked = sorted(result.rewritten, key=lambda file: file.new_size - file.old_size)
+    resized = (file for file in result.rewritten if file.new_size != file.old_size)
+    ranked = sorted(resized, key=lambda file: file.new_size - file.old_size)
     shown, rest = head_and_rest(ranked, _FILES)
     rows = list(under_folders((_label(f), change_cells(f.old_size, f.new_size)) for f in shown))
     if rest:
@@ -150,7 +172,11 @@ def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:
 
 def _label(file: Rewritten | Added) -> str:
     """Return a file's path, with the archives of a split that have it like this, unless all do."""
-    return f"{file.path} (in {short_list(file.archives, 1)})" if file.archives else file.path
+    return file.path + _only_in(file)
+
+
+def _only_in(file: Rewritten | Added) -> str:
+    return f" (in {short_list(file.archives, 1)})" if file.archives else ""
 
 
 def _added(added: Sequence[Added]) -> Table:
@@ -161,7 +187,7 @@ def _added(added: Sequence[Added]) -> Table:
         if is_library_name(file.path) or file.path.lower().endswith(".exe"):
             groups.append([file])
         else:
-            data[folder_of(file.path)].append(file)
+            data[folder_of(file.path), file.archives].append(file)
     for files in data.values():
         groups += [files] if len(files) > _LOOSE else [[file] for file in files]
     groups.sort(key=lambda files: -sum(file.size for file in files))
@@ -176,6 +202,7 @@ def _added_row(files: Sequence[Added]) -> list[Cell]:
     label = _label(files[0])
     if len(files) > 1:
         label = f"{folder_of(files[0].path) or '.'}/ ({count(len(files), 'file')})"
+        label += _only_in(files[0])
     needers = {user for file in files for user in file.needed_by} - {file.path for file in files}
     users, rest = head_and_rest(sorted({name_of(user) for user in needers}), _USERS)
     listing = Listing([*users, f"{len(rest):,} more"] if rest else users or ["--add"])

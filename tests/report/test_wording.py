@@ -1,0 +1,107 @@
+import zipfile
+
+import pytest
+from msgspec.structs import replace
+
+import sdkverify
+from sdkverify.report import github, render
+from sdkverify.results import Added, Archive, Finding, PackResult, Rewritten, VerifyResult
+from tests.support.tree import SDK, Tree
+
+NAMES = tuple(f"app-{number}.zip" for number in range(20))
+ARCHIVES = tuple(Archive(name, name, 1, "") for name in NAMES)
+PACKED = PackResult(
+    archive=ARCHIVES[0], archives=ARCHIVES, verified=True, dropped_bytes=0, kept_bytes=1
+)
+FINDING = Finding("some-check", "error", "a", (), (), "is bad", "mend it")
+
+
+def wheel(level):
+    """Write a wheel that has no binary."""
+    with zipfile.ZipFile("a-1-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED, False, level) as file:
+        file.writestr("a/__init__.py", "".join(f"x{n} = {n * n}\n" for n in range(20_000)))
+        file.writestr("a-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: a\nVersion: 1\n")
+        file.writestr("a-1.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+        file.writestr("a-1.dist-info/RECORD", "")
+    return file.filename
+
+
+def test_verify_counts_the_archives_of_a_release():
+    assert "examined 20 archives, 0 PE files" in render(VerifyResult(archives=ARCHIVES))
+
+
+def test_verify_counts_no_archives_of_a_tree():
+    assert "archive" not in render(VerifyResult())
+
+
+def test_a_finding_names_a_few_of_many_archives():
+    result = VerifyResult(findings=(replace(FINDING, archives=NAMES[1:]),))
+    assert "app-5.zip and 14 more" in render(result)
+
+
+def test_added_folders_name_their_archives():
+    added = tuple(Added(f"data/{n}", "", 1, (), NAMES[1:]) for n in range(5))
+    assert "data/ (5 files) (in app-1.zip and 18 more)" in render(replace(PACKED, added=added))
+
+
+@pytest.mark.parametrize(("size", "is_listed"), [(9, True), (10, False)])
+def test_a_rewrite_is_listed_only_if_the_size_changed(size, is_listed):
+    result = replace(PACKED, rewritten=(Rewritten("a.dll", 10, size),))
+    assert ("a.dll" in render(result)) == is_listed
+
+
+def test_an_edited_linux_program_is_named_whatever_its_size():
+    result = replace(PACKED, platform="linux", rewritten=(Rewritten("bin/app", 10, 10),))
+    assert "edited bin/app" in render(result)
+
+
+@pytest.mark.parametrize(("old", "new", "grew"), [(9, 1, True), (0, 9, False)])
+def test_a_wheel_that_grew_is_told(old, new, grew):
+    name = wheel(old)
+    result = sdkverify.pack(name, archive="wheel", level=new, verify=False)
+    assert (f"{name} grew" in render(result)) == grew
+
+
+def test_a_wheel_without_binaries_is_not_taken_for_a_wrong_path():
+    fixes = {finding.check: finding.fix for finding in sdkverify.verify(wheel(6)).findings}
+    assert "--rules app" in fixes["nothing-examined"]
+
+
+def test_the_advice_for_a_wheel_without_binaries_works():
+    findings = sdkverify.verify(wheel(6), rules="app").findings
+    assert "nothing-examined" not in {finding.check for finding in findings}
+
+
+def test_a_folder_without_binaries_is_taken_for_a_wrong_path():
+    assert "point sdkverify" in sdkverify.verify(Tree().put("a.txt", "a").tar()).findings[0].fix
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "advice"),
+    [
+        ("lib/cmake/a/a.cmake", 'set(A "C:/build/a")', "_IMPORT_PREFIX"),
+        ("lib/pkgconfig/a.pc", "prefix=C:/build/a", "pcfiledir"),
+        ("bin/a.py", "#!C:/build/python.exe\n", "the script"),
+        ("bin/a.sh", "#!/home/builder/bin/bash\n", "the script"),
+    ],
+)
+def test_absolute_path_advises_by_the_kind_of_file(sdk, path, text, advice):
+    findings = sdkverify.verify(sdk.put(path, text).tar()).findings
+    assert advice in next(f.fix for f in findings if f.check == "absolute-path")
+
+
+def test_why_names_the_flag_that_drops_a_file():
+    path = sdkverify.trim(SDK, gemm="f16").dropped[0].path
+    assert "--gemm (trim.gemm)" in render(sdkverify.trim(SDK, gemm="f16", why=path))
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_a_long_annotation_is_cut_between_escapes(padding):
+    (line,) = github.annotations([replace(FINDING, message="x" * padding + "%" * 5000)])
+    assert len(line) < 4096
+    assert line.endswith("%25... (the log has more)")
+
+
+def test_an_annotation_of_several_findings_names_their_archives():
+    (line,) = github.annotations([FINDING, replace(FINDING, archives=NAMES[:1])])
+    assert line.endswith("a: is bad%0Aa: is bad (only in app-0.zip)")
