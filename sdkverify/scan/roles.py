@@ -47,6 +47,7 @@ class Role(Enum):
     AOTRITON_CONFIG = auto()
     AOTRITON_SIGNATURE = auto()
     AOTRITON_ZIP = auto()
+    THEROCK_MANIFEST = auto()
 
 
 PE_ROLES = (Role.PE, Role.RUNTIME, Role.COMGR, Role.TENSILE_HOST, Role.VC_RUNTIME)
@@ -117,6 +118,8 @@ def role_of(path: str) -> Role:
     role = _BY_EXTENSION.get(extension, Role.NONE) if dot else Role.NONE
     if "version" in name and is_version_file(path):
         return Role.VERSION
+    if path.endswith("/share/therock/therock_manifest.json"):
+        return Role.THEROCK_MANIFEST
     if "aotriton" in path and (of_aotriton := _aotriton_role(path)):
         return of_aotriton
     if stem.endswith(".tar") and extension in ("gz", "zst", "xz", "bz2", "lz4"):

@@ -6,13 +6,13 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, find_all
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
-from sdkverify.formats import aotriton, cmake, plain_text
+from sdkverify.formats import aotriton, cmake, plain_text, therock
 from sdkverify.model import File
 from sdkverify.scan.roles import Role
 
 MAY_BE_EMPTY = (
     Role.CMAKE, Role.PKG_CONFIG, Role.SCRIPT, Role.HEADER, Role.HIP_HEADER, Role.PYTHON,
-    Role.AOTRITON_CONFIG,
+    Role.AOTRITON_CONFIG, Role.THEROCK_MANIFEST,
     Role.WHEEL_METADATA, Role.WHEEL_TAGS,
 )  # fmt: skip
 ROLES = (*MAY_BE_EMPTY, Role.CMAKE_PACKAGE, Role.VERSION, Role.AOTRITON_SIGNATURE)
@@ -60,6 +60,11 @@ def _parse(file: File, text: str, role: Role) -> File:
             return replace(file, version=aotriton.read_config(text))
         case Role.AOTRITON_SIGNATURE:
             return replace(file, version=aotriton.read_signature(text))
+        case Role.THEROCK_MANIFEST:
+            try:
+                return replace(file, pins=therock.read_pins(text))
+            except FormatError as error:  # no program needs this file, so it is only a note
+                return replace(file, unread=f"is not read for its pins ({error})")
         case Role.WHEEL_METADATA:
             return replace(file, requires=plain_text.read_fields(text, "Requires-Dist"))
         case Role.WHEEL_TAGS:
