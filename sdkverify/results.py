@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sdkverify.model import Compression, Container, LoadedHow
+from sdkverify.model import Compression, Container, LoadedHow, ReleaseInfo
 from sdkverify.rocm.platforms import PlatformName
 
 Severity = Literal["error", "warning", "note", "waived"]
@@ -191,7 +191,11 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     """An SDK at a glance. `gpus` has known products for each arch that any library serves, and
     `gemm` the bytes of Tensile shards by library, input type and arch. `uncompressed_code` is the
     GPU code of the kinds that --shrink compresses. `comes_with_torch` has those of
-    `needs_from_machine` that a torch extension finds loaded."""
+    `needs_from_machine` that a torch extension finds loaded.
+
+    `archives` are those of a folder that is a release; sizes and counts are then sums over them.
+    `releases` has what the manifests say, once for each product, version and platform, and `meta`
+    what it was built from. `unpacked_with` names the parts that were counted with a single one."""
 
     versions: Versions
     size: int
@@ -204,6 +208,10 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     uncompressed_code: int = 0
     comes_with_torch: tuple[str, ...] = ()
     floor: Floor = Floor()
+    archives: tuple[Archive, ...] = ()
+    releases: tuple[ReleaseInfo, ...] = ()
+    meta: dict[str, str] = {}
+    unpacked_with: tuple[str, ...] = ()
 
 
 class RuledFile(Struct, frozen=True):

@@ -21,11 +21,11 @@ def needed_versions(analysis: Analysis, family: str) -> dict[str, Version]:
     return found
 
 
-def floor_of(analysis: Analysis) -> Floor:
-    """Return the oldest glibc and libstdc++ that have all that the tree needs."""
+def floor_of(*analyses: Analysis) -> Floor:
+    """Return the oldest glibc and libstdc++ that have all that these trees need."""
 
     def highest(family: str) -> str | None:
-        versions = needed_versions(analysis, family).values()
+        versions = [v for each in analyses for v in needed_versions(each, family).values()]
         return linux.format_version(max(versions)) if versions else None
 
     return Floor(highest("GLIBC"), highest("GLIBCXX"))

@@ -13,6 +13,10 @@ from sdkverify.results import Run
 _PURE_WHEEL = (
     "if this wheel should hold binaries, mend its build; if not, leave it out or pass --rules app"
 )
+_NAME_AN_ARCHIVE = (
+    "name one of the archives; only verify, inspect and diff read a folder of them, "
+    "and only if it holds nothing else but checksums, manifests and notes"
+)
 
 
 @check(
@@ -32,7 +36,7 @@ _PURE_WHEEL = (
 )
 def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     if reason := _nothing(analysis):
-        yield Problem(".", reason, _PURE_WHEEL if _is_pure_wheel(analysis) else "")
+        yield Problem(".", reason, _own_fix(analysis))
         return
     unread = defaultdict[str, list[str]](list)
     unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
@@ -107,3 +111,10 @@ def _nothing(analysis: Analysis) -> str | None:
         )
     has_user_rules = bool(rules.extends)
     return None if has_user_rules else "no program, library, bundle or Tensile index was read"
+
+
+def _own_fix(analysis: Analysis) -> str:
+    """Return the fix for a source with nothing to judge, or "" where the usual one fits."""
+    if analysis.tree.kind == "directory" and any(file.is_archive for file in analysis.files):
+        return _NAME_AN_ARCHIVE
+    return _PURE_WHEEL if _is_pure_wheel(analysis) else ""

@@ -32,6 +32,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
+from sdkverify.scan.release import list_release
 
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
@@ -85,7 +86,8 @@ def _is_fault(finding: Finding) -> bool:
 def _refuse_if_any(source: StrPath, faults: Sequence[Finding]) -> None:
     if faults:
         where = "" if faults[0].path == "." else f"{faults[0].path}: "
-        raise SdkVerifyError(f"{source}: cannot draft rules: {where}{faults[0].message}")
+        advice = "; name one of the archives" if list_release(source) else ""
+        raise SdkVerifyError(f"{source}: cannot draft rules: {where}{faults[0].message}{advice}")
 
 
 def _verify(tree: Inventory, text: str) -> tuple[Finding, ...]:

@@ -1,62 +1,159 @@
 """The `inspect` command."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from sdkverify.analysis import Analysis
+from sdkverify.analysis import Analysis, count_examined
 from sdkverify.analysis.floor import floor_of
+from sdkverify.analysis.release import Release
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import run_checks
+from sdkverify.checks import Review
 from sdkverify.checks.bundles import is_judged
+from sdkverify.checks.merging import checks_for, merge_findings
 from sdkverify.checks.sets import OF_READING
+from sdkverify.commands.releases import archive_rows, read_release
 from sdkverify.commands.rows import largest
 from sdkverify.diffing.groups import group_files
+from sdkverify.model import File, Inventory, ReleaseInfo
 from sdkverify.policy.rules import Rules
-from sdkverify.results import Group, InspectResult
+from sdkverify.results import Cell, Finding, Group, InspectResult, Versions
 from sdkverify.rocm.archs import is_concrete, members
 from sdkverify.rocm.gpus import PRODUCTS, oldest_first
-from sdkverify.scan import scan_or_load
+from sdkverify.scan import Reader
 
 
 def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> InspectResult:
-    """Describe a source or a manifest: versions, GPUs, sizes, and what users must supply."""
-    analysis = Analysis(scan_or_load(source, digests=False, progress=progress), Rules())
-    archs = oldest_first(filter(is_concrete, members(analysis.coverage.archs)))
+    """Describe a source or a manifest: versions, GPUs, sizes, and what users must supply.
+
+    A folder of archives or manifests is described as one release, and one part of a split together
+    with the parts that it is unpacked over.
+    """
+    release = read_release(source, Rules(), Reader(), progress, takes_manifests=True)
+    analyses, trees = [each.analysis for each in release.archives], list(release.trees.values())
+    files = tuple(f for tree in trees for f in tree.files) if trees[1:] else analyses[0].files
+    served = members(sorted({arch for each in analyses for arch in each.coverage.archs}))
     return InspectResult(
         source=os.fspath(source),
-        platform=analysis.tree.platform.name,
-        examined=analysis.examined,
-        findings=tuple(replace(f, severity="note") for f in run_checks(analysis, OF_READING)),
-        versions=analysis.versions,
-        size=analysis.inventory.size,
-        matrix=analysis.coverage.matrix,
-        groups=size_groups(analysis),
-        needs_from_machine=tuple(analysis.graph.from_machine()),
-        comes_with_torch=tuple(analysis.graph.from_torch()),
-        floor=floor_of(analysis),
-        gpus={arch: PRODUCTS.get(arch, ()) for arch in archs},
-        compiles_at_run_time=bool(analysis.compilers),
-        gemm=analysis.coverage.gemm,
+        platform=analyses[0].tree.platform.name,
+        examined=count_examined(files),
+        findings=_notes(release),
+        versions=Versions(
+            rocm=_each_once(each.versions.rocm for each in analyses) or None,
+            hip=_each_once(each.versions.hip for each in analyses) or None,
+        ),
+        size=sum(file.size for file in files),
+        matrix=_matrix(analyses),
+        groups=size_groups(files),
+        needs_from_machine=_united(each.graph.from_machine() for each in analyses),
+        comes_with_torch=_united(each.graph.from_torch() for each in analyses),
+        floor=floor_of(*analyses, *(Analysis(part, Rules()) for part in release.siblings.values())),
+        gpus={arch: PRODUCTS.get(arch, ()) for arch in oldest_first(filter(is_concrete, served))},
+        compiles_at_run_time=any(each.compilers for each in analyses),
+        gemm=_gemm(analyses),
         uncompressed_code=sum(
             bundle.size
-            for file in analysis.files
+            for file in files
             for bundle in file.bundles
             if bundle.compression == "none" and (file.module or is_judged(file, bundle))
         ),
+        archives=archive_rows(source, release),
+        releases=_releases(trees),
+        meta=_meta([tree.meta for tree in trees]),
+        unpacked_with=tuple(release.siblings),
     )
 
 
-def size_groups(analysis: Analysis) -> tuple[Group, ...]:
-    """Return the tree's folders with their sizes and largest files, the largest folder first."""
-    group_of = group_files({file.path: file.size for file in analysis.files})
+def _notes(release: Release) -> tuple[Finding, ...]:
+    """Return what could not be read and what the release lacks, all as notes."""
+    reviews = []
+    for archive in release.archives:
+        checks = [check for check in checks_for(archive.standing) if check in OF_READING]
+        reviews.append(Review(archive.analysis, checks))
+        reviews[-1].check("tree", archive.analysis)
+    of_the_set = Review(reviews[0].analysis)
+    of_the_set.check("release", release)
+    findings = merge_findings(reviews, list(release.trees), of_the_set.findings)
+    return tuple(replace(finding, severity="note") for finding in findings)
+
+
+def _united(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Return the items of all these lists, each once."""
+    return tuple(dict.fromkeys(item for items in lists for item in items))
+
+
+def _each_once(values: Iterable[str | None]) -> str:
+    """Return the value that the archives agree on, or else each of theirs, as "7.1 / 7.2"."""
+    return " / ".join(dict.fromkeys(filter(None, values)))
+
+
+def _meta(tables: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Return the `meta` tables of several archives as one."""
+    return {key: _each_once(table.get(key) for table in tables) for key in _united(tables)}
+
+
+def _releases(trees: Iterable[Inventory]) -> tuple[ReleaseInfo, ...]:
+    """Return what the manifests say, once for each product, version and platform."""
+    alike = defaultdict(list)
+    for info in filter(None, (tree.release for tree in trees)):
+        alike[info.what, info.version, info.platform].append(info)
+    return tuple(
+        replace(
+            infos[0],
+            archs=_united(info.archs for info in infos),
+            variant=_each_once(info.variant for info in infos),
+            parts=_united(info.parts for info in infos),
+            verified=all(info.verified for info in infos),
+            waived=_united(info.waived for info in infos),
+            tool=_each_once(info.tool for info in infos),
+            meta=_meta([info.meta for info in infos]),
+        )
+        for infos in alike.values()
+    )
+
+
+def _matrix(analyses: Iterable[Analysis]) -> dict[str, dict[str, Cell]]:
+    """Return the most code and data that any one archive has, by library and arch."""
+    matrix = defaultdict[str, dict[str, Cell]](dict)
+    for analysis in analyses:
+        for library, row in analysis.coverage.matrix.items():
+            known = matrix[library]
+            for arch, cell in row.items():
+                other = known.get(arch, cell)
+                known[arch] = Cell(max(cell.code, other.code), max(cell.data, other.data))
+    return dict(sorted(matrix.items()))
+
+
+def _gemm(analyses: Iterable[Analysis]) -> dict[str, dict[str, dict[str, int]]]:
+    """Return the most bytes of shards that any one archive has, by library, type and arch."""
+    gemm: dict[str, dict[str, dict[str, int]]] = {}
+    for analysis in analyses:
+        for library, types in analysis.coverage.gemm.items():
+            known_types = gemm.setdefault(library, {})
+            for kind, sizes in types.items():
+                known = known_types.setdefault(kind, {})
+                known |= {arch: max(size, known.get(arch, 0)) for arch, size in sizes.items()}
+    return gemm
+
+
+def size_groups(files: Sequence[File]) -> tuple[Group, ...]:
+    """Return the folders with their sizes and largest files, the largest folder first.
+
+    A path that several archives have counts for each of them, and is listed once.
+    """
+    sizes = Counter[str]()
+    for file in files:
+        sizes[file.path] += file.size
+    group_of = group_files(sizes)
     by_group = defaultdict(list)
-    for file in analysis.files:
+    for file in sorted(files, key=lambda file: file.size):
         by_group[group_of[file.path]].append(file)
-    groups = (
-        Group(path, sum(file.size for file in files), len(files), largest(files, 12))
-        for path, files in by_group.items()
-    )
+    groups = []
+    for path, held in by_group.items():
+        distinct = {file.path: file for file in held}.values()
+        listed = largest(sorted(distinct, key=lambda file: file.path), 12)
+        groups.append(Group(path, sum(file.size for file in held), len(held), listed))
     return tuple(sorted(groups, key=lambda group: (-group.size, group.path)))

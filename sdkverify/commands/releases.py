@@ -16,7 +16,7 @@ from sdkverify.model import Inventory
 from sdkverify.policy import Rules
 from sdkverify.results import Archive
 from sdkverify.scan import Reader, Store, scan
-from sdkverify.scan.manifest import read_manifest
+from sdkverify.scan.manifest import products_of, read_manifest
 from sdkverify.scan.release import list_release
 from sdkverify.scan.sources import is_manifest
 from sdkverify.scan.store import Spool
@@ -72,6 +72,8 @@ def read_release(
     if not files:
         tree, folder = read(source), os.path.dirname(source)
         beside = {name: os.path.join(folder, name) for name in tree.packing.over}
+        if tree.kind == "manifest":
+            beside = {name: products_of(path)[2] for name, path in beside.items()}
         there = {
             name: path for name, path in beside.items() if os.path.isfile(disk.long_path(path))
         }

@@ -7,7 +7,7 @@ from sdkverify import results
 from sdkverify.base.text import count
 from sdkverify.report.describe_contents import bundles_blocks, dlls_blocks
 from sdkverify.report.describe_diff import diff_blocks, diff_lead
-from sdkverify.report.describe_inspect import inspect_blocks, inspect_lead
+from sdkverify.report.describe_inspect import inspect_blocks, inspect_lead, release_notes
 from sdkverify.report.describe_plans import deploy_blocks, pack_blocks, trim_blocks
 from sdkverify.report.describe_runs import run_blocks
 from sdkverify.report.document import Block, Findings, Lines, Report, Table, Treemap
@@ -19,6 +19,7 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
     findings = Findings(result.findings)
     subject, lead, verdict = result.source, [], verdict_of([result])
     blocks: list[Block]
+    opening = None
     match result:
         case results.VerifyResult():
             blocks = [findings, *run_blocks(result.runs)]
@@ -29,6 +30,7 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
         case results.InspectResult():
             blocks = [*inspect_blocks(result), findings]
             lead, verdict = list(inspect_lead(result)), ""
+            opening = release_notes(result) if result.archives else None
         case results.TrimResult():
             blocks = list(trim_blocks(result))
         case results.DeployResult():
@@ -43,7 +45,9 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
         case _:
             blocks = [findings]
     command = str(result.__struct_config__.tag)
-    return Report(command, subject, verdict, list(_without_empty(blocks)), _footer(result), lead)
+    return Report(
+        command, subject, verdict, list(_without_empty(blocks)), _footer(result), lead, opening
+    )
 
 
 def _without_empty(blocks: Sequence[Block]) -> Iterator[Block]:

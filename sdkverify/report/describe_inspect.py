@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from sdkverify import results
 from sdkverify.base.names import name_of
 from sdkverify.base.text import count, format_size, short_list
+from sdkverify.model import ReleaseInfo
 from sdkverify.report.document import Block, Cell, Listing, Row, Styled, Table, Tile, Treemap
 from sdkverify.report.parts import head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import fold, oldest_first
 from sdkverify.rocm.libraries import rocm_majors
-from sdkverify.rocm.platforms import PLATFORMS
+from sdkverify.rocm.platforms import LINUX, PLATFORMS
 
 _GROUPS, _FILES = 12, 5
 _WORTH_TELLING, _WORTH_SHRINKING = 0.01, 0.1  # of the tree
@@ -20,6 +21,12 @@ _WORTH_TELLING, _WORTH_SHRINKING = 0.01, 0.1  # of the tree
 
 def inspect_lead(result: InspectResult) -> Iterator[str]:
     """Yield the lines to read first: versions, size, and what the machine must have."""
+    yield from map(_release_line, result.releases)
+    if result.archives:
+        download = format_size(sum(archive.size for archive in result.archives))
+        yield f"{count(len(result.archives), 'archive')}, {download} in all"
+    if result.unpacked_with:
+        yield f"Counted with {', '.join(result.unpacked_with)}, which it is unpacked over"
     rocm, hip = result.versions.rocm, result.versions.hip
     versions = f"HIP {hip or 'not stated'}"
     if rocm:
@@ -28,8 +35,9 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
     of_machine = [name for name in result.needs_from_machine if name not in result.comes_with_torch]
     platform = PLATFORMS[result.platform]
     if oldest := list(_versions_needed(result)):
-        yield f"For {platform.title} with {', '.join(oldest)}"
-    needs = ", ".join(of_machine) or f"only {platform.title}"
+        yield f"For {LINUX.title} with {', '.join(oldest)}"
+    system = "the operating system" if result.archives else platform.title  # they may differ
+    needs = ", ".join(of_machine) or f"only {system}"
     if not result.examined.modules:
         needs = f"unknown; no {platform.module}"
     yield f"Needs from the machine: {needs}"
@@ -44,6 +52,28 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
         yield f"{size} ({share:.0%}) is uncompressed GPU code{advice}"
 
 
+def _release_line(info: ReleaseInfo) -> str:
+    """Return what the manifests say of one product on one platform."""
+    name = " ".join(filter(None, [info.what, info.version, info.variant and f"({info.variant})"]))
+    parts = f" in {len(info.parts)} parts" if len(info.parts) > 1 else ""
+    facts = [
+        f"Release {name} for {PLATFORMS[info.platform].title}",
+        f"packed{parts} by {info.tool}",
+    ]
+    facts.append("verified" if info.verified else "not verified")
+    waived = f"; waived: {', '.join(info.waived)}" if info.waived else ""
+    return ", ".join(facts) + waived
+
+
+def release_notes(result: InspectResult) -> Table:
+    """Return the table of a release's archives, for its users to choose and check a download."""
+    rows: list[Row] = [
+        [each.name, Listing(list(fold(each.archs)) or ["-"]), format_size(each.size), each.sha256]
+        for each in result.archives
+    ]
+    return Table("Archives", ["archive", "GPUs", "size", "SHA-256"], "llrl", rows)
+
+
 def _versions_needed(result: InspectResult) -> Iterator[str]:
     """Yield the ROCm, glibc and libstdc++ that a Linux machine must have."""
     yield from (f"ROCm {major}" for major in rocm_majors(result.needs_from_machine))
@@ -54,7 +84,9 @@ def _versions_needed(result: InspectResult) -> Iterator[str]:
 
 
 def inspect_blocks(result: InspectResult) -> Iterator[Block]:
-    """Yield the detail: GPUs, code and data by library, GEMM types, and where the bytes are."""
+    """Yield the detail: archives, pins, GPUs, code and data by library, GEMM types, and sizes."""
+    yield release_notes(result).only([0, 2, 1])  # a digest is too wide for a terminal
+    yield Table("Built from", ["name", "value"], "ll", list(result.meta.items()))
     yield _gpus(result)
     yield _matrix(result)
     for library, types in result.gemm.items():

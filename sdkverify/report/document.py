@@ -113,7 +113,8 @@ class Report(NamedTuple):
     """All that is shown of one result.
 
     `verdict` is empty for a command that judges nothing. `lead` has the lines to read first, and
-    `footer` is the last line: the counts of findings and of what was examined.
+    `footer` is the last line: the counts of findings and of what was examined. Markdown starts
+    with `opening`, and leaves out the block of which that is the fuller form.
     """
 
     command: str
@@ -122,6 +123,7 @@ class Report(NamedTuple):
     blocks: Sequence[Block]
     footer: str
     lead: Sequence[str] = ()
+    opening: Table | None = None
 
 
 class Page(NamedTuple):

@@ -105,6 +105,10 @@ def _subject(report: Report) -> str:
 
 def _body(report: Report, most: int) -> Iterator[str]:
     """Yield the paragraphs of one report, with the collapsed ones last."""
+    if opening := report.opening:
+        yield _table(opening, most)
+        others = [b for b in report.blocks if not isinstance(b, Table) or b.title != opening.title]
+        report = report._replace(blocks=others)
     yield _bullets(report.lead)
     yield _subject(report)
     sections = list(_sections(report, most))
