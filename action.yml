@@ -1,12 +1,12 @@
 name: sdkverify
-description: Verify, deploy, trim, pack and size-diff Windows ROCm/HIP releases.
+description: Verify, deploy, trim, pack and size-diff ROCm/HIP releases for Windows and Linux.
 
 inputs:
   command:
     description: What follows `sdkverify`, such as `pack prefix --rules hip-ep`.
     default: verify
   baseline:
-    description: A directory, archive or manifest to diff with, in the step summary.
+    description: A directory, archive, manifest or release folder to diff with, in the step summary.
     default: ""
   compare:
     description: The new side of that diff. By default what the command wrote, else its source.
@@ -37,6 +37,12 @@ outputs:
   archives:
     description: If there are several archives, the path, name, sha256 and size of each, as JSON.
     value: ${{ steps.run.outputs.archives }}
+  version:
+    description: The version in the first archive's manifest.
+    value: ${{ steps.run.outputs.version }}
+  files:
+    description: The path of every archive, checksum and manifest that was written, one a line.
+    value: ${{ steps.run.outputs.files }}
 
 runs:
   using: composite

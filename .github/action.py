@@ -1,5 +1,6 @@
 """Runs action.yml's command, then a diff with the baseline. No shell reads an input."""
 
+import contextlib
 import glob
 import os
 import shlex
@@ -13,6 +14,7 @@ from sdkverify import SdkVerifyError
 from sdkverify.cli import CANNOT_RUN
 from sdkverify.cli.commands import cli
 from sdkverify.report.document import inert, visible
+from sdkverify.scan.manifest import products_of, read_listing
 
 WRITERS = ("deploy", "trim", "pack")
 
@@ -90,15 +92,40 @@ def result_of(command, arguments):
     return sources or ["."]
 
 
+def add_outputs(has_sidecars):
+    """Add `files` and `version` to the outputs that `pack` has written."""
+    archives = archives_written()
+    files = [file for path in archives for file in products_of(path)] if has_sidecars else archives
+    lines = ["files<<END", *files, "END"]
+    if has_sidecars:
+        manifest = read_listing(Path(products_of(archives[0])[2]).read_bytes())
+        lines.append(f"version={visible(manifest.release.version or '')}")
+    with open(os.environ["GITHUB_OUTPUT"], "ab") as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def date_from_commit():
+    """Set SOURCE_DATE_EPOCH to the time of the checked-out commit, unless it is set already."""
+    if os.environ.get("SOURCE_DATE_EPOCH", "").strip():
+        return
+    command = ["git", "log", "-1", "--no-show-signature", "--format=%ct"]
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):  # no git, or no checkout
+        seconds = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+        os.environ["SOURCE_DATE_EPOCH"] = seconds.strip()
+
+
 def main():
     """Run the command and the diff, and return the step's exit code."""
     command, *written = words("command") or ["verify"]
     diff_options = words("diff-options")
-    _, patterns = parse(command, written)
+    options, patterns = parse(command, written)
     arguments = []
     for word in written:
         arguments += expand(word) if word in patterns else [word]
+    date_from_commit()
     code = run([command, *arguments])
+    if command == "pack" and code == 0 and archives_written():  # --help writes none
+        add_outputs(options["sidecars"])
     wrote_nothing = command in WRITERS and code != 0
     if not given("baseline") or code == CANNOT_RUN or wrote_nothing:
         return code

@@ -7,6 +7,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import tarfile
 import textwrap
 from pathlib import Path
 
@@ -120,6 +121,42 @@ def test_the_step_as_written_gives_no_input_to_the_shell(sdk):
     code, err, summary = step(["bash", "-ec", script], command=f"verify '{name}'")
     assert (code, err, headings(summary)) == (0, "", ["verify passed"])
     assert not Path("ran").exists()
+
+
+def outputs():
+    """Reads the step's outputs as a runner does."""
+    text = Path("GITHUB_OUTPUT").read_text()
+    pairs = re.findall(r"^(\w+)(?:=(.*)|<<END\n((?s:.*?))\nEND)$", text, re.MULTILINE)
+    return {name: line or lines for name, line, lines in pairs}
+
+
+@pytest.mark.parametrize(
+    ("options", "version"), [("--split device", "7.16.0"), ("--no-sidecars", "")]
+)
+def test_outputs_name_the_version_and_every_file(options, version):
+    assert step(command=f"pack '{SDK}' {options}")[:2] == (0, "")
+    assert outputs().get("version", "") == version
+    assert set(map(Path, outputs()["files"].split("\n"))) == set(Path("dist").iterdir())
+    assert all(f"steps.run.outputs.{name} " in ACTION for name in outputs())
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize(("preset", "date"), [("", 1_700_000_000), ("1600000000", 1_600_000_000)])
+def test_files_are_dated_by_the_commit_unless_a_date_is_set(monkeypatch, preset, date):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "1700000000 +0000")
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", preset)
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm", "a", "--allow-empty", "--no-gpg-sign"], check=True)
+    step(command=f"pack '{SDK}'")
+    with tarfile.open(outputs()["path"]) as archive:
+        assert {member.mtime for member in archive} == {date}
+
+
+def test_no_date_is_set_without_git(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    runpy.run_path(str(SCRIPT))["date_from_commit"]()
+    assert "SOURCE_DATE_EPOCH" not in os.environ
 
 
 def test_no_expression_is_put_into_a_script():
