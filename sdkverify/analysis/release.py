@@ -73,7 +73,9 @@ class Release:
         lacks = tuple(each for each in packing.over if each not in self.by_file_name)
         wheels = tuple(self.trees[other] for other in self.wheels.companions_of(name))
         analysis = analyse_over(tree, self._rules_for(tree), (*parts, *wheels, *self.companions))
-        return Released(name, analysis, packing.standing, wheels, lacks)
+        # Only a part can leave anything to other parts, whatever its manifest says.
+        standing = packing.standing if parts_with(tree) else "whole"
+        return Released(name, analysis, standing, wheels, lacks)
 
     def _rules_for(self, tree: Inventory) -> Rules:
         """Return the rules with the archs that `pack` promised for this archive.
@@ -82,11 +84,16 @@ class Release:
         none of it, so that no manifest can talk a missing arch away.
         """
         own, asked = tree.packing.promised, self.rules.package.archs
-        is_one_of_several = tree.release is not None and len(tree.release.parts) > 1
-        shares_the_promise = is_one_of_several and (self.is_folder or set(own) <= set(asked))
+        shares_the_promise = parts_with(tree) and (self.is_folder or set(own) <= set(asked))
         if not own or (asked and not shares_the_promise):
             return self.rules
         return replace(self.rules, package=replace(self.rules.package, archs=Archs(own)))
+
+
+def parts_with(tree: Inventory) -> tuple[str, ...]:
+    """Return the archives of this one's split, itself among them, or nothing if it had none."""
+    parts = tree.release.parts if tree.release else ()
+    return parts if len(parts) > 1 else ()
 
 
 def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory]) -> Analysis:
@@ -97,12 +104,25 @@ def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory])
 
 
 def series_of(name: str, version: str | None = None) -> str:
-    """Return an archive's name without its version, which the next release's then shares."""
-    name = name_of(name)
-    if name.lower().endswith(".whl"):
-        project, *_, python, abi, platform = name.split("-") if name.count("-") > 3 else [name] * 4
-        system = re.sub(r"\d+(_\d+)?|_\d+_\d+", "", platform.split(".")[0].partition("_")[0])
-        return f"{project}-{python}-{abi}-{system}-{platform.rpartition('_')[2]}".lower()
+    """Return an archive's name without its version, which the next release's then shares.
+
+    `version` is the one that its manifest states, which need not look like a version.
+    """
+    name = name_of(name).lower()
+    if name.endswith(".whl"):
+        return _series_of_wheel(name)
     if version:
-        name = re.sub(rf"(?<![A-Za-z\d]){re.escape(version)}(?![A-Za-z\d])", "*", name)
-    return re.sub(r"\*([-_.+]\*)+", "*", _VERSION.sub("*", name)).lower()
+        name = re.sub(rf"(?<![a-z\d]){re.escape(version.lower())}(?![a-z\d])", "*", name)
+    name = _VERSION.sub("*", name)
+    return re.sub(r"\*([-_.+]\*)+", "*", name)  # a version, a date and a commit count as one
+
+
+def _series_of_wheel(name: str) -> str:
+    """Return a wheel's project and tags, without its version or that of its system."""
+    fields = name.removesuffix(".whl").split("-")
+    if len(fields) < 5:  # pip would refuse this name
+        return name
+    project, *_, python, abi, platforms = fields
+    # manylinux_2_17_x86_64.manylinux2014_x86_64 becomes manylinux_x86_64.
+    platform = re.sub(r"^([a-z]+)[\d_]*_", r"\1_", platforms.split(".")[0])
+    return f"{project}-{python}-{abi}-{platform}.whl"

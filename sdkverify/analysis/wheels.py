@@ -1,5 +1,6 @@
 """Works out which wheels of a release require each other, as pip would see it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,11 @@ if TYPE_CHECKING:  # its imports would slow every start
     from packaging.requirements import Requirement
     from packaging.tags import Tag
     from packaging.version import Version
+
+# What each system answers to the markers of a requirement.
+_WINDOWS = {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"}
+_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+_OPERATORS = {"and", "or", "not", "in"}
 
 
 class Wheel(NamedTuple):
@@ -85,6 +91,28 @@ def _fit(one: Wheel, other: Wheel) -> bool:
     return any(agree(a, b) for a in one.tags for b in other.tags)
 
 
+def _applies(requirement: "Requirement", tags: frozenset["Tag"]) -> bool:
+    """Say whether a requirement can hold on a wheel's system.
+
+    Only a marker that asks for nothing but the system is evaluated, as the host would answer
+    any other question.
+    """
+    marker = requirement.marker
+    asked = set(re.findall(r"\w+", re.sub(r'"[^"]*"', "", str(marker)))) - _OPERATORS
+    if not marker or not asked <= _WINDOWS.keys():
+        return True
+    try:
+        return any(marker.evaluate(system) for tag in tags for system in _systems_of(tag))
+    except ValueError:  # a comparison that has no meaning
+        return True
+
+
+def _systems_of(tag: "Tag") -> list[dict[str, str]]:
+    if tag.platform.startswith("win"):
+        return [_WINDOWS]
+    return [_LINUX] if "linux" in tag.platform else [_WINDOWS, _LINUX]
+
+
 def _read(path: str, tree: Inventory) -> Wheel | None:
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name, parse_wheel_filename
@@ -99,5 +127,6 @@ def _read(path: str, tree: Inventory) -> Wheel | None:
             requirement = Requirement(text)
         except InvalidRequirement:
             continue
-        requires[str(canonicalize_name(requirement.name))] = requirement
+        if _applies(requirement, tags):
+            requires[str(canonicalize_name(requirement.name))] = requirement
     return Wheel(path, project, version, tags, requires)

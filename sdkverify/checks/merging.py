@@ -7,10 +7,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.release import Release, Released
+from sdkverify.analysis.release import Release, Released, parts_with
 from sdkverify.checks import CHECKS, Review, in_report_order, lies_in_companions
-from sdkverify.checks.registry import Check
+from sdkverify.checks.registry import Check, Problem
 from sdkverify.checks.rules import rule_unused
+from sdkverify.checks.served import arch_missing
 from sdkverify.checks.sets import OF_DEVICE_DATA, OF_THE_ARCHIVE, OF_THE_WHOLE
 from sdkverify.model import Standing
 from sdkverify.results import Finding
@@ -29,16 +30,25 @@ def checks_for(standing: Standing) -> list[Check]:
     return [check for check in CHECKS.values() if check not in _NOT_ASKED[standing]]
 
 
+def is_left_to_parts(problem: Problem, served: Collection[str]) -> bool:
+    """Say whether a base archive's problem is only that all code for these archs is in other
+    parts. Those are judged over it, so they show whether the code is there."""
+    is_of_no_file = problem.check == arch_missing.id and problem.path == "."
+    return is_of_no_file and set(problem.archs) <= set(served)
+
+
 def review_archive(archive: Released, release: Release) -> Review:
     """Check one archive of a release as `pack` did."""
     checks: Collection[Check] = checks_for(archive.standing)
     info = archive.analysis.tree.release
     if archive.lacks:  # most findings would only repeat that
         checks = OF_THE_ARCHIVE
-    elif info and len(info.parts) > 1 and not release.is_folder:  # another part may use a rule
+    elif parts_with(archive.analysis.tree) and not release.is_folder:  # another part may use a rule
         checks = [check for check in checks if check is not rule_unused]
     review = Review(archive.analysis, checks)
     review.check("tree", archive.analysis)
+    if archive.standing == "base" and info:
+        review.problems = [p for p in review.problems if not is_left_to_parts(p, info.archs)]
     if archive.wheels:
         with_wheels = Analysis(archive.analysis.tree, archive.analysis.rules, archive.wheels)
         review.problems = [p for p in review.problems if not lies_in_companions(p, with_wheels)]

@@ -9,7 +9,7 @@ from sdkverify.checks import CHECKS, Review
 from sdkverify.checks.imports import dll_missing, dll_unreachable
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
-from sdkverify.checks.merging import checks_for
+from sdkverify.checks.merging import checks_for, is_left_to_parts
 from sdkverify.checks.registry import Problem, find_problems
 from sdkverify.checks.rules import rule_unused
 from sdkverify.checks.sets import NEVER_SKIPPED
@@ -26,6 +26,8 @@ def review_plan(plan: Plan, scope: Scope) -> Review:
     checks = checks_for(plan.standing)
     review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else checks)
     problems = find_problems("tree", plan.analysis, checks)
+    if plan.standing == "base":
+        problems = [p for p in problems if not is_left_to_parts(p, plan.rules.package.archs)]
     if plan.deployment:
         problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
     review.add("tree", problems)

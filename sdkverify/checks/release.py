@@ -1,9 +1,9 @@
 """Checks that the archives of a release are all there, and belong together."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from sdkverify.analysis.release import Release, series_of
+from sdkverify.analysis.release import Release, parts_with, series_of
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem, check
@@ -46,7 +46,7 @@ def _absent(release: Release) -> dict[str, list[str]]:
 
 def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
     """Return the archives that must be there with this one."""
-    return tree.release.parts if release.is_folder and tree.release else tree.packing.over
+    return parts_with(tree) if release.is_folder else tree.packing.over
 
 
 def _version_of(tree: Inventory) -> str | None:
@@ -63,6 +63,11 @@ def _stand_in(release: Release, absent: str, user: str) -> str | None:
 
 
 @version_mismatch.also_of("release")
+def _archives_of_other_versions(release: Release) -> Iterator[Problem]:
+    yield from _parts_of_other_builds(release)
+    yield from _wheels_of_other_versions(release)
+
+
 def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
     """Yield each part that is of another version or build than most of those that it is with."""
     fix = "publish the archives of one run of pack, and remove the others"
@@ -72,17 +77,20 @@ def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
         for name in _parts_of(release, tree):
             found = name if name in release.by_file_name else _stand_in(release, name, path)
             other = release.by_file_name.get(found or "")
-            if found and other and (found != name or _differ(tree, other)):
+            if found and other and (found != name or _differ(tree, name, other)):
                 outliers[found].append(path)
-    most = max(map(len, outliers.values()), default=0)
     for name, others in outliers.items():
-        if len(others) == most:
+        if all(len(others) >= len(outliers.get(name_of(other), ())) for other in others):
             own = _version_of(release.by_file_name[name])
             theirs = _version_of(release.trees[others[0]])
             how = f"is of {own}, but {name_of(others[0])} is of {theirs}"
             if not own or own == theirs:
                 how = f"was not packed together with {name_of(others[0])}"
             yield Problem(name, how, fix, symptom=symptom)
+
+
+def _wheels_of_other_versions(release: Release) -> Iterator[Problem]:
+    """Yield each wheel whose version is not one that another wheel of the release accepts."""
     for wheel, requirement, offered in release.wheels.unmet_pins():
         yield Problem(
             offered.path,
@@ -92,20 +100,30 @@ def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
         )
 
 
-def _differ(tree: Inventory, other: Inventory) -> bool:
+def _differ(tree: Inventory, name: str, other: Inventory) -> bool:
     """Say whether a part that has the right name is not the one that was packed with this."""
-    expected = tree.packing.digests.get(other.name)
+    expected = tree.packing.digests.get(name)
     return bool(expected and other.sha256) and expected != other.sha256
 
 
 @arch_missing.also_of("release")
 def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
     """Yield the promised archs that every archive leaves to some other."""
-    if not release.is_folder:
-        return
     judged = defaultdict[str, set[str]](set)
     for archive in release.archives:
-        judged[archive.analysis.tree.platform.title].update(archive.analysis.rules.package.archs)
+        tree = archive.analysis.tree
+        if release.is_folder and archive.standing != "host":
+            judged[tree.platform.title].update(archive.analysis.rules.package.archs)
+        elif not release.is_folder and archive.standing == "host" and tree.release:
+            # It is judged for no arch, and leaves its own to the device parts.
+            wanted = archive.analysis.rules.package.archs
+            yield from _not_packed_for(wanted, tree.release.archs, tree.platform.title)
     for platform, archs in judged.items():
-        if absent := [arch for arch in release.rules.package.archs if not runs_on(archs, arch)]:
-            yield Problem(".", f"no {platform} archive was packed for {ARCHS}", archs=absent)
+        yield from _not_packed_for(release.rules.package.archs, archs, platform)
+
+
+def _not_packed_for(
+    wanted: Collection[str], packed: Collection[str], platform: str
+) -> Iterator[Problem]:
+    if absent := [arch for arch in wanted if not runs_on(packed, arch)]:
+        yield Problem(".", f"no {platform} archive here was packed for {ARCHS}", archs=absent)

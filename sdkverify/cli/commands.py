@@ -35,6 +35,7 @@ from sdkverify.commands.inputs import listed
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.results import Result
+from sdkverify.scan.release import without_paperwork
 
 _INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
 _REPORTS = ("text", "json", "markdown", "html")
@@ -63,7 +64,7 @@ def _expand(sources: Sequence[str]) -> list[str]:
     for pattern in sources:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
         found += matches or [pattern]
-    return found
+    return without_paperwork(found)
 
 
 def _reserve(output: str, function: Callable[..., Result], calls: list[dict[str, Any]]) -> None:

@@ -77,9 +77,11 @@ def read_release(
         there = {
             name: path for name, path in beside.items() if os.path.isfile(disk.long_path(path))
         }
-        return release({tree.name: tree}, siblings={name: read(there[name]) for name in there})
+        siblings = {name: _with_digest(read(path), path) for name, path in there.items()}
+        return release({tree.name: tree}, siblings=siblings)
 
-    trees = {path: read(os.path.join(source, path)) for path in files.archives}
+    paths = {name: os.path.join(source, name) for name in files.archives}
+    trees = {name: _with_digest(read(path), path) for name, path in paths.items()}
     unread = {}
     for path in files.lone_manifests:
         try:
@@ -98,6 +100,14 @@ def read_release(
     return release(dict(sorted(trees.items())), is_folder=True, unread=unread)
 
 
+def _with_digest(tree: Inventory, path: str) -> Inventory:
+    """Return a tree with its archive's SHA-256, which the other parts' manifests state."""
+    if tree.sha256:
+        return tree
+    with disk.failing_as(f"cannot read {path}"), open(disk.long_path(path), "rb") as file:
+        return dataclasses.replace(tree, sha256=hashlib.file_digest(file, "sha256").hexdigest())
+
+
 def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:
     """Return the archives of a release's folder, or nothing for any other source."""
     rows = []
@@ -105,10 +115,9 @@ def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:
         path, tree = os.path.join(source, name), analysis.tree
         archs = tree.release.archs if tree.release else tuple(analysis.coverage.concrete_archs)
         variant = tree.release.variant if tree.release else ""
-        size, digest = tree.download_size or 0, tree.sha256
+        size = tree.download_size or 0
         if tree.kind != "manifest":  # also where it only wraps the archive that was read
-            with disk.failing_as(f"cannot read {path}"), open(disk.long_path(path), "rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                digest = digest or hashlib.file_digest(file, "sha256").hexdigest()
-        rows.append(Archive(path, name_of(name), size, digest or "", archs, variant))
+            with disk.failing_as(f"cannot read {path}"):
+                size = os.path.getsize(disk.long_path(path))
+        rows.append(Archive(path, name_of(name), size, tree.sha256 or "", archs, variant))
     return tuple(rows)

@@ -182,7 +182,8 @@ def _require_filled(plan: Plan, base: Plan, others: list[Plan]) -> None:
         )
     if component := next((name for name in empty if name != DEVICE), None):
         raise SdkVerifyError(
-            f"the component {component} would be empty: no file of {source} is its"
+            f"the component {component} would be empty: its paths match no file of {source} "
+            "that an earlier part has not taken"
         )
     if not base.items:
         raise SdkVerifyError(f"the parts of {source} would leave no file for the base archive")

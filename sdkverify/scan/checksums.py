@@ -168,7 +168,8 @@ def against_manifest(tree: Inventory, verdict: SidecarVerdict) -> Inventory:
     """Return the tree with what its sidecars say. A manifest that lists other files than the
     archive holds is a mismatch, and nothing else of it is believed."""
     mismatches, manifest = (*verdict.mismatches, *tree.mismatches), verdict.manifest
-    if manifest and verdict.manifest_paths != frozenset(f.path for f in tree.files):
+    sizes = {file.path: file.size for file in tree.files}
+    if manifest and {f.path: f.size for f in manifest.files} != sizes:
         reason = "holds other files than its manifest lists"
         mismatches, manifest = (*mismatches, Mismatch(tree.name, reason)), None
     return dataclasses.replace(

@@ -39,10 +39,11 @@ class _ListedFile(msgspec.Struct, gc=False):
     """A manifest's file without its facts."""
 
     path: str
+    size: int = 0
 
 
 class Listing(_Heading):
-    """A manifest with only the paths of its files, which is much quicker to read."""
+    """A manifest with only the paths and sizes of its files, which is much quicker to read."""
 
     files: list[_ListedFile]
     release: ReleaseInfo | None = None

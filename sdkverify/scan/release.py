@@ -1,6 +1,7 @@
-"""Recognises a folder that is a release: only archives or their manifests, and paperwork."""
+"""Recognises a folder that is a release: only archives, their sidecars, signatures and notes."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdkverify.base import disk, names
@@ -36,6 +37,25 @@ def list_release(source: disk.StrPath) -> ReleaseFiles | None:
             return None
     lone = manifests.difference(products_of(archive)[2] for archive in archives)
     return ReleaseFiles(sorted(archives), sorted(lone)) if archives or lone else None
+
+
+def without_paperwork(paths: Sequence[str]) -> list[str]:
+    """Return the paths without the sidecars and notes that `dist/*` names beside its archives.
+
+    A manifest whose archive is not among them stays, so that the loss does not go unseen.
+    """
+    archives = [path for path in paths if is_readable_archive(os.path.basename(path))]
+    folders = {os.path.dirname(archive) for archive in archives}
+    manifests = {products_of(archive)[2] for archive in archives}
+
+    def goes_with_an_archive(path: str) -> bool:
+        folder, name = os.path.split(path)
+        if name.endswith(MANIFEST):
+            return path in manifests
+        is_there = os.path.isfile(disk.long_path(path))
+        return folder in folders and is_there and is_paperwork(name) and path not in archives
+
+    return [path for path in paths if not goes_with_an_archive(path)]
 
 
 def _is_hidden(path: str) -> bool:

@@ -1,0 +1,223 @@
+"""The parts of a split are judged as `pack` judged them, together and alone."""
+
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+import sdkverify
+from sdkverify.analysis.release import series_of
+from tests.releases.support import BLAS, copy, files_of, found, packed, remove
+from tests.support.build import pe
+from tests.support.tree import LINUX_SDK, ROOT, SDK, Tree, fresh, member, rules, summary
+
+SPLITS = [
+    (SDK, "family", "zip"),
+    (SDK, "runtime", "tar.gz"),
+    (SDK, "device", "tar.zst"),
+    (SDK, "family,component", "zip"),
+    (LINUX_SDK, "arch", "tar.gz"),
+    (LINUX_SDK, "runtime", "zip"),
+    (LINUX_SDK, "device,arch", "tar.gz"),
+    (LINUX_SDK, "component", "tar.gz"),
+    (LINUX_SDK, "family,runtime", "tar.gz"),
+    (LINUX_SDK, "device,component,runtime", "zip"),
+]
+
+
+@pytest.mark.parametrize(
+    ("source", "split", "archive"), SPLITS, ids=lambda value: getattr(value, "name", value)
+)
+def test_each_kind_of_split(source, split, archive):
+    policy = rules(f'extends = "{"hip-ep" if source == SDK else "app"}"\n{BLAS}')
+    parts = packed(source, rules=policy, split=split, archive=archive, strict=True)
+    dist, last = parts[0].parent, parts[-1]
+    assert found(dist, rules=policy) == set()
+    assert [found(part, rules=policy) for part in parts] == [set()] * len(parts)
+    remove(last)
+    assert ("release-incomplete", last.name) in found(dist, rules=policy)
+
+
+def members(archive):
+    """Return each file's bytes and each symlink's target."""
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as opened:
+            return {name: opened.read(name) for name in opened.namelist() if name[-1] != "/"}
+    with tarfile.open(archive) as tar:
+        return {
+            info.name: info.linkname if info.issym() else tar.extractfile(info).read()
+            for info in tar
+            if not info.isdir()
+        }
+
+
+def linux_sdk_with(links):
+    path = fresh(".tar")
+    with tarfile.open(LINUX_SDK) as old, tarfile.open(path, "w") as new:
+        for info in old:
+            new.addfile(info, old.extractfile(info) if info.isreg() else None)
+        for link, target in links.items():
+            new.addfile(member(f"linux-sdk/{link}", tarfile.SYMTYPE, target))
+    return path
+
+
+@pytest.mark.parametrize("archive", ["tar.gz", "zip"])
+@pytest.mark.parametrize("split", ["runtime", "device", "component", "device,component,runtime"])
+def test_the_parts_are_the_whole_where_links_cross_them(split, archive):
+    source = linux_sdk_with(
+        {
+            "lib/libgemm.so": "libhipblaslt.so",
+            "lib/hipblaslt/NOTICE": "../../share/doc/hip/LICENSE.md",
+            "lib/headers": "../include",
+            "all": "share",
+        }
+    )
+    options = {"archive": archive, "rules": rules(BLAS)}
+    (whole,), parts = packed(source, **options), packed(source, split=split, **options)
+    assert {k: v for part in parts for k, v in members(part).items()} == members(whole)
+    assert found(parts[0].parent) == set()
+
+
+def test_the_windows_parts_are_the_whole_and_share_no_file():
+    parts = packed(SDK, split="device,component,runtime", rules=rules(BLAS))
+    together = sorted(item for part in parts for item in members(part).items())
+    assert together == sorted(members(*packed(SDK)).items())
+
+
+def test_the_base_must_stand_alone():
+    policy = rules('[[component]]\nname = "comgr"\npaths = ["*amd_comgr*"]')
+    result = sdkverify.pack(SDK, split="component", rules=policy)
+    assert "dll-missing" in {check for check, _ in summary(result, "error")}
+
+
+def test_a_component_of_no_file_is_refused():
+    policy = rules('[[component]]\nname = "fft"\npaths = ["*fft*"]')
+    with pytest.raises(sdkverify.SdkVerifyError, match="component fft would be empty"):
+        sdkverify.pack(LINUX_SDK, split="component", rules=policy)
+
+
+@pytest.fixture
+def parts():
+    """A host archive, and the device archives of gfx115x and gfx1201."""
+    return packed(split="device")
+
+
+def test_a_part_of_another_version(parts):
+    remove(parts[2])
+    older = copy(packed(split="device", version="7.15.0")[2], parts[0].parent)
+    assert found(older.parent) == {("version-mismatch", older.name)}
+
+
+@pytest.mark.parametrize("has_sidecars", [True, False])
+def test_a_part_of_another_build(parts, has_sidecars):
+    host = copy(packed(split="device", level=9)[0], parts[0].parent)
+    for sidecar in () if has_sidecars else files_of(host)[1:]:
+        sidecar.unlink()
+    mismatched = {path for check, path in found(host.parent) if check == "version-mismatch"}
+    assert mismatched == {host.name}
+    assert found(parts[1]) == {("version-mismatch", host.name)}
+
+
+def test_each_split_of_a_folder_shows_its_own_stray_part(parts):
+    dist = parts[0].parent
+    packed(split="device,arch", what="other", out=dist)
+    strays = [
+        copy(packed(split="device", level=9)[1], dist),
+        copy(packed(split="device,arch", what="other", level=9)[1], dist),
+    ]
+    assert found(dist) == {("version-mismatch", stray.name) for stray in strays}
+
+
+def test_two_whole_versions_may_share_a_folder(parts):
+    packed(split="device", version="7.15.0", out=parts[0].parent)
+    assert found(parts[0].parent) == set()
+
+
+def test_a_part_alone_needs_only_what_it_is_unpacked_with(parts):
+    host, device, other = parts
+    remove(other)
+    assert found(device) == set()
+    remove(host)
+    assert found(device) == {("release-incomplete", host.name)}
+
+
+def test_an_absent_part_is_reported_once_though_its_manifest_stays(parts):
+    parts[2].unlink()
+    findings = sdkverify.verify(parts[0].parent).findings
+    assert [(f.check, f.path) for f in findings] == [("release-incomplete", parts[2].name)]
+
+
+def test_parts_may_lie_in_subfolders(parts):
+    dist = fresh()
+    dist.mkdir()
+    for number, part in enumerate(parts):
+        copy(part, dist / f"job{number}")
+    assert found(dist) == set()
+
+
+@pytest.mark.parametrize("split", ["device", "family", "component"])
+def test_no_part_talks_a_missing_arch_away(split):
+    first, *_ = packed(SDK, split=split, rules=rules(BLAS))
+    for source in (first, first.parent):
+        assert "arch-missing" in {check for check, _ in found(source, archs="gfx1100")}
+    assert sdkverify.verify(first.parent, archs="gfx1151;gfx1170").ok
+
+
+def test_a_host_alone_leaves_its_archs_to_the_device_parts(parts):
+    assert found(parts[0], archs="gfx1201") == set()
+
+
+def test_each_platform_must_serve_the_promise():
+    dist = packed(split="family")[0].parent
+    packed(SDK, split="family", out=dist)
+    assert found(dist, archs="gfx1151") == set()
+    (finding,) = sdkverify.verify(dist, archs="gfx1201").findings
+    assert finding.message == "no Windows archive here was packed for gfx1201"
+
+
+def test_a_finding_that_all_share_is_given_once():
+    policy = rules('[require]\nfiles = ["absent.txt"]')
+    dist = packed(split="family")[0].parent
+    assert [(f.check, f.archives) for f in sdkverify.verify(dist, rules=policy).findings] == [
+        ("required-file", ())
+    ]
+
+
+def test_run_unpacks_a_part_over_the_others():
+    pids = Tree().directory()
+    runner = f'"{sys.executable}" -S "{ROOT / "tests/support/fake_runner.py"}" "{pids}"'
+    tree = Tree({"base.dll": pe(exports=["f"]), "blas.dll": pe(imports={"base.dll": ["f"]})})
+    options = {"split": "component", "name": "app-{variant}.zip", "rules": rules(BLAS)}
+    base, blas = packed(tree.directory(), **options)
+    whole = sdkverify.verify(tree.directory(), run=True, runner=runner).runs
+    assert [run.status for run in whole if run.probe == "load"] == ["passed"] * 2
+    for source in (blas, base.parent):
+        assert set(sdkverify.verify(source, run=True, runner=runner).runs) == set(whole)
+    remove(base)
+    assert sdkverify.verify(blas, run=True, runner=runner).runs == ()
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("sdk-gfx115x-7.15.0.zip", "job/SDK-gfx115x-7.16.0rc1.zip", True),
+        ("app-b4567-win.zip", "app-v1.2-20260102-g1a2b3c4d-win.zip", True),
+        ("sdk-gfx1150-7.16.0.zip", "sdk-gfx1151-7.16.0.zip", False),
+        ("sdk-7.16.0-host.zip", "sdk-7.16.0-dev.zip", False),
+        (
+            "p-1-py3-none-manylinux_2_17_x86_64.manylinux2014_x86_64.whl",
+            "p-2-1-py3-none-manylinux2014_x86_64.whl",
+            True,
+        ),
+        ("p-1-py3-none-win_amd64.whl", "p-1-py3-none-win_arm64.whl", False),
+        ("p-1-cp311-cp311-win_amd64.whl", "p-1-cp312-cp312-win_amd64.whl", False),
+        ("p.whl", "q.whl", False),
+    ],
+)
+def test_series(one, other, is_same):
+    assert (series_of(one) == series_of(other)) == is_same
+
+
+def test_a_stated_version_need_not_look_like_one():
+    assert series_of("sdk-Nightly.zip", "Nightly") == series_of("sdk-7.16.0.zip")

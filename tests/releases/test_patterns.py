@@ -1,0 +1,49 @@
+"""`dist/*` on the command line, as a POSIX shell expands it and as Windows passes it on."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.releases.support import packed
+from tests.support.tree import APP, Tree
+
+
+@pytest.fixture
+def parts():
+    parts = packed(split="device", out="dist")
+    Tree({"NOTES.md": b"", "host.sig": b""}).directory("dist")
+    return parts
+
+
+@pytest.mark.parametrize("is_expanded", [True, False])
+def test_sidecars_are_not_sources(cli, parts, is_expanded):
+    arguments = sorted(Path("dist").iterdir()) if is_expanded else ["dist/*"]
+    code, out, err = cli("verify", *arguments, "--strict", "--format", "json")
+    assert (code, err) == (0, "")
+    assert [Path(result["source"]) for result in json.loads(out)] == sorted(parts)
+
+
+def test_the_manifest_of_a_lost_archive_is_not_passed_over(cli, parts):
+    parts[2].unlink()
+    code, _, err = cli("verify", "dist/*")
+    assert code == 2
+    assert "gfx1201-7.16.0-device.manifest.json" in err
+
+
+def test_a_misspelt_name_is_not_passed_over(cli, parts):
+    assert cli("verify", parts[0], "dist/absent.txt")[0] == 2
+
+
+def test_with_expands(cli, sdk):
+    comgr = Tree({path: sdk.pop(path) for path in list(sdk) if "comgr" in path})
+    Tree({"comgr.zip": comgr.zip().read_bytes(), "NOTES.md": b""}).directory("more")
+    source = sdk.zip()
+    assert cli("verify", source)[0] == 1
+    assert cli("verify", source, "--with", "more/*")[0] == 0
+
+
+def test_from_expands(cli, sdk):
+    sdk.directory("sdk-7.16")
+    assert cli("deploy", APP, "--from", "sdk-*", "--out", "out")[0] == 0
+    assert Path("out/amdhip64_7.dll").is_file()

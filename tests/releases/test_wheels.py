@@ -1,0 +1,151 @@
+"""Several wheels as one release."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+import pytest
+
+import sdkverify
+from sdkverify.analysis.wheels import WheelSet
+from sdkverify.scan import scan
+from tests.releases.support import found
+from tests.support.build import pe
+from tests.support.judges import judge
+from tests.support.tree import Tree, summary
+
+CORE = {"sdk/base.dll": pe(exports=["f"])}
+USER = {"sdk/user.dll": pe(imports={"base.dll": ["f"]})}
+LINUX = "py3-none-manylinux_2_28_x86_64"
+
+
+def wheel(project, *requires, version="7.16", files=(), tag="py3-none-win_amd64"):
+    """Write a wheel into the folder `wheels`."""
+    info = f"{project}-{version}.dist-info"
+    metadata = [f"Name: {project}", f"Version: {version}", "Description-Content-Type: text/plain"]
+    metadata += (f"Requires-Dist: {each}" for each in requires)
+    tree = Tree(files or {f"{project}/{project}.dll": pe()})
+    tree.put(f"{info}/METADATA", "\n".join(["Metadata-Version: 2.1", *metadata, "", "Text.\n"]))
+    tree.put(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
+    record = ""
+    for path, data in tree.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        record += f"{path},sha256={digest},{len(data)}\n"
+    tree.put(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
+    Path("wheels").mkdir(exist_ok=True)
+    return tree.zip(root="").rename(f"wheels/{project}-{version}-{tag}.whl")
+
+
+def companions(of):
+    trees = {path.name: scan(path) for path in sorted(Path("wheels").iterdir())}
+    return sorted(name.rpartition("-py3")[0] for name in WheelSet(trees).companions_of(of.name))
+
+
+def pack(*wheels, **options):
+    return sdkverify.pack(wheels, **{"archive": "wheel", "sidecars": False} | options)
+
+
+def test_wheels_that_require_each_other_are_companions():
+    wheels = wheel("core", files=CORE), wheel("libraries", "Core==7.16", files=USER)
+    assert pack(*wheels, strict=True).ok
+    assert sorted(path.name for path in Path("dist").iterdir()) == [each.name for each in wheels]
+    assert found("dist") == set()
+
+
+def test_others_are_not_and_then_none_is_published():
+    result = pack(wheel("core", files=CORE), wheel("libraries", files=USER))
+    assert {check for check, _ in summary(result, "error")} == {"dll-missing"}
+    assert list(Path("dist").glob("*")) == []
+    assert {check for check, _ in found("wheels")} == {"dll-missing"}
+
+
+def test_a_companions_fault_is_reported_of_it_alone():
+    core = wheel("core", files={"core/a.dll": pe()[:300]})
+    wheel("libraries", "core")
+    findings = sdkverify.verify("wheels").findings
+    assert [f.archives for f in findings if f.check == "unreadable-file"] == [(core.name,)]
+
+
+def test_no_sidecars_removes_the_stale_ones():
+    core = wheel("core")
+    pack(core, sidecars=True)
+    pack(core, level=1)
+    assert [path.name for path in Path("dist").iterdir()] == [core.name]
+
+
+def test_only_wheels_are_packed_several_at_once():
+    with pytest.raises(sdkverify.SdkVerifyError, match="--archive wheel"):
+        pack(wheel("a"), wheel("b"), archive="zip")
+
+
+@pytest.mark.judge
+def test_twine_accepts_the_folder():
+    pack(wheel("core", files=CORE), wheel("libraries", "core==7.16", files=USER))
+    assert judge("twine")("check", "--strict", *Path("dist").iterdir()).count("PASSED") == 2
+
+
+def test_an_older_device_wheel_among_newer_wheels():
+    device = wheel("device", version="7.15")
+    sdk = wheel("sdk", 'device==7.16; extra == "gfx1151"')
+    assert found("wheels") == {("version-mismatch", device.name)}
+    assert summary(pack(sdk, device)) == {("version-mismatch", device.name)}
+    assert list(Path("dist").glob("*")) == []
+
+
+def test_an_older_device_wheel_that_pins_the_others():
+    wheel("device", "core==7.15", version="7.15")
+    core = wheel("core")
+    assert found("wheels") == {("version-mismatch", core.name)}
+
+
+@pytest.mark.parametrize(
+    ("requires", "tags", "version", "passes"),
+    [
+        (["core>=7"], {}, "7.17a1", True),
+        (["absent==1", "not a requirement"], {}, "7.15", True),
+        (["sdk==1"], {}, "7.15", True),
+        (["core==7.16"], {"core": LINUX}, "7.15", True),
+        (["core==7.16"], {"core": "py3-none-any", "sdk": LINUX}, "7.15", False),
+        (["core==7.16"], {"core": "cp311-cp311-any", "sdk": "cp312-cp312-any"}, "7.15", True),
+        (["core==7.16"], {"core": "cp311-abi3-any", "sdk": "cp312-cp312-any"}, "7.15", False),
+        (['core==7.16; sys_platform == "linux"'], {}, "7.15", True),
+        (['core==7.16; platform_system == "Windows"'], {}, "7.15", False),
+        (['core==7.16; os_name == "nt"'], {"core": LINUX, "sdk": LINUX}, "7.15", True),
+        (['core==7.16; os_name == "posix"'], {"sdk": "py3-none-any"}, "7.15", False),
+        (['core==7.16; python_version < "3"'], {}, "7.15", False),
+    ],
+)
+def test_which_pins_count(requires, tags, version, passes):
+    wheel("sdk", *requires, tag=tags.get("sdk", "py3-none-win_amd64"))
+    wheel("core", version=version, tag=tags.get("core", "py3-none-win_amd64"))
+    assert ("version-mismatch" not in {check for check, _ in found("wheels")}) == passes
+
+
+def test_of_two_builds_the_one_that_fits_counts():
+    sdk = wheel("sdk", "core==7.16")
+    wheel("core", version="7.15")
+    wheel("core")
+    assert found("wheels") == set()
+    assert companions(sdk) == ["core-7.16"]
+
+
+def test_a_device_wheel_goes_with_its_user_but_not_with_the_other_devices():
+    sdk = wheel("sdk", "libraries", 'one; extra == "one"', 'two; extra == "two"')
+    one, _ = wheel("one"), wheel("two")
+    wheel("libraries", "core")
+    wheel("core")
+    assert companions(one) == ["core-7.16", "libraries-7.16", "sdk-7.16"]
+    assert companions(sdk) == ["core-7.16", "libraries-7.16", "one-7.16", "two-7.16"]
+
+
+def test_one_user_of_each_project_and_of_this_system_is_a_companion():
+    core = wheel("core")
+    wheel("sdk", "core", version="1")
+    wheel("sdk", "core", version="2")
+    wheel("other", "core", tag=LINUX)
+    assert companions(core) == ["sdk-1"]
+
+
+def test_a_name_that_pip_refuses_has_no_companions():
+    wheel("core")
+    assert companions(wheel("sdk", "core").rename("wheels/sdk.whl")) == []
