@@ -312,13 +312,15 @@ class Change(Struct, frozen=True):
 
 
 class FileChange(Struct, frozen=True):
-    """One file that differs. A size is 0 on the side where the file is absent."""
+    """One file that differs. A size is 0 on the side where the file is absent. `archives` is as
+    in a Finding."""
 
     path: str
     old_path: str | None
     status: Literal["added", "removed", "changed", "renamed"]
     old_size: int
     new_size: int
+    archives: tuple[str, ...] = ()
 
 
 class GroupChange(Struct, frozen=True):
@@ -356,10 +358,38 @@ class VersionChange(Struct, frozen=True):
     new: Versions = Versions()
 
 
+class MetaChange(Struct, frozen=True):
+    """A pin or --meta value that differs; null where it is not set. `archives` is as in a
+    Finding."""
+
+    key: str
+    old: str | None
+    new: str | None
+    archives: tuple[str, ...] = ()
+
+
+class ArchiveChange(Struct, frozen=True):
+    """An archive of the new release, or a removed one of the old. `name` is its path in the folder.
+    `compression` has the ways in which its bundles changed method, such as "zstd to zlib"."""
+
+    name: str
+    size: int
+    sha256: str
+    archs: tuple[str, ...]
+    variant: str
+    status: Literal["added", "removed", "changed", "same"]
+    old_name: str | None
+    unpacked: Change
+    download: Change
+    compression: tuple[str, ...] = ()
+
+
 class DiffResult(Result, frozen=True, kw_only=True, tag="diff"):
     """Losses are findings. `source` is the new side, and `baseline` the old. `lost` has what is
     gone in a few words each, waived or not. `saved` is negative where compression got weaker, and
-    `debug_growth` is the part of the change in size that is debug information."""
+    `debug_growth` is the part of the change in size that is debug information. Between two
+    releases, `unpacked` and `download` are sums over all `archives`, and the other sizes over those
+    that both have."""
 
     baseline: str
     gained: tuple[str, ...]
@@ -373,6 +403,8 @@ class DiffResult(Result, frozen=True, kw_only=True, tag="diff"):
     newly_needed: tuple[str, ...] = ()
     saved: dict[Step, int] = {}
     debug_growth: int = 0
+    meta: tuple[MetaChange, ...] = ()
+    archives: tuple[ArchiveChange, ...] = ()
 
 
 class InitResult(Result, frozen=True, kw_only=True, tag="init"):

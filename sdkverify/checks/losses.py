@@ -66,7 +66,8 @@ _PLURALS = {"import library": "import libraries"}
     libraries needed from the user's machine. It also reports an older HIP version or another major
     one, and what still ships but newly fails to load. On Linux it adds SONAMEs, symbol versions,
     and the glibc, libstdc++ and ROCm major that the machine must have.
-    Only `diff` reports this, and takes waivers from `--rules`.
+    Between two releases, it reports an archive that is gone. Only `diff` reports this,
+    and takes waivers from `--rules`.
 
     Users see: what worked with the last release stops working
 
@@ -271,7 +272,7 @@ def _newly_broken(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
     if sides.fail_on_new:
         return
     subjects = [(loss.path, set(loss.needed_by)) for loss in told]
-    for error in new_errors(sides, _BREAKAGE):
+    for error in new_errors(sides, [each for each in _BREAKAGE if each.id not in sides.unasked]):
         if (error.path, set(error.needed_by)) not in subjects:
             yield error._replace(
                 message=f"now fails {error.check}: {error.message}",

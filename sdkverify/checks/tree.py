@@ -151,7 +151,8 @@ def _growth(sides: Comparison) -> Iterator[Problem]:
             continue
         if new - old > parse_growth(limit)(old):
             message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
-            yield Problem(".", message, "find the cause in this report, or raise --max-growth")
+            fix = "find the cause in this report, or raise --max-growth"
+            yield Problem(".", message, fix, cause=what)
 
 
 def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:

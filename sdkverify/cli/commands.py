@@ -233,7 +233,7 @@ _command(
 )
 _command(
     sdkverify.diff,
-    "Compare two sources or manifests: what was lost, what grew, and why.",
+    "Compare two sources, manifests or releases: what was lost, what grew, and why.",
     click.argument("old"),
     click.argument("new"),
     rules,

@@ -10,13 +10,17 @@ from sdkverify.results import Change
 
 @dataclass(frozen=True)
 class Comparison:
-    """The two sides of a diff, and what the user asked of the new one."""
+    """The two sides of a diff, and what the user asked of the new one.
+
+    unasked: the IDs of the checks that do not apply to the new side, as a part of a split.
+    """
 
     old: Analysis
     new: Analysis
     max_growth: str | int | None = None
     fail_on_new: bool = False
     fail_on_change: bool = False
+    unasked: frozenset[str] = frozenset()
 
     @cached_property
     def pairs(self) -> list[Pair]:

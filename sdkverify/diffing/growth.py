@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from sdkverify.analysis.coverage import code_by_arch, shares
@@ -26,6 +26,11 @@ def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
             changes.append(FileChange(old.path, None, "removed", old.size, 0))
         elif new and not old:
             changes.append(FileChange(new.path, None, "added", 0, new.size))
+    return largest_first(changes)
+
+
+def largest_first(changes: Iterable[FileChange]) -> tuple[FileChange, ...]:
+    """Return changes in the order of their absolute size."""
     return tuple(sorted(changes, key=lambda c: (-abs(c.new_size - c.old_size), c.path)))
 
 

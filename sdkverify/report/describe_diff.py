@@ -1,6 +1,8 @@
 """Describes the result of `diff`: what changed in a few lines, then sizes, causes and files."""
 
-from collections import defaultdict
+from sdkverify.analysis.release import series_of
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of, parents
@@ -14,18 +16,30 @@ from sdkverify.report.parts import (
     more,
     under_folders,
 )
-from sdkverify.results import ArchChange, DiffResult, FileChange, GroupChange, VersionChange
+from sdkverify.results import (
+    ArchChange,
+    ArchiveChange,
+    DiffResult,
+    FileChange,
+    GroupChange,
+    MetaChange,
+    VersionChange,
+)
 from sdkverify.rocm.gpus import folded, oldest_first
 
 _GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
+_PINS, _ARCHIVES = 5, 8
+_COMMIT = re.compile(r"[\da-f]{40}")
 
 
 def diff_lead(result: DiffResult) -> Iterator[str]:
-    """Yield the opening lines: versions and sizes, then what failed, was lost and was saved."""
+    """Yield the opening lines: pins, versions and sizes, then what failed, was lost and saved."""
+    yield from _meta(result.meta)
     sizes = [
         f"{label} {format_change(old, new)}" for label, old, new in _sizes(result) if old != new
     ]
     yield f"{_versions(result.versions)}; {', '.join(sizes) or 'no change in size'}"
+    yield from _archive_lines(result.archives)
     if failed := dict.fromkeys(f.check for f in result.findings if f.severity == "error"):
         yield f"Fails: {short_list(list(failed))}"
     if result.lost:
@@ -42,6 +56,56 @@ def diff_lead(result: DiffResult) -> Iterator[str]:
     debug, change = result.debug_growth, (result.unpacked.new or 0) - (result.unpacked.old or 0)
     if debug and abs(debug) >= abs(change) / 4:
         yield f"Debug information {'grew' if debug > 0 else 'shrank'} by {format_size(abs(debug))}"
+
+
+def _meta(changes: Sequence[MetaChange]) -> Iterator[str]:
+    """Yield a line for each of the first pins that changed, and one that names the rest."""
+    shown, rest = head_and_rest(changes, _PINS)
+    for change in shown:
+        where = f" in {short_list(change.archives, 1)}" if change.archives else ""
+        yield f"Changed {change.key}: {_value(change.old)} to {_value(change.new)}{where}"
+    if rest:
+        yield f"Also changed: {short_list(list(dict.fromkeys(each.key for each in rest)), 10)}"
+
+
+def _value(value: str | None) -> str:
+    """Return a meta value, with a commit cut as Git would."""
+    if value is None:
+        return "not set"
+    return value[:12] if _COMMIT.fullmatch(value) else value
+
+
+def _archive_lines(archives: Sequence[ArchiveChange]) -> Iterator[str]:
+    """Yield how many archives changed, and those with another name or compression."""
+    if tally := Counter(archive.status for archive in archives):
+        yield f"Archives: {', '.join(f'{n} {status}' for status, n in sorted(tally.items()))}"
+    renamed = [
+        f"{archive.old_name} to {archive.name}"
+        for archive in archives
+        if archive.old_name and series_of(archive.old_name) != series_of(archive.name)
+    ]
+    if renamed:
+        yield f"Renamed: {short_list(renamed, 1)}"
+    for change in sorted({change for archive in archives for change in archive.compression}):
+        names = [archive.name for archive in archives if change in archive.compression]
+        yield f"Compression of GPU code went from {change} in {short_list(names, 2)}"
+
+
+def _archives(archives: Sequence[ArchiveChange]) -> Table:
+    """Return the table of the archives whose download size changed most."""
+
+    def sizes(some: Sequence[ArchiveChange]) -> tuple[int, int]:
+        return sum(a.download.old or 0 for a in some), sum(a.download.new or 0 for a in some)
+
+    def rank(archive: ArchiveChange) -> tuple[bool, int]:
+        old, new = sizes([archive])
+        return archive.status == "same", -abs(new - old)
+
+    shown, rest = head_and_rest(sorted(archives, key=rank), _ARCHIVES)
+    rows: list[Row] = [[a.name, *change_cells(*sizes([a])), a.status] for a in shown]
+    if rest:
+        rows.append([more(rest, "archive"), *change_cells(*sizes(rest)), ""])
+    return Table("Downloads", ["archive", *CHANGE_HEADERS, "files"], "lrrrl", rows)
 
 
 def _versions(versions: VersionChange) -> str:
@@ -72,8 +136,11 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
     """Yield the body of the report: sizes, causes, archs, folders and files."""
     sizes = [[label, *change_cells(old, new)] for label, old, new in _sizes(result)]
     yield Table("", ["size", *CHANGE_HEADERS], "lrrr", sizes)
+    yield _archives(result.archives)
     if not result.files:
-        yield Lines(["No file differs."])
+        is_same_set = all(each.status not in ("added", "removed") for each in result.archives)
+        where = "" if is_same_set else " in the archives that both sides have"
+        yield Lines([f"No file differs{where}."])
         return
     yield Lines(list(_causes(result)))
     if any(change.cause != "none" for change in result.archs.values()):
@@ -86,7 +153,7 @@ def diff_blocks(result: DiffResult) -> Iterator[Block]:
     yield _files(result.files)
 
 
-def _rest_row(rest: Sequence[FileChange | GroupChange], noun: str) -> Row:
+def _rest_row(rest: Sequence[FileChange | GroupChange], noun: str) -> list[str]:
     """Return one row for all that are not shown, so that the columns still add up."""
     old, new = sum(each.old_size for each in rest), sum(each.new_size for each in rest)
     return [more(rest, noun), *change_cells(old, new)]
@@ -105,10 +172,15 @@ def _groups(groups: Sequence[GroupChange]) -> Table:
 def _files(files: Sequence[FileChange]) -> Table:
     """Return the table of the files that changed most."""
     shown, rest = head_and_rest(files, _FILES)
-    rows = list(under_folders((_label(f), change_cells(f.old_size, f.new_size)) for f in shown))
+    cells = (
+        (_label(f), [*change_cells(f.old_size, f.new_size), short_list(f.archives, 1)])
+        for f in shown
+    )
+    rows = list(under_folders(cells))
     if rest:
-        rows.append(_rest_row(rest, "file"))
-    return Table("Files that differ", ["file", *CHANGE_HEADERS], "lrrr", rows, detail=True)
+        rows.append([*_rest_row(rest, "file"), ""])
+    headers = ["file", *CHANGE_HEADERS, "only in"]
+    return Table("Files that differ", headers, "lrrrl", rows, detail=True)
 
 
 def _arch_row(arch: str, change: ArchChange) -> list[str]:

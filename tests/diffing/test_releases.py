@@ -1,0 +1,179 @@
+import contextlib
+import json
+import shutil
+
+import pytest
+
+import sdkverify
+from sdkverify import SdkVerifyError
+from tests.support import build
+from tests.support.tree import Tree, fresh, rules, summary
+
+LOST, NOT_COMPARED = "capability-lost", "nothing-examined"
+
+
+def packed(tree, version, split="device", **options):
+    out = fresh()
+    sdkverify.pack(tree.directory(), out=out, version=version, split=split, **options)
+    return out
+
+
+def manifests(folder):
+    out = fresh()
+    shutil.copytree(folder, out, ignore=lambda _, names: [n for n in names if ".json" not in n])
+    return out
+
+
+def folder_of(archives):
+    out = fresh()
+    for name, tree in archives.items():
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(tree.zip(), out / name)
+    return out
+
+
+def one_dll(filler=b""):
+    return Tree({"bin/LTO.dll": Tree.sdk()["bin/LTO.dll"], "notes.txt": filler})
+
+
+def pairs(result):
+    return [(archive.old_name, archive.name, archive.status) for archive in result.archives]
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    with contextlib.chdir(tmp_path_factory.mktemp("old")):
+        return packed(Tree.sdk(), "1.0", meta=["llvm=abc", "os=same"])
+
+
+@pytest.fixture(scope="module")
+def regressed(tmp_path_factory):
+    twin = build.zlib_twin(Tree.sdk())
+    tree = Tree.sdk()
+    tree.update({path: twin[path] for path in twin if "gfx1151" in path and path.endswith(".co")})
+    with contextlib.chdir(tmp_path_factory.mktemp("new")):
+        return packed(tree, "1.1", meta=["llvm=def", "os=same"])
+
+
+def test_the_first_screen_names_the_pin_and_the_family_that_regressed(old, regressed, cli):
+    screen = cli("diff", manifests(old), manifests(regressed))[1].splitlines()[:24]
+    assert screen[0] == "Changed llvm: abc to def"
+    (line,) = (line for line in screen if "went from zstd to zlib" in line)
+    assert "gfx115" in line
+
+
+def test_manifests_give_what_archives_give(old, regressed):
+    mixed, whole = sdkverify.diff(manifests(old), regressed), sdkverify.diff(old, regressed)
+    assert (mixed.archives, mixed.files, mixed.findings) == (whole.archives, whole.files, ())
+
+
+def test_a_release_equals_its_manifests_under_every_gate(old):
+    gates = {"fail_on_change": True, "fail_on_new": True, "max_growth": 0, "strict": True}
+    assert sdkverify.diff(manifests(old), old, **gates).findings == ()
+
+
+@pytest.mark.parametrize("name", ["text", "markdown", "html", "json", "junit"])
+def test_every_format_names_the_archive_that_fails(old, regressed, cli, name):
+    status, out, _ = cli("diff", old, regressed, "--fail-on-change", "--format", name)
+    (changed,) = (a.name for a in sdkverify.diff(old, regressed).archives if a.compression)
+    assert (status, changed in out) == (1, True)
+
+
+def test_an_annotation_names_the_archive_that_fails(old, regressed, cli, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    lines = "".join(cli("diff", old, regressed, "--fail-on-change")[1:]).splitlines()
+    (annotation,) = (line for line in lines if line.startswith("::error"))
+    assert "Only in: " in annotation
+
+
+def test_two_single_manifests_open_with_the_pin(old, regressed, cli):
+    sides = (next(folder.glob("*host*.json")) for folder in (old, regressed))
+    result = json.loads(cli("diff", *sides, "--format", "json")[1])
+    assert result["meta"] == [{"key": "llvm", "old": "abc", "new": "def", "archives": []}]
+
+
+def test_a_part_without_its_others_loses_nothing(old):
+    manifest = next(manifests(old).glob("*gfx115*.json"))
+    assert sdkverify.diff(old, manifest, fail_on_new=True).findings == ()
+
+
+def test_a_file_that_moved_to_another_part_is_no_loss():
+    def with_component(path):
+        text = f'[[component]]\nname = "extra"\npaths = ["{path}", "notes.txt"]'
+        return packed(Tree.sdk().put("notes.txt", b"x"), "1.0", "component", rules=rules(text))
+
+    result = sdkverify.diff(with_component("notes.txt"), with_component("bin/LTO.dll"))
+    assert {file.status for file in result.files} == {"added", "removed"}
+    assert (result.lost, result.gained) == ((), ())
+
+
+def test_a_gone_archive_is_lost_and_a_new_one_is_shown():
+    was = folder_of({"a-1.0.zip": one_dll(), "b-1.0.zip": one_dll()})
+    now = folder_of({"a-1.1.zip": one_dll(), "c-1.1.zip": one_dll()})
+    result = sdkverify.diff(was, now)
+    assert summary(result) == {(LOST, "b-1.0.zip")}
+    assert result.gained == ("c-1.1.zip",)
+    changes = summary(sdkverify.diff(was, now, fail_on_change=True), "error")
+    assert changes == {("file-content", "b-1.0.zip"), ("file-content", "c-1.1.zip")}
+    waiver = rules(f'[[waive]]\ncheck = "{LOST}"\npath = "b-*"\nreason = "retired"')
+    assert sdkverify.diff(was, now, rules=waiver, strict=True).ok
+
+
+def test_names_that_list_other_archs_are_paired(old, cli):
+    new = packed(Tree.sdk(), "1.1", archs="gfx1151")
+    result = sdkverify.diff(old, new)
+    assert [a.variant for a in result.archives if a.unpacked.old and a.unpacked.new] == ["device", "host"]
+    assert any("gfx1150" in finding.archs for finding in result.findings)
+    assert "Renamed: " in cli("diff", old, new)[1]
+
+
+def test_fail_on_new_judges_a_new_archive():
+    was = folder_of({"a.zip": one_dll()})
+    now = folder_of({"a.zip": one_dll(), "b.zip": one_dll().cut("bin/LTO.dll", 200)})
+    assert sdkverify.diff(was, now).ok
+    assert {f.archives for f in sdkverify.diff(was, now, fail_on_new=True).findings} == {("b.zip",)}
+
+
+@pytest.mark.parametrize(
+    "names", [["a-1.0.zip", "a-1.1.zip"], ["a-1.1.zip", "a-1.2.zip"], ["b.zip"]]
+)
+def test_an_archive_that_cannot_be_paired_fails(names):
+    was, now = folder_of({"a-1.0.zip": one_dll()}), folder_of(dict.fromkeys(names, one_dll()))
+    assert {check for check, _ in summary(sdkverify.diff(was, now), "error")} == {NOT_COMPARED}
+
+
+def test_subfolders_tell_archives_of_one_name_apart():
+    was, now = (folder_of({f"{f}/a-{v}.zip": one_dll() for f in "xy"}) for v in ("1.0", "1.1"))
+    expected = [(f"{f}/a-1.0.zip", f"{f}/a-1.1.zip", "same") for f in "xy"]
+    assert pairs(sdkverify.diff(was, now)) == expected
+
+
+def test_twenty_archives_share_one_finding_and_one_row(cli):
+    was = folder_of({f"a{n}-1.0.zip": one_dll().put("n", b"n" * 99 * n) for n in range(20)})
+    now = folder_of(
+        {f"a{n}-1.1.zip": one_dll(b"x" * 50).put("n", b"n" * 99 * n) for n in range(20)}
+    )
+    result = sdkverify.diff(was, now, max_growth=40)
+    assert [(f.check, f.archives) for f in result.findings] == [("size-budget", ())]
+    assert [(file.path, file.archives) for file in result.files] == [("notes.txt", ())]
+    assert len(cli("diff", was, now, "--max-growth", "40")[1].splitlines()) < 50
+
+
+def test_rules_leave_out_files_in_each_archive():
+    was, now = folder_of({"a.zip": one_dll()}), folder_of({"a.zip": one_dll(b"x")})
+    dropping = rules('[files]\ndrop = ["notes.txt"]')
+    assert sdkverify.diff(was, now, rules=dropping, fail_on_change=True).ok
+
+
+def test_what_cannot_be_compared_with_a_release_is_refused(old, sdk):
+    with pytest.raises(SdkVerifyError, match="is a release and"):
+        sdkverify.diff(old, sdk.directory())
+    with pytest.raises(SdkVerifyError, match="cannot tell which archive"):
+        sdkverify.diff(sdk.zip(), old)
+
+
+def test_an_unreadable_manifest_is_refused(old):
+    broken = manifests(old)
+    next(broken.iterdir()).write_text("{")
+    with pytest.raises(SdkVerifyError, match="not a readable manifest"):
+        sdkverify.diff(broken, old)
