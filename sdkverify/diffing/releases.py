@@ -1,8 +1,7 @@
 """Finds each archive of the old release in the new one, and prepares each pair for comparison."""
 
-import re
-from sdkverify.rocm.archs import family_of
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,10 +13,11 @@ from sdkverify.base.names import folder_of, name_of
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.contents import without_version
 from sdkverify.model import Inventory
+from sdkverify.rocm.archs import family_of
 
 Trees = Mapping[str, Inventory]
 
-_ARCH = re.compile(r"gfx[\da-f]{3,4}(?![a-z\d])")
+_ARCH = re.compile(r"gfx[\da-fx]{2,4}(?![a-z\d])")
 _ARCH_LIST = re.compile(rf"{_ARCH.pattern}(?:[-_+]{_ARCH.pattern})*")
 
 

@@ -1,10 +1,10 @@
 """Describes the result of `diff`: what changed in a few lines, then sizes, causes and files."""
 
-from sdkverify.analysis.release import series_of
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from sdkverify.analysis.release import series_of
 from sdkverify.base.names import name_of, parents
 from sdkverify.base.text import format_change, format_size, short_list
 from sdkverify.report.document import Block, Lines, Row, Table, Tile, Treemap

@@ -97,14 +97,21 @@ def test_a_part_without_its_others_loses_nothing(old):
     assert sdkverify.diff(old, manifest, fail_on_new=True).findings == ()
 
 
-def test_a_file_that_moved_to_another_part_is_no_loss():
-    def with_component(path):
-        text = f'[[component]]\nname = "extra"\npaths = ["{path}", "notes.txt"]'
-        return packed(Tree.sdk().put("notes.txt", b"x"), "1.0", "component", rules=rules(text))
+def with_component(*paths):
+    text = f'[[component]]\nname = "extra"\npaths = {json.dumps(["notes.txt", *paths])}'
+    tree = Tree.sdk().put("notes.txt", b"x")
+    return packed(tree, "1.0", "component", rules=rules(text), no_verify=True)
 
-    result = sdkverify.diff(with_component("notes.txt"), with_component("bin/LTO.dll"))
+
+def test_a_file_that_moved_to_another_part_is_no_loss():
+    result = sdkverify.diff(with_component(), with_component("bin/LTO.dll", "lib/LTO.lib"))
     assert {file.status for file in result.files} == {"added", "removed"}
     assert (result.lost, result.gained) == ((), ())
+
+
+def test_a_library_that_moved_away_from_its_users_is_lost():
+    result = sdkverify.diff(with_component(), with_component("bin/amdhip64_7.dll"))
+    assert "amdhip64_7.dll" in result.lost
 
 
 def test_a_gone_archive_is_lost_and_a_new_one_is_shown():
@@ -122,7 +129,10 @@ def test_a_gone_archive_is_lost_and_a_new_one_is_shown():
 def test_names_that_list_other_archs_are_paired(old, cli):
     new = packed(Tree.sdk(), "1.1", archs="gfx1151")
     result = sdkverify.diff(old, new)
-    assert [a.variant for a in result.archives if a.unpacked.old and a.unpacked.new] == ["device", "host"]
+    assert [a.variant for a in result.archives if a.unpacked.old and a.unpacked.new] == [
+        "device",
+        "host",
+    ]
     assert any("gfx1150" in finding.archs for finding in result.findings)
     assert "Renamed: " in cli("diff", old, new)[1]
 
@@ -161,7 +171,7 @@ def test_twenty_archives_share_one_finding_and_one_row(cli):
 
 def test_rules_leave_out_files_in_each_archive():
     was, now = folder_of({"a.zip": one_dll()}), folder_of({"a.zip": one_dll(b"x")})
-    dropping = rules('[files]\ndrop = ["notes.txt"]')
+    dropping = rules('[[drop]]\npaths = ["notes.txt"]\nreason = "not shipped"')
     assert sdkverify.diff(was, now, rules=dropping, fail_on_change=True).ok
 
 
