@@ -97,10 +97,10 @@ def test_a_part_without_its_others_loses_nothing(old):
     assert sdkverify.diff(old, manifest, fail_on_new=True).findings == ()
 
 
-def with_component(*paths):
+def with_component(*paths, **options):
     text = f'[[component]]\nname = "extra"\npaths = {json.dumps(["notes.txt", *paths])}'
     tree = Tree.sdk().put("notes.txt", b"x")
-    return packed(tree, "1.0", "component", rules=rules(text), no_verify=True)
+    return packed(tree, "1.0", "component", rules=rules(text), verify=False, **options)
 
 
 def test_a_file_that_moved_to_another_part_is_no_loss():
@@ -110,8 +110,8 @@ def test_a_file_that_moved_to_another_part_is_no_loss():
 
 
 def test_a_library_that_moved_away_from_its_users_is_lost():
-    result = sdkverify.diff(with_component(), with_component("bin/amdhip64_7.dll"))
-    assert "amdhip64_7.dll" in result.lost
+    new = with_component("bin/amd_comgr0716.dll", external="amd_comgr*")
+    assert "amd_comgr0716.dll" in sdkverify.diff(with_component(), new).lost
 
 
 def test_a_gone_archive_is_lost_and_a_new_one_is_shown():
@@ -171,7 +171,7 @@ def test_twenty_archives_share_one_finding_and_one_row(cli):
 
 def test_rules_leave_out_files_in_each_archive():
     was, now = folder_of({"a.zip": one_dll()}), folder_of({"a.zip": one_dll(b"x")})
-    dropping = rules('[[drop]]\npaths = ["notes.txt"]\nreason = "not shipped"')
+    dropping = rules('[[drop]]\npaths = ["notes.txt"]')
     assert sdkverify.diff(was, now, rules=dropping, fail_on_change=True).ok
 
 
