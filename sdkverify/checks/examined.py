@@ -115,6 +115,7 @@ def _nothing(analysis: Analysis) -> str | None:
 
 def _own_fix(analysis: Analysis) -> str:
     """Return the fix for a source with nothing to judge, or "" where the usual one fits."""
-    if analysis.tree.kind == "directory" and any(file.is_archive for file in analysis.files):
-        return _NAME_AN_ARCHIVE
-    return _PURE_WHEEL if _is_pure_wheel(analysis) else ""
+    if _is_pure_wheel(analysis):
+        return _PURE_WHEEL
+    holds_archives = any(file.is_archive for file in analysis.files)
+    return _NAME_AN_ARCHIVE if holds_archives and not _has_binaries(analysis) else ""
