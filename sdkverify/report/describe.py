@@ -45,9 +45,9 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
         case _:
             blocks = [findings]
     command = str(result.__struct_config__.tag)
-    return Report(
-        command, subject, verdict, list(_without_empty(blocks)), _footer(result), lead, opening
-    )
+    alias = "libs" if (command, result.platform) == ("dlls", "linux") else ""
+    shown = list(_without_empty(blocks))
+    return Report(command, subject, verdict, shown, _footer(result), lead, opening, alias)
 
 
 def _without_empty(blocks: Sequence[Block]) -> Iterator[Block]:

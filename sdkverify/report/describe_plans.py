@@ -65,6 +65,10 @@ def _trim_outcome(result: TrimResult) -> str:
         return "Refused: this trim would break what it keeps. Nothing was written."
     dropped = f"{format_size(result.dropped_bytes)} in {count(len(result.dropped), 'file')}"
     kept, rewritten = format_size(result.kept_bytes), count(len(result.rewritten), "file")
+    if result.rewritten and not result.dropped:
+        if result.written is None:
+            return f"Would rewrite {rewritten} and keep {kept}; {_HINT}"
+        return f"Rewrote {rewritten}; {kept} is in {result.written}"
     if result.written is None:
         also = f", rewrite {rewritten}" if result.rewritten else ""
         return f"Would drop {dropped}{also} and keep {kept}; {_HINT}"

@@ -114,7 +114,8 @@ class Report(NamedTuple):
 
     `verdict` is empty for a command that judges nothing. `lead` has the lines to read first, and
     `footer` is the last line: the counts of findings and of what was examined. Markdown starts
-    with `opening`, and leaves out the block of which that is the fuller form.
+    with `opening`, and leaves out the block of which that is the fuller form. `alias` is
+    another name of the command, for a heading.
     """
 
     command: str
@@ -124,6 +125,7 @@ class Report(NamedTuple):
     footer: str
     lead: Sequence[str] = ()
     opening: Table | None = None
+    alias: str = ""
 
 
 class Page(NamedTuple):
@@ -136,6 +138,11 @@ class Page(NamedTuple):
     def command(self) -> str:
         """Return the command that all the reports are of."""
         return self.reports[0].command
+
+    @property
+    def title(self) -> str:
+        """Return the page's heading, without the verdict."""
+        return f"sdkverify {self.reports[0].alias or self.command}"
 
 
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -165,7 +172,7 @@ def finding_lines(finding: Finding, most: int) -> list[str]:
     users = finding.needed_by
     if len(users) > 1 or (users and users[0].rpartition("/")[2] not in finding.message):
         lines.append(f"Needed by: {short_list(users, most)}")
-    if finding.archives:
+    if finding.archives not in ((), (finding.path,)):
         lines.append(f"Only in: {short_list(finding.archives, most)}")
     return lines + advice_lines(finding)
 

@@ -58,7 +58,7 @@ def _badge(verdict: str) -> str:
 def render_html(page: Page) -> str:
     """Return the reports as one HTML document."""
     style = resources.files("sdkverify.report").joinpath("page.css").read_text(encoding="ascii")
-    title = f"sdkverify {page.command}"
+    title = page.title
     lines = [
         "<!doctype html>",
         '<html lang="en"><head><meta charset="utf-8">',

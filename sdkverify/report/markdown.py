@@ -37,7 +37,7 @@ def escape(text: str) -> str:
 
 def _headline(entry: Entry) -> str:
     subject = f"**{entry.severity}** `{entry.check}` {escape(entry.subject)}"
-    return f"- {subject}: {escape(entry.lines[0])}"
+    return f"- {subject}: {escape(entry.lines[0])}{' ...' if entry.size > 1 else ''}"
 
 
 def _rest(entries: Sequence[Entry], advice: str = "") -> list[str]:
@@ -123,9 +123,7 @@ def render_markdown(page: Page) -> str:
 
     The first line is a marker, by which a workflow can find its comment and update it.
     """
-    head = (
-        f"<!-- sdkverify:{page.command} -->\n### sdkverify {page.command} {page.verdict}".rstrip()
-    )
+    head = f"<!-- sdkverify:{page.command} -->\n### {page.title} {page.verdict}".rstrip()
     for most in (200, 40, 5):
         parts = [head]
         for report in page.reports:

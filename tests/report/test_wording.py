@@ -5,7 +5,15 @@ from msgspec.structs import replace
 
 import sdkverify
 from sdkverify.report import github, render
-from sdkverify.results import Added, Archive, Finding, PackResult, Rewritten, VerifyResult
+from sdkverify.results import (
+    Added,
+    Archive,
+    DllsResult,
+    Finding,
+    PackResult,
+    Rewritten,
+    VerifyResult,
+)
 from tests.support.tree import SDK, Tree
 
 NAMES = tuple(f"app-{number}.zip" for number in range(20))
@@ -105,3 +113,22 @@ def test_a_long_annotation_is_cut_between_escapes(padding):
 def test_an_annotation_of_several_findings_names_their_archives():
     (line,) = github.annotations([FINDING, replace(FINDING, archives=NAMES[:1])])
     assert line.endswith("a: is bad%0Aa: is bad (only in app-0.zip)")
+
+
+@pytest.mark.parametrize(("platform", "name"), [("linux", "libs"), ("windows", "dlls")])
+def test_the_heading_of_libs_fits_the_platform_and_its_marker_stays(platform, name):
+    text = render(DllsResult(platform=platform, modules=()), "markdown")
+    assert text.startswith(f"<!-- sdkverify:dlls -->\n### sdkverify {name} passed")
+
+
+def test_a_finding_about_an_archive_does_not_name_it_twice():
+    finding = replace(FINDING, path="a.zip", archives=("a.zip",))
+    assert render(VerifyResult(findings=(finding,))).count("a.zip") == 1
+
+
+@pytest.mark.parametrize(("written", "said"), [(None, "Would rewrite 1"), ("out", "Rewrote 1")])
+def test_a_trim_that_only_rewrites_speaks_of_no_drop(written, said):
+    rewritten = (Rewritten("a.dll", 2, 1),)
+    assert said in render(
+        replace(sdkverify.trim(SDK, rules="app"), dropped=(), rewritten=rewritten, written=written)
+    )
