@@ -19,6 +19,7 @@ from sdkverify.results import (
     Finding,
     PackResult,
     Rewritten,
+    RuledFile,
     Run,
     TrimResult,
     VerifyResult,
@@ -117,7 +118,8 @@ def test_what_was_saved_and_by_which_step(result):
 
 def test_a_plain_trim_says_its_saving_once():
     assert "Saved" not in render(replace(TRIM, saved={"rules": 9}))
-    assert "and rewrote 20 files; 5 B is in o" in render(replace(TRIM, **SHRUNK))
+    both = replace(TRIM, **SHRUNK, dropped=(RuledFile("a.pdb", 1, "drop *.pdb"),))
+    assert "and rewrote 20 files; 5 B is in o" in render(both)
 
 
 def test_pack_names_every_archive():
