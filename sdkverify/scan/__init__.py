@@ -14,13 +14,12 @@ from sdkverify.rocm.platforms import PLATFORMS, Platform
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
-from sdkverify.scan.manifest import read_manifest
 from sdkverify.scan.members import MemberReader
-from sdkverify.scan.sources import is_manifest, open_source
+from sdkverify.scan.sources import open_source
 from sdkverify.scan.store import Store, changed
 from sdkverify.scan.tree import TreeBuilder
 
-__all__ = ["Depth", "Reader", "Store", "changed", "scan", "scan_or_load"]
+__all__ = ["Depth", "Reader", "Store", "changed", "scan"]
 
 _MOST_THREADS = 8  # beyond this, Python's share of the work sets the pace
 
@@ -96,12 +95,3 @@ def _for_platform(tree: Inventory, platform: Platform) -> Inventory:
     empty = (path for path in tree.empty_folders if links.isdisjoint([path, *parents(path)]))
     files = tuple(file for file in tree.files if not file.link)
     return dataclasses.replace(tree, platform=platform, files=files, empty_folders=tuple(empty))
-
-
-def scan_or_load(
-    path: disk.StrPath, *, digests: bool, progress: Progress, platform: Platform | None = None
-) -> Inventory:
-    """Return the inventory that a manifest holds, or else scan the source."""
-    if is_manifest(path):
-        return read_manifest(path)
-    return scan(path, digests=digests, platform=platform, progress=progress)
