@@ -105,8 +105,10 @@ def parts():
 
 def test_a_part_of_another_version(parts):
     remove(parts[2])
-    older = copy(packed(split="device", version="7.15.0")[2], parts[0].parent)
-    assert found(older.parent) == {("version-mismatch", older.name)}
+    older = copy(packed(split="device", version="nightly")[2], parts[0].parent)
+    (finding,) = sdkverify.verify(older.parent).findings
+    assert (finding.check, finding.path) == ("version-mismatch", older.name)
+    assert finding.message.startswith("is of nightly, but ")
 
 
 @pytest.mark.parametrize("has_sidecars", [True, False])
@@ -116,7 +118,8 @@ def test_a_part_of_another_build(parts, has_sidecars):
         sidecar.unlink()
     mismatched = {path for check, path in found(host.parent) if check == "version-mismatch"}
     assert mismatched == {host.name}
-    assert found(parts[1]) == {("version-mismatch", host.name)}
+    (finding,) = sdkverify.verify(parts[1]).findings
+    assert finding.message == f"was not packed together with {parts[1].name}"
 
 
 def test_each_split_of_a_folder_shows_its_own_stray_part(parts):
@@ -166,6 +169,23 @@ def test_no_part_talks_a_missing_arch_away(split):
 
 def test_a_host_alone_leaves_its_archs_to_the_device_parts(parts):
     assert found(parts[0], archs="gfx1201") == set()
+
+
+def test_a_part_alone_keeps_its_share_of_the_promise():
+    first, _ = packed(split="family")
+    assert found(first, archs="gfx1150;gfx1151;gfx1201") == set()
+
+
+def test_a_rule_is_unused_only_if_no_archive_uses_it():
+    first, _ = packed(split="family")
+    keep = '[[keep]]\nwithin = "**/{0}/*"\nonly = ["**/{0}/*"]'.format
+    used, unused = rules(keep("gfx1201")), rules(keep("absent"))
+    assert found(first, rules=used) == found(first.parent, rules=used) == set()
+    assert {check for check, _ in found(first.parent, rules=unused)} == {"rule-unused"}
+
+
+def test_a_part_of_mere_data_is_for_the_platform_of_its_host(parts):
+    assert sdkverify.verify(parts[1]).platform == "linux"
 
 
 def test_each_platform_must_serve_the_promise():
