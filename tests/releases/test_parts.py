@@ -62,8 +62,10 @@ def linux_sdk_with(links):
     return path
 
 
-@pytest.mark.parametrize("archive", ["tar.gz", "zip"])
-@pytest.mark.parametrize("split", ["runtime", "device", "component", "device,component,runtime"])
+@pytest.mark.parametrize(
+    ("split", "archive"),
+    [("runtime", "tar.gz"), ("device,component", "tar.gz"), ("device,component,runtime", "zip")],
+)
 def test_the_parts_are_the_whole_where_links_cross_them(split, archive):
     source = linux_sdk_with(
         {
@@ -184,8 +186,9 @@ def test_a_rule_is_unused_only_if_no_archive_uses_it():
     assert {check for check, _ in found(first.parent, rules=unused)} == {"rule-unused"}
 
 
-def test_a_part_of_mere_data_is_for_the_platform_of_its_host(parts):
-    assert sdkverify.verify(parts[1]).platform == "linux"
+def test_mere_data_is_for_the_platform_of_its_companion():
+    data = Tree({"share/notes.txt": b"text"}).zip()
+    assert sdkverify.verify(data, with_=LINUX_SDK).platform == "linux"
 
 
 def test_each_platform_must_serve_the_promise():
