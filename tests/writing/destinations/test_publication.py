@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -72,7 +73,8 @@ def test_ctrl_c_leaves_no_file_and_no_thread(kind, stage):
 
 def assert_true_to_each_other(must_exist):
     """What a process would leave if it were killed now."""
-    now = Tree.read("dist")
+    named = (path for path in Path("dist").iterdir() if not disk.leftover_of(path.name))
+    now = {path.name: path.read_bytes() for path in named}  # Windows lets nobody read the lock
     assert now.keys() >= must_exist
     for name in NAMES.keys() & now.keys():
         digest = hashlib.sha256(now[name]).hexdigest()
@@ -101,7 +103,7 @@ def test_failure_at_any_rename_brings_everything_back(monkeypatch, earlier, afte
     publish(b"old", earlier)
     before, replace = Tree.read("dist"), disk.replace
     monkeypatch.setattr(os, "link", link)
-    for last in itertools.count():
+    for last in range(30):
         steps = itertools.count()
 
         def failing(source, target, steps=steps, last=last):
@@ -119,7 +121,7 @@ def test_failure_at_any_rename_brings_everything_back(monkeypatch, earlier, afte
             break
         except (SdkVerifyError, KeyboardInterrupt):
             assert Tree.read("dist") == before
-    assert last >= 9
+    assert 9 <= last < 29
     assert len(Tree.read("dist").items() - before.items()) == len(os.listdir("dist")) == 6
 
 
