@@ -138,3 +138,8 @@ def test_pins_count_when_the_rules_drop_their_file(sdk, form):
     archive = sdkverify.pack(source, rules=rules(dropping), split="device").archive
     assert PINS_FILE not in Tree.unpack(archive.path)
     assert sdkverify.inspect(archive.path).meta == PINS
+
+
+def test_a_deployed_application_has_the_pins_of_its_sdk(sdk, app):
+    archive = sdkverify.pack(app.tar(), from_=sdk.put(PINS_FILE, PINS_TEXT).tar()).archive
+    assert sdkverify.inspect(archive.path).meta == PINS

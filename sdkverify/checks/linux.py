@@ -9,6 +9,7 @@ from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.rocm import linux
+from sdkverify.rocm.platforms import LINUX
 
 
 @check(
@@ -80,7 +81,7 @@ def exec_stack(analysis: Analysis) -> Iterator[Problem]:
 
 @check(
     "exec-bit",
-    """A Linux program has no execute permission.
+    """A program of a Linux tree has no execute permission.
 
     Only a source that records modes is judged: a tarball, a zip made on Unix, or a folder on a
     system that has them. `pack`, `trim --out` and `deploy --out` give every program the permission.
@@ -91,5 +92,7 @@ def exec_stack(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def exec_bit(analysis: Analysis) -> Iterator[Problem]:
+    if analysis.tree.platform != LINUX:
+        return iter(())
     paths = [file.path for file in analysis.files if file.lacks_exec_bit]
     return grouped({"is a program without execute permission": paths})

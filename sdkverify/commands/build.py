@@ -100,8 +100,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
 
         # Check each output as it will be. Only a split needs its names to report on that.
         reviews = [review_plan(plan, request.scope) for plan in plans]
-        if len(read) > 1:
-            reviews[0].check("release", wheels)
+        for review in reviews if len(read) > 1 else ():
+            review.check("release", wheels)
         names = target.names(plans) if len(plans) > 1 else []
         findings = merge_findings(reviews, names)
         if not passes(findings, request.strict):

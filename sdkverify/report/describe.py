@@ -82,8 +82,10 @@ def _footer(result: results.Result) -> str:
     if not result.ok and not tally["error"]:
         parts.append("failed by --strict")
     seen = result.examined
+    of_releases = (results.VerifyResult, results.InspectResult, results.DiffResult)
+    may_be_mixed = isinstance(result, of_releases) and len(result.archives) > 1
     examined = [
-        count(seen.modules, PLATFORMS[result.platform].module),
+        count(seen.modules, "module" if may_be_mixed else PLATFORMS[result.platform].module),
         count(seen.bundles, "bundle"),
         count(seen.indexes, "Tensile index", "Tensile indexes"),
     ]

@@ -175,7 +175,7 @@ class Archives(Target):
             verified=self._flags.verified,
             waived=output.waived,
             tool=f"sdkverify {VERSION}",
-            meta=plan.untrimmed.tree.meta | self._package.meta,
+            meta=_built_from(plan) | self._package.meta,
         )
         packing = Packing(
             promised=tuple(plan.rules.package.archs),
@@ -189,3 +189,9 @@ class Archives(Target):
     def close(self) -> None:
         if self._publication:
             self._publication.close()
+
+
+def _built_from(plan: Plan) -> dict[str, str]:
+    """Return the pins of a plan's source, over those of the SDKs that it was deployed from."""
+    of_sdks = plan.deployment.sdks.merged.tree.meta if plan.deployment else {}
+    return of_sdks | plan.untrimmed.tree.meta

@@ -31,7 +31,7 @@ _REPORT_START = re.compile(
 # A text report may be wrapped at any space, so this is for text whose white space is single spaces.
 _REPORT_END = re.compile(
     r"""
-    ( examined\ ([\d,]+\ archives?,\ )?([\d,]+\ (PE|ELF)\ files?,\ )+     # the footer
+    ( examined\ ([\d,]+\ archives?,\ )?([\d,]+\ (PE\ file|ELF\ file|module)s?,\ )+  # the footer
       [\d,]+\ bundles?,\ [\d,]+\ Tensile\ index(es)?(,\ [\d,]+\ kernels?)?
       (\ ==\ \w+\ (passed|failed)[\w\ ,]*)?                               # of several sources
     | To\ waive\ it,\ add\ to\ the\ rules\ file:\ \[\[waive]]             # explain, of one check

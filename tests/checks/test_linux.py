@@ -415,6 +415,10 @@ class TestExecBit:
         assert found("exec-bit", make(files, mode=0o644)) == {("error", "run")}
         assert found("exec-bit", make(files, mode=0o755)) == set()
 
+    def test_a_windows_tree_is_not_judged(self):
+        files = {"run": PROGRAM, "a.dll": pe(), "b.dll": pe()}
+        assert found("exec-bit", tarball(files, mode=0o644)) == set()
+
     def test_zip_made_on_windows_has_no_modes(self):
         assert found("exec-bit", zipped({"run": PROGRAM}, 0o644, system=0)) == set()
 

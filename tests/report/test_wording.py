@@ -35,7 +35,7 @@ def wheel(level):
 
 
 def test_verify_counts_the_archives_of_a_release():
-    assert "examined 20 archives, 0 PE files" in render(VerifyResult(archives=ARCHIVES))
+    assert "examined 20 archives, 0 modules" in render(VerifyResult(archives=ARCHIVES))
 
 
 def test_verify_counts_no_archives_of_a_tree():

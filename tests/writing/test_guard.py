@@ -192,7 +192,7 @@ def test_a_manifest_is_ours_only_in_our_form():
         ("no findings; examined 1 PE file, 0 bundles, 0 Tensile indexes\nMy remark\n", False),
         ("no findings; examined 1 PE file, 0 bundles, 0 Tensile indexes\r\n", True),
         ("1 error; examined 1,200 ELF files, 1 bundle, 1 Tensile\n  index, 2 kernels\n", True),
-        ("no findings; examined 6 archives, 2 PE files, 0 bundles, 0 Tensile indexes\n", True),
+        ("no findings; examined 6 archives, 2 modules, 0 bundles, 0 Tensile indexes\n", True),
         ("examined 2 PE files, 1 ELF file, 0 bundles, 0 Tensile indexes\n", True),
     ],
 )
