@@ -7,11 +7,11 @@ import pytest
 
 import sdkverify
 from tests.support.interface import interface
-from tests.support.tree import APP, ARCHIVE_NAME, ROOT, SDK, summary
+from tests.support.tree import APP, ARCHIVE_NAME, LINUX_SDK, ROOT, SDK, summary
 
 STORED = ROOT / "tests/stored"  # never remade: users have such files
 RELEASES = sorted(STORED.glob("*/interface.json"))
-MANIFESTS = sorted(STORED.glob("*/*.manifest.json"))
+MANIFESTS = sorted(STORED.rglob("*.manifest.json"))
 
 
 def breaks(old, new, where=""):
@@ -72,6 +72,19 @@ def test_the_rules_of_0_2_still_apply():
     assert summary(result, "waived") == {("dll-unsigned", "app.exe")}
 
 
-@pytest.mark.parametrize("checksum", sorted(STORED.glob("*/*.sha256")), ids=lambda path: path.stem)
+def test_the_rules_of_0_3_still_make_the_stored_release():
+    stored = STORED / "0.3/release"
+    result = sdkverify.pack(LINUX_SDK, rules=STORED / "0.3/rules.toml")
+    assert {archive.name for archive in result.archives} == {p.name for p in stored.glob("*.gz")}
+
+
+def test_the_release_of_0_3_is_still_one_release():
+    stored = STORED / "0.3/release"
+    result = sdkverify.verify(stored, rules=STORED / "0.3/rules.toml", deep=True, strict=True)
+    assert (result.findings, result.platform, len(result.archives)) == ((), "linux", 4)
+    assert sdkverify.inspect(stored).meta == {"llvm": "2904a87d"}
+
+
+@pytest.mark.parametrize("checksum", sorted(STORED.rglob("*.sha256")), ids=lambda path: path.stem)
 def test_a_stored_archive_still_passes_with_its_checksum(checksum):
     assert summary(sdkverify.verify(checksum.with_suffix(""), deep=True)) == set()

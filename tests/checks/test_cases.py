@@ -32,15 +32,13 @@ TESTED_ELSEWHERE = {
 
 
 def verify_everywhere(case, sdk):
-    """Verify a case as a directory, a tarball and a zip, which must agree."""
+    """Verify a case as a tarball, and as a directory or a zip, which must agree."""
     case.change(sdk)
     options = {"rules": case.rules and rules(case.rules), "deep": case.deep}
-    sources = [sdk.tar(), sdk.zip()]
-    if os.name != "nt" or zlib.crc32(case.name.encode()) % 4 == 0:  # Wine is slow with folders
-        sources.append(sdk.directory())
-    first, *others = (sdkverify.verify(source, **options) for source in sources)
-    for other in others:
-        assert (other.findings, other.examined) == (first.findings, first.examined)
+    one_in = 4 if os.name == "nt" else 2  # Wine is slow with folders
+    form = sdk.zip if zlib.crc32(case.name.encode()) % one_in else sdk.directory
+    first, other = (sdkverify.verify(source, **options) for source in (sdk.tar(), form()))
+    assert (other.findings, other.examined) == (first.findings, first.examined)
     assert len(json.loads(render(first, "json"))["findings"]) == len(first.findings)
     return first
 

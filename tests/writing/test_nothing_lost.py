@@ -82,7 +82,8 @@ def test_full_disk_at_any_step(source, cli, monkeypatch, call, number):
 
 
 def python(code, *arguments, **options):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    # Under a limit on file sizes, Python would leave a cut .pyc file for every later test.
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-c", f"{code}\nfrom sdkverify.cli import main\nmain()", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
 
