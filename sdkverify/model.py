@@ -387,6 +387,11 @@ class Inventory:
         return [(file, file.module) for file in self.files if file.module]
 
     @property
+    def release_version(self) -> str | None:
+        """The version that its manifest states."""
+        return self.release.version if self.release else None
+
+    @property
     def meta(self) -> dict[str, str]:
         """What the tree was built from: the pins in its files, and what its manifest records."""
         pins = {name: commit for file in self.files for name, commit in file.pins}

@@ -49,15 +49,11 @@ def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
     return parts_with(tree) if release.is_folder else tree.packing.over
 
 
-def _version_of(tree: Inventory) -> str | None:
-    return tree.release.version if tree.release else None
-
-
 def _stand_in(release: Release, absent: str, user: str) -> str | None:
     """Return the archive of another version that lies where an absent part should."""
-    series = series_of(absent, _version_of(release.trees[user]))
+    series = series_of(absent, release.trees[user].release_version)
     for name, tree in release.by_file_name.items():
-        if series_of(name, _version_of(tree)) == series:
+        if series_of(name, tree.release_version) == series:
             return name
     return None
 
@@ -81,8 +77,8 @@ def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
                 outliers[found].append(path)
     for name, others in outliers.items():
         if all(len(others) >= len(outliers.get(name_of(other), ())) for other in others):
-            own = _version_of(release.by_file_name[name])
-            theirs = _version_of(release.trees[others[0]])
+            own = release.by_file_name[name].release_version
+            theirs = release.trees[others[0]].release_version
             how = f"is of {own}, but {name_of(others[0])} is of {theirs}"
             if not own or own == theirs:
                 how = f"was not packed together with {name_of(others[0])}"

@@ -21,17 +21,13 @@ _ARCH = re.compile(r"gfx[\da-fx]{2,4}(?![a-z\d])")
 _ARCH_LIST = re.compile(rf"{_ARCH.pattern}(?:[-_+]{_ARCH.pattern})*")
 
 
-def _version(tree: Inventory) -> str | None:
-    return tree.release.version if tree.release else None
-
-
 def _series(path: str, tree: Inventory) -> str:
-    return series_of(path, _version(tree))
+    return series_of(path, tree.release_version)
 
 
 def _without_own_version(path: str, tree: Inventory) -> str:
     """Return a name that keeps any other version, as in app-*-rocm-7.1.zip."""
-    version = _version(tree)
+    version = tree.release_version
     return name_of(path).replace(version, "*") if version else name_of(path)
 
 

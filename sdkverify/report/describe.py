@@ -83,7 +83,7 @@ def _footer(result: results.Result) -> str:
         parts.append("failed by --strict")
     seen = result.examined
     of_releases = (results.VerifyResult, results.InspectResult, results.DiffResult)
-    may_be_mixed = isinstance(result, of_releases) and len(result.archives) > 1
+    may_be_mixed = isinstance(result, of_releases) and len(result.archives) > 1  # PE and ELF
     examined = [
         count(seen.modules, "module" if may_be_mixed else PLATFORMS[result.platform].module),
         count(seen.bundles, "bundle"),

@@ -73,8 +73,9 @@ def test_every_rules_option_counts(sdk, cli):
     assert cli("verify", source, "--rules", "hip-ep", "--rules", "app")[0] == 1
 
 
-def test_a_diff_of_two_folders_of_archives_is_no_pass(sdk):
-    old, new = (Tree({"a.zip": sdk.zip().read_bytes()}).directory() for _ in range(2))
+def test_a_diff_of_two_folders_whose_archives_stay_unopened_is_no_pass(sdk):
+    no_release = {"a.zip": sdk.zip().read_bytes(), "build.py": ""}
+    old, new = (Tree(no_release).directory() for _ in range(2))
     assert summary(sdkverify.diff(old, new), "warning") == {("nothing-examined", ".")}
     assert not sdkverify.diff(old, new, fail_on_new=True).ok
     assert sdkverify.diff(old / "a.zip", new / "a.zip", strict=True, fail_on_new=True).ok
