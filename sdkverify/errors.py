@@ -12,12 +12,12 @@ class FormatError(Exception):
 
 
 def cause_of(error: BaseException) -> str:
-    """An exception's own words, without an errno or a repeated file name."""
+    """Return an exception's own words, without an errno or a repeated file name."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """The valid word most like a mistyped one."""
+    """Return the valid word that is most like a mistyped one."""
     import difflib
 
     return difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)[0]

@@ -1,6 +1,7 @@
 """Works out the oldest glibc and libstdc++ on which a Linux release runs, and what it promises."""
 
 from sdkverify.analysis import Analysis
+from sdkverify.base.text import format_version
 from sdkverify.results import Floor
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import wheel_metadata
@@ -26,7 +27,7 @@ def floor_of(*analyses: Analysis) -> Floor:
 
     def highest(family: str) -> str | None:
         versions = [v for each in analyses for v in needed_versions(each, family).values()]
-        return linux.format_version(max(versions)) if versions else None
+        return format_version(max(versions)) if versions else None
 
     return Floor(highest("GLIBC"), highest("GLIBCXX"))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 
 from sdkverify.analysis.families import FAMILIES
-from sdkverify.analysis.families.cmake import CMake
+from sdkverify.analysis.families.cmake import CMakePackages
 from sdkverify.analysis.families.family import ArchFile
 from sdkverify.analysis.families.kernels import OwnKernels
 from sdkverify.analysis.families.modules import Modules
@@ -22,7 +22,7 @@ class Graph:
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
         self._tree, self._rules = tree, rules
-        self.tensile, self.cmake = Tensile(tree, rules), CMake(tree, rules)
+        self.tensile, self.cmake = Tensile(tree, rules), CMakePackages(tree, rules)
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
         others = [need for family in self._families for need in family.needs()]
         dlls = Modules(tree, rules, (need for need in others if need.how == "data"))
@@ -89,7 +89,7 @@ class Graph:
 
     @cached_property
     def binding(self) -> list[Need]:
-        """The needs that a trim must respect: all but those of unlisted CMake packages."""
+        """The needs that a trim must respect: all but those of unlisted CMakePackages packages."""
         return [n for n in self.needs if n.how != "cmake" or self.cmake.is_listed(n.source)]
 
     @cached_property

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 from sdkverify.analysis.families.comgr import Comgr
 from sdkverify.analysis.runtimes import Runtime
+from sdkverify.base.text import format_version
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.rocm import runtimes
 from sdkverify.rocm.archs import members
 from sdkverify.rocm.device_code import fault_in
-from sdkverify.rocm.libraries import Release
-from sdkverify.rocm.runtimes import COMPRESSED, Form, Releases, Verdict, dotted
+from sdkverify.rocm.libraries import MajorMinor
+from sdkverify.rocm.runtimes import COMPRESSED, Form, Releases, Verdict
 
 ASSUME_ZSTD = "if users' comgr reads zstd, pass --assume-zstd (trim.assume_zstd)"
 
@@ -56,7 +57,7 @@ def doubtful_gpu(
     return runtimes.doubtful_when_compressed(gpus, on_windows)
 
 
-def oldest_reader(bundles: Iterable[Bundle]) -> Release | None:
+def oldest_reader(bundles: Iterable[Bundle]) -> MajorMinor | None:
     """Return the oldest HIP release that reads all of these bundles, or None if any does."""
     forms = (form for b in bundles for form in forms_in(b.entries, b.container == "ccob"))
     return max((form.since for form in forms), default=None)
@@ -101,7 +102,7 @@ def _too_old(runtime: Runtime, entries: Sequence[Entry]) -> str | None:
     if not new:
         return None
     gap = max(new, key=lambda gap: gap.form.since)
-    need = f"HIP reads {gap.form.name} from {dotted(gap.form.since)} on"
+    need = f"HIP reads {gap.form.name} from {format_version(gap.form.since)} on"
     if gap.verdict != "unknown":
         way_out = "ship a newer runtime" if runtime.file else "build against a newer HIP"
         return f"{need}, and {runtime.name or 'the tree'} is {releases}; {way_out}"

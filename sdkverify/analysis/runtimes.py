@@ -8,10 +8,11 @@ from sdkverify.analysis.families.comgr import Comgr, comgrs_of, unclaimed_comgrs
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DATA_HOWS, DLL_HOWS
 from sdkverify.analysis.versions import runtime_releases, runtimes_in
+from sdkverify.base.text import format_version
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.libraries import HIP, is_dll_of, is_shared_object, major_in, major_minor
 from sdkverify.rocm.platforms import WINDOWS
-from sdkverify.rocm.runtimes import NEWEST_KNOWN, Releases, dotted, ignores_generic, releases_of
+from sdkverify.rocm.runtimes import NEWEST_KNOWN, Releases, ignores_generic, releases_of
 
 if TYPE_CHECKING:
     from sdkverify.analysis import Analysis
@@ -113,5 +114,5 @@ def unserved_by_generic(analysis: "Analysis", file: File, arch: str) -> str | No
     if len(ignoring) < len(runtimes) and not analysis.runtimes.of_owners(file):
         return None  # one of the others may be the one that loads it
     if ignoring[0].newest > NEWEST_KNOWN:
-        return f"HIP {dotted(NEWEST_KNOWN)}"
+        return f"HIP {format_version(NEWEST_KNOWN)}"
     return str(ignoring[0])

@@ -75,9 +75,9 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 def _keep_listed_links_whole(inventory: Inventory, rules: Rules, selection: Selection) -> None:
     """Take back the file behind each link that a keep-list names, unless a rule names it too."""
     for link in inventory.links:
-        if link.path not in selection.dropped and keeping_rule(link.path, rules):
-            target = inventory.find(link.path)
-            for path in (*inventory.links_along(link.path), target.path) if target else ():
+        is_kept = link.path not in selection.dropped and keeping_rule(link.path, rules)
+        if is_kept and (target := inventory.find(link.path)):
+            for path in (*inventory.links_along(link.path), target.path):
                 if path in selection.dropped and selection.dropped[path].kind == "keep":
                     selection.followed[path] = selection.dropped.pop(path)
 

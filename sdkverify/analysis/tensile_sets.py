@@ -10,7 +10,7 @@ from sdkverify.model import File, Inventory
 from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.tensile import (
     TENSILE_LIBRARIES,
-    Part,
+    TensilePart,
     classify,
     folder_arch,
     library_at,
@@ -27,7 +27,7 @@ class TensileFile(NamedTuple):
     file: File
     library: str
     root: str
-    part: Part
+    part: TensilePart
     arch: str | None
     shard: str
 

@@ -7,7 +7,7 @@ from sdkverify.results import Versions
 from sdkverify.rocm.layout import VERSION_FILES
 from sdkverify.rocm.libraries import (
     HIP,
-    Release,
+    MajorMinor,
     is_dll_of,
     is_runtime,
     major_in,
@@ -35,7 +35,7 @@ def stated_versions(inventory: Inventory) -> Versions:
     return Versions(rocm=stated.get("rocm"), hip=stated.get("hip"))
 
 
-def release_of(file: File) -> Release | None:
+def release_of(file: File) -> MajorMinor | None:
     """Return the HIP release of amdhip64 or hiprtc, by its version resource or else its suffix."""
     if not file.module or not is_runtime(file.path):
         return None
@@ -64,7 +64,7 @@ def runtimes_in(inventory: Inventory) -> list[File]:
     return [file for file, _ in inventory.modules if is_dll_of(file.path, HIP)]
 
 
-def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str, Release]:
+def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str, MajorMinor]:
     """Return the release of each amdhip64 for which it is known.
 
     That is its own, or that of the nearest version file, or else the tree's, unless the tree's may
@@ -83,7 +83,7 @@ def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str,
     return releases
 
 
-def _stated_around(runtime: File, inventory: Inventory) -> Release | None:
+def _stated_around(runtime: File, inventory: Inventory) -> MajorMinor | None:
     """Return the release that the innermost prefix around a runtime states for it.
 
     A newer major version than the runtime's name has is never its own. An older one is taken to be

@@ -18,7 +18,7 @@ _LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix
 _OPERATORS = {"and", "or", "not", "in"}
 
 
-class Wheel(NamedTuple):
+class ReleasedWheel(NamedTuple):
     """A wheel of the release: its path there, and what its name and its metadata say."""
 
     path: str
@@ -31,9 +31,9 @@ class Wheel(NamedTuple):
 class UnmetPin(NamedTuple):
     """A wheel's requirement that the release's own build of that project does not meet."""
 
-    wheel: Wheel
+    wheel: ReleasedWheel
     requirement: "Requirement"
-    offered: Wheel
+    offered: ReleasedWheel
 
 
 class WheelSet:
@@ -70,17 +70,19 @@ class WheelSet:
                 if best and not _meets(best[0], requirement):
                     yield UnmetPin(wheel, requirement, best[0])
 
-    def _builds(self, project: str, user: Wheel, beside: Wheel) -> list[Wheel]:
+    def _builds(
+        self, project: str, user: ReleasedWheel, beside: ReleasedWheel
+    ) -> list[ReleasedWheel]:
         """Return a project's wheels that install beside one, first those that `user` accepts."""
         builds = (w for w in self._wheels.values() if w.project == project and _fit(w, beside))
         return sorted(builds, key=lambda wheel: not _meets(wheel, user.requires[project]))
 
 
-def _meets(wheel: Wheel, requirement: "Requirement") -> bool:
+def _meets(wheel: ReleasedWheel, requirement: "Requirement") -> bool:
     return requirement.specifier.contains(wheel.version, prereleases=True)
 
 
-def _fit(one: Wheel, other: Wheel) -> bool:
+def _fit(one: ReleasedWheel, other: ReleasedWheel) -> bool:
     """Say whether two wheels can be for one system and one Python."""
 
     def agree(a: "Tag", b: "Tag") -> bool:
@@ -113,7 +115,7 @@ def _systems_of(tag: "Tag") -> list[dict[str, str]]:
     return [_LINUX] if "linux" in tag.platform else [_WINDOWS, _LINUX]
 
 
-def _read(path: str, tree: Inventory) -> Wheel | None:
+def _read(path: str, tree: Inventory) -> ReleasedWheel | None:
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name, parse_wheel_filename
 
@@ -129,4 +131,4 @@ def _read(path: str, tree: Inventory) -> Wheel | None:
             continue
         if _applies(requirement, tags):
             requires[str(canonicalize_name(requirement.name))] = requirement
-    return Wheel(path, project, version, tags, requires)
+    return ReleasedWheel(path, project, version, tags, requires)

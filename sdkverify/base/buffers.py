@@ -4,6 +4,7 @@ Files are read through `View` and never mapped: a mapped file cannot be renamed 
 Windows, kills the process if it shrinks on Linux, and counts towards memory once touched.
 """
 
+import contextlib
 import hashlib
 import re
 import threading
@@ -44,6 +45,13 @@ class View:
         if len(data) != stop - start:
             raise OSError("it shrank while it was being read")
         return data
+
+
+@contextlib.contextmanager
+def viewing(path: str) -> Iterator[View]:
+    """Open a file, and give all of it as a View."""
+    with open(path, "rb", buffering=0) as file:
+        yield View(file, file.seek(0, 2))
 
 
 def chunks(

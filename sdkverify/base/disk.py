@@ -1,6 +1,7 @@
 """File operations that lose nothing and that work with Windows' long paths and locks."""
 
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -87,6 +88,12 @@ def read_small(path: StrPath, limit: int) -> bytes:
     if len(data) > limit:
         raise SdkVerifyError(f"cannot read {path}: it is over the limit of {limit:,} bytes")
     return data
+
+
+def sha256_of(path: StrPath, shown_as: str = "") -> str:
+    """Return a file's SHA-256, in hex. An error names the file by `shown_as`, or by its path."""
+    with failing_as(f"cannot read {shown_as or path}"), open(long_path(path), "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _retry_while_locked(action: Callable[[], None], path: str) -> None:

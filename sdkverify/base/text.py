@@ -43,6 +43,11 @@ def parse_size(value: object) -> int:
     return round(float(found[1]) * _UNITS[found[2]])
 
 
+def format_version(numbers: Iterable[int]) -> str:
+    """Return a version as text, such as 2.28."""
+    return ".".join(map(str, numbers))
+
+
 def format_size(size: int) -> str:
     """Return a size in decimal units, such as "3.4 MB"."""
     if abs(size) < 1000:

@@ -65,8 +65,10 @@ class Review:
         A waiver is not judged if its check could not have fired here, or could only with a plan.
         One that the review of the whole release used is used.
         """
+        if not self.runs(rule_unused):
+            return
         used = self._used | (of_the_set._used if of_the_set else set())
-        for waiver in self.analysis.rules.waive if self.runs(rule_unused) else ():
+        for waiver in self.analysis.rules.waive:
             subjects = CHECKS[waiver.check].functions.keys()
             lacks_plan = "plan" in subjects - self._subjects
             has_run = subjects & self._subjects and self.runs(CHECKS[waiver.check])

@@ -39,9 +39,10 @@ def judge(releases: ReleaseComparison) -> Judged:
         }
     _share_overruns(problems)
     analyses = {path: sides.new for path, sides in releases.comparisons.items()}
-    for archive in releases.added if releases.fail_on_new else ():
-        problems[archive.name] = _errors_of_added(releases, archive)
-        analyses[archive.name] = archive.analysis
+    if releases.fail_on_new:
+        for archive in releases.added:
+            problems[archive.name] = _errors_of_added(releases, archive)
+            analyses[archive.name] = archive.analysis
 
     of_the_set = list(_of_the_set(releases)) if releases.new.is_folder else []
     findings = _as_findings(Review(releases.new.archives[0].analysis), of_the_set)

@@ -9,10 +9,12 @@ from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.diffing import Comparison
 from sdkverify.results import Run
+from sdkverify.scan.manifest import products_of
 
 _PURE_WHEEL = (
     "if this wheel should hold binaries, mend its build; if not, leave it out or pass --rules app"
 )
+_ONLY_THE_RELEASE = "move the other files out of the folder, or name the archives themselves"
 _NAME_AN_ARCHIVE = (
     "name one of the archives; only verify, inspect and diff read a folder of them, "
     "and only if it holds nothing else but checksums, manifests and notes"
@@ -26,8 +28,9 @@ _NAME_AN_ARCHIVE = (
     It is an error if the source is empty; if it has no program, library, bundle or Tensile index,
     and either no rules were given or it holds an archive; or if it has nothing that a `[bundles]`
     rule, the command or `--run` is about. A `diff` in which neither side has any of these is a
-    warning. The notes name inner archives, earlier output that `pack` left out, and files that are
-    over a limit or of a kind that is not read.
+    warning. So is an archive beside its manifest in a folder that other files keep from being read
+    as a release. The notes name inner archives, earlier output that `pack` left out, and files that
+    are over a limit or of a kind that is not read.
 
     Users see: a release that was never checked
 
@@ -40,7 +43,12 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
         return
     unread = defaultdict[str, list[str]](list)
     unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
+    packed = _unopened_release(analysis)
+    message = "was not opened: a folder is read as a release only if it holds no other kind of file"
+    yield from grouped({message: packed}, _ONLY_THE_RELEASE, "warning")
     for file in analysis.files:
+        if file.path in packed:
+            continue
         if file.is_archive:
             unread["is an archive that was not opened; verify it by itself"].append(file.path)
         elif file.unread:
@@ -77,6 +85,15 @@ def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
     message = "neither side has a binary or a Tensile index, so only sizes were compared"
     fix = "name two archives, two manifests, or two folders that hold nothing else"
     yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
+
+
+def _unopened_release(analysis: Analysis) -> list[str]:
+    """Return the archives at the top of a folder that have a manifest beside them."""
+    tree = analysis.tree
+    if tree.kind != "directory":
+        return []
+    archives = (file.path for file in analysis.files if file.is_archive and not file.folder)
+    return [archive for archive in archives if tree.find(products_of(archive)[2])]
 
 
 def _is_pure_wheel(analysis: Analysis) -> bool:

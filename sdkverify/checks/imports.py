@@ -44,7 +44,9 @@ def _verb(needs: list[Need]) -> str:
     return _VERBS[hows.pop()] if len(hows) == 1 else "needs it"
 
 
-def shipped_dlls(analysis: Analysis, needs: list[Need]) -> Iterator[tuple[str, Module, list[Need]]]:
+def needs_by_provider(
+    analysis: Analysis, needs: list[Need]
+) -> Iterator[tuple[str, Module, list[Need]]]:
     """Yield each readable DLL that some of these needs resolve to, with those needs."""
     by_target = defaultdict(list)
     for need in needs:
@@ -202,7 +204,7 @@ def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
-    for path, module, needs in shipped_dlls(analysis, analysis.graph.by(*DLL_HOWS)):
+    for path, module, needs in needs_by_provider(analysis, analysis.graph.by(*DLL_HOWS)):
         by_symbols = defaultdict(list)
         for source, lacking in not_exported(module, needs).items():
             by_symbols[short_list(sorted(lacking))].append(source)

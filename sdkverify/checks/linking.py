@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.text import short_list
-from sdkverify.checks.imports import dll_machine, not_exported, shipped_dlls, similar
+from sdkverify.checks.imports import dll_machine, needs_by_provider, not_exported, similar
 from sdkverify.checks.registry import Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
 from sdkverify.rocm.libraries import library_of
@@ -31,7 +31,7 @@ def import_library(analysis: Analysis) -> Iterator[Problem]:
         if need.name.lower() not in reported:
             message = f"names {need.name}, which does not ship{similar(analysis, need.name)}"
             yield Problem(need.source, message)
-    for path, module, needs in shipped_dlls(analysis, analysis.graph.by("import-library")):
+    for path, module, needs in needs_by_provider(analysis, analysis.graph.by("import-library")):
         for library, symbols in not_exported(module, needs).items():
             if module.exports_complete:
                 message = f"lists {short_list(sorted(symbols))}, which {path} does not export"

@@ -7,6 +7,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions, promised_glibc
 from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
+from sdkverify.base.text import format_version
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.rocm import linux
 from sdkverify.rocm.platforms import LINUX
@@ -34,7 +35,7 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
     for family, limit in limits.items():
         needed = needed_versions(analysis, family)
         if limit and (above := [path for path, version in needed.items() if version > limit]):
-            most, allowed = map(linux.format_version, (max(needed.values()), limit))
+            most, allowed = map(format_version, (max(needed.values()), limit))
             yield Problem(
                 names.common_path(above),
                 f"needs {family}_{most}, but {source} allows only {family}_{allowed}",

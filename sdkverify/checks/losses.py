@@ -9,7 +9,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base import names
-from sdkverify.base.text import count, short_list
+from sdkverify.base.text import count, format_version, short_list
 from sdkverify.checks import (
     archs,
     bundles,
@@ -43,7 +43,6 @@ from sdkverify.rocm.libraries import (
     major_minor,
     rocm_majors,
 )
-from sdkverify.rocm.linux import format_version
 from sdkverify.rocm.platforms import WINDOWS
 
 # The checks of what still ships, but would not work.

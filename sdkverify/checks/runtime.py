@@ -16,6 +16,7 @@ from sdkverify.analysis.versions import (
     version_files,
 )
 from sdkverify.base import names
+from sdkverify.base.text import format_version
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.model import Bundle, File
 from sdkverify.results import Severity
@@ -23,7 +24,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
 from sdkverify.rocm.platforms import PLATFORMS
-from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV, dotted
+from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
@@ -116,7 +117,7 @@ def _faults(analysis: Analysis, runtime: Runtime, file: File) -> Iterator[_Fault
         yield _Fault("error", f"has no kpack support, so it finds no code for a split {library}")
     for bundle in file.bundles:
         for gap in gaps(runtime.releases, bundle.entries, bundle.container == "ccob"):
-            form, since = gap.form.name, dotted(gap.form.since)
+            form, since = gap.form.name, format_version(gap.form.since)
             if gap.verdict == "no":
                 is_needed = _is_needed(gap, bundle, analysis.rules.package.archs)
                 message = f"{runtime.releases} reads no {form}"
@@ -237,7 +238,7 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _against_runtimes(
-    analysis: Analysis, file: File, release: libraries.Release | None, folder: str
+    analysis: Analysis, file: File, release: libraries.MajorMinor | None, folder: str
 ) -> Iterator[Problem]:
     """Report a file whose release is that of no amdhip64 in the folder, if each states one."""
     fold = analysis.inventory.platform.fold

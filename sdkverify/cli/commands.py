@@ -17,6 +17,7 @@ from sdkverify.cli.options import (
     external,
     flag,
     from_,
+    list_option,
     off,
     out,
     rules,
@@ -28,7 +29,6 @@ from sdkverify.cli.options import (
     strict,
     why,
     with_,
-    words,
 )
 from sdkverify.cli.output import FAILED, PASSED, complain, emit, progress_bars
 from sdkverify.commands.inputs import listed
@@ -206,7 +206,7 @@ _command(
     click.option(
         "--flat", is_flag=True, default=None, help="Put the files at the top of the archive."
     ),
-    words(
+    list_option(
         "--split",
         "HOW",
         "Write several archives: by family or arch; by device, component or runtime.",

@@ -21,7 +21,7 @@ def off(name: str, help: str, default: bool | None) -> Decorator:
     )  # fmt: skip
 
 
-def words(name: str, metavar: str, help: str) -> Decorator:
+def list_option(name: str, metavar: str, help: str) -> Decorator:
     """Return an option for a list, given at once or by repeating it. Its default is None."""
     return click.option(
         name, metavar=metavar, multiple=True, help=help,
@@ -40,12 +40,12 @@ def from_(required: bool) -> Decorator:
 source = click.argument("source")
 source_or_here = click.argument("source", default=".")
 sources = click.argument("source", nargs=-1)
-rules = words(
+rules = list_option(
     "--rules",
     "R",
     "A rules file, or a preset: app, hip-ep, runtime, therock. Each is laid over the one before.",
 )
-archs = words("--archs", "A", "The GPUs that must be served, such as gfx115X-all,gfx1170.")
+archs = list_option("--archs", "A", "The GPUs that must be served, such as gfx115X-all,gfx1170.")
 with_ = click.option(
     "--with",
     "with_",
@@ -71,7 +71,9 @@ shrinking = (
     flag(
         "--assume-zstd", "Let --shrink write zstd although the release has no HIP runtime to check."
     ),
-    words("--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."),
+    list_option(
+        "--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."
+    ),
 )
 running = (
     flag("--run", "Try the libraries and clang. This executes them: use it on your own builds."),

@@ -18,7 +18,7 @@ from sdkverify.commands.inputs import analyse, probe, reader_for
 from sdkverify.planning import make_plans
 from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
-from sdkverify.planning.why import explain
+from sdkverify.planning.why import why_file
 from sdkverify.policy import Rules
 from sdkverify.policy.file import presets
 from sdkverify.results import Archive, Finding, Run, Why
@@ -96,12 +96,13 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
             for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks):
                 outputs += target.prepare(staging.stage(plan, store))
         plans = [output.plan for output in outputs]
-        why = explain(plans, request.why) if request.why else None
+        why = why_file(plans, request.why) if request.why else None
 
         # Check each output as it will be. Only a split needs its names to report on that.
         reviews = [review_plan(plan, request.scope) for plan in plans]
-        for review in reviews if len(read) > 1 else ():
-            review.check("release", wheels)
+        if len(read) > 1:
+            for review in reviews:
+                review.check("release", wheels)
         names = target.names(plans) if len(plans) > 1 else []
         findings = merge_findings(reviews, names)
         if not passes(findings, request.strict):
@@ -155,7 +156,7 @@ def _read(
 
 
 def _rules_files(rules: Rules) -> list[str]:
-    """Return those of the --rules that are files, and not presets."""
+    """Return the files, and not the presets, that the rules were read from."""
     return [name for name in rules.extends if name not in presets()]
 
 

@@ -122,7 +122,7 @@ def _narrowed(release: Release, folder: StrPath, single: Release, source: StrPat
     if single.trees[_only(single)].kind in ("directory", "file"):
         raise SdkVerifyError(
             f"{folder} is a release and {source} is not: a release is a folder of nothing but "
-            f"archives, manifests and paperwork. To compare one archive, name it: {names}"
+            f"archives, manifests, checksums and notes. To compare one archive, name it: {names}"
         )
     found = list(pair_archives(single.trees, release.trees) or release.trees)
     if len(found) > 1:

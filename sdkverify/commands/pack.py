@@ -149,8 +149,9 @@ def _as_table(meta: Mapping[str, str] | Words) -> dict[str, str]:
     """Return --meta, which may be given as KEY=VALUE words."""
     if isinstance(meta, Mapping):
         return {str(key): str(value) for key, value in meta.items()}
+    pairs = [meta] if isinstance(meta, str) else meta
     table = {}
-    for word in [meta] if isinstance(meta, str) else meta:
+    for word in pairs:
         key, _, value = word.partition("=")
         if not key or not value:
             raise SdkVerifyError(f"--meta {word}: write KEY=VALUE; is a variable unset?")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import os
 from collections.abc import Sequence
 
@@ -102,16 +101,15 @@ def read_release(
 
 def _with_digest(tree: Inventory, path: str) -> Inventory:
     """Return a tree with its archive's SHA-256, which the other parts' manifests state."""
-    if tree.sha256:
-        return tree
-    with disk.failing_as(f"cannot read {path}"), open(disk.long_path(path), "rb") as file:
-        return dataclasses.replace(tree, sha256=hashlib.file_digest(file, "sha256").hexdigest())
+    return tree if tree.sha256 else dataclasses.replace(tree, sha256=disk.sha256_of(path))
 
 
 def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:
     """Return the archives of a release's folder, or nothing for any other source."""
+    if not release.is_folder:
+        return ()
     rows = []
-    for name, analysis, *_ in release.archives if release.is_folder else ():
+    for name, analysis, *_ in release.archives:
         path, tree = os.path.join(source, name), analysis.tree
         archs = tree.release.archs if tree.release else tuple(analysis.coverage.concrete_archs)
         variant = tree.release.variant if tree.release else ""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from sdkverify.analysis.loadable import oldest_reader
 from sdkverify.base.disk import StrPath, long_path
+from sdkverify.base.text import format_version
 from sdkverify.model import File
 from sdkverify.results import Added, Archive, Rewritten, RuledFile, SizedPath
-from sdkverify.rocm.runtimes import dotted
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Item, Plan
@@ -52,7 +52,7 @@ def hip_needed(plans: Iterable["Plan"]) -> str | None:
     compressed some, or None if it compressed nothing."""
     shrunk = (plan for plan in plans if "compression" in plan.saved)
     release = oldest_reader(b for plan in shrunk for f in plan.tree.files for b in f.bundles)
-    return dotted(release) if release else None
+    return format_version(release) if release else None
 
 
 def grown_wheels(archives: Iterable[Archive], sources: Iterable[StrPath]) -> tuple[Rewritten, ...]:

@@ -30,7 +30,7 @@ METHODS: dict[int, Compression] = {0: "zlib", 1: "zstd"}
 _PEEK = 16 << 10  # a quick scan decompresses this far to see ELF headers
 
 
-class EntryRow(NamedTuple):
+class TableRow(NamedTuple):
     """One row of a plain bundle's table: where an entry's bytes are, and its ID."""
 
     offset: int
@@ -82,7 +82,7 @@ def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
     if (header := elf.read_header(head)) and header.is_device_code:
         elf.require_whole(header, stop - start)
         size = header.tables_end if start else stop
-        entry = _stored_entry(EntryRow(0, size, ""), buffer, start)
+        entry = _stored_entry(TableRow(0, size, ""), buffer, start)
         return Bundle(start, "elf", None, "none", size, size, (entry,))
     raise FormatError("there are bytes that are not a bundle or a GPU code object")
 
@@ -168,7 +168,7 @@ def _decompress(payload: Cursor, bundle: Bundle) -> Iterator[bytes]:
         yield piece
 
 
-def read_table(content: Cursor, with_host: bool = False) -> tuple[list[EntryRow], int]:
+def read_table(content: Cursor, with_host: bool = False) -> tuple[list[TableRow], int]:
     """Return the rows of a plain bundle's table, and where the bundle ends."""
     if content.exactly(len(PLAIN_MAGIC)) != PLAIN_MAGIC:
         raise FormatError("its payload is not an offload bundle")
@@ -180,12 +180,12 @@ def read_table(content: Cursor, with_host: bool = False) -> tuple[list[EntryRow]
         offset, size, length = struct.unpack("<QQQ", content.exactly(24))
         if length > limits.BUNDLE_ID_LENGTH:
             raise FormatError(f"an entry ID is over the limit of {limits.BUNDLE_ID_LENGTH} bytes")
-        rows.append(EntryRow(offset, size, content.exactly(length).decode("latin-1")))
+        rows.append(TableRow(offset, size, content.exactly(length).decode("latin-1")))
     end = max([content.position, *(row.offset + row.size for row in rows)])
     return [row for row in rows if with_host or not row.is_host], end
 
 
-def _entry(row: EntryRow, head: bytes) -> Entry:
+def _entry(row: TableRow, head: bytes) -> Entry:
     """Return the entry for a row, given its first bytes if they were read.
 
     The ELF header decides the arch, unless it or the ID names one that we cannot judge.
@@ -200,7 +200,7 @@ def _entry(row: EntryRow, head: bytes) -> Entry:
     return Entry(row.id, arch, row.size, code_version=header.code_version)
 
 
-def _stored_entry(row: EntryRow, buffer: Buffer, start: int) -> Entry:
+def _stored_entry(row: TableRow, buffer: Buffer, start: int) -> Entry:
     """Return the entry of an uncompressed bundle that begins at `start`, checked for zeros."""
     head = buffer[start : start + min(row.size, elf.HEADER_SIZE)]
     entry = _entry(row, head)
@@ -214,7 +214,7 @@ def _stored_entry(row: EntryRow, buffer: Buffer, start: int) -> Entry:
 def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
     content = Cursor(checked_content(buffer, bundle))
-    rows = [EntryRow(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
+    rows = [TableRow(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):
         if row.offset >= content.position:  # entries may share their bytes
@@ -224,7 +224,7 @@ def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
     return replace(bundle, entries=tuple(entries[row] for row in rows))
 
 
-def deep_entry(row: EntryRow, content: Cursor, kernels: bool) -> Entry:
+def deep_entry(row: TableRow, content: Cursor, kernels: bool) -> Entry:
     """Read and check the entry at which `content` stands. With `kernels`, list its kernels too."""
     start = content.position
     kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES

@@ -18,7 +18,7 @@ from sdkverify.formats.bundle import (
     CCOB_MAGIC,
     METHODS,
     PLAIN_MAGIC,
-    EntryRow,
+    TableRow,
     checked_content,
     read_table,
 )
@@ -44,18 +44,18 @@ class Plain(NamedTuple):
     """An uncompressed bundle in memory, and its table with the host entries."""
 
     content: mmap
-    rows: Sequence[EntryRow]
+    rows: Sequence[TableRow]
 
     @property
-    def device_rows(self) -> list[EntryRow]:
+    def device_rows(self) -> list[TableRow]:
         """Return the rows that are not the host's."""
         return [row for row in self.rows if not row.is_host]
 
-    def code(self, row: EntryRow) -> memoryview:
+    def code(self, row: TableRow) -> memoryview:
         """Return the bytes of one entry, without copying them."""
         return memoryview(self.content)[row.offset : row.offset + row.size]
 
-    def digests(self, rows: Sequence[EntryRow]) -> list[tuple[str, bytes]]:
+    def digests(self, rows: Sequence[TableRow]) -> list[tuple[str, bytes]]:
         """Return the ID and the SHA-256 of each of these entries."""
         return [(row.id, hashlib.sha256(self.code(row)).digest()) for row in rows]
 
@@ -68,7 +68,7 @@ def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
     table = b""
     if bundle.container == "elf":
         name = entry_id(buffer[bundle.offset : bundle.offset + elf.HEADER_SIZE]) or DEVICE_ID
-        rows = [EntryRow(ALIGNMENT, 0, HOST_ID), EntryRow(ALIGNMENT, bundle.size, name)]
+        rows = [TableRow(ALIGNMENT, 0, HOST_ID), TableRow(ALIGNMENT, bundle.size, name)]
         table = _table(rows).ljust(ALIGNMENT, b"\0")
     content = _mapped_zeros(len(table) + bundle.uncompressed_size)
     content.write(table)
@@ -100,7 +100,7 @@ def entry_id(head: bytes) -> str | None:
     return name
 
 
-def select(plain: Plain, rows: Sequence[EntryRow]) -> mmap:
+def bundle_of(plain: Plain, rows: Sequence[TableRow]) -> mmap:
     """Return a plain bundle of only these rows, aligned as they were. Shared code stays shared."""
     alignment = math.gcd(ALIGNMENT, *(row.offset for row in plain.rows if row.size))
     end = len(_table(rows))
@@ -118,7 +118,7 @@ def select(plain: Plain, rows: Sequence[EntryRow]) -> mmap:
     return content
 
 
-def _table(rows: Sequence[EntryRow]) -> bytes:
+def _table(rows: Sequence[TableRow]) -> bytes:
     """Return the start of a plain bundle with these rows: its magic, count and table."""
     packed = (_ENTRY_ROW.pack(r.offset, r.size, len(r.id)) + r.id.encode("latin-1") for r in rows)
     return PLAIN_MAGIC + struct.pack("<Q", len(rows)) + b"".join(packed)

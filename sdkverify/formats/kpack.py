@@ -171,7 +171,7 @@ def _check_code_object(content: Cursor, target: str, size: int) -> str | None:
     arch = None
     if not head.startswith((bundle.CCOB_MAGIC, bundle.PLAIN_MAGIC)):
         rest = Cursor(itertools.chain([head], content.take(size - len(head))))
-        arch = bundle.deep_entry(bundle.EntryRow(0, size, target), rest, kernels=False).arch
+        arch = bundle.deep_entry(bundle.TableRow(0, size, target), rest, kernels=False).arch
         rest.skip_to(size)
     content.skip_to(size + 1)
     if content.position != size:

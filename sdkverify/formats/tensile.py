@@ -21,7 +21,7 @@ from sdkverify.base.compression import unzlib
 from sdkverify.errors import FormatError
 from sdkverify.model import TensileIndex
 
-Keep = Callable[[str], bool]
+KeepsName = Callable[[str], bool]
 
 _EMPTY = (b"", b"\x90", b"\x80", b"\xc0", b"\xc4\0")
 _PROCESSOR = re.compile(rb"\xa9Processor\xa5value.(gfx[0-9a-f]+)", re.DOTALL)
@@ -115,7 +115,7 @@ def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:
         return TensileIndex(tuple(dict.fromkeys(map(_decode_text, names))))
 
 
-def rewrite_index(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
+def rewrite_index(buffer: Buffer, zipped: bool, keep: KeepsName) -> bytes:
     """Return a master with only the kept shards, and without the rows that this leaves empty."""
     with _decoding():
         top = _decode_map(_load(buffer, zipped))
@@ -127,7 +127,7 @@ def rewrite_index(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
         return _store(_encode({**top, "library": library}), zipped)
 
 
-def rewrite_mapping(buffer: Buffer, zipped: bool, keep: Keep) -> bytes:
+def rewrite_mapping(buffer: Buffer, zipped: bool, keep: KeepsName) -> bytes:
     """Return a mapping file with only the kept shards."""
     with _decoding():
         old = _decode_map(_load(buffer, zipped))
@@ -139,7 +139,7 @@ def _store(data: bytes, zipped: bool) -> bytes:
     return zlib_ng.compress(data, 9) if zipped else data
 
 
-def _prune(node: Raw, keep: Keep, depth: int = 0, is_table: bool = False) -> Raw | None:
+def _prune(node: Raw, keep: KeepsName, depth: int = 0, is_table: bool = False) -> Raw | None:
     """Return a node without the shards that are not kept.
 
     That is `node` itself if nothing below it goes, and None if nothing is left of it. A list or a

@@ -12,7 +12,7 @@ from sdkverify.planning.plan import Item, Plan
 from sdkverify.results import Why
 
 
-def explain(plans: Sequence[Plan], asked: str) -> Why:
+def why_file(plans: Sequence[Plan], asked: str) -> Why:
     """Explain a file of the output or of an SDK: by the first plan that keeps it, if any does."""
     found = [(plan, item) for plan in plans if (item := _item_for(plan, asked))]
     if found:

@@ -43,17 +43,18 @@ def presets() -> dict[str, Traversable]:
 def load_rules(names: disk.StrPath | Sequence[disk.StrPath], check_ids: Collection[str]) -> Rules:
     """Read rules files and presets, with all that they extend, and lay each over the one before.
 
-    The result's `extends` holds the names given, so it is empty only if there were none.
+    The result's `extends` names all that were read, so it is empty only if none was given.
     """
     given = [names] if isinstance(names, str | os.PathLike) else names
     paths = [_locate(os.fspath(name), "") for name in given]
-    layers = [layer for path in paths for layer in _layers(path, check_ids, ())]
+    read = [layer for path in paths for layer in _layers(path, check_ids, ())]
+    layers = [tables for _, tables in read]
     if not layers:
         return Rules()
     if any("search" in layer.get("dlls", {}) for layer in layers[1:]):
         # A later layer's folders add to the default ones.
         layers[0].setdefault("dlls", {}).setdefault("search", list(windows.USUAL_PATH))
-    merged = reduce(_merge, layers) | {"extends": paths}
+    merged = reduce(_merge, layers) | {"extends": [path for path, _ in read]}
     return msgspec.convert(merged, Rules, dec_hook=_convert)
 
 
@@ -74,8 +75,10 @@ def _locate(name: str, folder: str) -> str:
     raise SdkVerifyError(f"{path}: no such rules file, and not a preset ({', '.join(presets())})")
 
 
-def _layers(path: str, check_ids: Collection[str], children: tuple[str, ...]) -> Iterator[Raw]:
-    """Yield the tables of all that a file extends, and then its own."""
+def _layers(
+    path: str, check_ids: Collection[str], children: tuple[str, ...]
+) -> Iterator[tuple[str, Raw]]:
+    """Yield the path and the tables of all that a file extends, and then its own."""
     identity = path if path in presets() else disk.real_path(path)
     if identity in children:
         raise SdkVerifyError(f"{path}: it extends itself")
@@ -83,7 +86,7 @@ def _layers(path: str, check_ids: Collection[str], children: tuple[str, ...]) ->
     for name in raw.get("extends", ()):
         parent = _locate(name, os.path.dirname(path) or ".")
         yield from _layers(parent, check_ids, (*children, identity))
-    yield raw
+    yield path, raw
 
 
 def _read(path: str, check_ids: Collection[str]) -> Raw:

@@ -205,7 +205,7 @@ class Waive(RulesTable, frozen=True):
 class Rules(RulesTable, frozen=True):
     """A whole rules file."""
 
-    extends: tuple[str, ...] = ()  # once loaded, the files and presets that the user named
+    extends: tuple[str, ...] = ()  # once loaded, every file and preset that was read
     package: Package = Package()
     keep: tuple[Keep, ...] = ()
     drop: tuple[Drop, ...] = ()

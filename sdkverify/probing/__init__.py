@@ -53,7 +53,7 @@ def run_probes(
             unloadable[run.path] = index
 
     def culprit(job: ProbeJob) -> str | None:
-        """Return the first to fail of the DLLs that a job needs, whichever child was faster."""
+        """Return the first library that a job needs and that failed, in their own order."""
         failed = [path for path in job.after if path in unloadable]
         return min(failed, key=unloadable.__getitem__, default=None)
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.families.toolchain import CLANG
 from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.model import Inventory
 from sdkverify.probing.child_process import Answer
@@ -16,7 +17,6 @@ from sdkverify.results import Run
 from sdkverify.rocm.archs import COMMON_ARCH
 from sdkverify.rocm.libraries import major_minor
 
-_CLANG = re.compile(r"(amd)?clang(\+\+)?(-\d+)?(\.exe)?")
 _BUNDLER = "clang-offload-bundler"
 _HEADER = "include/hip/hip_runtime.h"
 _ISA_LIBRARY = re.compile(r"oclc_isa_version_(\w+)\.bc")
@@ -61,7 +61,7 @@ def _compilers(tree: Inventory) -> list[str]:
     found = [
         file
         for file in tree.files
-        if (file.module or file.error) and _CLANG.fullmatch(tree.platform.fold(file.name))
+        if (file.module or file.error) and CLANG.fullmatch(tree.platform.fold(file.name))
     ]
     found.sort(key=lambda file: (len(file.name), file.name), reverse=True)
     return sorted({file.folder: file.path for file in found}.values())

@@ -41,7 +41,7 @@ class Answer(msgspec.Struct, frozen=True):
 
 @contextlib.contextmanager
 def scratch_folder() -> Iterator[str]:
-    """Give a temporary folder that holds the child's program, and whatever the DLLs write."""
+    """Give a temporary folder that holds the child's program, and whatever the libraries write."""
     with disk.temporary_folder() as folder:
         for script in (resources.files("sdkverify.probing") / "child").iterdir():
             if script.name.endswith(".pyw"):

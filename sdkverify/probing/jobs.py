@@ -21,14 +21,14 @@ _MOST_CHILDREN = 16  # each may hold a compiler
 
 
 class WrongAnswer(Exception):
-    """A DLL answered, and the answer is not the right one."""
+    """A library answered, and the answer is not the right one."""
 
 
 class ProbeJob(NamedTuple):
     """A `request` about the file at `path`, for the child that has loaded `library`.
 
     judge: the detail of a pass; it raises WrongAnswer otherwise.
-    after: the DLLs whose own `load` probe must not have failed.
+    after: the libraries whose own `load` probe must not have failed.
     comgr: the one whose list of archs may explain a failure.
     """
 
@@ -99,12 +99,12 @@ def run_jobs(
 
 
 def _without_long_prefix(path: str) -> str:
-    """Return a path without the prefix of a long one, under which DLLs cannot use `..`."""
+    """Return a path without the prefix of a long one, under which libraries cannot use `..`."""
     return path.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")
 
 
 def _setup(job: ProbeJob, root: str, scratch: str) -> dict[str, object]:
-    """Return a child's first request, which names the tree and the DLL that it is to load."""
+    """Return a child's first request, which names the tree and the library that it is to load."""
     return {
         "root": root,
         "scratch": scratch,

@@ -7,7 +7,7 @@ from sdkverify.analysis.families.kpack import packed_code
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import ProbeJob, skipped
 from sdkverify.probing.libraries import Libraries
-from sdkverify.probing.load import shipped_dlls
+from sdkverify.probing.load import shipped_libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import runs_on, targets_of
 from sdkverify.rocm.libraries import KPACK, library_of
@@ -15,7 +15,7 @@ from sdkverify.rocm.libraries import KPACK, library_of
 
 def kpack_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
     """Yield a job, or a skipped run, for each arch of each binary that has a kpack marker."""
-    loaders = [path for path in shipped_dlls(analysis) if library_of(path) == KPACK]
+    loaders = [path for path in shipped_libraries(analysis) if library_of(path) == KPACK]
     system, library = analysis.tree.platform.title, analysis.tree.platform.library
     for need in analysis.graph.by("kpack"):
         file = analysis.inventory.find(need.source)

@@ -1,4 +1,4 @@
-"""Works out from the graph of needs what it takes to load one DLL."""
+"""Works out from the graph of needs what it takes to load one library."""
 
 import re
 from typing import NamedTuple
@@ -13,11 +13,11 @@ _VERSIONED_PYTHON = re.compile(r"python3\d+t?\.dll")
 
 
 class Library(NamedTuple):
-    """A DLL, ready to be loaded in a child.
+    """A library, ready to be loaded in a child.
 
-    files: itself, and the DLLs of the tree that load with it.
+    files: itself, and the libraries of the tree that load with it.
     folders: those of the tree that its process is told to search. On Windows its own is first.
-    outside: the DLLs that it takes from the machine, each with the functions that it must have.
+    outside: those that it takes from the machine, each with the functions that it must have.
     obstacle: why loading it would prove nothing, if that is so.
     """
 
@@ -29,14 +29,14 @@ class Library(NamedTuple):
 
 
 class Libraries:
-    """Describes the DLLs of one tree for one runner, each only once."""
+    """Describes the libraries of one tree for one runner, each only once."""
 
     def __init__(self, analysis: Analysis, runner: Runner) -> None:
         self._analysis, self._runner = analysis, runner
         self._known: dict[tuple[str, bool], Library] = {}
 
     def reach(self, path: str, in_use: bool = True) -> list[str]:
-        """Return a module and the DLLs that load with it.
+        """Return a module and the libraries that load with it.
 
         `in_use` adds those that it loads later.
         """
@@ -47,7 +47,7 @@ class Libraries:
         return [need for need in needs if in_use or need.binds_at_once]
 
     def get(self, path: str, in_use: bool = False) -> Library:
-        """Return the Library for a DLL. With `in_use`, the DLLs that it loads later count too."""
+        """Describe the library at a path. With `in_use`, those that it loads later count too."""
         if (path, in_use) not in self._known:
             self._known[path, in_use] = self._describe(path, in_use)
         return self._known[path, in_use]
@@ -90,7 +90,7 @@ class Libraries:
         return ""
 
     def _why_unmet(self, need: Need) -> str:
-        """Return why the child is certain to lack a needed DLL, or "" if it may have it."""
+        """Return why the child is certain to lack a needed library, or "" if it may have it."""
         name = need.name.lower()
         if need.targets or need.kind == "system" or name == self._runner.python:
             return ""
@@ -102,7 +102,7 @@ class Libraries:
         return f"{name_of(need.source)} needs {need.name}, which is {state}"
 
     def nearest(self, user: str, candidates: list[str]) -> str:
-        """Return the copy of a DLL that the process of `user` loads, or else the closest."""
+        """Return the copy of a library that the process of `user` loads, or else the closest."""
         reached = self.reach(user)
 
         def distance(path: str) -> tuple[bool, bool, bool]:

@@ -17,7 +17,7 @@ from sdkverify.rocm.platforms import WINDOWS
 _SANITIZER = re.compile(r"lib(clang_rt\..*|(a|hwa|l|t|ub)san)\.so.*")
 
 
-def shipped_dlls(analysis: Analysis) -> list[str]:
+def shipped_libraries(analysis: Analysis) -> list[str]:
     """Return the paths of the tree's shared libraries and Python extensions."""
     if analysis.tree.platform is WINDOWS:
         return [f.path for f in analysis.files if f.path.lower().endswith((".dll", ".pyd"))]
@@ -41,14 +41,14 @@ def _why_not_alone(analysis: Analysis, path: str) -> str:
 
 
 def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
-    """Yield a job, or a skipped run, for each DLL. Each comes after those that it imports."""
-    shipped = map(libraries.get, shipped_dlls(analysis))
+    """Yield a job, or a skipped run, for each library. Each comes after those that it imports."""
+    shipped = map(libraries.get, shipped_libraries(analysis))
     for library in sorted(shipped, key=lambda dll: len(dll.files)):
         path = library.path
         if reason := _why_not_alone(analysis, path) or library.obstacle:
             yield skipped("load", path, None, reason)
         else:
-            # DLLs that import each other must not excuse each other.
+            # Libraries that import each other must not excuse each other.
             after = frozenset(dll for dll in library.files if path not in libraries.get(dll).files)
             yield ProbeJob(
                 "load", path, None, library, {"question": "load"}, lambda _: "loaded", after
@@ -58,7 +58,7 @@ def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | R
 def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
     """Yield a job, or a skipped run, for each hiprtc and each arch that it should compile for."""
     archs = promised_archs(analysis) or analysis.coverage.concrete_archs or [COMMON_ARCH]
-    compilers = [path for path in shipped_dlls(analysis) if library_of(path) == HIPRTC]
+    compilers = [path for path in shipped_libraries(analysis) if library_of(path) == HIPRTC]
     if not compilers:
         yield skipped("compile", ".", None, "no hiprtc ships")
     for path in compilers:

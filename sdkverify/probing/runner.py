@@ -16,8 +16,11 @@ _DEFAULT_SECONDS = 120
 
 
 class Runner(NamedTuple):
-    """A command that is known to work. `python` is the name of a Windows Python's DLL, such as
-    python311.dll, and `seconds` the time limit of one probe."""
+    """A command that is known to work.
+
+    python: the name of a Windows Python's DLL, such as python311.dll.
+    seconds: the time limit of one probe.
+    """
 
     command: tuple[str, ...]
     platform: PlatformName

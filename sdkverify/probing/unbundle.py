@@ -14,7 +14,7 @@ from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
 from sdkverify.probing.libraries import Libraries
-from sdkverify.probing.load import shipped_dlls
+from sdkverify.probing.load import shipped_libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import SPIRV, is_named, runs_on
 from sdkverify.rocm.libraries import is_comgr
@@ -36,7 +36,7 @@ def unbundle_jobs(
     analysis: Analysis, libraries: Libraries, folder: str
 ) -> Iterator[ProbeJob | Run]:
     """Yield a job, or a skipped run, for each arch of each file that holds bundles."""
-    comgrs = list(filter(is_comgr, shipped_dlls(analysis)))
+    comgrs = list(filter(is_comgr, shipped_libraries(analysis)))
     carriers = {carrier.file.path for carrier in analysis.coverage.carriers}
     for file in analysis.files:
         if not file.bundles:

@@ -73,6 +73,14 @@ def verdict_of(several: Sequence[results.Result]) -> str:
     return f"passed with {count(warnings, 'warning')}" if warnings else "passed"
 
 
+def _may_mix_platforms(result: results.Result) -> bool:
+    """Say whether a result is of several sources, which may be for Windows and for Linux."""
+    if isinstance(result, results.PackResult):  # other archives are parts of one source
+        return sum(archive.path.endswith(".whl") for archive in result.archives) > 1
+    of_releases = (results.VerifyResult, results.InspectResult, results.DiffResult)
+    return isinstance(result, of_releases) and len(result.archives) > 1
+
+
 def _footer(result: results.Result) -> str:
     """Return a report's last line, which counts the findings and what was examined."""
     tally = Counter(finding.severity for finding in result.findings)
@@ -82,10 +90,9 @@ def _footer(result: results.Result) -> str:
     if not result.ok and not tally["error"]:
         parts.append("failed by --strict")
     seen = result.examined
-    of_releases = (results.VerifyResult, results.InspectResult, results.DiffResult)
-    may_be_mixed = isinstance(result, of_releases) and len(result.archives) > 1  # PE and ELF
+    module = "module" if _may_mix_platforms(result) else PLATFORMS[result.platform].module
     examined = [
-        count(seen.modules, "module" if may_be_mixed else PLATFORMS[result.platform].module),
+        count(seen.modules, module),
         count(seen.bundles, "bundle"),
         count(seen.indexes, "Tensile index", "Tensile indexes"),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.base.text import count, format_size
-from sdkverify.report.document import Block, Cell, Lines, Row, Styled, Table
+from sdkverify.report.document import Block, Lines, Row, Styled, Table, TableCell
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
 from sdkverify.rocm.gpus import oldest_first
@@ -47,7 +47,7 @@ def _arch_cells(sizes: ArchSizes) -> list[str]:
     ]
 
 
-def _bundle_row(row: BundleRow, mark: Cell) -> tuple[str, list[Cell]]:
+def _bundle_row(row: BundleRow, mark: TableCell) -> tuple[str, list[TableCell]]:
     """Return one bundle's label and cells. `mark` is shown if it is wrongly compressed."""
     archs = list(dict.fromkeys(entry.arch for entry in row.entries))
     holds = archs[0] if len(archs) == 1 else count(len(archs), "arch")
@@ -95,7 +95,7 @@ def _module_rows(module: ModuleRow, platform: Platform, rocm: str) -> Iterator[R
         yield [Styled(label, "item"), hows, platform.title]
 
 
-def _place(module: ModuleRow, need: NeedRow, rocm: str) -> Cell:
+def _place(module: ModuleRow, need: NeedRow, rocm: str) -> TableCell:
     """Return where a module's library comes from. `rocm` is the major version that users need."""
     if need.kind == "machine" and rocm and is_rocm_library(need.name):
         return f"the user's machine (ROCm {rocm})"

@@ -7,7 +7,7 @@ from sdkverify import results
 from sdkverify.base.names import name_of
 from sdkverify.base.text import count, format_size, short_list
 from sdkverify.model import ReleaseInfo
-from sdkverify.report.document import Block, Cell, Listing, Row, Styled, Table, Tile, Treemap
+from sdkverify.report.document import Block, Listing, Row, Styled, Table, TableCell, Tile, Treemap
 from sdkverify.report.parts import head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
@@ -122,7 +122,7 @@ def _gpus(result: InspectResult) -> Table:
 def _matrix(result: InspectResult) -> Table:
     """Return the table of what each library has for each arch: code, data or both."""
 
-    def column(arch: str) -> list[Cell]:
+    def column(arch: str) -> list[TableCell]:
         return [_matrix_cell(row.get(arch)) for row in result.matrix.values()]
 
     labels = fold((arch for row in result.matrix.values() for arch in row), column)
@@ -131,7 +131,7 @@ def _matrix(result: InspectResult) -> Table:
     return Table("Device code and data", headers, "l" * len(headers), list(rows))
 
 
-def _matrix_cell(found: results.Cell | None) -> Cell:
+def _matrix_cell(found: results.Cell | None) -> TableCell:
     if not found:
         return Styled("-", "none")
     if found.code and found.data:
@@ -139,7 +139,7 @@ def _matrix_cell(found: results.Cell | None) -> Cell:
     return Styled("code" if found.code else "data", "part")
 
 
-def _gemm_cell(size: int | None) -> Cell:
+def _gemm_cell(size: int | None) -> TableCell:
     return Styled("-", "none") if size is None else format_size(size)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.base.text import count, format_change, format_size, short_list
-from sdkverify.report.document import Block, Cell, Findings, Lines, Listing, Table
+from sdkverify.report.document import Block, Findings, Lines, Listing, Table, TableCell
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
     STEPS,
@@ -184,7 +184,10 @@ def _only_in(file: Rewritten | Added) -> str:
 
 
 def _added(added: Sequence[Added]) -> Table:
-    """Largest first. Each binary has a row, and a folder's other files share one if many."""
+    """Return the table of what was added, largest first.
+
+    Each binary has a row, and a folder's other files share one if they are many.
+    """
     groups: list[list[Added]] = []
     data = defaultdict(list)
     for file in added:
@@ -202,7 +205,7 @@ def _added(added: Sequence[Added]) -> Table:
     return Table("From the SDK", ["file", "size", "needed by"], "lrl", rows)
 
 
-def _added_row(files: Sequence[Added]) -> list[Cell]:
+def _added_row(files: Sequence[Added]) -> list[TableCell]:
     label = _label(files[0])
     if len(files) > 1:
         label = f"{folder_of(files[0].path) or '.'}/ ({count(len(files), 'file')})"

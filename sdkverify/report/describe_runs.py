@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
-from sdkverify.report.document import Block, Cell, Lines, Styled, Table
+from sdkverify.report.document import Block, Lines, Styled, Table, TableCell
 from sdkverify.results import Run
 from sdkverify.rocm.gpus import fold
 
@@ -25,7 +25,7 @@ def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
             skipped[f"Skipped {run.probe}: {run.detail}"][name_of(run.path)] = None
     probes = list(dict.fromkeys(run.probe for run in runs))
 
-    def column(arch: str | None) -> list[Cell]:
+    def column(arch: str | None) -> list[TableCell]:
         return [_cell(tallies[probe, arch]) for probe in probes]
 
     columns = {"any GPU": column(None)} if any(run.arch is None for run in runs) else {}
@@ -42,7 +42,7 @@ def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
     yield Lines(lines)
 
 
-def _cell(tally: Counter[str]) -> Cell:
+def _cell(tally: Counter[str]) -> TableCell:
     """Return the cell that counts one probe's outcomes for one arch."""
     if not tally:
         return Styled("-", "none")

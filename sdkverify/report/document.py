@@ -37,11 +37,11 @@ class Heading(NamedTuple):
     text: str
 
 
-Cell = str | Styled | Listing
-Row = Sequence[Cell] | Heading
+TableCell = str | Styled | Listing
+Row = Sequence[TableCell] | Heading
 
 
-def text_of(cell: Cell) -> str:
+def text_of(cell: TableCell) -> str:
     """Return a cell's text without its style."""
     if isinstance(cell, Listing):
         return ", ".join(cell.items)
@@ -61,7 +61,7 @@ class Table(NamedTuple):
     detail: bool = False
 
     @property
-    def cells(self) -> list[Sequence[Cell]]:
+    def cells(self) -> list[Sequence[TableCell]]:
         """Return the rows that are not headings."""
         return [row for row in self.rows if not isinstance(row, Heading)]
 

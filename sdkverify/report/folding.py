@@ -14,7 +14,7 @@ _MOST_MEMBERS = 10
 _ARCHS_OR_SIZE = re.compile(r"gfx[\w-]+(, gfx[\w-]+)*|\d[\d.]* [kMG]?B\b")
 
 
-class Entry(NamedTuple):
+class Folded(NamedTuple):
     """One finding, or `size` of them with one cause: a heading's parts and the lines below it."""
 
     severity: Severity
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     size: int = 1
 
 
-def folded_entries(findings: Sequence[Finding], most: int) -> list[Entry]:
+def folded_entries(findings: Sequence[Finding], most: int) -> list[Folded]:
     """Return an entry for each cause, in the findings' order, with at most `most` in each list."""
     by_cause = defaultdict[Hashable, list[Finding]](list)
     for finding in findings:
@@ -38,14 +38,14 @@ def _cause(finding: Finding) -> Hashable:
     return finding.check, finding.severity, finding.fix, finding.symptom, wording
 
 
-def _entry(group: Sequence[Finding], most: int) -> Entry:
+def _entry(group: Sequence[Finding], most: int) -> Folded:
     first = group[0]
     if len(group) == 1:
-        return Entry(first.severity, first.check, first.path, finding_lines(first, most))
+        return Folded(first.severity, first.check, first.path, finding_lines(first, most))
     folder = common_path([finding.path for finding in group])
     subject = f"{folder} ({count(len(group), 'finding')})".removeprefix(". ")
     lines = list(_group_lines(group, folder, most))
-    return Entry(first.severity, first.check, subject, lines, len(group))
+    return Folded(first.severity, first.check, subject, lines, len(group))
 
 
 def _group_lines(group: Sequence[Finding], folder: str, most: int) -> Iterator[str]:

@@ -8,7 +8,6 @@ from importlib import resources
 from sdkverify.base.text import short_list
 from sdkverify.report.document import (
     Block,
-    Cell,
     Findings,
     Heading,
     Lines,
@@ -17,6 +16,7 @@ from sdkverify.report.document import (
     Row,
     Styled,
     Table,
+    TableCell,
     Tile,
     finding_lines,
     text_of,
@@ -105,7 +105,7 @@ def _block(block: Block) -> Iterator[str]:
         yield "</div>"
 
 
-def _cell(tag: str, cell: Cell, side: str) -> str:
+def _cell(tag: str, cell: TableCell, side: str) -> str:
     if isinstance(cell, Listing):
         items = ", ".join(f"<span>{escape(item)}</span>" for item in cell.items)
         return f'<{tag} class="list">{items}</{tag}>'

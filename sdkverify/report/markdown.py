@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sdkverify.report.document import (
-    Cell,
     Findings,
     Heading,
     Lines,
@@ -13,10 +12,11 @@ from sdkverify.report.document import (
     Report,
     Styled,
     Table,
+    TableCell,
     text_of,
     visible,
 )
-from sdkverify.report.folding import Entry, folded_entries
+from sdkverify.report.folding import Folded, folded_entries
 
 _COMMENT_LIMIT = 65_536
 _SHOWN = 5
@@ -35,17 +35,17 @@ def escape(text: str) -> str:
     return text.replace("&#64;", "&#64;&#8203;")  # GitHub finds mentions after decoding entities
 
 
-def _headline(entry: Entry) -> str:
+def _headline(entry: Folded) -> str:
     subject = f"**{entry.severity}** `{entry.check}` {escape(entry.subject)}"
     return f"- {subject}: {escape(entry.lines[0])}{' ...' if entry.size > 1 else ''}"
 
 
-def _rest(entries: Sequence[Entry], advice: str = "") -> list[str]:
+def _rest(entries: Sequence[Folded], advice: str = "") -> list[str]:
     """Return the bullet that counts the findings of entries that are not shown, if any."""
     return [f"- and {sum(entry.size for entry in entries):,} more{advice}"] if entries else []
 
 
-def _cell(cell: Cell) -> str:
+def _cell(cell: TableCell) -> str:
     if isinstance(cell, Listing):
         return ", ".join(map(escape, cell.items))
     text = escape(text_of(cell))

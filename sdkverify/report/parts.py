@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.base.text import count, format_change, format_size
-from sdkverify.report.document import Cell, Heading, Row, Styled
+from sdkverify.report.document import Heading, Row, Styled, TableCell
 from sdkverify.results import Step
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def more(rest: Sequence[object], noun: str) -> str:
     return f"({count(len(rest), f'more {noun}')})"
 
 
-def under_folders(files: Iterable[tuple[str, Sequence[Cell]]]) -> Iterator[Row]:
+def under_folders(files: Iterable[tuple[str, Sequence[TableCell]]]) -> Iterator[Row]:
     """Yield a row for each file. A folder of several, or with a long path, becomes a heading."""
     by_folder = defaultdict(list)
     for path, cells in files:

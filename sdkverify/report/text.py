@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from sdkverify.report.document import (
-    Cell,
     Findings,
     Heading,
     Lines,
@@ -14,11 +13,12 @@ from sdkverify.report.document import (
     Report,
     Styled,
     Table,
+    TableCell,
     inert,
     text_of,
     visible,
 )
-from sdkverify.report.folding import Entry, folded_entries
+from sdkverify.report.folding import Folded, folded_entries
 
 _WIDTH = 100
 _INDENT = " " * 7
@@ -89,7 +89,7 @@ class _TextWriter:
         """Return the lines of a title."""
         return [self.paint(line, "title") for line in self.lines(text)]
 
-    def entry(self, entry: Entry) -> Iterator[str]:
+    def entry(self, entry: Folded) -> Iterator[str]:
         """Yield an entry's heading, and its indented detail."""
         severity = entry.severity
         heading, *more = self.lines(f"{severity}  {entry.check}  {entry.subject}", "", _INDENT)
@@ -98,7 +98,7 @@ class _TextWriter:
         for line in entry.lines:
             yield from self.lines(line, _INDENT, _INDENT)
 
-    def cell(self, cell: Cell) -> str:
+    def cell(self, cell: TableCell) -> str:
         """Return a cell's escaped text, with spaces that do not break where they must not."""
         if isinstance(cell, Listing):
             return ", ".join(self.plain(item).replace(" ", _SPACE) for item in cell.items)

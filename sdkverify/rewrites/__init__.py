@@ -66,8 +66,10 @@ def _apply(
     file: File, rewrites: Sequence[Rewrite], store: Store, reader: Reader, pool: Executor
 ) -> RewrittenFile:
     """Make one file's rewrites in turn. A damaged file is left for the checks to report."""
+    if file.error:
+        return RewrittenFile(file, (), {}, ())
     applied, saved, skipped = list[Rewrite](), Counter[Step](), list[str]()
-    for rewrite in () if file.error else rewrites:
+    for rewrite in rewrites:
         try:
             with store.open(file) as old:
                 if file.sha256 and file.sha256 != sha256(chunks(old)):

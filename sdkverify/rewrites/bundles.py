@@ -82,7 +82,7 @@ def _kept(old: Buffer, change: BundleChange) -> tuple[mmap, list[tuple[str, byte
         raise FormatError("it changed after it was checked")
     dropped = {devices[index] for index in change.drop}
     rows = [row for row in plain.rows if row not in dropped]
-    content = bundle_writer.select(plain, rows) if dropped else plain.content
+    content = bundle_writer.bundle_of(plain, rows) if dropped else plain.content
     return content, plain.digests(rows), len(plain.content)
 
 

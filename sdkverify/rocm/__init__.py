@@ -1,1 +1,1 @@
-"""What we know of ROCm and of Windows, as tables and small functions."""
+"""What we know of ROCm, Windows and Linux, as tables and small functions."""

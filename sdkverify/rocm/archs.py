@@ -157,8 +157,8 @@ def family_label(archs: Collection[str]) -> str | None:
     if len(families) != 1:
         return None
     (family,) = families
-    for kind in ("all", "dgpu") if family in FAMILIES else ():
-        if set(FAMILIES.get(f"{family}-{kind}", ())) == set(archs):
+    for kind in ("all", "dgpu"):
+        if family in FAMILIES and set(FAMILIES.get(f"{family}-{kind}", ())) == set(archs):
             return f"{family[:-1]}X-{kind}"
     return arch_tag(archs)
 

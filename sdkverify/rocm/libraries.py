@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from sdkverify.base.names import name_of
 
-Release = tuple[int, int]  # major and minor: HIP's patch number may be a date or 0
+MajorMinor = tuple[int, int]  # HIP's patch number may be a date or 0
 
 # The one rule for a version in a name: 0716, 07013 or _7. Digits after gfx are an arch.
 SUFFIX = r"(?<!gfx)(?<!\d)\d{4,5}|_\d+"
@@ -115,7 +115,7 @@ def driver_comgr(major: int | None) -> str | None:
     return _DRIVER_COMGR.get(major or 0)
 
 
-def comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str]:
+def certain_comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str]:
     """Return the names that a runtime is certain to load comgr by, given those in its strings."""
     suffix = split_suffix(runtime)[1]
     names = [name for name in literals if machine == "x86" or "comgr32." not in name]
@@ -127,13 +127,13 @@ def comgr_names(runtime: str, literals: Iterable[str], machine: str) -> list[str
     return names
 
 
-def major_minor(version: str | None) -> Release | None:
+def major_minor(version: str | None) -> MajorMinor | None:
     """Return the major and minor number of a version, which is all that is compared."""
     found = re.match(r"v?(\d{1,9})\.(\d{1,9})", version or "")
     return (int(found[1]), int(found[2])) if found else None
 
 
-def suffixes_for(library: str, hip: Release) -> tuple[str, ...]:
+def suffixes_for(library: str, hip: MajorMinor) -> tuple[str, ...]:
     """Return the ways in which a DLL's name may spell a HIP version, the usual one first.
 
     Older CMake code wrote 7.13 as 07013. The runtime itself carries only the major version.
@@ -154,7 +154,7 @@ def tail_after(stem: str, name: str) -> str | None:
     return found[1] if found else None
 
 
-def release_in(path: str) -> Release | None:
+def release_in(path: str) -> MajorMinor | None:
     """Return the HIP version in a name such as hiprtc0714.dll or libamdhip64.so.6.3.42134."""
     if is_shared_object(path):
         return major_minor(path.rpartition(".so.")[2])

@@ -73,11 +73,6 @@ def parse_version(text: str) -> Version:
     return tuple(map(int, text.split(".")))
 
 
-def format_version(version: Version) -> str:
-    """Return a version as text, such as 2.28."""
-    return ".".join(map(str, version))
-
-
 def highest(versions: Iterable[str], family: str) -> Version | None:
     """Return the highest among symbol versions of one family, such as GLIBC or GLIBCXX."""
     pattern = re.compile(rf"{family}_(\d{{1,4}}(?:\.\d{{1,4}})*)")

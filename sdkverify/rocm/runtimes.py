@@ -8,8 +8,9 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
+from sdkverify.base.text import format_version
 from sdkverify.rocm.archs import GENERICS, SPIRV, is_concrete, is_named, lacks_features
-from sdkverify.rocm.libraries import Release
+from sdkverify.rocm.libraries import MajorMinor
 
 # "unconfirmed": no release in question is known to read it. "unknown": it depends on which it is.
 Verdict = Literal["yes", "no", "unconfirmed", "unknown"]
@@ -24,8 +25,8 @@ class Form(NamedTuple):
     """
 
     name: str
-    not_until: Release
-    since: Release
+    not_until: MajorMinor
+    since: MajorMinor
 
 
 COMPRESSED = Form("compressed bundles", (6, 1), (6, 2))
@@ -41,7 +42,7 @@ _GENERIC_CODE_ON = {
         _NOT_YET,
     ),
 }
-NEWEST_KNOWN: Release = (7, 14)
+NEWEST_KNOWN: MajorMinor = (7, 14)
 
 _HAS_XNACK = re.compile(r"gfx(801|810|9\w\w|101\d)")
 _DATA_CENTRE = re.compile(r"gfx(908|90a|9[45]\d)")  # these have sramecc, and no Windows driver
@@ -50,12 +51,12 @@ _DATA_CENTRE = re.compile(r"gfx(908|90a|9[45]\d)")  # these have sramecc, and no
 class Releases(NamedTuple):
     """The HIP releases that a runtime may be of, from `oldest` to `newest`."""
 
-    oldest: Release = (0, 0)
-    newest: Release = (_LAST, _LAST)
+    oldest: MajorMinor = (0, 0)
+    newest: MajorMinor = (_LAST, _LAST)
 
     def __str__(self) -> str:
         if self.oldest == self.newest:
-            return f"HIP {dotted(self.oldest)}"
+            return f"HIP {format_version(self.oldest)}"
         if self.oldest[0] == self.newest[0]:
             return f"HIP {self.oldest[0]}"
         return "HIP"
@@ -72,10 +73,6 @@ class Releases(NamedTuple):
 def releases_of(major: int | None) -> Releases:
     """Return every release of a major version, or of all if it is None."""
     return Releases() if major is None else Releases((major, 0), (major, _LAST))
-
-
-def dotted(release: Release) -> str:
-    return f"{release[0]}.{release[1]}"
 
 
 def forms_of(arch: str, code_version: int, compressed: bool) -> list[Form]:

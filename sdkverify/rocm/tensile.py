@@ -7,7 +7,7 @@ from typing import Literal, cast
 from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.rocm.archs import arch_in, parse_archs
 
-Part = Literal["master", "mapping", "index", "code", "other"]
+TensilePart = Literal["master", "mapping", "index", "code", "other"]
 
 
 # The libraries that cannot work without Tensile data beside them.
@@ -36,16 +36,16 @@ _NAME = re.compile(
 )
 
 
-def classify(name: str) -> tuple[Part, str] | None:
+def classify(name: str) -> tuple[TensilePart, str] | None:
     """Return what one of Tensile's files is, and its shard as a master would call it."""
     found = _NAME.fullmatch(name)
     if not found:
         return None
-    part = cast(Part, found.lastgroup)
+    part = cast(TensilePart, found.lastgroup)
     return part, found[part] if part in ("index", "code") else ""
 
 
-def part_of(name: str) -> Part | None:
+def part_of(name: str) -> TensilePart | None:
     """Return which part of Tensile's data a file is, or None if it is none."""
     found = classify(name)
     return found[0] if found else None

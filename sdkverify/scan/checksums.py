@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,7 +14,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats.record import read_record, unlisted
 from sdkverify.model import Inventory, Mismatch, Packing
 from sdkverify.rocm.layout import wheel_metadata
-from sdkverify.scan.manifest import Listing, products_of, read_listing
+from sdkverify.scan.manifest import ManifestListing, products_of, read_listing
 from sdkverify.scan.sources import Source
 
 _SUMS = "SHA256SUMS"
@@ -32,7 +31,7 @@ class SidecarVerdict(NamedTuple):
     """
 
     mismatches: tuple[Mismatch, ...] = ()
-    manifest: Listing | None = None
+    manifest: ManifestListing | None = None
     digest: str | None = None
 
     @property
@@ -105,12 +104,7 @@ def _on_disk(archive: str) -> SidecarVerdict:
         for sidecar, path in paths.items()
         if os.path.isfile(disk.long_path(path))
     }
-
-    def digest() -> str:
-        with disk.failing_as(f"cannot read {archive}"), open(disk.long_path(archive), "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    return _judge(name, texts, digest)
+    return _judge(name, texts, lambda: disk.sha256_of(archive))
 
 
 def _in_wrapper(wrapper: Source, inner: str) -> SidecarVerdict:

@@ -42,7 +42,7 @@ class _ListedFile(msgspec.Struct, gc=False):
     size: int = 0
 
 
-class Listing(_Heading):
+class ManifestListing(_Heading):
     """A manifest with only the paths and sizes of its files, which is much quicker to read."""
 
     files: list[_ListedFile]
@@ -101,10 +101,10 @@ def described_archive(data: bytes) -> Described:
         raise ValueError(str(error)) from None
 
 
-def read_listing(data: bytes) -> Listing:
+def read_listing(data: bytes) -> ManifestListing:
     """Return a manifest without its files' facts. Raises ValueError with the cause."""
     try:
-        listing = msgspec.json.decode(decode_text(data), type=Listing, strict=False)
+        listing = msgspec.json.decode(decode_text(data), type=ManifestListing, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
     _require_plain_names(listing.packing)

@@ -10,7 +10,7 @@ from concurrent.futures import Executor, Future
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, View, sha256, tapped
+from sdkverify.base.buffers import Buffer, View, sha256, tapped, viewing
 from sdkverify.base.parallel import read_ahead, thread_pool
 from sdkverify.errors import cause_of
 from sdkverify.model import File
@@ -157,8 +157,8 @@ class MemberReader:
     def _from_disk(self, path: str, scan_needs: ScanNeeds, member: Member) -> File:
         """Return the facts of a member that is on disk. A failure to read it is one of them."""
         try:
-            with open(member.location or "", "rb", buffering=0) as file:
-                size = file.seek(0, 2)  # a listing's size can be stale on Windows
-                return self._reader.read(path, scan_needs, View(file, size))
+            # The view has the file's true size. A listing's can be stale on Windows.
+            with viewing(member.location or "") as content:
+                return self._reader.read(path, scan_needs, content)
         except OSError as error:
             return File(path, member.size, error=f"it cannot be read: {cause_of(error)}")

@@ -49,7 +49,10 @@ class Packaging(NamedTuple):
 
 
 class Archives(Target):
-    """Making one checks the format, the level and the name, before anything is read."""
+    """Writes each plan as an archive with its sidecars.
+
+    Making one checks the format, the level and the name, before anything is read.
+    """
 
     copies_files = True
 
@@ -177,10 +180,11 @@ class Archives(Target):
             tool=f"sdkverify {VERSION}",
             meta=_built_from(plan) | self._package.meta,
         )
+        over = plan.part.over if plan.part else ()
         packing = Packing(
             promised=tuple(plan.rules.package.archs),
             standing=plan.standing,
-            over=tuple(part_names[each] for each in (plan.part.over if plan.part else ())),
+            over=tuple(part_names[each] for each in over),
             digests={each.name: each.sha256 for each in others},
         )
         root = self._format_for(plan).root.removeprefix(".")

@@ -3,7 +3,6 @@
 sdkverify replaces only what it wrote itself, which it knows by the bytes and never by the name.
 """
 
-import hashlib
 import os
 import re
 import stat
@@ -108,10 +107,7 @@ class Guard:
 
     def require_unchanged(self, place: str, file: File) -> None:
         """Raise unless a file that is to be changed in place still has the bytes that were read."""
-        digest = None
-        if os.path.isfile(place):
-            with disk.failing_as(f"cannot read {file.path}"), open(place, "rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        digest = disk.sha256_of(place, file.path) if os.path.isfile(place) else None
         if digest != file.sha256:
             raise SdkVerifyError(f"{file.path} changed after it was read; run the command again")
 

@@ -145,7 +145,9 @@ def _require_links_intact(plan: Plan) -> None:
     """
     links = _links(plan)
     kept = {link for path, link in links.items() if path in plan.items}
-    for path, link in links.items() if kept else ():
+    if not kept:
+        return
+    for path, link in links.items():
         target = (plan.items.get(path) or plan.dropped[path]).origin.file.origin
         if link not in kept or _fate(plan, path) != _fate(plan, target):
             raise SdkVerifyError(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sdkverify.base import disk, limits
-from sdkverify.base.buffers import View
+from sdkverify.base.buffers import viewing
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError, cause_of
 from sdkverify.model import Inventory
@@ -124,7 +124,9 @@ class Publication:
                             disk.replace(sidecar.path, sidecar.earlier)
                     undo.append(functools.partial(_withdraw, file, keep_name=True))
                     disk.replace(file.new, file.path)
-                    for sidecar in sidecars if self._has_sidecars else ():
+                    if not self._has_sidecars:
+                        continue
+                    for sidecar in sidecars:
                         undo.append(functools.partial(_withdraw, sidecar, keep_name=False))
                         disk.replace(sidecar.new, sidecar.path)
         except BaseException:
@@ -179,8 +181,7 @@ def _withdraw(file: _Pending, keep_name: bool) -> None:
 def is_packed(path: str) -> bool:
     """Say whether a file is an archive, a checksum or a manifest that `pack` wrote."""
     name = os.path.basename(path)
-    with open(path, "rb") as file:
-        content = View(file, file.seek(0, 2))
+    with viewing(path) as content:
         if name.endswith(CHECKSUM):
             line = _CHECKSUM_LINE.fullmatch(content[: limits.NAME_LENGTH])
             return line is not None and line[1].decode(errors="replace") + CHECKSUM == name

@@ -9,6 +9,7 @@ import pytest
 
 import sdkverify
 from tests.releases.support import copy, edit_manifest, files_of, found, manifest_of, packed
+from tests.support.build import pe
 from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, Tree, fresh, rules
 
 
@@ -82,6 +83,17 @@ def test_a_folder_with_no_manifests_is_judged_archive_by_archive(app):
     dist = Tree({"good.zip": good, "bad.zip": bad, "NOTES.md": b""}).directory()
     findings = sdkverify.verify(dist, external="amd*").findings
     assert ("unreadable-file", ("bad.zip",)) in {(f.check, f.archives) for f in findings}
+
+
+@pytest.mark.parametrize(
+    ("folder", "sidecars", "passes"), [("", True, False), ("", False, True), ("old", True, True)]
+)
+def test_an_installer_beside_packed_archives_is_no_silent_pass(folder, sidecars, passes):
+    dist = Tree({"setup.exe": pe()}).directory()
+    packed(SDK, out=dist / folder, sidecars=sidecars)
+    result = sdkverify.verify(dist, strict=True)
+    assert [finding.check for finding in result.findings] == ["nothing-examined"]
+    assert result.ok == passes
 
 
 def test_any_other_file_makes_it_an_ordinary_folder(app):

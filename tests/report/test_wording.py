@@ -34,6 +34,12 @@ def wheel(level):
     return file.filename
 
 
+def test_several_wheels_are_not_all_of_one_platform():
+    wheels = tuple(Archive(f"{name}.whl", name, 1, "") for name in "ab")
+    assert "examined 0 modules" in render(replace(PACKED, archives=wheels))
+    assert "examined 0 PE files" in render(PACKED)
+
+
 def test_verify_counts_the_archives_of_a_release():
     assert "examined 20 archives, 0 modules" in render(VerifyResult(archives=ARCHIVES))
 

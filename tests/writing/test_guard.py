@@ -239,12 +239,13 @@ def with_inputs_inside(dropped):
     """Write a source that holds its own rules and companions, and return trim's arguments."""
     companion = Tree({"z.dll": build.user()})
     files = {"a.exe": build.user(), "z.zip": companion.zip().read_bytes(), "more/b.txt": b""}
-    Tree(files).put("app", "").put("r.toml", f'[[drop]]\npaths = ["{dropped}"]').directory("src")
+    tree = Tree(files).put("app", "").put("base.toml", "")
+    tree.put("r.toml", f'extends = "base.toml"\n[[drop]]\npaths = ["{dropped}"]').directory("src")
     os.chdir("src")
     return {"rules": ["app", "r.toml"], "with_": ["z.zip", "more"], "in_place": True}
 
 
-@pytest.mark.parametrize("dropped", ["r.toml", "z.zip", "more/b.txt"])
+@pytest.mark.parametrize("dropped", ["r.toml", "base.toml", "z.zip", "more/b.txt"])
 def test_in_place_never_removes_an_input(dropped):
     options = with_inputs_inside(dropped)
     before = Tree.read(".")
@@ -255,7 +256,7 @@ def test_in_place_never_removes_an_input(dropped):
 
 def test_in_place_removes_a_file_beside_its_inputs_that_is_named_as_a_preset():
     sdkverify.trim(".", **with_inputs_inside("app"))
-    assert set(Tree.read(".")) == {"a.exe", "z.zip", "r.toml", "more/b.txt"}
+    assert set(Tree.read(".")) == {"a.exe", "z.zip", "r.toml", "base.toml", "more/b.txt"}
 
 
 def test_earlier_files_that_cannot_be_put_back_are_kept_and_named(app, monkeypatch):

@@ -74,7 +74,7 @@ def test_every_rules_option_counts(sdk, cli):
 
 
 def test_a_diff_of_two_folders_whose_archives_stay_unopened_is_no_pass(sdk):
-    no_release = {"a.zip": sdk.zip().read_bytes(), "build.py": ""}
+    no_release = {"a.zip": sdk.zip().read_bytes(), "build.py": b""}
     old, new = (Tree(no_release).directory() for _ in range(2))
     assert summary(sdkverify.diff(old, new), "warning") == {("nothing-examined", ".")}
     assert not sdkverify.diff(old, new, fail_on_new=True).ok

@@ -10,8 +10,8 @@ from sdkverify.analysis.families.rocfft import Rocfft
 from sdkverify.analysis.families.solvers import Solvers
 from sdkverify.analysis.families.toolchain import Toolchain
 
-# The graph makes Modules, Tensile, CMake and OwnKernels itself, since checks ask them for more than
-# their needs. Where two families know a file's archs, the earlier one counts.
+# The graph makes Modules, Tensile, CMakePackages and OwnKernels itself, since checks ask them for
+# more than their needs. Where two families know a file's archs, the earlier one counts.
 FAMILIES: list[type[Family]] = [
     Aotriton,
     Hipdnn,

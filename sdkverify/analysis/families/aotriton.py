@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sdkverify.analysis.families.family import ArchFile, Family, is_library
+from sdkverify.analysis.families.family import ArchFile, Family, is_named_as_library
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File, Mismatch
@@ -41,7 +41,7 @@ class Aotriton(Family):
         A base torch wheel rightly has no images, so only promised archs can lack them.
         """
         wanted = self.rules.package.archs
-        libraries = (file for file, _ in self.tree.modules if is_library(file))
+        libraries = (file for file, _ in self.tree.modules if is_named_as_library(file))
         for dll in (file for file in libraries if _LIBRARY.fullmatch(library_of(file.path))):
             folder = names.join(dll.folder, IMAGES)
             found = self.files_below(folder)

@@ -27,7 +27,7 @@ class CMakePackage(NamedTuple):
     files: list[File]
 
 
-class CMake(Family):
+class CMakePackages(Family):
     """Finds a tree's CMake packages, and the files and packages that they refer to."""
 
     @cached_property

@@ -29,7 +29,7 @@ def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     if any(libraries.is_comgr(dll.name) for dll in module.imports):
         return  # an ordinary import
     search = search.of_runtime(runtime)
-    certain = libraries.comgr_names(runtime.path, module.comgr_names, module.machine)
+    certain = libraries.certain_comgr_names(runtime.path, module.comgr_names, module.machine)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
     if met:

@@ -73,7 +73,7 @@ def paths_of(files: Iterable[File]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(file.path for file in files))
 
 
-def is_library(file: File) -> bool:
+def is_named_as_library(file: File) -> bool:
     """Say whether a file is named as a shared library is."""
     return is_dll_of(file.path, library_of(file.path))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sdkverify.analysis.families.family import ArchFile, Family, is_library, paths_of
+from sdkverify.analysis.families.family import ArchFile, Family, is_named_as_library, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.rocm.archs import arch_in, archs_like
@@ -26,7 +26,7 @@ class Hipdnn(Family):
         for dll in self.dlls("hipdnn_backend"):
             folder = names.join(dll.folder, "hipdnn_plugins/engines")
             files = self.files_below(folder).values()
-            engines = paths_of(files) if any(map(is_library, files)) else ()
+            engines = paths_of(files) if any(map(is_named_as_library, files)) else ()
             need = file_need(dll.path, "data", folder, engines, _NO_ENGINE)
             yield need._replace(loads_plainly=True)
             folder = names.join(dll.folder, "hipdnn_plugins/heuristics")

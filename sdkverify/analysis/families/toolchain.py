@@ -16,7 +16,7 @@ from sdkverify.rocm.libraries import HIP
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
 _CONTROL = re.compile(r"oclc_\w+\.bc$", re.IGNORECASE)
-CLANG = re.compile(r"(amd)?clang(\+\+)?(\.exe|-\d+|)")
+CLANG = re.compile(r"(amd)?clang(\+\+)?(-\d+)?(\.exe)?")
 _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")

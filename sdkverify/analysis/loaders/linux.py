@@ -223,11 +223,12 @@ class _Linking:
     def _open_libraries_of(self, file: File, search: LinuxSearch) -> None:
         """Load what a module passes to dlopen: libraries by name, and plugins by path."""
         inherited = LinuxSearch(self._loader, self.process.root, rpaths=self.program_rpaths)
-        for need in self._loader.by_name(file, file.module, search) if file.module else ():
-            need = self._reused(file, need.how, need.name) or need
-            self._remember(need)
-            self.process.needs.append(need)
-            self._load(need, inherited)
+        if file.module:
+            for need in self._loader.by_name(file, file.module, search):
+                need = self._reused(file, need.how, need.name) or need
+                self._remember(need)
+                self.process.needs.append(need)
+                self._load(need, inherited)
         for plugin, _ in self._loader.plugins.get(file.path, ()):
             self._load(_opened(plugin), inherited)
 
@@ -235,7 +236,9 @@ class _Linking:
         """Load a need's library and all that it imports, breadth first, then bind their symbols."""
         queue, imports = self._enter(first, inherited), []
         for file, search in queue:  # the list grows as we go
-            for wanted in file.module.imports if file.module else ():
+            if not file.module:
+                continue
+            for wanted in file.module.imports:
                 need = self._reused(file, wanted.how, wanted.name)
                 need = need or search.find(file, wanted.how, wanted.name)
                 self._remember(need)

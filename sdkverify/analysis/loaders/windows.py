@@ -176,8 +176,9 @@ class WindowsLoader(Loader):
                 self._exes[file.folder.lower()].append(file)
             if _PACKAGE_MODULE.fullmatch(file.name):
                 self._package_modules[file.folder.lower()] = file
-            for wanted in file.module.imports if file.module else ():
-                self._imported[_file_name(wanted).lower()].update(wanted.symbols)
+            if file.module:
+                for wanted in file.module.imports:
+                    self._imported[_file_name(wanted).lower()].update(wanted.symbols)
         self._dll_folders = sorted({file.folder.lower() for file in self.modules})
         self._is_wheel = wheel_metadata(file.path for file in tree.files) is not None
         inits = [*self.tree.named("__init__.py"), *self._package_modules.values()]
@@ -266,8 +267,10 @@ class WindowsLoader(Loader):
     def _loaded_before(self, root: File) -> dict[str, Need]:
         """Return the DLLs that a module finds loaded, by their names: Python imports a package's
         `__init__.pyd` before anything below it."""
+        if root.is_exe:
+            return {}
         loaded: dict[str, Need] = {}
-        for folder in () if root.is_exe else names.parents(root.path.lower()):
+        for folder in names.parents(root.path.lower()):
             package = self._package_modules.get(folder)
             if package and package is not root:
                 at_once = (n for n in self.load(package).needs if n.targets and n.how == "import")

@@ -43,9 +43,11 @@ def _supply_to(additions: Additions, processes: list[Process]) -> bool:
                 continue
             for dll in _offers(additions, need, importer):
                 added = additions.take(dll, names.join(names.folder_of(need.anchor), dll.name))
+                if not added:
+                    continue
                 # Following its imports at once spares a graph for each link of a chain.
-                for further in process.search.imports_of(added) if added else ():
-                    if added and further.name.lower() not in loaded:
+                for further in process.search.imports_of(added):
+                    if further.name.lower() not in loaded:
                         loaded.add(further.name.lower())
                         queue.append((further, added))
     return len(additions.items) > count

@@ -4,10 +4,10 @@ import contextlib
 import functools
 import os
 import weakref
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, Cursor, View, chunks
+from sdkverify.base.buffers import Cursor, chunks, viewing
 from sdkverify.errors import SdkVerifyError
 from sdkverify.scan.paths import danger_in, normalise
 from sdkverify.scan.roles import is_paperwork, is_readable_archive
@@ -28,11 +28,7 @@ def open_archive(path: str, name: str, head: bytes) -> Source | None:
 
     `name` is for messages.
     """
-
-    @contextlib.contextmanager
-    def opened() -> Iterator[Buffer]:
-        with open(path, "rb") as file:
-            yield View(file, file.seek(0, 2))
+    opened = functools.partial(viewing, path)
 
     def stream() -> Generator[bytes, None, None]:
         with opened() as buffer:

@@ -108,9 +108,8 @@ def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
             if target != links.pop(member.name):
                 return False
         elif member.location and member.name in files:
-            with open(member.location, "rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != files.pop(member.name).sha256:
-                    return False
+            if disk.sha256_of(member.location, member.name) != files.pop(member.name).sha256:
+                return False
         else:
             return False
     return not files and not folders and not links

@@ -14,7 +14,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import IO
 
 from sdkverify.base import disk
-from sdkverify.base.buffers import Buffer, View, chunks, sha256
+from sdkverify.base.buffers import Buffer, View, chunks, sha256, viewing
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
@@ -82,10 +82,10 @@ class Zip(Destination):
             self._write(out, tree, store, copies, progress)
             out.flush()
             os.fsync(out.fileno())
-        with _opened(path) as written, thread_pool(1) as pool:
+        with viewing(path) as written, thread_pool(1) as pool:
             digest = pool.submit(sha256, chunks(written))
             files = {name: file for name, file in self.entries(tree) if file}
-            proof = _Proof(written, functools.partial(_opened, path), files, store, copies)
+            proof = _Proof(written, functools.partial(viewing, path), files, store, copies)
             self.compare(tree, proof.read_back(tree.size, progress))
             for content, stream in proof.streams.items():
                 store.spool.zip_streams.setdefault((content, self.level), stream)
@@ -146,12 +146,6 @@ class Zip(Destination):
                     end = original.start + original.packed_size
                     _write_member(out, entry, chunks(View(out, end), original.start))
         _write_directory(out, [entry for entry, _ in members])
-
-
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[Buffer]:
-    with open(path, "rb") as file:
-        yield View(file, file.seek(0, 2))
 
 
 def _ends_as_ours(content: Buffer, end: int) -> bool:

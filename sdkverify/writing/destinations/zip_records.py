@@ -47,11 +47,14 @@ class ZipMember:
 
     @property
     def _is_large(self) -> bool:
-        """The header's length is fixed before the data is compressed, which can add an eighth."""
+        """Say whether the sizes need Zip64 fields.
+
+        The header's length is fixed before the data is compressed, which can add an eighth.
+        """
         return max(self.size + self.size // 7, self.packed_size) >= ZIP64_BYTES
 
     def _fields(self, zip64_offset: list[int], more_extra: bytes = b"") -> tuple[bytes, bytes]:
-        """What both headers have: the fixed fields, and the name with the extra field."""
+        """Return what both headers have: the fixed fields, and the name with the extra field."""
         name, packed = self.name.encode(), self.packed_size
         sizes = [self.size, packed] if self._is_large else []
         extra = _zip64_field(sizes + zip64_offset) + more_extra
@@ -100,7 +103,7 @@ def seal(members: Iterable[tuple[str, int, int]]) -> bytes:
 
 
 def trailer(count: int, start: int, end: int) -> bytes:
-    """What follows a central directory of `count` entries that lies from `start` to `end`."""
+    """Return what follows a central directory of `count` entries, from `start` to `end`."""
     size, records = end - start, b""
     if count >= ZIP64_ENTRIES or max(start, size) >= ZIP64_BYTES:
         versions = (_MADE_ON_UNIX | _ZIP64, _ZIP64)

@@ -138,8 +138,8 @@ def test_damage_does_not_get_a_new_hash(damage, cause):
 
 @pytest.mark.parametrize("content", [THREE, hip_module(THREE)], ids=["file", "module"])
 def test_a_faulty_writer_is_caught(monkeypatch, content):
-    select = bundle_writer.select
-    monkeypatch.setattr(bundle_writer, "select", lambda *given: select(*given)[:-1] + b"\xff")
+    make = bundle_writer.bundle_of
+    monkeypatch.setattr(bundle_writer, "bundle_of", lambda *given: make(*given)[:-1] + b"\xff")
     with pytest.raises(SdkVerifyError, match="would not have the digest"):
         rewritten(GFX1151, content)
 
