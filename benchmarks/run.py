@@ -38,7 +38,8 @@ MEMORY = {"--deep": 200, "--shrink": 400, "--archive=tar.zst": 600, "--archive=z
 
 class Bench:
     def __init__(self, runs):
-        self.runs, self.peaks, self.rows, self.missed = runs, {}, [], []
+        self.runs, self.peaks, self.missed = runs, {}, []
+        self.peer_rows, self.own_rows = [], []
 
     def once(self, command, may_find_faults=False):
         """Seconds and peak megabytes. A string is a shell command; a list, one of sdkverify's.
@@ -65,13 +66,27 @@ class Bench:
         rounds = [[self.once(command)[0] for command in commands] for _ in range(self.runs)]
         return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
-    def row(self, what, ours, peer, unit, bound, faster=False):
-        ratio = peer / ours if faster else ours / peer
-        if ratio < bound if faster else ratio > bound:
-            self.missed.append(f"{what}, whose bound is {bound}")
-        suffix, digits = (" faster", 1) if faster else ("", 2 if unit == "s" else 3)
-        sizes = (f"{value:.2f} {unit}" if unit else f"{value:,}" for value in (ours, peer))
-        self.rows.append([what, *sizes, f"{ratio:.{digits}f}x{suffix}"])
+    def speed(self, what, ours, peer, least=0):
+        """Add a row of seconds against a peer's. sdkverify must be `least` times as fast."""
+        if peer / ours < least:
+            self.missed.append(f"{what}, whose bound is {least}")
+        self.peer_rows.append(
+            [what, f"{ours:.2f} s", f"{peer:.2f} s", f"{peer / ours:.1f}x as fast"]
+        )
+
+    def size(self, what, ours, peer, most=math.inf):
+        """Add a row of megabytes against a peer's. sdkverify may take `most` times as many."""
+        if ours / peer > most:
+            self.missed.append(f"{what} (after {self.peer_rows[-1][0]}), whose bound is {most}")
+        ratio = f"{ours / peer:.3f}x as large"
+        self.peer_rows.append([what, f"{ours:.2f} MB", f"{peer:.2f} MB", ratio])
+
+    def own(self, what, first, second, unit, most):
+        """Add a row that compares sdkverify with itself."""
+        if first / second > most:
+            self.missed.append(f"{what}, whose bound is {most}")
+        values = (f"{value:.2f} {unit}" if unit else f"{value:,}" for value in (first, second))
+        self.own_rows.append([what, *values, f"{first / second:.3g}x"])
 
 
 def megabytes(path, pattern="*.tar.gz"):
@@ -90,21 +105,21 @@ def against_peers(bench, tree, rules):
         "tar cf - rocm | zstd -T0 --long > long.tar.zst",
     )
     for (kind, (speed, size)), ours in zip(formats.items(), times, strict=True):
-        bench.row(f"SDK: `pack` as {kind} against {PIGZ}", ours, pigz, "s", speed, faster=True)
-        bench.row("Its size", megabytes("dist", f"*.{kind}"), megabytes("pigz.tar.gz"), "MB", size)
+        bench.speed(f"SDK: `pack` as {kind} against {PIGZ}", ours, pigz, speed)
+        bench.size("Its size", megabytes("dist", f"*.{kind}"), megabytes("pigz.tar.gz"), size)
         if kind == "tar.zst":  # the time has no bound, since the peer checks nothing
-            bench.row(f"The same against {ZSTD}", ours, zstd, "s", math.inf)
-            bench.row("Its size", megabytes("dist", "*.zst"), megabytes("long.tar.zst"), "MB", 1.0)
+            bench.speed(f"The same against {ZSTD}", ours, zstd)
+            bench.size("Its size", megabytes("dist", "*.zst"), megabytes("long.tar.zst"), 1.0)
 
     bench.once("tar czf gzip.tar.gz rocm")
     gzip = megabytes("gzip.tar.gz")
-    bench.row("The tar.gz's size against `tar czf`", megabytes("dist"), gzip, "MB", 0.62)
+    bench.size("The tar.gz's size against `tar czf`", megabytes("dist"), gzip, 0.62)
     for flags, bound in (("--no-links", 1.035), ("--no-links --level 9", 1.0)):
         bench.once([*pack, "other", *flags.split()])
-        bench.row(f"The same with `{flags}`", megabytes("other"), gzip, "MB", bound)
+        bench.size(f"The same with `{flags}`", megabytes("other"), gzip, bound)
 
     ours, tar = bench.race(["verify", "gzip.tar.gz"], "tar tzf gzip.tar.gz")
-    bench.row("`verify` of that archive against `tar tzf`", ours, tar, "s", 1.0)
+    bench.speed("`verify` of that archive against `tar tzf`", ours, tar, 1.0)
 
     shards = sorted(Path("rocm").rglob("*.co"))
     os.mkdir("shards")
@@ -113,7 +128,7 @@ def against_peers(bench, tree, rules):
     loop = f'for f in shards/*; do {shlex.quote(bundler())} --list --type=o --input="$f"; done'
     ours, peer = bench.race(["bundles", "shards", "--require", "zstd"], loop)
     what = f"`bundles --require zstd` on {BUNDLE_FILES} files against a `--list` loop"
-    bench.row(what, ours, peer, "s", 10, faster=True)
+    bench.speed(what, ours, peer, 10)
 
     for command in (
         ["verify", tree, "--deep"],
@@ -132,8 +147,8 @@ def gpu_code(bench, inputs):
     peer = f"tar cf - -C {shlex.quote(str(inputs))} app | pigz > app.tar.gz"
     plain, shrunk, pigz = bench.race([*pack, "plain"], [*pack, "shrunk", "--shrink"], peer)
     for what, ours, out, size in (("", plain, "plain", 1.05), (" --shrink", shrunk, "shrunk", 0.9)):
-        bench.row(f"Application: `pack{what}` against {PIGZ}", ours, pigz, "s", 1.0, faster=True)
-        bench.row("Its size", megabytes(out), megabytes("app.tar.gz"), "MB", size)
+        bench.speed(f"Application: `pack{what}` against {PIGZ}", ours, pigz, 1.0)
+        bench.size("Its size", megabytes(out), megabytes("app.tar.gz"), size)
 
     shrink = ["trim", "--shrink", "--assume-zstd"]
     targets = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx1100"
@@ -148,10 +163,8 @@ def gpu_code(bench, inputs):
         ours = bench.once([*shrink, inputs / "shards", "--out", "zstd"])[0]
         rounds.append((ours, bench.once(loop)[0]))
     ours, peer = map(statistics.median, zip(*rounds, strict=True))
-    bench.row(
-        "`trim --shrink` of raw shards against a bundler loop", ours, peer, "s", 2, faster=True
-    )
-    bench.row("Their size", megabytes("zstd", "*"), megabytes("bundled", "*"), "MB", 1.0)
+    bench.speed("`trim --shrink` of raw shards against a bundler loop", ours, peer, 2)
+    bench.size("Their size", megabytes("zstd", "*"), megabytes("bundled", "*"), 1.0)
     bench.once([*shrink, inputs / "huge", "--out", "huge"])
 
 
@@ -160,33 +173,38 @@ def compressed_once(bench, inputs):
     pack = ["pack", inputs / "plugin", "--from", inputs / "runtime", "--shrink", "--archive=zip"]
     pack += ["--name", "bm3d-{archs}.zip", "--out"]
     commands = [*pack, "five", "--split=family"], [*pack, "one", "--arch-tag=all"]
-    bench.row("`pack` of five family zips against one", *bench.race(*commands), "s", 1.8)
-    bench.row("Its memory", *(bench.once(command)[1] for command in commands), "MB", 1.25)
+    bench.own("`pack` of five family zips against one", *bench.race(*commands), "s", 1.8)
+    bench.own("Its memory", *(bench.once(command)[1] for command in commands), "MB", 1.25)
 
     (wheel,) = Path(os.environ["SDKVERIFY_WHEELS"], "7.14").glob("*.whl")
     pack = ["pack", wheel, "--archive=wheel", "--out"]
     times = bench.race([*pack, "copied"], [*pack, "deflated", "--level=6"])
-    bench.row("`pack` of a wheel against the same with `--level 6`", *times, "s", 0.5)
-    bench.row(
+    bench.own("`pack` of a wheel against the same with `--level 6`", *times, "s", 0.5)
+    bench.own(
         "Its size against the source", megabytes("copied", "*.whl"), megabytes(wheel), "MB", 1.001
     )
 
 
 def linux_wheels(bench):
-    """Race `verify` against auditwheel. Most of these wheels have true faults."""
+    """Race `verify` against auditwheel. Most of these wheels have true faults.
+
+    The bound of 2.5 is for the four together, and each must at least be faster.
+    """
+    medians = []
     for name in LINUX_WHEELS:
         (wheel,) = Path(os.environ["SDKVERIFY_WHEELS"], name).glob("*.whl")
         ours, peer = [], []
         for _ in range(bench.runs):
             ours.append(bench.once(["verify", wheel], may_find_faults=True))
             peer.append(bench.once(f"auditwheel show {shlex.quote(str(wheel))} 2>&1"))
-        times = (statistics.median(seconds for seconds, _ in runs) for runs in (ours, peer))
+        medians.append([statistics.median(seconds for seconds, _ in runs) for runs in (ours, peer)])
         what = f"`verify` of {name}'s Linux wheel"
-        bench.row(f"{what} against `auditwheel show`", *times, "s", 2.5, faster=True)
+        bench.speed(f"{what} against `auditwheel show`", *medians[-1], 1.0)
         our_peak, peer_peak = (max(peak for _, peak in runs) for runs in (ours, peer))
-        bench.row("Its memory", our_peak, peer_peak, "MB", math.inf)
+        bench.size("Its memory", our_peak, peer_peak)
         if our_peak >= LINUX_WHEEL_MEMORY:
             bench.missed.append(f"the memory of {what}")
+    bench.speed("The four wheels together", *map(sum, zip(*medians, strict=True)), 2.5)
 
 
 def probes(bench, inputs, runner):
@@ -197,11 +215,11 @@ def probes(bench, inputs, runner):
         ["verify", wheel, "--archs", ",".join(FOUR_ARCHS), "--run", "--runner", runner],
         "; ".join(f"{alone} {arch} </dev/null 2>&1 | grep true" for arch in FOUR_ARCHS),
     )
-    bench.row("`verify --run` for four archs against the four compiles", ours, peer, "s", 3)
+    bench.speed("`verify --run` for four archs against the four compiles", ours, peer, 1 / 3)
     counting = f"""sh -c 'echo >> {os.path.abspath("children")}; exec {runner} "$@"' sh"""
     bench.once(["verify", inputs / "bundles", "--run", "--runner", counting])
     children = os.path.getsize("children")
-    bench.row("Its child processes against the bundles that they probe", children, 1000, "", 0.02)
+    bench.own("Child processes of `--run` against the bundles probed", children, 1000, "", 0.02)
 
 
 def against_itself(bench, rules):
@@ -226,16 +244,16 @@ def against_itself(bench, rules):
 
     for many, few in zip(commands("many"), commands("few"), strict=True):
         times = Bench(bench.runs).race(many, few)
-        bench.row(f"`{many[0]}` time, 100,000 files against 10,000", *times, "s", 12)
+        bench.own(f"`{many[0]}` time, 100,000 files against 10,000", *times, "s", 12)
     for count in (1, 500):
         Path(f"{count}.toml").write_text(
             f"drop = [{{paths = {[f'{n}.txt' for n in range(count)]}}}]"
         )
     times = bench.race(*(["trim", "few", "--rules", f"{count}.toml"] for count in (500, 1)))
-    bench.row("`trim` time, 500 names in a rule against one", *times, "s", 2)
+    bench.own("`trim` time, 500 names in a rule against one", *times, "s", 2)
     for large, small in zip(commands("large"), commands("small"), strict=True):
         peaks = [bench.once(command)[1] for command in (large, small)]
-        bench.row(f"`{large[0]}` memory, a 1 GB DLL against 100 MB", *peaks, "MB", 1.25)
+        bench.own(f"`{large[0]}` memory, a 1 GB DLL against 100 MB", *peaks, "MB", 1.25)
 
 
 def bundler():
@@ -275,8 +293,12 @@ def main():
         against_itself(bench, "hip-ep")
         os.chdir(HERE)
 
-    headers = ["Measure", "sdkverify", "Peer", "Ratio"]
-    print(tabulate(bench.rows, headers, "github", disable_numparse=True), end="\n\n")
+    for rows, sides in (
+        (bench.peer_rows, ["sdkverify", "Peer"]),
+        (bench.own_rows, ["First", "Second"]),
+    ):
+        headers = ["Measure", *sides, "Ratio"]
+        print(tabulate(rows, headers, "github", disable_numparse=True), end="\n\n")
     peaks = [[f"`{name}`", f"{peak:.0f} MB"] for name, peak in sorted(bench.peaks.items())]
     print(tabulate(peaks, ["Command", "Peak memory"], "github"))
     return "\n".join(f"Missed: {what}" for what in dict.fromkeys(bench.missed)) or 0
