@@ -13,7 +13,7 @@ from sdkverify.formats import elf
 from sdkverify.formats.elf_dynamic import Tag, dynamic_entries
 from sdkverify.formats.elf_segments import PT_INTERP, Image
 
-SHT_PROGBITS, SHT_SYMTAB, SHT_DYNSYM = 1, 2, 11
+SHT_PROGBITS, SHT_SYMTAB, SHT_NOBITS, SHT_DYNSYM = 1, 2, 8, 11
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 SEGMENTS_FIELD_AT, SECTIONS_FIELD_AT = 32, 40  # where the file's header has its tables' offsets
 PROGRAM_HEADER = struct.Struct("<II6Q")
@@ -22,7 +22,7 @@ SECTION_HEADER = struct.Struct("<II4QIIQQ")
 _SYMBOL = struct.Struct("<IBxHQQ")
 _RELOCATION = struct.Struct("<QIIq")  # address, type, symbol, addend
 _WORD = struct.Struct("<Q")
-_SHT_RELA, _SHT_NOBITS, _STT_SECTION = 4, 8, 3
+_SHT_RELA, _STT_SECTION = 4, 3
 _DT_REL, _DT_RELRSZ, _DT_RELR = 17, 35, 36
 _LONGEST_NAME = 32  # of those that we look for
 # x86-64's kinds of dynamic relocation
@@ -72,7 +72,7 @@ class Section(NamedTuple):
     @property
     def stored(self) -> range:
         """Return the section's file offsets."""
-        return range(self.offset, self.offset + (0 if self.type == _SHT_NOBITS else self.size))
+        return range(self.offset, self.offset + (0 if self.type == SHT_NOBITS else self.size))
 
     @property
     def mapped(self) -> range:
@@ -173,27 +173,31 @@ def read_tables(buffer: Buffer) -> Tables:
     header = elf.read_header(buffer[: elf.HEADER_SIZE])
     if not header or not header.is_linked or elf.HOST_MACHINES.get(header.machine) != "x64":
         raise FormatError("it is not an x64 module")
-    sizes = (header.segment_size, header.section_size)
-    if (
-        sizes != (PROGRAM_HEADER.size, SECTION_HEADER.size)
-        or header.names_section >= header.sections
-    ):
+    sections = read_sections(buffer, header)
+    if not sections or header.segment_size != PROGRAM_HEADER.size:
         raise FormatError("its headers have an unusual size")
     tables = Tables(header, int.from_bytes(buffer[24:32], "little"), (), ())
-    _, segment_table, section_table = tables.own_bytes
+    _, segment_table, _ = tables.own_bytes
     segments = tuple(map(ProgramHeader._make, _rows(buffer, segment_table, PROGRAM_HEADER)))
-    nameless = [Section("", *row) for row in _rows(buffer, section_table, SECTION_HEADER)]
-    names_at = nameless[header.names_section].offset
-    sections = tuple(
-        section._replace(name=_name(buffer, names_at + section.name_at).decode("latin-1"))
-        for section in nameless
-    )
     stored = [*(s.stored for s in sections), *(s.stored for s in segments)]
     if any(span and span.stop > len(buffer) for span in stored):
         raise FormatError("it is cut short")
     if any(s.type == _SHT_RELA and not s.flags & SHF_ALLOC for s in sections):
         raise FormatError("it has an object file's relocations, as after --emit-relocs")
     return tables._replace(segments=segments, sections=sections)
+
+
+def read_sections(buffer: Buffer, header: elf.Header) -> tuple[Section, ...]:
+    """Return every section of a file, or none if it has no table of the usual form."""
+    if header.section_size != SECTION_HEADER.size or header.names_section >= header.sections:
+        return ()
+    table = range(header.sections_at, header.sections_at + header.sections * header.section_size)
+    nameless = [Section("", *row) for row in _rows(buffer, table, SECTION_HEADER)]
+    names_at = nameless[header.names_section].offset
+    return tuple(
+        section._replace(name=_name(buffer, names_at + section.name_at).decode("latin-1"))
+        for section in nameless
+    )
 
 
 def symbols(buffer: Buffer, table: Section) -> Iterator[Symbol]:

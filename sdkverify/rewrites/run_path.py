@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from sdkverify.base.buffers import Buffer, chunks, sha256
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, elf_dynamic
+from sdkverify.formats.elf_tables import SECTION_HEADER, SHT_NOBITS, read_sections
+from sdkverify.formats.patches import Patches, patched
 from sdkverify.model import File, Module
 from sdkverify.rewrites import Outcome
 from sdkverify.rocm.device_code import ELF
@@ -40,7 +42,8 @@ class SetRunPath:
         if len(text.encode()) <= len(room):
             new = spool.append(_overwritten(old, room, text.encode()))
         else:
-            new = spool.append(chunks(_relinked(old, text, module.runpath is not None)))
+            relinked = _relinked(old, text, module.runpath is not None)
+            new = spool.append(patched(relinked, range(len(relinked)), _bss_headers(old, relinked)))
 
         before = _facts(old, self.module_after(module))
         way_out = f"link it with -Wl,-rpath,'{text}', or run patchelf --set-rpath '{text}' on it"
@@ -81,6 +84,32 @@ def _relinked(old: Buffer, text: str, is_runpath: bool) -> bytes:
         kind = lief.ELF.DynamicEntryRunPath if is_runpath else lief.ELF.DynamicEntryRpath
         binary.add(kind(text))
         return bytes(binary.write_to_bytes())
+
+
+def _bss_headers(old: Buffer, new: Buffer) -> Patches:
+    """Return the right headers for the sections of zeros, such as .bss, in lief's result.
+
+    They move as far as the code does. lief gives a large one another address, which ld.so never
+    reads, but by which `strip` would lay out a file that crashes.
+    """
+    header = elf.read_header(new[: elf.HEADER_SIZE])
+    if header is None:  # lief gave up, which the caller reports
+        return {}
+    before = {section.name: section for section in read_sections(old, _header(old))}
+    after = read_sections(new, header)
+    code = next((section for section in after if section.name == ".text"), None)
+    if code is None or code.name not in before:
+        return {}
+    patches = {}
+    for number, section in enumerate(after):
+        if section.type == SHT_NOBITS and (was := before.get(section.name)):
+            right = section._replace(
+                address=was.address + code.address - before[code.name].address,
+                offset=was.offset + code.offset - before[code.name].offset,
+            )
+            at = header.sections_at + number * SECTION_HEADER.size
+            patches[at] = SECTION_HEADER.pack(*right[1:])
+    return patches
 
 
 def _facts(buffer: Buffer, module: Module) -> dict[str, object]:

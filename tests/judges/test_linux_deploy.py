@@ -103,10 +103,12 @@ def test_a_program_with_no_run_path_compiles_a_kernel(main_object):
     "options", [[], ["-no-pie"], ["-Wl,-z,pack-relative-relocs"], ["-Wl,-rpath,/b", "-s"]], ids=str
 )
 def test_a_longer_run_path_loads_also_after_strip_and_patchelf(options):
-    Path("lib.cpp").write_text("int f(int x) { throw x; }")
+    zeros = "static volatile char zeros[1 << 20];"  # lief misplaces a large .bss
+    Path("lib.cpp").write_text(zeros + "int f(int x) { zeros[999999] = x; throw x; }")
     Path("main.cpp").write_text(
         'int f(int); extern "C" int puts(const char*); const char* words[] = {"no", "caught"};'
-        "int main() { try { f(1); } catch (int x) { puts(words[x]); } }"
+        + zeros
+        + "int main() { try { f(1 + zeros[999999]); } catch (int x) { puts(words[x]); } }"
     )
     for folder in ("app/bin", "app/own"):
         Path(folder).mkdir(parents=True)
