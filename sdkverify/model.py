@@ -93,6 +93,7 @@ class Module(Record, frozen=True):
     The fields after `platform` are Linux's. `runpath` is None without a DT_RUNPATH, and only then
     does `rpath` count. `symbol_versions` are those that the module defines. If it has any,
     `exports_by_version` has the exports again, with those that have no version under "".
+    `interpreter` is the path of the ld.so with which the kernel starts it.
     """
 
     machine: str
@@ -117,6 +118,7 @@ class Module(Record, frozen=True):
     exec_stack: bool = False
     symbol_versions: tuple[str, ...] = ()
     exports_by_version: SymbolsByVersion = ()
+    interpreter: str | None = None
 
     @property
     def run_path(self) -> tuple[str, ...]:

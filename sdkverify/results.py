@@ -312,8 +312,8 @@ class Change(Struct, frozen=True):
 
 
 class FileChange(Struct, frozen=True):
-    """One file that differs. A size is 0 on the side where the file is absent. `archives` is as
-    in a Finding."""
+    """One file or symlink that differs. A size is 0 for a symlink, and on the side where the file
+    is absent. `archives` is as in a Finding."""
 
     path: str
     old_path: str | None

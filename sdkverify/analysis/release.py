@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.wheels import WheelSet
-from sdkverify.base.names import name_of
+from sdkverify.base.names import folder_of, name_of
 from sdkverify.model import Inventory, Standing
 from sdkverify.policy.rules import Archs, Rules
 
@@ -44,7 +44,7 @@ class Release:
 
     trees: those to judge, by their paths in the folder.
     siblings: further parts that were read only because one of `trees` is unpacked with them.
-    unread: the manifests that could not stand for an absent archive, each with the reason.
+    unread: the sidecars that could not stand for an absent archive, each with the reason.
     companions: the trees of --with.
     """
 
@@ -56,9 +56,26 @@ class Release:
     companions: tuple[Inventory, ...] = ()
 
     @cached_property
-    def by_file_name(self) -> dict[str, Inventory]:
-        """Every tree that was read. A manifest names the other parts without a folder."""
-        return {name_of(path): tree for path, tree in {**self.siblings, **self.trees}.items()}
+    def all_trees(self) -> dict[str, Inventory]:
+        """Every tree that was read, by its path."""
+        return {**self.siblings, **self.trees}
+
+    def path_of(self, part: str, user: str) -> str | None:
+        """Return where a part is that the manifest of `user` names, which it does without a folder.
+
+        Of several, the one beside `user` counts, and else the one that was packed with it.
+        """
+        digest = self.trees[user].packing.digests.get(part)
+
+        def misfit(path: str) -> tuple[bool, bool]:
+            return folder_of(path) != folder_of(user), self.all_trees[path].sha256 != digest
+
+        named = (path for path in self.all_trees if name_of(path) == part)
+        return min(named, key=misfit, default=None)
+
+    def wheels_with(self, path: str) -> tuple[Inventory, ...]:
+        """Return the wheels of the release that pip installs together with this one."""
+        return tuple(self.trees[other] for other in self.wheels.companions_of(path))
 
     @cached_property
     def wheels(self) -> WheelSet:
@@ -70,9 +87,10 @@ class Release:
 
     def _analysed(self, name: str, tree: Inventory) -> Released:
         packing = tree.packing
-        parts = [self.by_file_name[each] for each in packing.over if each in self.by_file_name]
-        lacks = tuple(each for each in packing.over if each not in self.by_file_name)
-        wheels = tuple(self.trees[other] for other in self.wheels.companions_of(name))
+        paths = {part: self.path_of(part, name) for part in packing.over}
+        parts = [self.all_trees[path] for path in paths.values() if path]
+        lacks = tuple(part for part, path in paths.items() if not path)
+        wheels = self.wheels_with(name)
         analysis = analyse_over(tree, self._rules_for(tree), (*parts, *wheels, *self.companions))
         # Only a part can leave anything to other parts, whatever its manifest says.
         standing = packing.standing if parts_with(tree) else "whole"

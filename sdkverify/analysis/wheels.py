@@ -78,6 +78,12 @@ class WheelSet:
         return sorted(builds, key=lambda wheel: not _meets(wheel, user.requires[project]))
 
 
+def is_only_python(tree: Inventory) -> bool:
+    """Say whether an archive claims no binaries: it is an sdist, or a wheel for any system."""
+    is_sdist = tree.kind == "tar" and tree.find("PKG-INFO") is not None
+    return is_sdist or tree.name.endswith("-none-any.whl")
+
+
 def _meets(wheel: ReleasedWheel, requirement: "Requirement") -> bool:
     return requirement.specifier.contains(wheel.version, prereleases=True)
 

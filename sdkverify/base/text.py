@@ -63,4 +63,5 @@ def format_change(old: int, new: int) -> str:
     if old == new:
         return "0"
     change = ("+" if new > old else "") + format_size(new - old)
-    return f"{change} ({(new - old) / old:+.1%})" if old and new else change
+    is_visible = old and new and abs(new - old) / old >= 0.0005  # less would read "+0.0%"
+    return f"{change} ({(new - old) / old:+.1%})" if is_visible else change

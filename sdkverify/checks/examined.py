@@ -14,6 +14,7 @@ from sdkverify.scan.manifest import products_of
 _PURE_WHEEL = (
     "if this wheel should hold binaries, mend its build; if not, leave it out or pass --rules app"
 )
+_NO_RELEASE = "was not opened: a folder is read as a release only if it holds no other kind of file"
 _ONLY_THE_RELEASE = "move the other files out of the folder, or name the archives themselves"
 _NAME_AN_ARCHIVE = (
     "name one of the archives; only verify, inspect and diff read a folder of them, "
@@ -29,8 +30,8 @@ _NAME_AN_ARCHIVE = (
     and either no rules were given or it holds an archive; or if it has nothing that a `[bundles]`
     rule, the command or `--run` is about. A `diff` in which neither side has any of these is a
     warning. So is an archive beside its manifest in a folder that other files keep from being read
-    as a release. The notes name inner archives, earlier output that `pack` left out, and files that
-    are over a limit or of a kind that is not read.
+    as a release. The notes name inner archives, earlier output that `pack` left out, files that are
+    over a limit or of a kind that is not read, and the sdists and pure Python wheels of a release.
 
     Users see: a release that was never checked
 
@@ -44,8 +45,7 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     unread = defaultdict[str, list[str]](list)
     unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
     packed = _unopened_release(analysis)
-    message = "was not opened: a folder is read as a release only if it holds no other kind of file"
-    yield from grouped({message: packed}, _ONLY_THE_RELEASE, "warning")
+    yield from grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
     for file in analysis.files:
         if file.path in packed:
             continue
@@ -81,6 +81,8 @@ def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
 @nothing_examined.also_of("comparison")
 def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
     if _has_binaries(sides.old) or _has_binaries(sides.new):
+        packed = _unopened_release(sides.new) or _unopened_release(sides.old)
+        yield from grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
         return
     message = "neither side has a binary or a Tensile index, so only sizes were compared"
     fix = "name two archives, two manifests, or two folders that hold nothing else"

@@ -51,7 +51,8 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
 
     That is a folder of the builder's; an empty or relative entry, which counts from the user's
     current folder; or `/opt/rocm` ahead of the ROCm that ships. `/opt/rocm*` is fine where ROCm
-    comes from the machine, and so are the system's own library folders.
+    comes from the machine, and so are the system's own library folders. It also fires for a
+    program whose ld.so is in a folder of the builder's, as after a build with Nix or Homebrew.
 
     Users see: another library is loaded than the one you tested, or one that someone planted
 
@@ -62,7 +63,20 @@ def runpath(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
     for file, fault in run_path_faults(analysis):
         faults[fault].append(file.path)
-    return grouped(faults, severity="warning")
+    yield from grouped(faults, severity="warning")
+    yield from _builders_interpreters(analysis)
+
+
+def _builders_interpreters(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the programs that name an ld.so outside the system's folders."""
+    programs = defaultdict(list)
+    for file, module in analysis.inventory.modules:
+        loader = module.interpreter
+        if module.is_program and loader and not linux.is_system_folder(names.folder_of(loader)):
+            programs[f"starts only where the builder's {loader} is there"].append(file.path)
+    fix = "link it against the system's ld.so, or name that with patchelf --set-interpreter"
+    symptom = '"No such file or directory" for a program that is there'
+    return (problem._replace(symptom=symptom) for problem in grouped(programs, fix, "warning"))
 
 
 @check(

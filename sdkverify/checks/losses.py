@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from msgspec.structs import astuple
-
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions
 from sdkverify.analysis.need import DLL_HOWS
@@ -101,16 +99,12 @@ def _changed_files(sides: Comparison) -> Iterator[Problem]:
     if not sides.fail_on_change:
         return
     paths = defaultdict(list)
-    for change in file_changes(sides.pairs):
+    for change in file_changes(sides):
         paths[change.status].append(change.path)
     # What a scan never opens, such as a broken link, is no file and so is in no pair.
     old, new = ({hazard.path for hazard in side.tree.hazards} for side in (sides.old, sides.new))
     paths["added"] += sorted(new - old)
     paths["removed"] += sorted(old - new)
-    was, now = (dict(map(astuple, side.tree.links)) for side in (sides.old, sides.new))
-    paths["added"] += sorted(now.keys() - was.keys())
-    paths["removed"] += sorted(was.keys() - now.keys())
-    paths["changed"] += sorted(path for path in was.keys() & now.keys() if was[path] != now[path])
     faults = {f"differs from the old side: {status}": changed for status, changed in paths.items()}
     for problem in grouped(faults, "restore the files, or leave out --fail-on-change"):
         yield problem._replace(symptom="other files than those of the old side")

@@ -63,6 +63,8 @@ def _caused(problems: Iterable[Problem], plan: Plan, scope: Scope) -> Iterator[P
 def _after_deploy(problem: Problem, plan: Plan, deployment: Deployment) -> Problem:
     """Return a missing file's problem with what the search of the SDKs adds to it."""
     if problem.check == dll_missing.id and problem.severity == "error":
+        if plan.part and plan.whole.tree.named(problem.path):  # a --from had it, and it was taken
+            return problem._replace(message=f"{problem.message}; the split puts it in another part")
         message = f"{problem.message}; no --from has it"
         if near_misses := deployment.sdks.near_misses(problem.path):
             message += f", only {short_list(near_misses)}"

@@ -15,10 +15,11 @@ from sdkverify.rocm.archs import runs_on
 
 @check(
     "release-incomplete",
-    """An archive is absent that a manifest of the release describes, or names among its parts.
+    """An archive is absent that a manifest or a checksum of the release describes or names.
 
     In a folder, every archive that was packed with one that is there must be there too. A single
-    archive needs only the parts that it is unpacked with, beside it.
+    archive needs only the parts that it is unpacked with, beside it. A part whose own manifest is
+    absent gets a warning, since it is then judged as if it stood alone.
 
     Users see: a download that is not there, or a part that does not work without it
 
@@ -27,11 +28,26 @@ from sdkverify.rocm.archs import runs_on
     of="release",
 )
 def release_incomplete(release: Release) -> Iterator[Problem]:
-    for manifest, reason in release.unread.items():
-        yield Problem(manifest, reason)
+    for sidecar, reason in release.unread.items():
+        yield Problem(sidecar, reason)
     for name, users in _absent(release).items():
         if not _stand_in(release, name, users[0]):
             yield Problem(name, f"was packed with {short_list(users, 1)}, and is not there")
+    for path in _without_manifest(release):
+        message = (
+            "is a part with no usable manifest beside it, so it is judged as if it stood alone"
+        )
+        yield Problem(path, message, severity="warning", symptom="a part that cannot be verified")
+
+
+def _without_manifest(release: Release) -> list[str]:
+    """Return the archives that other parts' manifests vouch for, and that have none themselves."""
+    vouched = {each for tree in release.trees.values() for each in tree.packing.digests.items()}
+    return [
+        path
+        for path, tree in release.trees.items()
+        if not tree.release and (name_of(path), tree.sha256) in vouched
+    ]
 
 
 def _absent(release: Release) -> dict[str, list[str]]:
@@ -39,7 +55,7 @@ def _absent(release: Release) -> dict[str, list[str]]:
     absent = defaultdict(list)
     for path, tree in release.trees.items():
         for name in _parts_of(release, tree):
-            if name not in release.by_file_name:
+            if not release.path_of(name, path):
                 absent[name].append(path)
     return absent
 
@@ -52,9 +68,9 @@ def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
 def _stand_in(release: Release, absent: str, user: str) -> str | None:
     """Return the archive of another version that lies where an absent part should."""
     series = series_of(absent, release.trees[user].release_version)
-    for name, tree in release.by_file_name.items():
-        if series_of(name, tree.release_version) == series:
-            return name
+    for path, tree in release.all_trees.items():
+        if series_of(path, tree.release_version) == series:
+            return path
     return None
 
 
@@ -71,18 +87,17 @@ def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
     outliers = defaultdict[str, list[str]](list)
     for path, tree in release.trees.items():
         for name in _parts_of(release, tree):
-            found = name if name in release.by_file_name else _stand_in(release, name, path)
-            other = release.by_file_name.get(found or "")
-            if found and other and (found != name or _differ(tree, name, other)):
+            found = release.path_of(name, path) or _stand_in(release, name, path)
+            if found and (name_of(found) != name or _differ(tree, name, release.all_trees[found])):
                 outliers[found].append(path)
-    for name, others in outliers.items():
-        if all(len(others) >= len(outliers.get(name_of(other), ())) for other in others):
-            own = release.by_file_name[name].release_version
+    for outlier, others in outliers.items():
+        if all(len(others) >= len(outliers.get(other, ())) for other in others):
+            own = release.all_trees[outlier].release_version
             theirs = release.trees[others[0]].release_version
             how = f"is of {own}, but {name_of(others[0])} is of {theirs}"
             if not own or own == theirs:
                 how = f"was not packed together with {name_of(others[0])}"
-            yield Problem(name, how, fix, symptom=symptom)
+            yield Problem(outlier, how, fix, symptom=symptom)
 
 
 def _wheels_of_other_versions(release: Release) -> Iterator[Problem]:

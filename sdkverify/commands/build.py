@@ -11,7 +11,7 @@ from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
 from sdkverify.checks import passes
-from sdkverify.checks.merging import merge_findings
+from sdkverify.checks.merging import excuse_in_release, merge_findings
 from sdkverify.checks.outputs import Scope, review_plan
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.commands.inputs import analyse, probe, reader_for
@@ -89,9 +89,7 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         # Plan on the facts alone, and make the new bytes in a temporary file.
         outputs = []
         for source, store in read:
-            required = (
-                wheels.trees[name] for name in wheels.wheels.companions_of(source.tree.name)
-            )
+            required = wheels.wheels_with(source.tree.name)
             source = analyse_over(source.tree, rules, (*required, *source.companions))
             for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks):
                 outputs += target.prepare(staging.stage(plan, store))
@@ -101,7 +99,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         # Check each output as it will be. Only a split needs its names to report on that.
         reviews = [review_plan(plan, request.scope) for plan in plans]
         if len(read) > 1:
-            for review in reviews:
+            for review, plan in zip(reviews, plans, strict=True):
+                excuse_in_release(review, wheels, plan.tree.name, plan.untrimmed)
                 review.check("release", wheels)
         names = target.names(plans) if len(plans) > 1 else []
         findings = merge_findings(reviews, names)

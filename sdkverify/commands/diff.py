@@ -70,7 +70,7 @@ def diff(
     findings, lost = judge(releases)
     compared = releases.comparisons.values()
     pairs = [pair for sides in compared for pair in sides.pairs]
-    files = by_archive([growth.file_changes(sides.pairs) for sides in compared], list(paired))
+    files = by_archive(list(map(growth.file_changes, compared)), list(paired))
     gained = [archive.name for archive in releases.added]
     gained += (gain for path in paired for gain in capabilities.gains(releases.undoing_moves(path)))
     saved = Counter[Step]()
@@ -130,8 +130,7 @@ def _narrowed(release: Release, folder: StrPath, single: Release, source: StrPat
             f"cannot tell which archive of {folder} to compare with {source}; name one: {names}"
         )
     trees = {path: release.trees[path] for path in found}
-    parts = release.by_file_name
-    return dataclasses.replace(release, trees=trees, siblings=parts, is_folder=False)
+    return dataclasses.replace(release, trees=trees, siblings=release.all_trees, is_folder=False)
 
 
 def _with_facts(release: Release, counterparts: Mapping[str, Inventory]) -> Release:

@@ -92,6 +92,8 @@ def read_release(
             trees[path.removesuffix(name_of(path)) + tree.name] = tree
         elif not any(tree.name in each.release.parts for each in trees.values() if each.release):
             unread[path] = f"describes {tree.name}, which is not there"
+    if not takes_manifests:
+        unread |= dict.fromkeys(files.lone_checksums, "is of an archive that is not there")
     if not trees:
         first = files.lone_manifests[0]
         advice = "" if takes_manifests else "; only diff and inspect take manifests alone"

@@ -2,22 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.text import count, format_size, parse_size
+from sdkverify.diffing import Comparison
 from sdkverify.diffing.groups import group_files
 from sdkverify.diffing.pairing import Pair
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File
+from sdkverify.model import File, Inventory
 from sdkverify.results import ArchChange, Cause, FileChange, GroupChange, Shared
 
 
-def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
-    """Return the files that differ, largest absolute change first."""
-    changes = []
-    for old, new in pairs:
+def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
+    """Return the files and the symlinks that differ, largest absolute change first."""
+    changes = list(_link_changes(sides.old.tree, sides.new.tree))
+    for old, new in sides.pairs:
         if old and new and old.path != new.path:
             changes.append(FileChange(new.path, old.path, "renamed", old.size, new.size))
         elif old and new and old.sha256 != new.sha256:
@@ -27,6 +28,18 @@ def file_changes(pairs: list[Pair]) -> tuple[FileChange, ...]:
         elif new and not old:
             changes.append(FileChange(new.path, None, "added", 0, new.size))
     return largest_first(changes)
+
+
+def _link_changes(old: Inventory, new: Inventory) -> Iterator[FileChange]:
+    """Yield the symlinks that differ, with a size of 0."""
+    was, now = ({link.path: link.target for link in tree.links} for tree in (old, new))
+    for path in was.keys() | now.keys():
+        if path not in was:
+            yield FileChange(path, None, "added", 0, 0)
+        elif path not in now:
+            yield FileChange(path, None, "removed", 0, 0)
+        elif was[path] != now[path]:
+            yield FileChange(path, None, "changed", 0, 0)
 
 
 def largest_first(changes: Iterable[FileChange]) -> tuple[FileChange, ...]:

@@ -50,10 +50,9 @@ def archive_changes(
         facts = path, row.size, row.sha256, row.archs, row.variant
         if sides := releases.comparisons.get(path):
             old_path = releases.paired[path]
-            differs = file_changes(sides.pairs) or sides.old.tree.links != sides.new.tree.links
             yield ArchiveChange(
                 *facts,
-                status="changed" if differs else "same",
+                status="changed" if file_changes(sides) else "same",
                 old_name=old_path,
                 unpacked=sides.unpacked,
                 download=Change(olds[old_path].size, row.size),

@@ -94,6 +94,15 @@ def other_kind(head: bytes) -> str | None:
     return kinds[head[4:6]] if file_type in (_EXECUTABLE, _SHARED) else None
 
 
+def is_other_program(buffer: Buffer) -> bool:
+    """Return whether an ELF file of an `other_kind` is an executable, as `is_program` does."""
+    order = "<" if buffer[5:6] == b"\1" else ">"
+    fields = "16xH10xI10xHH" if buffer[4:5] == b"\1" else "16xH14xQ14xHH"
+    file_type, table_at, size, count = struct.unpack_from(order + fields, buffer[:HEADER_SIZE])
+    types = (buffer[at : at + 4] for at in (table_at + i * size for i in range(count)))
+    return file_type == _EXECUTABLE or struct.pack(f"{order}I", _INTERPRETER) in types
+
+
 def require_whole(header: Header, size: int) -> None:
     """Raise FormatError if a file of this size is too short for its tables."""
     if header.tables_end > size:

@@ -15,7 +15,7 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats.elf import HOST_MACHINES, Header
-from sdkverify.formats.elf_segments import PF_X, PT_DYNAMIC, PT_GNU_STACK, PT_INTERP, Image
+from sdkverify.formats.elf_segments import PF_X, PT_DYNAMIC, PT_GNU_STACK, Image
 from sdkverify.model import Import, Module, SymbolsByVersion
 
 
@@ -86,7 +86,8 @@ def read_module(buffer: Buffer, header: Header) -> Module:
         if not version.is_weak:
             versions[version.library].add(version.name)
     is_pie = bool(tables.tags.get(Tag.FLAGS_1, 0) & _DF_1_PIE)
-    is_older_pie = image.segment(PT_INTERP) is not None and soname is None
+    interpreter = image.interpreter()
+    is_older_pie = interpreter is not None and soname is None
     stack = image.segment(PT_GNU_STACK)
     return Module(
         machine=HOST_MACHINES[header.machine],
@@ -109,6 +110,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
         exec_stack=stack is None or bool(stack.flags & PF_X),
         symbol_versions=tuple(defined_versions.values()),
         exports_by_version=_by_version(exports) if defined_versions else (),
+        interpreter=interpreter,
     )
 
 

@@ -47,6 +47,14 @@ class Image:
         """Return the last segment of a type, which is the one that ld.so uses."""
         return next((s for s in reversed(self._segments) if s.type == kind), None)
 
+    def interpreter(self) -> str | None:
+        """Return the path of the loader with which the kernel starts the file, if it names one."""
+        segment = self.segment(PT_INTERP)
+        if segment is None:
+            return None
+        end = segment.offset + min(segment.file_size, limits.NAME_LENGTH)
+        return self._buffer[segment.offset : end].partition(b"\0")[0].decode("utf-8", "replace")
+
     def rest_of_segment(self, address: int, what: str) -> range:
         """Return the file offsets from an address to the end of its segment.
 

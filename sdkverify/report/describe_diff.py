@@ -164,7 +164,7 @@ def _groups(groups: Sequence[GroupChange]) -> Table:
     changed = sum(group.old_size != group.new_size for group in groups)
     shown, rest = head_and_rest(groups, min(changed, _GROUPS))
     rows: list[Row] = [[g.path, *change_cells(g.old_size, g.new_size)] for g in shown]
-    if rest:
+    if rows and rest:
         rows.append(_rest_row(rest, "folder"))
     return Table("Folders", ["folder", *CHANGE_HEADERS], "lrrr", rows, detail=True)
 

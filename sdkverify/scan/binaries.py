@@ -47,10 +47,13 @@ def require_content(head: bytes) -> None:
         raise FormatError("it holds zeros, a few bytes or a web page, not what its name says")
 
 
-def read_other_elf(file: File, head: bytes) -> File:
-    """Note a 32-bit or big-endian program or library as not examined."""
+def read_other_elf(file: File, buffer: Buffer, head: bytes) -> File:
+    """Note a 32-bit or big-endian program or library as not examined, and whether it can be run."""
     kind = elf.other_kind(head)
-    return replace(file, unread=f"is a {kind} ELF file, which was not read") if kind else file
+    if not kind:
+        return file
+    unread = f"is a {kind} ELF file, which was not read"
+    return replace(file, unread=unread, executable=elf.is_other_program(buffer))
 
 
 def require_no_lost_library(buffer: Buffer, head: bytes) -> None:

@@ -118,7 +118,7 @@ class Reader:
         if header := elf.read_header(head):
             return binary.read_host_elf(file, header)
         if head.startswith(elf.MAGIC):
-            return binaries.read_other_elf(file, head)
+            return binaries.read_other_elf(file, buffer, head)
         if role in SO_ROLES:
             binaries.require_no_lost_library(buffer, head)
             return file

@@ -144,6 +144,26 @@ class Symlinks:
         """Return the path that a link leads to, following any links on the way."""
         return follow_links(link, self._links)[0]
 
+    def _target_of(self, link: str) -> str:
+        """Return the file or the folder that a link stands for, or raise ValueError."""
+        target = self._resolve(link)
+        if not target or link.startswith(f"{target}/"):
+            raise ValueError("leads in a circle")
+        if not (target in self._files or target in self._folders or self._inside(target)):
+            raise ValueError("does not exist")
+        return target
+
+    def _has_target(self, link: str) -> bool:
+        with contextlib.suppress(ValueError):
+            return bool(self._target_of(link))
+        return False
+
+    def _inside(self, folder: str) -> list[str]:
+        """Return all paths below a folder."""
+        # "0" is the character after "/", so all that is below the folder sorts between the two.
+        start = bisect.bisect_left(self._sorted, f"{folder}/")
+        return self._sorted[start : bisect.bisect_left(self._sorted, f"{folder}0")]
+
     def _behind(
         self, link: str, seen_as: str, via: tuple[str, ...]
     ) -> list[tuple[str, File | None]]:
@@ -151,16 +171,12 @@ class Symlinks:
 
         A folder has None. `via` has the links that were followed to get here.
         """
-        target = self._resolve(link)
+        target = self._target_of(link)
         if target in self._files:
             return [(seen_as, self._files[target])]
-        if not target or link in via or len(via) > limits.LINK_HOPS:
+        if link in via or len(via) > limits.LINK_HOPS:
             raise ValueError("leads in a circle")
-        # "0" is the character after "/", so all that is below the target sorts between the two.
-        start = bisect.bisect_left(self._sorted, f"{target}/")
-        inside = self._sorted[start : bisect.bisect_left(self._sorted, f"{target}0")]
-        if not inside and target not in self._folders:
-            raise ValueError("does not exist")
+        inside = self._inside(target)
         self._budget -= len(inside)
         if self._budget < 0:
             raise FormatError(
@@ -169,8 +185,8 @@ class Symlinks:
         found: list[tuple[str, File | None]] = [(seen_as, None)]
         for path in inside:
             alias = seen_as + path[len(target) :]
-            if path in self._links:
-                found += self._behind(path, alias, (*via, link))
-            else:
+            if path not in self._links:
                 found.append((alias, self._files.get(path)))
+            elif self._has_target(path):  # any other is reported by itself
+                found += self._behind(path, alias, (*via, link))
         return found

@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdkverify.base import disk, names
-from sdkverify.scan.manifest import MANIFEST, products_of
+from sdkverify.scan.manifest import CHECKSUM, MANIFEST, products_of
 from sdkverify.scan.roles import is_paperwork, is_readable_archive
 from sdkverify.scan.sources.directory import directory_members
 
+_LEFT_BY_TOOLS = (".gitignore", ".gitkeep", ".ds_store", "thumbs.db", "desktop.ini")
+
 
 class ReleaseFiles(NamedTuple):
-    """The archives of a release, and the manifests that lie there without theirs, by path."""
+    """The archives of a release, and the sidecars that lie there without theirs, by path.
+
+    A checksum beside a lone manifest is not counted again.
+    """
 
     archives: list[str]
     lone_manifests: list[str]
+    lone_checksums: list[str]
 
 
 def list_release(source: disk.StrPath) -> ReleaseFiles | None:
@@ -24,7 +30,7 @@ def list_release(source: disk.StrPath) -> ReleaseFiles | None:
     """
     if not os.fspath(source) or not os.path.isdir(disk.long_path(source)):
         return None
-    archives, manifests = [], set()
+    archives, manifests, checksummed = [], set(), []
     for member in directory_members(disk.real_path(source), _is_hidden):
         name = names.name_of(member.name)
         if member.kind == "folder":
@@ -33,10 +39,16 @@ def list_release(source: disk.StrPath) -> ReleaseFiles | None:
             archives.append(member.name)
         elif name.endswith(MANIFEST):
             manifests.add(member.name)
+        elif name.endswith(CHECKSUM) and is_readable_archive(name.removesuffix(CHECKSUM)):
+            checksummed.append(member.name.removesuffix(CHECKSUM))
         elif not is_paperwork(name):
             return None
     lone = manifests.difference(products_of(archive)[2] for archive in archives)
-    return ReleaseFiles(sorted(archives), sorted(lone)) if archives or lone else None
+    lost = (products_of(path) for path in checksummed if path not in archives)
+    checksums = [checksum for _, checksum, manifest in lost if manifest not in manifests]
+    if not archives and not lone:
+        return None
+    return ReleaseFiles(sorted(archives), sorted(lone), sorted(checksums))
 
 
 def without_paperwork(paths: Sequence[str]) -> list[str]:
@@ -60,4 +72,4 @@ def without_paperwork(paths: Sequence[str]) -> list[str]:
 
 def _is_hidden(path: str) -> bool:
     """Say whether a path is one that tools leave in a folder of artifacts."""
-    return names.name_of(path) in (".gitignore", ".DS_Store") or bool(disk.leftover_of(path))
+    return names.name_of(path).lower() in _LEFT_BY_TOOLS or bool(disk.leftover_of(path))

@@ -142,8 +142,12 @@ class Archives(Target):
         return found
 
     def _format_for(self, plan: Plan) -> Destination:
-        """Return the format with the leading directory of one archive."""
-        return self._format_with(fill_in(root_folder(self._package), plan, self._variant(plan)))
+        """Return the format with the leading directory of one archive.
+
+        Parts that are unpacked together all get that of their whole.
+        """
+        whole = dataclasses.replace(plan, analysis=plan.whole, part=None)
+        return self._format_with(fill_in(root_folder(self._package), whole, self._package.variant))
 
     def write(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> list[Archive]:
         self._publication = Publication(self._out, guard, self._flags.sidecars)

@@ -177,6 +177,23 @@ class TestSearch:
         source = tarball(files, {"lib/liba.so": "../real/liba.so.1"})
         assert need_of("libb.so", source).resolved == "lib/libb.so"
 
+    @pytest.mark.parametrize(
+        ("entry", "host", "kind"),
+        [
+            ("PyInit_ext", {}, "missing"),
+            ("PyInit_other", {}, "shipped"),
+            ("PyInit_ext", {"exports": ["Py_Initialize"]}, "shipped"),
+            ("PyInit_ext", {"needs": {"libpython3.12.so.1.0": []}}, "shipped"),
+        ],
+    )
+    def test_only_python_lends_to_an_extension(self, entry, host, kind):
+        tree = {
+            "app": elf(program=True, rpath="$ORIGIN", **host),
+            "liba.so": elf(),
+            "p/ext.abi3.so": needing("liba.so", exports=[entry]),
+        }
+        assert need_of("liba.so", tree).kind == kind
+
     def test_plugin_reuses_what_a_program_loaded_under_its_soname(self):
         tree = {
             "app": needing("liba.so", program=True, runpath="$ORIGIN"),
@@ -352,6 +369,19 @@ class TestRunpath:
         assert finding.path == "bad.so"
         assert finding.severity == "warning"
         assert words in finding.message
+
+    @pytest.mark.parametrize(
+        ("interpreter", "fires"),
+        [
+            ("/nix/store/abc-glibc/lib/ld-linux-x86-64.so.2", True),
+            ("ld-linux-x86-64.so.2", True),
+            ("/lib/ld-musl-x86_64.so.1", False),
+            ("/usr/lib64/ld-linux-x86-64.so.2", False),
+        ],
+    )
+    def test_builders_loader(self, interpreter, fires):
+        tree = {"app": elf(program=True, interpreter=interpreter)}
+        assert found("runpath", tree) == ({("warning", "app")} if fires else set())
 
     def test_rpath_beside_a_runpath_does_not_count(self):
         assert found("runpath", {"a.so": elf(rpath="/build", runpath="$ORIGIN")}) == set()

@@ -53,6 +53,16 @@ def test_family_in_names_and_roots():
     assert found(parts[0].parent, rules=policy) == set()
 
 
+@pytest.mark.parametrize("split", ["device", "runtime"])
+def test_parts_that_are_unpacked_together_share_their_root(split):
+    policy = rules('[package]\nroot = "{what}-{archs}-{variant}"\nvariant = "full"')
+    roots = set()
+    for archive in (*packed(split=split, rules=policy), *packed(rules=policy)):
+        with tarfile.open(archive) as tar:
+            roots.update(name.split("/")[0] for name in tar.getnames())
+    assert len(roots) == 1
+
+
 def test_root_may_be_a_dot():
     parts = packed(split="device", rules=rules('[package]\nroot = "."'))
     with tarfile.open(parts[1]) as tar:
@@ -94,6 +104,31 @@ def test_an_installer_beside_packed_archives_is_no_silent_pass(folder, sidecars,
     result = sdkverify.verify(dist, strict=True)
     assert [finding.check for finding in result.findings] == ["nothing-examined"]
     assert result.ok == passes
+
+
+@pytest.mark.parametrize("sidecars", [True, False])
+def test_nor_is_it_one_for_diff(sidecars):
+    dist = Tree({"setup.exe": pe()}).directory()
+    packed(SDK, out=dist, sidecars=sidecars)
+    assert sdkverify.diff(dist, dist, strict=True).ok != sidecars
+
+
+@pytest.mark.parametrize("name", [".gitkeep", "Thumbs.db", "Desktop.ini"])
+def test_what_tools_leave_in_a_folder_is_no_other_file(name):
+    (archive,) = packed()
+    archive.with_name(name).write_bytes(b"")
+    assert len(sdkverify.verify(archive.parent).archives) == 1
+
+
+def test_a_checksum_without_its_archive():
+    (archive,) = packed()
+    (lost,) = packed(what="other", out=archive.parent)
+    lost.unlink()
+    _, checksum, manifest = files_of(lost)
+    assert found(archive.parent) == {("release-incomplete", manifest.name)}
+    manifest.unlink()
+    assert found(archive.parent) == {("release-incomplete", checksum.name)}
+    assert sdkverify.diff(archive.parent, archive.parent).ok
 
 
 def test_any_other_file_makes_it_an_ordinary_folder(app):

@@ -10,7 +10,7 @@ import sdkverify
 from sdkverify.analysis.release import series_of
 from tests.releases.support import BLAS, copy, files_of, found, packed, remove
 from tests.support.build import pe
-from tests.support.tree import LINUX_SDK, ROOT, SDK, Tree, fresh, member, rules, summary
+from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, Tree, fresh, member, rules, summary
 
 SPLITS = [
     (SDK, "family", "zip"),
@@ -93,6 +93,13 @@ def test_the_base_must_stand_alone():
     assert "dll-missing" in {check for check, _ in summary(result, "error")}
 
 
+def test_the_sdk_is_not_blamed_for_what_the_split_took():
+    policy = rules('[[component]]\nname = "hip"\npaths = ["*amdhip64*"]')
+    result = sdkverify.pack(APP, from_=SDK, split="component", rules=policy)
+    (message,) = (each.message for each in result.findings if each.check == "dll-missing")
+    assert message.endswith("; the split puts it in another part")
+
+
 def test_a_component_of_no_file_is_refused():
     policy = rules('[[component]]\nname = "fft"\npaths = ["*fft*"]')
     with pytest.raises(sdkverify.SdkVerifyError, match="component fft would be empty"):
@@ -151,6 +158,20 @@ def test_an_absent_part_is_reported_once_though_its_manifest_stays(parts):
     parts[2].unlink()
     findings = sdkverify.verify(parts[0].parent).findings
     assert [(f.check, f.path) for f in findings] == [("release-incomplete", parts[2].name)]
+
+
+def test_a_part_without_its_manifest_is_named(parts):
+    files_of(parts[0])[2].unlink()
+    assert ("release-incomplete", parts[0].name) in found(parts[0].parent)
+
+
+def test_parts_of_one_name_belong_with_those_beside_them():
+    dist = fresh()
+    ones = packed(split="device", out=dist / "one")
+    packed(split="device", out=dist / "two", level=9)
+    assert found(dist) == set()
+    copy(dist / "two" / ones[1].name, dist / "one")
+    assert found(dist) == {("version-mismatch", f"one/{ones[1].name}")}
 
 
 def test_parts_may_lie_in_subfolders(parts):

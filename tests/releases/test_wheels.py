@@ -12,7 +12,7 @@ from sdkverify.scan import scan
 from tests.releases.support import found
 from tests.support.build import pe
 from tests.support.judges import judge
-from tests.support.tree import Tree, summary
+from tests.support.tree import Tree, rules, summary
 
 CORE = {"sdk/base.dll": pe(exports=["f"])}
 USER = {"sdk/user.dll": pe(imports={"base.dll": ["f"]})}
@@ -64,6 +64,45 @@ def test_a_companions_fault_is_reported_of_it_alone():
     wheel("libraries", "core")
     findings = sdkverify.verify("wheels").findings
     assert [f.archives for f in findings if f.check == "unreadable-file"] == [(core.name,)]
+
+
+def test_pack_too_leaves_a_companions_files_to_it():
+    # `other` is judged with its user, but without the extra that meets the user's need.
+    user = wheel("user", "other", 'core; extra == "gpu"', files=USER)
+    wheels = user, wheel("other"), wheel("core", files=CORE)
+    assert found("wheels") == set()
+    assert pack(*wheels, strict=True).ok
+
+
+def test_a_trim_may_not_take_what_another_wheel_needs():
+    core = wheel("core", files={**CORE, "sdk/more.dll": pe()})
+    policy = rules('drop = [{ paths = ["sdk/base.dll"] }]')
+    result = pack(core, wheel("libraries", "core", files=USER), rules=policy)
+    assert ("dll-missing", "base.dll") in summary(result, "error")
+
+
+PYTHON = {"tool/__init__.py": b"pass\n"}
+
+
+@pytest.mark.parametrize(("tag", "passes"), [("py3-none-any", True), ("py3-none-win_amd64", False)])
+def test_a_wheel_of_only_python_may_ship_beside_others(tag, passes):
+    wheels = wheel("core"), wheel("tool", files=PYTHON, tag=tag)
+    for result in (sdkverify.verify("wheels", strict=True), pack(*wheels, strict=True)):
+        assert [finding.check for finding in result.findings] == ["nothing-examined"]
+        assert result.ok == passes
+
+
+@pytest.mark.parametrize(("name", "passes"), [("PKG-INFO", True), ("README", False)])
+def test_so_may_an_sdist(name, passes):
+    wheel("core")
+    Tree({**PYTHON, name: b"Name: core\n"}).tar().rename("wheels/core-7.16.tar.gz")
+    assert sdkverify.verify("wheels", strict=True).ok == passes
+
+
+def test_a_release_of_only_python_was_not_examined():
+    for project in ("one", "two"):
+        wheel(project, files=PYTHON, tag="py3-none-any")
+    assert summary(sdkverify.verify("wheels"), "error") == {("nothing-examined", ".")}
 
 
 def test_no_sidecars_removes_the_stale_ones():

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import platform
+import struct
 import subprocess
 import tarfile
 import zipfile
@@ -114,6 +115,37 @@ def test_zip_without_modes(mode, system):
 def test_pack_gives_a_program_its_exec_bit():
     archive = sdkverify.pack(in_tar(PROGRAM, 0o644), name="a").archive
     assert not scan(archive.path).at("app").lacks_exec_bit
+
+
+@pytest.mark.parametrize(
+    ("file_type", "segment", "is_program"), [(2, 1, True), (3, 3, True), (3, 1, False)]
+)
+@pytest.mark.parametrize(
+    ("identity", "layout"), [(b"\1\1", "<16sH10xI10xHH18xI"), (b"\2\2", ">16sH14xQ14xHH6xI")]
+)
+def test_a_program_that_is_not_read_keeps_it(identity, layout, file_type, segment, is_program):
+    content = struct.pack(layout, b"\x7fELF" + identity, file_type, 64, 32, 1, segment)
+    assert scan(in_tar(content, 0o755)).at("app").is_program == is_program
+
+
+@pytest.mark.parametrize("target", [".", "nowhere"])
+def test_a_link_to_a_folder_is_not_blamed_for_a_broken_link_in_it(target):
+    links = {"rocm/lib/bad": target, "rocm/lib64": "lib"}
+    extra = [member(path, tarfile.SYMTYPE, to) for path, to in links.items()]
+    tree = scan(Tree({"lib/liba.so": elf()}).tar(extra=extra))
+    assert [hazard.path for hazard in tree.hazards] == ["lib/bad"]
+    assert tree.find("lib64/liba.so")
+
+
+def test_diff_lists_the_links_that_differ():
+    def with_links(**links):
+        extra = [member(f"rocm/{path}", tarfile.SYMTYPE, to) for path, to in links.items()]
+        return Tree({"a.so": elf(), "b.so": elf()}).tar(extra=extra)
+
+    old = with_links(same="a.so", changed="a.so", removed="a.so")
+    new = with_links(same="a.so", changed="b.so", added="a.so")
+    files = sdkverify.diff(old, new).files
+    assert [(f.path, f.status) for f in files] == [(s, s) for s in ("added", "changed", "removed")]
 
 
 def test_wheel_requires():

@@ -18,6 +18,7 @@ def elf(
     strings=(),
     sections=None,
     machine="x64",
+    interpreter="/lib64/ld-linux-x86-64.so.2",
 ):
     """Return an ELF file that is one segment, in which every address equals its offset.
 
@@ -64,8 +65,8 @@ def elf(
 
     segments = []
     if program:
-        interpreter = b"/lib64/ld-linux-x86-64.so.2\0"
-        segments.append((3, 4, image.add(".interp", interpreter), len(interpreter), 1))
+        path = interpreter.encode() + b"\0"
+        segments.append((3, 4, image.add(".interp", path), len(path), 1))
         tags.append((0x6FFFFFFB, 0x08000000))
     dynamic = b"".join(struct.pack("<QQ", *entry) for entry in (*tags, (0, 0)))
     dynamic_at = image.add(".dynamic", dynamic, 6, ".dynstr", 0, 16)

@@ -161,6 +161,17 @@ def test_only_a_program_that_loads_the_sdk_must_find_its_libstdcxx():
     assert deployed(app)[1] == {"bin/a": "$ORIGIN:$ORIGIN/../lib"}
 
 
+@pytest.mark.parametrize(("entry", "edits"), [("f", {"bin/a": "$ORIGIN/../lib"}), ("PyInit_p", {})])
+def test_so_must_the_host_of_a_plugin_that_does(entry, edits):
+    app = {"bin/a": program(CXX), "lib/p.so": module(HIP, runpath="$ORIGIN", exports=[entry])}
+    assert deployed(app)[1] == edits
+
+
+def test_an_extension_does_not_rely_on_a_helper_program():
+    app = {"bin/helper": program(HIP), "python/ext.so": module(HIP, exports=["PyInit_ext"])}
+    assert deployed(app)[1] == dict.fromkeys(app, "$ORIGIN/../lib")
+
+
 def test_what_only_the_application_needs_of_the_machine_stays_there():
     assert deployed({"app": program(HIP, "libssl.so.3")})[0] == {LICENCE, *RUNTIME}
 

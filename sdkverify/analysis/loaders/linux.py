@@ -188,6 +188,18 @@ def is_loadable(file: File) -> bool:
     return not module.is_program or module.soname is not None
 
 
+def _is_python_extension(file: File) -> bool:
+    """Say whether a module has the function with which Python imports a file of its name."""
+    entry = f"PyInit_{file.name.partition('.')[0]}"
+    return file.module is not None and entry in file.module.exports
+
+
+def _is_python(process: Process) -> bool:
+    """Say whether a program is a Python interpreter, or embeds one."""
+    has_own = process.root.module is not None and "Py_Initialize" in process.root.module.exports
+    return has_own or any(need.name.startswith("libpython3") for need in process.needs)
+
+
 @dataclass
 class _Hosts:
     """What the tree's programs offer to a plugin. Which of them opens it is not known, so it may
@@ -197,6 +209,17 @@ class _Hosts:
     rpaths: tuple[str, ...] = ()
     by_name: dict[str, Need] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, programs: Iterable["_Linking"]) -> "_Hosts":
+        """Return what these programs offer together."""
+        hosts = cls()
+        for program in programs:
+            hosts.programs.append(program.process.root)
+            hosts.modules.update(program.process.modules)
+            hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
+            hosts.rpaths = tuple(dict.fromkeys((*hosts.rpaths, *program.program_rpaths)))
+        return hosts
 
 
 class _Linking:
@@ -303,7 +326,10 @@ class _Linking:
 
 
 class LinuxLoader(Loader):
-    """Loads each program as the kernel starts it, and each other module as a plugin of theirs."""
+    """Loads each program as the kernel starts it, and each other module as a plugin of theirs.
+
+    A Python extension is a plugin of Python alone, which most trees do not ship.
+    """
 
     platform = LINUX
 
@@ -329,7 +355,8 @@ class LinuxLoader(Loader):
     def load(self, root: File) -> Process:
         if root.is_exe:
             return self._programs[root.path].process
-        return _Linking(self, root, self._hosts).process
+        hosts = self._pythons if _is_python_extension(root) else self._hosts
+        return _Linking(self, root, hosts).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
         """Return the LD_LIBRARY_PATH with which a module finds alone what it does in a process.
@@ -357,14 +384,11 @@ class LinuxLoader(Loader):
 
     @cached_property
     def _hosts(self) -> _Hosts:
-        hosts = _Hosts()
-        for program in self._programs.values():
-            hosts.programs.append(program.process.root)
-            hosts.modules.update(program.process.modules)
-            hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
-        rpaths = (folder for each in self._programs.values() for folder in each.program_rpaths)
-        hosts.rpaths = tuple(dict.fromkeys(rpaths))
-        return hosts
+        return _Hosts.of(self._programs.values())
+
+    @cached_property
+    def _pythons(self) -> _Hosts:
+        return _Hosts.of(each for each in self._programs.values() if _is_python(each.process))
 
     @cached_property
     def _known_exports(self) -> dict[str, dict[str, frozenset[str]]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -35,6 +36,7 @@ class _Round:
         plan = additions.plan()
         self._analysis, self._tree = plan.analysis, plan.tree
         self._needs = self._analysis.graph.by(*DLL_HOWS)
+        self._deployed = {path for path, item in additions.items.items() if item.is_deployed}
         self._paths = defaultdict[str, list[str]](list)
         for path in (*(file.path for file, _ in self._tree.modules), *self._tree.aliases):
             self._paths[names.name_of(path)].append(path)
@@ -58,13 +60,23 @@ class _Round:
         Where the SDK's libraries load, its libstdc++ and the like must be found too, since the
         machine's may be too old for them and only the first of a name is loaded.
         """
-        items = self._additions.items
-        deployed = {path for path, item in items.items() if item.is_deployed}
-        loads_sdk = not deployed.isdisjoint(process.modules)
+        loads_sdk = process.root.path in self._roots_that_load_the_sdk
         for need in process.needs:
             path = None if need.targets else self._path_for(need)
-            if path and (need.kind == "missing" or (loads_sdk and path in deployed)):
+            if path and (need.kind == "missing" or (loads_sdk and path in self._deployed)):
                 yield process.modules[need.source]
+
+    @cached_property
+    def _roots_that_load_the_sdk(self) -> set[str]:
+        """The programs and plugins that load a deployed library, and the hosts of those plugins
+        that are the application's own."""
+        roots = set()
+        for process in self._analysis.graph.processes:
+            if not self._deployed.isdisjoint(process.modules):
+                roots.add(process.root.path)
+                if process.root.path not in self._deployed:
+                    roots.update(host.path for host in process.hosts)
+        return roots
 
     def _path_for(self, need: Need) -> str | None:
         """Return the path in the tree by which a need is met, or could be without a doubt."""
