@@ -21,8 +21,9 @@ Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
 # What is asked of an archive: all that the rules ask; only that it works alone, as the "base" that
-# other parts are unpacked over; or not even its GPUs' files, as the "host" of device parts.
-Standing = Literal["whole", "base", "host"]
+# other parts are unpacked over; or not even its GPUs' files, as the "host" of device parts. No more
+# is asked of an sdist or a pure "python" wheel that ships beside archives with binaries.
+Standing = Literal["whole", "base", "host", "python"]
 SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[

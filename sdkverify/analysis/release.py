@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.wheels import WheelSet
-from sdkverify.base.names import folder_of, name_of
+from sdkverify.analysis.wheels import WheelSet, is_only_python
+from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.model import Inventory, Standing
 from sdkverify.policy.rules import Archs, Rules
 
@@ -60,18 +60,27 @@ class Release:
         """Every tree that was read, by its path."""
         return {**self.siblings, **self.trees}
 
-    def path_of(self, part: str, user: str) -> str | None:
-        """Return where a part is that the manifest of `user` names, which it does without a folder.
+    def around(self, archive: str) -> list[str]:
+        """Return the paths among which an archive's other parts may be, those beside it first.
 
-        Of several, the one beside `user` counts, and else the one that was packed with it.
+        Another folder with an archive of the same name holds another set, and does not count.
         """
-        digest = self.trees[user].packing.digests.get(part)
+        folder, name = folder_of(archive), name_of(archive)
+        beside = [path for path in self.all_trees if folder_of(path) == folder]
+        others = (p for p in self.all_trees if join(folder_of(p), name) not in self.all_trees)
+        return [*beside, *others]
 
-        def misfit(path: str) -> tuple[bool, bool]:
-            return folder_of(path) != folder_of(user), self.all_trees[path].sha256 != digest
+    def path_of(self, part: str, named_by: str) -> str | None:
+        """Return where a part is that an archive's manifest names, as it does without a folder."""
+        return next((path for path in self.around(named_by) if name_of(path) == part), None)
 
-        named = (path for path in self.all_trees if name_of(path) == part)
-        return min(named, key=misfit, default=None)
+    def needs_no_binaries(self, path: str) -> bool:
+        """Say whether an archive is only Python, and ships beside one that is more."""
+        return path in self._only_python and len(self._only_python) < len(self.trees)
+
+    @cached_property
+    def _only_python(self) -> set[str]:
+        return {path for path, tree in self.trees.items() if is_only_python(tree)}
 
     def wheels_with(self, path: str) -> tuple[Inventory, ...]:
         """Return the wheels of the release that pip installs together with this one."""
@@ -93,7 +102,9 @@ class Release:
         wheels = self.wheels_with(name)
         analysis = analyse_over(tree, self._rules_for(tree), (*parts, *wheels, *self.companions))
         # Only a part can leave anything to other parts, whatever its manifest says.
-        standing = packing.standing if parts_with(tree) else "whole"
+        standing: Standing = packing.standing if parts_with(tree) else "whole"
+        if self.needs_no_binaries(name):
+            standing = "python"
         return Released(name, analysis, standing, wheels, lacks)
 
     def _rules_for(self, tree: Inventory) -> Rules:

@@ -79,9 +79,15 @@ class WheelSet:
 
 
 def is_only_python(tree: Inventory) -> bool:
-    """Say whether an archive claims no binaries: it is an sdist, or a wheel for any system."""
-    is_sdist = tree.kind == "tar" and tree.find("PKG-INFO") is not None
-    return is_sdist or tree.name.endswith("-none-any.whl")
+    """Say whether an archive is an sdist or a wheel for any system, and has no binaries.
+
+    An sdist may hold other archives, as test data. In a wheel those are where binaries hide.
+    """
+    if any(file.module or file.bundles for file in tree.files):
+        return False
+    if tree.name.endswith("-none-any.whl"):
+        return bool(tree.named("METADATA")) and not any(file.is_archive for file in tree.files)
+    return tree.kind == "tar" and tree.find("PKG-INFO") is not None
 
 
 def _meets(wheel: ReleasedWheel, requirement: "Requirement") -> bool:

@@ -30,8 +30,8 @@ _NAME_AN_ARCHIVE = (
     and either no rules were given or it holds an archive; or if it has nothing that a `[bundles]`
     rule, the command or `--run` is about. A `diff` in which neither side has any of these is a
     warning. So is an archive beside its manifest in a folder that other files keep from being read
-    as a release. The notes name inner archives, earlier output that `pack` left out, files that are
-    over a limit or of a kind that is not read, and the sdists and pure Python wheels of a release.
+    as a release. The notes name inner archives, earlier output that `pack` left out, and files that
+    are over a limit or of a kind that is not read.
 
     Users see: a release that was never checked
 

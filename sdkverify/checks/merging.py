@@ -8,15 +8,13 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release, Released, parts_with
-from sdkverify.analysis.wheels import is_only_python
 from sdkverify.checks import CHECKS, Review, in_report_order, lies_in_companions
-from sdkverify.checks.examined import nothing_examined
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.registry import Check, Problem
 from sdkverify.checks.rules import rule_unused
 from sdkverify.checks.served import arch_missing
 from sdkverify.checks.sets import OF_DEVICE_DATA, OF_THE_ARCHIVE, OF_THE_WHOLE
-from sdkverify.model import Standing
+from sdkverify.model import Inventory, Standing
 from sdkverify.results import Finding
 
 T = TypeVar("T", bound=Hashable)
@@ -25,6 +23,7 @@ _NOT_ASKED: dict[Standing, tuple[Check, ...]] = {
     "whole": (),
     "base": OF_THE_WHOLE,
     "host": (*OF_THE_WHOLE, *OF_DEVICE_DATA),
+    "python": (*OF_THE_WHOLE, *OF_DEVICE_DATA),
 }
 
 
@@ -52,34 +51,26 @@ def review_archive(archive: Released, release: Release) -> Review:
     review.check("tree", archive.analysis)
     if archive.standing == "base" and info:
         review.problems = [p for p in review.problems if not is_left_to_parts(p, info.archs)]
-    excuse_in_release(review, release, archive.name)
+    leave_to_wheels(review, archive.wheels)
     return review
 
 
-def excuse_in_release(
-    review: Review, release: Release, path: str, before: Analysis | None = None
+def leave_to_wheels(
+    review: Review, wheels: tuple[Inventory, ...], before: Analysis | None = None
 ) -> None:
-    """Take out of an archive's review what is no fault of it, among the others of its release.
+    """Drop the problems of the release's other wheels, which are reviewed themselves.
 
-    The other wheels answer for their own files, except for what a plan has broken since `before`.
-    An archive of nothing but Python needs no binaries, if some other is meant to have them.
+    Those stay that a plan has caused since `before`, as by dropping what another wheel needs.
     """
-    analysis = review.analysis
-    if wheels := release.wheels_with(path):
-        with_wheels = Analysis(analysis.tree, analysis.rules, wheels)
-        known = KnownProblems(before) if before else None
-        review.problems = [
-            problem
-            for problem in review.problems
-            if not lies_in_companions(problem, with_wheels) or (known and known.is_new(problem))
-        ]
-    if is_only_python(analysis.tree) and not all(map(is_only_python, release.trees.values())):
-        review.problems = [
-            Problem(".", problem.message, severity="note", check=problem.check)
-            if problem.check == nothing_examined.id and problem.severity == "error"
-            else problem
-            for problem in review.problems
-        ]
+    if not wheels:
+        return
+    with_wheels = Analysis(review.analysis.tree, review.analysis.rules, wheels)
+    known = KnownProblems(before) if before else None
+    review.problems = [
+        problem
+        for problem in review.problems
+        if not lies_in_companions(problem, with_wheels) or (known and known.is_new(problem))
+    ]
 
 
 def merge_findings(

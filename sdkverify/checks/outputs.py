@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from sdkverify.analysis.release import Release
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks import CHECKS, Review
 from sdkverify.checks.imports import dll_missing, dll_unreachable
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
-from sdkverify.checks.merging import checks_for, is_left_to_parts
+from sdkverify.checks.merging import checks_for, is_left_to_parts, leave_to_wheels
 from sdkverify.checks.registry import Problem, find_problems
 from sdkverify.checks.rules import rule_unused
 from sdkverify.checks.sets import NEVER_SKIPPED
@@ -21,9 +22,10 @@ from sdkverify.rocm.platforms import LINUX
 Scope = Literal["all", "caused", "caused errors"]
 
 
-def review_plan(plan: Plan, scope: Scope) -> Review:
-    """Check a staged plan, and the tree that it will write."""
-    checks = checks_for(plan.standing)
+def review_plan(plan: Plan, scope: Scope, sources: Release) -> Review:
+    """Check a staged plan, and the tree that it will write, among the sources of its build."""
+    source = plan.tree.name
+    checks = checks_for("python" if sources.needs_no_binaries(source) else plan.standing)
     review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else checks)
     problems = find_problems("tree", plan.analysis, checks)
     if plan.standing == "base":
@@ -33,6 +35,7 @@ def review_plan(plan: Plan, scope: Scope) -> Review:
     review.add("tree", problems)
     if scope != "all":
         review.problems = list(_caused(review.problems, plan, scope))
+    leave_to_wheels(review, sources.wheels_with(source), plan.untrimmed)
     review.check("plan", plan)
     return review
 

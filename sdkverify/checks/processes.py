@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.loaders import Process
+from sdkverify.analysis.loaders.linux import LinuxSearch, calls_dlopen
 from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
@@ -18,7 +19,9 @@ from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
     "dll-shadowed",
     """The runtime ships, but not where it outranks the driver's copy in System32 (a warning).
 
-    Windows looks in the exe's folder, then in System32, and only then on PATH.
+    Windows looks in the exe's folder, then in System32, and only then on PATH. On Linux it fires
+    where a plugin needs a library that ships, such as libstdc++, but every program that could open
+    the plugin has loaded the machine's by then.
 
     Users see: the driver's HIP runs in place of yours, so the release works on some machines only
 
@@ -37,6 +40,31 @@ def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
     for (path, place), roots in users.items():
         message = f"{CHAIN} gets the driver's copy from System32 first"
         yield Problem(path, message, f"ship it {place}", "warning", needed_by=roots)
+    yield from _shadowed_by_hosts(analysis.graph.processes)
+
+
+def _shadowed_by_hosts(processes: list[Process]) -> Iterator[Problem]:
+    """Yield the libraries that ship for Linux plugins, but that all hosts take from the machine."""
+    linux = [process for process in processes if isinstance(process.search, LinuxSearch)]
+    hosts = [process for process in linux if process.root.is_exe and calls_dlopen(process)]
+    if not hosts:
+        return
+    taken = set.intersection(*({n.name for n in h.needs if n.kind == "system"} for h in hosts))
+    plugins = defaultdict(list)
+    for process in linux:
+        for need in process.needs:
+            if process.hosts and need.targets and need.name in taken:
+                plugins[need.targets[0]].append(process.root.path)
+    programs = short_list([host.root.path for host in hosts], 2)
+    for path, roots in plugins.items():
+        yield Problem(
+            path,
+            f"{CHAIN} gets the machine's copy, which is loaded first by {programs}",
+            f"add its folder to the run path of {programs}",
+            "warning",
+            needed_by=roots,
+            symptom="\"version `GLIBCXX_...' not found\" where the machine's copy is older",
+        )
 
 
 def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:

@@ -31,12 +31,9 @@ def release_incomplete(release: Release) -> Iterator[Problem]:
     for sidecar, reason in release.unread.items():
         yield Problem(sidecar, reason)
     for name, users in _absent(release).items():
-        if not _stand_in(release, name, users[0]):
-            yield Problem(name, f"was packed with {short_list(users, 1)}, and is not there")
+        yield Problem(name, f"was packed with {short_list(users, 1)}, and is not there")
     for path in _without_manifest(release):
-        message = (
-            "is a part with no usable manifest beside it, so it is judged as if it stood alone"
-        )
+        message = "was packed with others, but without its manifest it is judged alone"
         yield Problem(path, message, severity="warning", symptom="a part that cannot be verified")
 
 
@@ -51,11 +48,11 @@ def _without_manifest(release: Release) -> list[str]:
 
 
 def _absent(release: Release) -> dict[str, list[str]]:
-    """Return each part that is not there, with the archives whose manifests name it."""
+    """Return each part that is there in no version, with the archives whose manifests name it."""
     absent = defaultdict(list)
     for path, tree in release.trees.items():
         for name in _parts_of(release, tree):
-            if not release.path_of(name, path):
+            if not release.path_of(name, path) and not _stand_in(release, name, path):
                 absent[name].append(path)
     return absent
 
@@ -68,8 +65,8 @@ def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
 def _stand_in(release: Release, absent: str, user: str) -> str | None:
     """Return the archive of another version that lies where an absent part should."""
     series = series_of(absent, release.trees[user].release_version)
-    for path, tree in release.all_trees.items():
-        if series_of(path, tree.release_version) == series:
+    for path in release.around(user):
+        if series_of(path, release.all_trees[path].release_version) == series:
             return path
     return None
 

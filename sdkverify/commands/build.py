@@ -11,10 +11,11 @@ from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
 from sdkverify.checks import passes
-from sdkverify.checks.merging import excuse_in_release, merge_findings
+from sdkverify.checks.merging import merge_findings
 from sdkverify.checks.outputs import Scope, review_plan
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.commands.inputs import analyse, probe, reader_for
+from sdkverify.errors import SdkVerifyError
 from sdkverify.planning import make_plans
 from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
@@ -80,16 +81,13 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
             scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks
         ]
         sdks = SourceSdks(trees, rules) if trees else None
-        wheels = Release({source.tree.name: source.tree for source, _ in read}, rules)
-
-        if request.runner:  # a tree that cannot be run is refused before anything is written
-            for source, _ in read:
-                request.runner.of(source.tree.platform)
+        sources = Release({source.tree.name: source.tree for source, _ in read}, rules)
+        _require_possible(request, sources)
 
         # Plan on the facts alone, and make the new bytes in a temporary file.
         outputs = []
         for source, store in read:
-            required = wheels.wheels_with(source.tree.name)
+            required = sources.wheels_with(source.tree.name)
             source = analyse_over(source.tree, rules, (*required, *source.companions))
             for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks):
                 outputs += target.prepare(staging.stage(plan, store))
@@ -97,11 +95,10 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         why = why_file(plans, request.why) if request.why else None
 
         # Check each output as it will be. Only a split needs its names to report on that.
-        reviews = [review_plan(plan, request.scope) for plan in plans]
+        reviews = [review_plan(plan, request.scope, sources) for plan in plans]
         if len(read) > 1:
-            for review, plan in zip(reviews, plans, strict=True):
-                excuse_in_release(review, wheels, plan.tree.name, plan.untrimmed)
-                review.check("release", wheels)
+            for review in reviews:
+                review.check("release", sources)
         names = target.names(plans) if len(plans) > 1 else []
         findings = merge_findings(reviews, names)
         if not passes(findings, request.strict):
@@ -114,7 +111,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
             reviews[number].check("archive", archive._replace(earlier=written[:number]))
         runs: list[Run] = []
         for review, output in zip(reviews, outputs, strict=True):
-            if request.runner:  # on the files that the archive was just shown to hold
+            if request.runner and not sources.needs_no_binaries(output.plan.tree.name):
+                # It runs the files that the archive was just shown to hold.
                 runs += probe(review, output.store, request.runner, progress)
             review.check_waivers()
         findings = merge_findings(reviews, names)
@@ -127,6 +125,19 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         return Built(
             plans, names, findings, why, ok=True, archives=tuple(archives), runs=unique_runs
         )
+
+
+def _require_possible(request: Request, sources: Release) -> None:
+    """Refuse, before anything is written, a tree that cannot be run or deployed as asked."""
+    for name, tree in sources.trees.items():
+        if request.runner and not sources.needs_no_binaries(name):
+            request.runner.of(tree.platform)
+        others = [other.name for other in sources.wheels_with(name) if other.modules]
+        if request.sdks and tree.modules and others:
+            raise SdkVerifyError(
+                f"{name} is installed with {others[0]}, so it is not clear which gets the files of "
+                "--from; pack the required wheel alone, then give it to the other as --with"
+            )
 
 
 def _read(

@@ -15,7 +15,7 @@ from sdkverify.model import Inventory
 from sdkverify.policy import Rules
 from sdkverify.results import Archive
 from sdkverify.scan import Reader, Store, scan
-from sdkverify.scan.manifest import products_of, read_manifest
+from sdkverify.scan.manifest import CHECKSUM, products_of, read_manifest
 from sdkverify.scan.release import list_release
 from sdkverify.scan.sources import is_manifest
 from sdkverify.scan.store import Spool
@@ -81,6 +81,8 @@ def read_release(
 
     paths = {name: os.path.join(source, name) for name in files.archives}
     trees = {name: _with_digest(read(path), path) for name, path in paths.items()}
+    # The check of the parts names those of them that are absent.
+    parts = {part for tree in trees.values() if tree.release for part in tree.release.parts}
     unread = {}
     for path in files.lone_manifests:
         try:
@@ -90,10 +92,11 @@ def read_release(
             continue
         if takes_manifests:
             trees[path.removesuffix(name_of(path)) + tree.name] = tree
-        elif not any(tree.name in each.release.parts for each in trees.values() if each.release):
+        elif tree.name not in parts:
             unread[path] = f"describes {tree.name}, which is not there"
-    if not takes_manifests:
-        unread |= dict.fromkeys(files.lone_checksums, "is of an archive that is not there")
+    for path in files.lone_checksums:
+        if not takes_manifests and name_of(path).removesuffix(CHECKSUM) not in parts:
+            unread[path] = "is of an archive that is not there"
     if not trees:
         first = files.lone_manifests[0]
         advice = "" if takes_manifests else "; only diff and inspect take manifests alone"

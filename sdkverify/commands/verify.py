@@ -58,7 +58,7 @@ def verify(
         reviews = [review_archive(archive, release) for archive in release.archives]
         runs: list[Run] = []
         for archive, review in zip(release.archives, reviews, strict=True):
-            if runners and not archive.lacks:
+            if runners and not archive.lacks and archive.standing != "python":
                 where = stores.joined(review.analysis) if stores else os.fspath(source)
                 runs += probe(review, where, runners, progress)
     of_the_set = Review(reviews[0].analysis)

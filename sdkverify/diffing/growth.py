@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.text import count, format_size, parse_size
 from sdkverify.diffing import Comparison
@@ -17,7 +19,7 @@ from sdkverify.results import ArchChange, Cause, FileChange, GroupChange, Shared
 
 def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
     """Return the files and the symlinks that differ, largest absolute change first."""
-    changes = list(_link_changes(sides.old.tree, sides.new.tree))
+    changes = []
     for old, new in sides.pairs:
         if old and new and old.path != new.path:
             changes.append(FileChange(new.path, old.path, "renamed", old.size, new.size))
@@ -27,7 +29,12 @@ def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
             changes.append(FileChange(old.path, None, "removed", old.size, 0))
         elif new and not old:
             changes.append(FileChange(new.path, None, "added", 0, new.size))
-    return largest_first(changes)
+    links = {link.path: link for link in _link_changes(sides.old.tree, sides.new.tree)}
+    for number, change in enumerate(changes):
+        if change.status in ("added", "removed") and change.path in links:
+            changes[number] = replace(change, status="changed")  # from a link to a file, or back
+            del links[change.path]
+    return largest_first([*changes, *links.values()])
 
 
 def _link_changes(old: Inventory, new: Inventory) -> Iterator[FileChange]:

@@ -97,6 +97,7 @@ def other_kind(head: bytes) -> str | None:
 def is_other_program(buffer: Buffer) -> bool:
     """Return whether an ELF file of an `other_kind` is an executable, as `is_program` does."""
     order = "<" if buffer[5:6] == b"\1" else ">"
+    # e_type, e_phoff, e_phentsize and e_phnum, as they lie in a 32-bit and in a 64-bit header.
     fields = "16xH10xI10xHH" if buffer[4:5] == b"\1" else "16xH14xQ14xHH"
     file_type, table_at, size, count = struct.unpack_from(order + fields, buffer[:HEADER_SIZE])
     types = (buffer[at : at + 4] for at in (table_at + i * size for i in range(count)))

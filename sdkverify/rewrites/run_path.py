@@ -103,12 +103,12 @@ def _bss_headers(old: Buffer, new: Buffer) -> Patches:
     patches = {}
     for number, section in enumerate(after):
         if section.type == SHT_NOBITS and (was := before.get(section.name)):
-            right = section._replace(
+            _name, *fields = section._replace(
                 address=was.address + code.address - before[code.name].address,
                 offset=was.offset + code.offset - before[code.name].offset,
             )
             at = header.sections_at + number * SECTION_HEADER.size
-            patches[at] = SECTION_HEADER.pack(*right[1:])
+            patches[at] = SECTION_HEADER.pack(*fields)
     return patches
 
 

@@ -194,6 +194,23 @@ class TestSearch:
         }
         assert need_of("liba.so", tree).kind == kind
 
+    @pytest.mark.parametrize(
+        ("calls", "runpaths", "entry", "fires"),
+        [
+            ("dlopen", [None], "f", True),
+            ("dlopen", ["$ORIGIN/lib"], "f", False),
+            ("dlopen", [None, "$ORIGIN/lib"], "f", False),
+            ("dlopen", [None], "PyInit_p", False),
+            ("puts", [None], "f", False),
+        ],
+    )
+    def test_host_forces_the_machines_library_on_a_plugin(self, calls, runpaths, entry, fires):
+        cxx = "libstdc++.so.6"
+        needs = {cxx: [], "libc.so.6": [f"{calls}@GLIBC_2.34"]}
+        tree = {f"app{n}": elf([], needs, runpath=r, program=True) for n, r in enumerate(runpaths)}
+        tree |= {"lib/p.so": needing(cxx, runpath="$ORIGIN", exports=[entry]), f"lib/{cxx}": elf()}
+        assert found("dll-shadowed", tree) == ({("warning", f"lib/{cxx}")} if fires else set())
+
     def test_plugin_reuses_what_a_program_loaded_under_its_soname(self):
         tree = {
             "app": needing("liba.so", program=True, runpath="$ORIGIN"),

@@ -174,6 +174,22 @@ def test_parts_of_one_name_belong_with_those_beside_them():
     assert found(dist) == {("version-mismatch", f"one/{ones[1].name}")}
 
 
+def test_a_part_is_not_borrowed_from_another_set(parts):
+    dist = fresh()
+    dist.mkdir()
+    for part in parts:
+        copy(part, dist / "one")
+        copy(part, dist / "two")
+    (dist / "two" / parts[0].name).unlink()
+    assert found(dist) == {("release-incomplete", parts[0].name)}
+
+
+def test_an_absent_part_is_reported_once_though_its_checksum_stays(parts):
+    for path in files_of(parts[2])[::2]:
+        path.unlink()
+    assert found(parts[0].parent) == {("release-incomplete", parts[2].name)}
+
+
 def test_parts_may_lie_in_subfolders(parts):
     dist = fresh()
     dist.mkdir()

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,10 @@ import sdkverify
 from sdkverify.analysis.wheels import WheelSet
 from sdkverify.scan import scan
 from tests.releases.support import found
-from tests.support.build import pe
+from tests.support.build import ccob, pe, plain
+from tests.support.elf import elf
 from tests.support.judges import judge
-from tests.support.tree import Tree, rules, summary
+from tests.support.tree import SDK, Tree, rules, summary
 
 CORE = {"sdk/base.dll": pe(exports=["f"])}
 USER = {"sdk/user.dll": pe(imports={"base.dll": ["f"]})}
@@ -84,12 +86,44 @@ def test_a_trim_may_not_take_what_another_wheel_needs():
 PYTHON = {"tool/__init__.py": b"pass\n"}
 
 
-@pytest.mark.parametrize(("tag", "passes"), [("py3-none-any", True), ("py3-none-win_amd64", False)])
-def test_a_wheel_of_only_python_may_ship_beside_others(tag, passes):
-    wheels = wheel("core"), wheel("tool", files=PYTHON, tag=tag)
-    for result in (sdkverify.verify("wheels", strict=True), pack(*wheels, strict=True)):
-        assert [finding.check for finding in result.findings] == ["nothing-examined"]
-        assert result.ok == passes
+@pytest.mark.parametrize(
+    ("tag", "more", "passes"),
+    [
+        ("py3-none-any", {}, True),
+        ("py3-none-win_amd64", {}, False),
+        ("py3-none-any", {"tool/sdk.tar": b"x"}, False),
+        ("py3-none-any", {"tool/a.dll": pe()}, False),
+    ],
+)
+def test_a_wheel_of_only_python_may_ship_beside_others(tag, more, passes):
+    kernels = {"core/kernels.co": ccob(plain("gfx1100"))}
+    wheels = wheel("core", files=kernels), wheel("tool", files=PYTHON | more, tag=tag)
+    options = {"archs": "gfx1100", "strict": True}
+    assert sdkverify.verify("wheels", **options).ok == passes
+    assert pack(*wheels, **options).ok == passes
+
+
+def test_an_empty_zip_is_no_such_wheel():
+    wheel("core")
+    Tree().zip(root="").rename("wheels/tool-1-py3-none-any.whl")
+    assert not sdkverify.verify("wheels").ok
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it runs ELF")
+def test_run_passes_over_it():
+    core = wheel("core", files={"core/liba.so": elf()}, tag=LINUX)
+    wheels = core, wheel("tool", files=PYTHON, tag="py3-none-any")
+    alone = sdkverify.verify(core, run=True).runs
+    assert sdkverify.verify("wheels", run=True).runs == alone
+    assert pack(*wheels, run=True).runs == alone
+
+
+def test_from_is_refused_where_two_wheels_could_take_its_files():
+    wheels = wheel("core", files=CORE), wheel("libraries", "core", files=USER)
+    with pytest.raises(sdkverify.SdkVerifyError, match="pack the required wheel alone"):
+        pack(*wheels, from_=SDK)
+    tool = wheel("tool", "core", files=PYTHON, tag="py3-none-any")
+    assert pack(wheels[0], tool, wheel("unrelated"), from_=SDK).ok
 
 
 @pytest.mark.parametrize(("name", "passes"), [("PKG-INFO", True), ("README", False)])

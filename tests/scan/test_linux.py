@@ -148,6 +148,12 @@ def test_diff_lists_the_links_that_differ():
     assert [(f.path, f.status) for f in files] == [(s, s) for s in ("added", "changed", "removed")]
 
 
+def test_a_link_that_became_a_file_is_one_change():
+    old = Tree({"a.so": elf()}).tar(extra=[member("rocm/b.so", tarfile.SYMTYPE, "a.so")])
+    files = sdkverify.diff(old, Tree({"a.so": elf(), "b.so": elf()}).tar()).files
+    assert [(file.path, file.status) for file in files] == [("b.so", "changed")]
+
+
 def test_wheel_requires():
     text = (
         'Name: a\r\nRequires-Dist: b>=1\r\nRequires-Dist: c; extra == "d"\r\n\r\nRequires-Dist: e'

@@ -161,10 +161,19 @@ def test_only_a_program_that_loads_the_sdk_must_find_its_libstdcxx():
     assert deployed(app)[1] == {"bin/a": "$ORIGIN:$ORIGIN/../lib"}
 
 
+HOST = elf(needs={CXX: [], "libc.so.6": ["dlopen@GLIBC_2.34"]}, program=True)
+
+
 @pytest.mark.parametrize(("entry", "edits"), [("f", {"bin/a": "$ORIGIN/../lib"}), ("PyInit_p", {})])
 def test_so_must_the_host_of_a_plugin_that_does(entry, edits):
-    app = {"bin/a": program(CXX), "lib/p.so": module(HIP, runpath="$ORIGIN", exports=[entry])}
-    assert deployed(app)[1] == edits
+    plugin = module(HIP, runpath="$ORIGIN", exports=[entry])
+    assert deployed({"bin/a": HOST, "bin/other": program(CXX), "lib/p.so": plugin})[1] == edits
+
+
+def test_in_place_such_a_host_is_reported():
+    app = Tree({"bin/a": HOST, "lib/p.so": module(HIP, runpath="$ORIGIN")}).directory()
+    result = sdkverify.deploy(app, from_=rocm(), in_place=True)
+    assert ("dll-shadowed", f"lib/{CXX}") in summary(result, "warning")
 
 
 def test_an_extension_does_not_rely_on_a_helper_program():

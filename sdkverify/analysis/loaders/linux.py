@@ -17,7 +17,7 @@ from functools import cached_property
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
-from sdkverify.model import File, Import, Inventory
+from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import linux
@@ -194,10 +194,15 @@ def _is_python_extension(file: File) -> bool:
     return file.module is not None and entry in file.module.exports
 
 
-def _is_python(process: Process) -> bool:
-    """Say whether a program is a Python interpreter, or embeds one."""
-    has_own = process.root.module is not None and "Py_Initialize" in process.root.module.exports
-    return has_own or any(need.name.startswith("libpython3") for need in process.needs)
+def _is_or_embeds_python(module: Module) -> bool:
+    links_it = any(library.name.startswith("libpython3") for library in module.imports)
+    return links_it or "Py_Initialize" in module.exports
+
+
+def calls_dlopen(process: Process) -> bool:
+    """Say whether any module of a process can open a plugin."""
+    modules = (file.module for file in process.modules.values() if file.module)
+    return any("dlopen" in library.symbols for module in modules for library in module.imports)
 
 
 @dataclass
@@ -209,17 +214,6 @@ class _Hosts:
     rpaths: tuple[str, ...] = ()
     by_name: dict[str, Need] = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)
-
-    @classmethod
-    def of(cls, programs: Iterable["_Linking"]) -> "_Hosts":
-        """Return what these programs offer together."""
-        hosts = cls()
-        for program in programs:
-            hosts.programs.append(program.process.root)
-            hosts.modules.update(program.process.modules)
-            hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
-            hosts.rpaths = tuple(dict.fromkeys((*hosts.rpaths, *program.program_rpaths)))
-        return hosts
 
 
 class _Linking:
@@ -328,7 +322,7 @@ class _Linking:
 class LinuxLoader(Loader):
     """Loads each program as the kernel starts it, and each other module as a plugin of theirs.
 
-    A Python extension is a plugin of Python alone, which most trees do not ship.
+    A Python extension gets nothing from them, unless the tree has a Python to load it.
     """
 
     platform = LINUX
@@ -355,8 +349,9 @@ class LinuxLoader(Loader):
     def load(self, root: File) -> Process:
         if root.is_exe:
             return self._programs[root.path].process
-        hosts = self._pythons if _is_python_extension(root) else self._hosts
-        return _Linking(self, root, hosts).process
+        if _is_python_extension(root) and not self._ships_python:
+            return _Linking(self, root, _Hosts()).process
+        return _Linking(self, root, self._hosts).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
         """Return the LD_LIBRARY_PATH with which a module finds alone what it does in a process.
@@ -384,11 +379,18 @@ class LinuxLoader(Loader):
 
     @cached_property
     def _hosts(self) -> _Hosts:
-        return _Hosts.of(self._programs.values())
+        hosts = _Hosts()
+        for program in self._programs.values():
+            hosts.programs.append(program.process.root)
+            hosts.modules.update(program.process.modules)
+            hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
+        rpaths = (folder for each in self._programs.values() for folder in each.program_rpaths)
+        hosts.rpaths = tuple(dict.fromkeys(rpaths))
+        return hosts
 
     @cached_property
-    def _pythons(self) -> _Hosts:
-        return _Hosts.of(each for each in self._programs.values() if _is_python(each.process))
+    def _ships_python(self) -> bool:
+        return any(_is_or_embeds_python(file.module) for file in self.modules if file.module)
 
     @cached_property
     def _known_exports(self) -> dict[str, dict[str, frozenset[str]]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import ORIGIN, LinuxSearch
+from sdkverify.analysis.loaders.linux import ORIGIN, LinuxSearch, calls_dlopen
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
@@ -68,15 +68,13 @@ class _Round:
 
     @cached_property
     def _roots_that_load_the_sdk(self) -> set[str]:
-        """The programs and plugins that load a deployed library, and the hosts of those plugins
-        that are the application's own."""
-        roots = set()
-        for process in self._analysis.graph.processes:
-            if not self._deployed.isdisjoint(process.modules):
-                roots.add(process.root.path)
-                if process.root.path not in self._deployed:
-                    roots.update(host.path for host in process.hosts)
-        return roots
+        """The programs and plugins that load a deployed library. If a plugin does, so may any of
+        the tree's programs that calls dlopen."""
+        processes = self._analysis.graph.processes
+        direct = [each for each in processes if not self._deployed.isdisjoint(each.modules)]
+        hosts = {host.path for process in direct for host in process.hosts}
+        by_plugin = [each for each in processes if each.root.path in hosts and calls_dlopen(each)]
+        return {process.root.path for process in (*direct, *by_plugin)}
 
     def _path_for(self, need: Need) -> str | None:
         """Return the path in the tree by which a need is met, or could be without a doubt."""
