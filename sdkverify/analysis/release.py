@@ -1,6 +1,5 @@
 """A release as a set of archives, each with the others that users unpack or install it with."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,14 +12,6 @@ from sdkverify.analysis.wheels import WheelSet, is_only_python
 from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.model import Inventory, Standing
 from sdkverify.policy.rules import Archs, Rules
-
-# A version in an archive's name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit. A number of one or
-# two digits is none, as it is in clang-22: it tells part-1 from part-2, or x86_64 from x86_32.
-_VERSION = re.compile(
-    r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+(?:\.?(?:a|b|rc|dev|post)\d+|\+\w+)*|[vb]?\d{3,}|v\d+"
-    r"|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])",
-    re.IGNORECASE,
-)
 
 
 class Released(NamedTuple):
@@ -131,28 +122,3 @@ def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory])
     if companions and not tree.modules and not tree.links:
         tree = tree.as_seen_by(companions[0].platform)
     return Analysis(tree, rules, tuple(companions))
-
-
-def series_of(name: str, version: str | None = None) -> str:
-    """Return an archive's name without its version, which the next release's then shares.
-
-    `version` is the one that its manifest states, which need not look like a version.
-    """
-    name = name_of(name).lower()
-    if name.endswith(".whl"):
-        return _series_of_wheel(name)
-    if version:
-        name = re.sub(rf"(?<![a-z\d]){re.escape(version.lower())}(?![a-z\d])", "*", name)
-    name = _VERSION.sub("*", name)
-    return re.sub(r"\*([-_.+]\*)+", "*", name)  # a version, a date and a commit count as one
-
-
-def _series_of_wheel(name: str) -> str:
-    """Return a wheel's project and tags, without its version or that of its system."""
-    fields = name.removesuffix(".whl").split("-")
-    if len(fields) < 5:  # pip would refuse this name
-        return name
-    project, *_, python, abi, platforms = fields
-    # manylinux_2_17_x86_64.manylinux2014_x86_64 becomes manylinux_x86_64.
-    platform = re.sub(r"^([a-z]+)[\d_]*_", r"\1_", platforms.split(".")[0])
-    return f"{project}-{python}-{abi}-{platform}.whl"

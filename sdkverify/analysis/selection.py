@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.analysis.drop_rule import LEFTOVER, DropRule
@@ -17,17 +17,16 @@ from sdkverify.policy.rules import Rules
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
 
-@dataclass
-class Selection:
+class Selection(Struct):
     """Holds what the rules take out of a tree.
 
     `dropped` maps paths (of files, links, empty folders and hazards) to their rules. `followed` has
     those that a rule would drop but a kept file or link needs. `cuts` is DataCut's.
     """
 
-    dropped: dict[str, DropRule] = field(default_factory=dict)
-    followed: dict[str, DropRule] = field(default_factory=dict)
-    cuts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    dropped: dict[str, DropRule] = {}
+    followed: dict[str, DropRule] = {}
+    cuts: dict[str, tuple[str, ...]] = {}
 
     def apply(self, inventory: Inventory) -> Inventory:
         """Return the tree that is left. Rewritten indexes keep their old size and digest."""

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from sdkverify.base.names import folder_of, join
 from sdkverify.model import File, Inventory
@@ -32,8 +33,7 @@ class TensileFile(NamedTuple):
     shard: str
 
 
-@dataclass
-class TensileSet:
+class TensileSet(Struct):
     """Holds what one arch of one library loads from one folder."""
 
     library: str
@@ -41,7 +41,7 @@ class TensileSet:
     folder: str
     arch: str
     master: File | None = None
-    files: list[TensileFile] = field(default_factory=list)
+    files: list[TensileFile] = []
 
     @property
     def master_path(self) -> str:

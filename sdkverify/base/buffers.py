@@ -128,7 +128,11 @@ class Cursor:
 
     def read(self, size: int) -> bytes:
         """Return the next `size` bytes, or as many as there are."""
-        return b"".join(self.take(size))
+        start, end = self._used, self._used + size
+        if not start <= end <= len(self._piece):
+            return b"".join(self.take(size))
+        self._used, self.position = end, self.position + size  # most reads are small, and many
+        return self._piece[start:end]
 
     def exactly(self, size: int) -> bytes:
         """Return the next `size` bytes, or raise FormatError if there are fewer."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify.analysis.release import Released, series_of
+from sdkverify.analysis.release import Released
 from sdkverify.base.text import count, short_list
 from sdkverify.checks import CHECKS, Review, weight
 from sdkverify.checks.examined import nothing_examined
@@ -19,6 +19,7 @@ from sdkverify.checks.registry import Check, Problem, find_problems
 from sdkverify.checks.tree import size_budget
 from sdkverify.diffing.releases import ReleaseComparison
 from sdkverify.results import Finding
+from sdkverify.rocm.series import series_of
 
 
 class Judged(NamedTuple):

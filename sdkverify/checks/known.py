@@ -1,16 +1,16 @@
 """Tells the problems that a trim or a new release brought from those that were there before."""
 
 import itertools
-import re
 from collections.abc import Collection, Iterator, Mapping
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.checks.registry import Check, Problem, find_problems
 from sdkverify.checks.waivers import apply_waivers
 
 # The parts of a message that change while the fault stays: numbers, sizes, and remarks at its end.
-_INCIDENTAL = re.compile(r"\b[0-9a-f]{64}\b|[\d.,]+( [kMG]?B)?|;.*")
+_INCIDENTAL = lazy_pattern(r"\b[0-9a-f]{64}\b|[\d.,]+( [kMG]?B)?|;.*")
 
 
 class KnownProblems:

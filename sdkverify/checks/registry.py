@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from sdkverify.base.names import common_path
 from sdkverify.results import CheckInfo, Severity
@@ -59,12 +60,11 @@ def grouped(
 CheckFunction = Callable[[Any], Iterable[Problem]]
 
 
-@dataclass(eq=False)
-class Check:
+class Check(Struct, eq=False):
     """A check's documentation, and its function for each subject that it looks at."""
 
     info: CheckInfo
-    functions: dict[Subject, CheckFunction] = field(default_factory=dict)
+    functions: dict[Subject, CheckFunction] = {}
 
     @property
     def id(self) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from sdkverify.analysis.release import Release, parts_with, series_of
+from sdkverify.analysis.release import Release, parts_with
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem, check
@@ -11,6 +11,7 @@ from sdkverify.checks.runtime import version_mismatch
 from sdkverify.checks.served import arch_missing
 from sdkverify.model import Inventory
 from sdkverify.rocm.archs import runs_on
+from sdkverify.rocm.series import series_of
 
 
 @check(

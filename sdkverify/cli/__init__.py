@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+import sdkverify
 from sdkverify.cli.commands import cli
 from sdkverify.cli.output import CANNOT_RUN, complain
 from sdkverify.errors import SdkVerifyError, cause_of
@@ -38,6 +39,18 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return complain(message)
 
 
+def _import_command(arguments: Sequence[str]) -> None:
+    """Import the code of the command that the arguments name, if they name one.
+
+    What was imported stays, so it need not be searched for garbage, now or at exit.
+    """
+    gc.disable()
+    if arguments and arguments[0] in cli.commands:
+        getattr(sdkverify, arguments[0])
+    gc.freeze()
+    gc.enable()
+
+
 def main() -> NoReturn:
     """Run the command line as a process, and exit with its code."""
     # A cancelled CI job or a closed terminal cleans up as after Ctrl-C. nohup's choice stands.
@@ -45,7 +58,7 @@ def main() -> NoReturn:
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    gc.freeze()  # what was imported stays, and need not be searched for garbage, even at exit
+    _import_command(sys.argv[1:])
     code = run()
     try:
         sys.stdout.flush()

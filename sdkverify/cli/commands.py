@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import click
@@ -31,11 +31,8 @@ from sdkverify.cli.options import (
     with_,
 )
 from sdkverify.cli.output import FAILED, PASSED, complain, emit, progress_bars
-from sdkverify.commands.inputs import listed
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
-from sdkverify.results import Result
-from sdkverify.scan.release import without_paperwork
 
 _INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
 _REPORTS = ("text", "json", "markdown", "html")
@@ -60,6 +57,8 @@ def cli() -> None:
 
 def _expand(sources: Sequence[str]) -> list[str]:
     """Return the paths that patterns stand for: PowerShell and cmd pass `*.whl` on as it is."""
+    from sdkverify.scan.release import without_paperwork  # its imports would slow every start
+
     found = []
     for pattern in sources:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
@@ -67,41 +66,41 @@ def _expand(sources: Sequence[str]) -> list[str]:
     return without_paperwork(found)
 
 
-def _reserve(output: str, function: Callable[..., Result], calls: list[dict[str, Any]]) -> None:
+def _reserve(output: str, command: str, calls: list[dict[str, Any]]) -> None:
     """Make sure that the report can be written, and that the command will not take its path."""
-    from sdkverify.writing.guard import Guard  # its imports would slow every start
+    from sdkverify.commands.inputs import listed  # their imports would slow every start
+    from sdkverify.writing.guard import Guard
 
     given = (arguments.get(key) or () for arguments in calls for key in _INPUTS)
     Guard([path for paths in given for path in listed(paths)]).require_report_writable(output)
-    if function in (sdkverify.trim, sdkverify.deploy):
+    if command in ("trim", "deploy"):
         calls[0]["reserved"] = output
 
 
 def _command(
-    function: Callable[..., Result],
+    name: str,
     summary: str,
     *parameters: Decorator,
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
-    name: str = "",
 ) -> None:
-    """Add a command that calls a function once for each source, and prints the results."""
+    """Add a command that calls its function once for each source, and prints the results."""
 
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
         """Run the command with the parsed options, and return its exit code."""
-        calls = [options]
+        function, calls = getattr(sdkverify, name), [options]
         for key in options.keys() & {"with_", "from_"}:
             options[key] = _expand(options[key])
         if isinstance(options.get("source"), tuple):
             options["source"] = _expand(options["source"] or ["."])
-            if function is not sdkverify.pack:  # which publishes all of its sources or none
+            if name != "pack":  # which publishes all of its sources or none
                 calls = [options | {"source": path} for path in options["source"]]
         results, code = [], PASSED
         if output is not None:
-            _reserve(output, function, calls)
+            _reserve(output, name, calls)
         for arguments in calls:
             try:
                 with progress_bars() as progress:
-                    if function is not sdkverify.explain:
+                    if name != "explain":
                         arguments["progress"] = progress
                     results.append(function(**arguments))
             except SdkVerifyError as error:  # the other sources are still worth a report
@@ -122,18 +121,16 @@ def _command(
     )
     for parameter in reversed((*parameters, *common)):
         parameter(callback)
-    cli.command(name or function.__name__, cls=GroupedCommand, help=summary, short_help=summary)(
-        callback
-    )
+    cli.command(name, cls=GroupedCommand, help=summary, short_help=summary)(callback)
 
 
 _command(
-    sdkverify.verify,
+    "verify",
     "Run every check, on one source or several.",
     *(sources, rules, archs, with_, external, deep, strict, *running),
 )
 _command(
-    sdkverify.bundles,
+    "bundles",
     "Show the size and compression of each arch's GPU code.",
     source_or_here,
     click.option(
@@ -152,24 +149,23 @@ _command(
     deep,
 )
 _command(
-    sdkverify.dlls,
+    "dlls",
     "Show the DLLs or .so files that each binary needs, and where they are found.",
     *(source_or_here, rules, with_, external),
 )
 _command(
-    sdkverify.libs,
+    "libs",
     "The same as dlls: show the DLLs or .so files that each binary needs.",
     *(source_or_here, rules, with_, external),
-    name="libs",
 )
 _command(
-    sdkverify.inspect,
+    "inspect",
     "Show versions, archs and sizes of a source or a manifest.",
     sources,
     formats=_REPORTS,
 )
 _command(
-    sdkverify.deploy,
+    "deploy",
     "Add the ROCm parts that an app needs. Without --out or --in-place, only show the plan.",
     click.argument("source", metavar="APP"),
     from_(required=True),
@@ -178,14 +174,14 @@ _command(
     *(archs, add, rules, external, why, *shrinking, with_, strict),
 )
 _command(
-    sdkverify.trim,
+    "trim",
     "Drop files and shrink GPU code. Without --out or --in-place, only show the plan.",
     *(source, rules, archs, out),
     flag("--in-place", "Change SOURCE itself."),
     *(why, *shrinking, with_),
 )
 _command(
-    sdkverify.pack,
+    "pack",
     "Deploy, trim, verify, write the release archives and read them back.",
     click.argument("source", nargs=-1, required=True),
     rules,
@@ -232,7 +228,7 @@ _command(
     *(from_(required=False), add, *shrinking, with_, external, deep, strict, *running, why),
 )
 _command(
-    sdkverify.diff,
+    "diff",
     "Compare two sources, manifests or releases: what was lost, what grew, and why.",
     click.argument("old"),
     click.argument("new"),
@@ -243,13 +239,13 @@ _command(
     strict,
 )
 _command(
-    sdkverify.init,
+    "init",
     "Print a rules file that a known-good source passes.",
     source,
     formats=("text", "json"),
 )
 _command(
-    sdkverify.explain,
+    "explain",
     "Describe a check or print a preset. Without a name, list them all.",
     click.argument("check", metavar="[CHECK|PRESET]", required=False),
     formats=_REPORTS,

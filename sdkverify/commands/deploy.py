@@ -4,6 +4,7 @@ import os
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.commands.build import Request, build
 from sdkverify.commands.inputs import (
     Paths,
     Words,
@@ -15,6 +16,7 @@ from sdkverify.commands.inputs import (
 from sdkverify.commands.rows import added_rows, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import DeployResult
+from sdkverify.writing.in_place import DeployInPlace
 
 
 def deploy(
@@ -43,9 +45,6 @@ def deploy(
     data; by default it is for the archs of the application's own code. The result is verified
     first, and if it fails, nothing is written. The other arguments are those of `trim`.
     """
-    from sdkverify.commands.build import Request, build  # its imports would slow every start
-    from sdkverify.writing.in_place import DeployInPlace
-
     target = folder_target(source, out, DeployInPlace if in_place else None)
     policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)
     request = Request(

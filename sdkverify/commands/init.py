@@ -14,6 +14,7 @@ from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base import globs, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import count
 from sdkverify.checks import CHECKS, Problem, passes, run_checks
 from sdkverify.checks.bundles import is_judged
@@ -26,6 +27,7 @@ from sdkverify.commands.inputs import analyse
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.policy.draft import with_header
+from sdkverify.policy.file import parse_rules
 from sdkverify.policy.rules import Archs, Rules, Waive
 from sdkverify.results import Finding, InitResult
 from sdkverify.rocm import libraries
@@ -37,15 +39,15 @@ from sdkverify.scan.release import list_release
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
 _TRIMMING_PRESETS = ("app", "hip-ep")
-_TOOLS = re.compile(
+_TOOLS = lazy_pattern(
     r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)(\.exe|-\d+|)"
 )
 # The version in clang-19, libLLVM-19.so or libfoo-1.2.so.
-_RELEASE = re.compile(r"(?<=-)\d+(?:\.\d+)*$")
-_SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
-_NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
-_FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
-_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffd]")  # a rules file cannot hold these
+_RELEASE = lazy_pattern(r"(?<=-)\d+(?:\.\d+)*$")
+_SUFFIX = lazy_pattern(rf"(?:{SUFFIX})(?=\.\w+$)")
+_NUMBERED_FOLDER = lazy_pattern(r"(?<=/)\d[\d.]*(?=/)")
+_FOLDERS = lazy_pattern(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
+_UNWRITABLE = lazy_pattern(r"[\x00-\x1f\ud800-\udfff\ufffd]")  # a rules file cannot hold these
 
 
 def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
@@ -92,8 +94,6 @@ def _refuse_if_any(source: StrPath, faults: Sequence[Finding]) -> None:
 
 def _verify(tree: Inventory, text: str) -> tuple[Finding, ...]:
     """Return what `verify` finds in a tree under the rules in `text`."""
-    from sdkverify.policy.file import parse_rules  # its imports would slow every start
-
     return run_checks(Analysis(tree, replace(parse_rules(text), extends=("the draft",))))
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sdkverify.analysis import count_examined
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.commands.build import Request, build
 from sdkverify.commands.inputs import (
     Paths,
     Words,
@@ -21,11 +22,14 @@ from sdkverify.commands.inputs import (
 )
 from sdkverify.commands.rows import added_rows, grown_wheels, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
+from sdkverify.planning.plan import Label
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
 from sdkverify.results import PackResult, Step
 from sdkverify.scan import Depth
 from sdkverify.scan.roles import Role, role_of
+from sdkverify.writing.archives import Archives, Packaging
+from sdkverify.writing.name import read_version_file, validate_parts
 
 if TYPE_CHECKING:
     from sdkverify.commands.build import Built
@@ -74,11 +78,6 @@ def pack(
     `source` may be several wheels, of which all are published or none. `meta` goes into each
     manifest, and with `sidecars` false there is no manifest and no checksum.
     """
-    from sdkverify.commands.build import Request, build  # their imports would slow every start
-    from sdkverify.planning.plan import Label
-    from sdkverify.writing.archives import Archives, Packaging
-    from sdkverify.writing.name import read_version_file, validate_parts
-
     if version is not None and version_file is not None:
         raise SdkVerifyError("give --version or --version-file, not both")
     policy = with_trim_flags(make_rules(rules, archs, external), shrink, assume_zstd, gemm, add)

@@ -4,6 +4,7 @@ import os
 
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
+from sdkverify.commands.build import Request, build
 from sdkverify.commands.inputs import (
     Paths,
     Words,
@@ -15,6 +16,7 @@ from sdkverify.commands.inputs import (
 from sdkverify.commands.rows import hip_needed, largest, rewritten_rows, ruled_rows
 from sdkverify.results import TrimResult
 from sdkverify.scan import Depth
+from sdkverify.writing.in_place import TrimInPlace
 
 
 def trim(
@@ -39,9 +41,6 @@ def trim(
     where no comgr ships only with `assume_zstd`. `gemm` keeps the Tensile shards of these types.
     `reserved` names paths that the caller will write, such as a report, and the trim must not.
     """
-    from sdkverify.commands.build import Request, build  # its imports would slow every start
-    from sdkverify.writing.in_place import TrimInPlace
-
     target = folder_target(source, out, TrimInPlace if in_place else None)
     policy = with_trim_flags(make_rules(rules, archs), shrink, assume_zstd, gemm)
     request = Request(

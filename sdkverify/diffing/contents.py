@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 from sdkverify.base import names
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.capabilities import is_library
 from sdkverify.model import File, Inventory
@@ -15,9 +16,9 @@ _VERSION_PART = r"""
   | (?<![a-z\d]) [vbr]?\d+ (?![a-z\d])                                  # 22, b6100, 20251012
   | (?<![a-z\d]) g?[\da-f]{7,40} (?![a-z\d])                            # a commit
 """
-_VERSION = re.compile(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
+_VERSION = lazy_pattern(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
 # An include folder, and the folder directly in it if the file lies in one.
-_HEADER_FOLDER = re.compile(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
+_HEADER_FOLDER = lazy_pattern(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
 
 
 def without_version(name: str) -> str:

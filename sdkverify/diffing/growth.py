@@ -3,8 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from sdkverify.analysis.coverage import code_by_arch, shares
@@ -75,8 +75,7 @@ def group_changes(pairs: list[Pair]) -> tuple[GroupChange, ...]:
     return tuple(sorted(groups, key=lambda g: (-abs(g.new_size - g.old_size), g.path)))
 
 
-@dataclass(frozen=True)
-class _ArchShare:
+class _ArchShare(Struct, frozen=True):
     """One arch's share of a .co file."""
 
     stored: int
@@ -85,8 +84,7 @@ class _ArchShare:
     hash: str
 
 
-@dataclass
-class _ArchTally:
+class _ArchTally(Struct):
     """The running totals of one arch's .co files.
 
     `shared` sums the files that both sides have, and `effects` splits the change in stored bytes
@@ -99,7 +97,7 @@ class _ArchTally:
     removed: int = 0
     shared: Shared = field(default_factory=lambda: Shared(0, 0, 0, 0, 0))
     effects: dict[Cause, float] = field(default_factory=lambda: defaultdict(float))
-    methods: set[str] = field(default_factory=set)
+    methods: set[str] = set()
 
     def add(self, old: _ArchShare | None, new: _ArchShare | None) -> None:
         """Count one file, which either side may lack."""

@@ -56,6 +56,7 @@ def scan(
             digests=digests or bool(record),
             skim=reader.skim if source.kind == "directory" else None,
             pool=bundle_pool,
+            fingerprints=store.spool.fingerprints if store else None,
         )
 
         def is_retained(member: str) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sdkverify.base.buffers import Buffer, chunks, find_all, sha256
+from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
@@ -46,6 +47,7 @@ class Reader:
 
     `content` and `signed` name the files to search and to check a signature of. The files that
     `skim` names will not be written, and get only a quick scan. `pool` decompresses bundles.
+    `fingerprints` learns each digest, for the commands that read the files a second time.
     """
 
     digests: bool = False
@@ -54,6 +56,11 @@ class Reader:
     signed: Globs = Globs()  # noqa: RUF009 - a tuple
     skim: Callable[[str], bool] | None = None
     pool: Executor | None = None
+    fingerprints: Fingerprints | None = None
+
+    def digest_of(self, pieces: Iterable[bytes]) -> str:
+        """Return the SHA-256 of a file's bytes."""
+        return self.fingerprints.sha256(pieces) if self.fingerprints else sha256(pieces)
 
     def scan_needs(self, path: str) -> ScanNeeds:
         """Return what must be learnt of the file at this path."""
@@ -92,7 +99,7 @@ class Reader:
         elif self.must_parse(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
         if scan_needs.has_content_rule or (self.digests and not scan_needs.skimmed):
-            file = replace(file, sha256=digest or sha256(chunks(buffer)))
+            file = replace(file, sha256=digest or self.digest_of(chunks(buffer)))
         if scan_needs.has_content_rule:
             wanted = {text for rule in self.content for text in (*rule.contains, *rule.lacks)}
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}

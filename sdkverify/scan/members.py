@@ -1,16 +1,18 @@
 """Reads each member's facts in one pass over a source, those of large members on other threads."""
 
 import contextlib
-import hashlib
 import itertools
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from queue import Queue
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, View, sha256, tapped, viewing
+from sdkverify.base.buffers import Buffer, View, chunks, tapped, viewing
 from sdkverify.base.parallel import read_ahead, thread_pool
 from sdkverify.errors import cause_of
 from sdkverify.model import File
@@ -25,6 +27,7 @@ _WORTH_A_THREAD = limits.MIB
 _MOST_WAITING_ON_DISK = 256
 _IN_MEMORY = 4 * limits.MIB
 _WORTH_A_PIPELINE = 64 * limits.MIB
+_COMPARED_AT_ONCE = 128 << 10  # malloc would get new pages for each pair of larger pieces
 _PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
@@ -34,6 +37,21 @@ Place = str | Buffer | None
 def facts_of(file: File | Future[File]) -> File:
     """Return a file's facts, and wait for them if they are only promised."""
     return file if isinstance(file, File) else file.result()
+
+
+class _FileOnDisk(NamedTuple):
+    location: str
+    facts: File | Future[File]
+
+
+def _have_same_bytes(first: str, second: str) -> bool:
+    """Return whether two files can both be read, and are equal."""
+    try:
+        with viewing(first) as one, viewing(second) as other:
+            pieces = chunks(one, size=_COMPARED_AT_ONCE), chunks(other, size=_COMPARED_AT_ONCE)
+            return len(one) == len(other) and all(map(operator.eq, *pieces))
+    except OSError:
+        return False
 
 
 class MemberReader:
@@ -50,14 +68,14 @@ class MemberReader:
         self._reader, self._pool, self._threads = reader, pool, threads
         self._spool, self._retain = spool, retain
         self._running: deque[Future[File]] = deque()
+        self._possible_twins: dict[tuple[int, int | None, ScanNeeds], _FileOnDisk] = {}
         self._streams: list[tuple[File | Future[File], ZipStream]] = []
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
         """Return a file's facts, or a promise of them, and where its bytes can be read again."""
         scan_needs = self._reader.scan_needs(path)
         if member.location is not None:
-            facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
-            return facts, member.location
+            return self._start_on_disk(path, scan_needs, member), member.location
         if self._retain(path):
             return self._retained(path, scan_needs, member)
 
@@ -67,7 +85,8 @@ class MemberReader:
         content = itertools.chain([head], member.content)
         if not (self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)):
             file = self._reader.unparsed(path, scan_needs, member.size)
-            return replace(file, sha256=sha256(content) if self._reader.digests else None), None
+            digest = self._reader.digest_of(content) if self._reader.digests else None
+            return replace(file, sha256=digest), None
         if member.size <= _IN_MEMORY:
             data = b"".join(content)
             return self._run(member, lambda: self._reader.read(path, scan_needs, data)), None
@@ -82,6 +101,24 @@ class MemberReader:
         future = self._submit(lambda: self._reader.read(path, scan_needs, view, digest))
         future.add_done_callback(lambda _: spool.close())
         return future, None
+
+    def _start_on_disk(
+        self, path: str, scan_needs: ScanNeeds, member: Member
+    ) -> File | Future[File]:
+        """Start reading a file on disk, unless it is a large twin of an earlier one.
+
+        Comparing two files is far quicker than hashing one. A twin shares the facts of the first,
+        as a hard link in an archive does.
+        """
+        location, likeness = member.location or "", (member.size, member.mode, scan_needs)
+        earlier = self._possible_twins.get(likeness)
+        if earlier and _have_same_bytes(earlier.location, location):
+            return earlier.facts
+        facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
+        is_hashed = self._reader.digests and not scan_needs.skimmed
+        if is_hashed and member.size >= _WORTH_A_THREAD:
+            self._possible_twins[likeness] = _FileOnDisk(location, facts)
+        return facts
 
     def _retained(
         self, path: str, scan_needs: ScanNeeds, member: Member
@@ -111,21 +148,17 @@ class MemberReader:
         """
         if size < _WORTH_A_PIPELINE or not self._reader.digests:
             return spool.append(content), None
-        digest, waiting = hashlib.sha256(), deque[Future[None]]()
+        waiting = Queue[bytes](_PIECES_TO_HASH)
         with (
             thread_pool(1) as hasher,
             contextlib.closing(read_ahead(filter(None, content))) as pieces,
         ):
-
-            def hash_later(piece: bytes) -> None:
-                waiting.append(hasher.submit(digest.update, piece))
-                if len(waiting) > _PIECES_TO_HASH:
-                    waiting.popleft().result()
-
-            view = spool.append(tapped(pieces, hash_later))
-            for future in waiting:
-                future.result()
-        return view, digest.hexdigest()
+            try:
+                digest = hasher.submit(self._reader.digest_of, iter(waiting.get, b""))
+                view = spool.append(tapped(pieces, waiting.put))
+            finally:
+                waiting.put(b"")
+            return view, digest.result()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.base.names import folder_of, follow_links, parents
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 
-_ABSOLUTE = re.compile(r"/|[A-Za-z]:")
+_ABSOLUTE = lazy_pattern(r"/|[A-Za-z]:")
 
 
 def normalise(name: str) -> str:

@@ -4,6 +4,7 @@ import re
 from enum import Enum, auto
 
 from sdkverify.base.names import name_of
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.rocm import aotriton, libraries, tensile, windows
 from sdkverify.rocm.layout import is_version_file
 
@@ -77,7 +78,7 @@ _BY_EXTENSION = {
     "pc": Role.PKG_CONFIG,
 }
 APPLE_DOUBLE_MAGIC = b"\0\x05\x16\x07"
-_CMAKE_PACKAGE = re.compile(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
+_CMAKE_PACKAGE = lazy_pattern(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
 
 
 def is_apple_double(path: str, head: bytes) -> bool:
@@ -85,8 +86,8 @@ def is_apple_double(path: str, head: bytes) -> bool:
     return head.startswith(APPLE_DOUBLE_MAGIC) and name_of(path).startswith("._")
 
 
-_ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
-_PAPERWORK = re.compile(
+_ARCHIVE = lazy_pattern(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
+_PAPERWORK = lazy_pattern(
     r"""
     .*\.( (sha\d*|md5|b2)(sums?)? | sums? | checksums? | sfv          # checksums
         | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures

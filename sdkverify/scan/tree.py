@@ -40,7 +40,7 @@ class TreeBuilder:
     """Gathers one source's members, and makes a tree of them.
 
     Until the root is known, paths keep the archive's leading directory. A `File` in `_files` has
-    the path of the member that held its bytes, which for a hard link is not its key.
+    the path of the member that held its bytes, which for a hard link or a twin is not its key.
     """
 
     def __init__(self, source: Source, reader: Reader, members: MemberReader) -> None:

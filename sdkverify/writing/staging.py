@@ -41,7 +41,8 @@ class Staging:
     def __init__(self, reader: Reader, progress: Progress) -> None:
         self._spool = Spool()
         self._sdks: list[Store] = []
-        self._reader, self._progress = dataclasses.replace(reader, skim=None), progress
+        self._reader = dataclasses.replace(reader, skim=None, fingerprints=self._spool.fingerprints)
+        self._progress = progress
         self._examined: dict[tuple[int | None, str, str], File] = {}
 
     def new_store(self) -> Store:

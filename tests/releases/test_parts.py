@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import sdkverify
-from sdkverify.analysis.release import series_of
+from sdkverify.rocm.series import series_of
 from tests.releases.support import BLAS, copy, files_of, found, packed, remove
 from tests.support.build import pe
 from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, Tree, fresh, member, rules, summary

@@ -2,8 +2,9 @@
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
@@ -39,16 +40,15 @@ class Plugin(NamedTuple):
     searches_own_folder: bool
 
 
-@dataclass
-class Process:
+class Process(Struct):
     """What loading `root` brings into one process. `hosts` are the programs that may do so."""
 
     root: File
     hosts: list[File]
     search: Search
     in_python: bool = False
-    modules: dict[str, File] = field(default_factory=dict)
-    needs: list[Need] = field(default_factory=list)
+    modules: dict[str, File] = {}
+    needs: list[Need] = []
 
 
 ByName = Callable[[File, Module, Search], Iterable[Need]]

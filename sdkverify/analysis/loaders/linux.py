@@ -11,12 +11,15 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
@@ -25,7 +28,7 @@ from sdkverify.rocm.layout import in_site_packages
 from sdkverify.rocm.libraries import is_rocm_library
 from sdkverify.rocm.platforms import LINUX
 
-ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
+ORIGIN = lazy_pattern(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
 
 
 class RunPaths:
@@ -205,15 +208,14 @@ def calls_dlopen(process: Process) -> bool:
     return any("dlopen" in library.symbols for module in modules for library in module.imports)
 
 
-@dataclass
-class _Hosts:
+class _Hosts(Struct):
     """What the tree's programs offer to a plugin. Which of them opens it is not known, so it may
     use what any has loaded or passes on."""
 
-    programs: list[File] = field(default_factory=list)
+    programs: list[File] = []
     rpaths: tuple[str, ...] = ()
-    by_name: dict[str, Need] = field(default_factory=dict)
-    modules: set[str] = field(default_factory=set)
+    by_name: dict[str, Need] = {}
+    modules: set[str] = set()
 
 
 class _Linking:

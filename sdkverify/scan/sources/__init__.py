@@ -5,7 +5,8 @@ import re
 import stat
 from collections.abc import Callable, Generator, Iterable
 
-from sdkverify.base import disk
+from sdkverify.base import disk, limits
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
@@ -14,7 +15,7 @@ from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
 
 __all__ = ["Member", "Source", "is_manifest", "open_source"]
 
-_ARCHIVE_NAME = re.compile(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
+_ARCHIVE_NAME = lazy_pattern(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
 _OTHER_FORMATS = {b"BZh": "bzip2", b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"MSCF": "a cabinet"}
 
 
@@ -63,9 +64,10 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
 def _listed(kind: SourceKind, found: Iterable[Member], name: str) -> Source:
     """Return a source whose members are listed at once.
 
-    So a tree over a limit is refused before any of it is read.
+    So a tree over a limit is refused before any of it is read. The large files come first, to be
+    read on other threads while this one goes through the small ones.
     """
-    listing = list(within_limits(found, name))
+    listing = sorted(within_limits(found, name), key=lambda member: -(member.size // limits.MIB))
 
     def members() -> Generator[Member, None, None]:
         yield from listing

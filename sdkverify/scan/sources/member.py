@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer
@@ -20,20 +21,19 @@ Opener = Callable[[], AbstractContextManager[Buffer]]
 class ZipStream(NamedTuple):
     """A file's bytes as a zip holds them, deflated or stored, once they have been read through.
 
-    They lie at `span` in what `opened` gives, and `digest` is their SHA-256. `size` and `crc` are
+    They lie at `span` in what `opened` gives, and have this `fingerprint`. `size` and `crc` are
     those of the file.
     """
 
     opened: Opener
     span: range
-    digest: str
+    fingerprint: bytes
     method: int
     size: int
     crc: int
 
 
-@dataclass(slots=True)
-class StreamWatch:
+class StreamWatch(Struct):
     """Learns a zip member's `stream` while its content is read, if it `is_on` before that starts.
 
     It learns none that another zip should not hold: Deflate64, or one with bytes after its end.

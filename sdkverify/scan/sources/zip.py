@@ -1,7 +1,6 @@
 """Reads zip files and wheels. zipfile parses the directory, and inflating is done here, faster."""
 
 import contextlib
-import hashlib
 import os
 import re
 import stat
@@ -10,18 +9,20 @@ import zipfile
 from collections.abc import Callable, Generator, Iterator
 from typing import IO, cast
 
+from xxhash import xxh3_128
 from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
 from sdkverify.base.compression import inflate, inflate64
+from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.scan.paths import danger_in
 from sdkverify.scan.sources.member import Member, Opener, StreamWatch, ZipStream
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
 _SPLIT = b"PK\x07\x08"
-_PART_NAME = re.compile(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
+_PART_NAME = lazy_pattern(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
 _TRAILER_REACH = 65 << 10
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 _UNICODE_PATH_FIELD = 0x7075
@@ -208,11 +209,11 @@ def zip_content(
 ) -> Iterator[bytes]:
     """Yield one member's bytes. Several members can be read at once, on different threads."""
     start = data_start(buffer, info)
-    span, digest = range(start, start + info.compress_size), hashlib.sha256()
+    span, hasher = range(start, start + info.compress_size), xxh3_128()
     pieces = chunks(buffer, span.start, span.stop)
     if not (watch and watch.is_on and info.compress_type in _USUAL_METHODS):
         watch = None
-    source = Cursor(tapped(pieces, digest.update) if watch else pieces)
+    source = Cursor(tapped(pieces, hasher.update) if watch else pieces)
     size = crc = 0
     try:
         if info.compress_size:
@@ -229,4 +230,4 @@ def zip_content(
         raise FormatError(f"in {info.filename}, {error}") from None
     if watch and source.position == len(span):
         method = info.compress_type
-        watch.stream = ZipStream(watch.opened, span, digest.hexdigest(), method, size, crc)
+        watch.stream = ZipStream(watch.opened, span, hasher.digest(), method, size, crc)

@@ -27,9 +27,6 @@ ZSTD_END = b"\x01\0\0"  # an empty last block, before the checksum
 
 _ZSTD_WINDOW_LOG = 27  # the most that `zstd -d` accepts with no flag
 _ZSTD_JOB = 8 * MIB
-# By level, where it is not zstd's own. With half of level 3's table, more of it stays in a core's
-# cache: that takes an eighth off the time and adds under 1% to the size.
-_ZSTD_HASH_LOGS = {3: 16}
 _ZSTD_WORKERS_MEMORY = 200 * MIB  # the window comes on top, and once more for the read-back
 
 
@@ -77,7 +74,6 @@ def zstd_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[by
     parameters = zstandard.ZstdCompressionParameters(
         compression_level=level,
         window_log=_ZSTD_WINDOW_LOG,
-        hash_log=_ZSTD_HASH_LOGS.get(level, 0),
         enable_ldm=True,
         # The search for distant matches runs on one core. Sampling every 512 bytes, not every 128,
         # takes a tenth or more off the time and adds under 1% to the size.

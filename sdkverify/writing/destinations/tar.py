@@ -10,10 +10,10 @@ from collections.abc import Generator, Iterable
 from queue import SimpleQueue
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK, Buffer, sha256, tapped
+from sdkverify.base.buffers import CHUNK, Buffer, tapped
 from sdkverify.base.parallel import Progress, cores, thread_pool
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import Inventory
+from sdkverify.model import File, Inventory
 from sdkverify.scan.paths import layout_fault
 from sdkverify.scan.sources.damage import reading
 from sdkverify.scan.sources.tar import tar_members
@@ -26,7 +26,13 @@ from sdkverify.writing.destinations.compressors import (
     gzip_stream,
     zstd_stream,
 )
-from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination, mode_of, timestamp
+from sdkverify.writing.destinations.destination import (
+    AS_WRITTEN,
+    Destination,
+    mode_of,
+    proved_digest,
+    timestamp,
+)
 
 _SMALLEST_TWIN = limits.MIB
 _SHORT_NAME = 100  # longer or non-ASCII names need a pax header, which extractors strip unevenly
@@ -52,7 +58,7 @@ class Tarball(Destination):
         return layout_fault([name for name, file in self.entries(tree) if file])
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
-        reader = _Follower(path)
+        reader = _Follower(path, dict(self.entries(tree)), store)
         with (
             open(path, "xb") as file,
             thread_pool(1) as pool,
@@ -147,14 +153,15 @@ class TarZst(Tarball):
 
 
 class _Follower:
-    """Reads a tarball from the disk as it grows.
+    """Reads a tarball from the disk as it grows. `files` are what it should hold, by name.
 
     The writer puts True in `grown` after each write, and False after the last. `done` gets the
     bytes read back so far, then None.
     """
 
-    def __init__(self, path: str) -> None:
-        self._path, self._closed = path, threading.Event()
+    def __init__(self, path: str, files: dict[str, File | None], store: Store) -> None:
+        self._path, self._files, self._store = path, files, store
+        self._closed = threading.Event()
         self.grown: SimpleQueue[bool] = SimpleQueue()
         self.done: SimpleQueue[int | None] = SimpleQueue()
         self.digest = hashlib.sha256()
@@ -186,7 +193,8 @@ class _Follower:
             ):
                 for member in members:
                     if member.kind == "file":
-                        digests[member.name] = sha256(member.content)
+                        file = self._files.get(member.name)
+                        digests[member.name] = proved_digest(file, member.content, self._store)
                         sizes[member.name] = member.size
                     elif member.kind == "hardlink":
                         digests[member.name] = digests.get(member.target)

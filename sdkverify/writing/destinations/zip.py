@@ -15,6 +15,7 @@ from typing import IO
 
 from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, View, chunks, sha256, viewing
+from sdkverify.base.fingerprints import fingerprint
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
@@ -33,6 +34,7 @@ from sdkverify.writing.destinations.destination import (
     AS_WRITTEN,
     Destination,
     mode_of,
+    proved_digest,
     timestamp,
 )
 from sdkverify.writing.destinations.zip_records import ZipMember, dos_time, seal, trailer
@@ -235,12 +237,14 @@ class _Proof:
             if self._is_copy(info, stream):
                 # A folder's file may have changed since an earlier zip read it.
                 is_on_disk = isinstance(self.store.places[file.path], str)
-                return sha256(self.store.read(file)) if is_on_disk else file.sha256
-            if sha256(_stream_bytes(stream, file)) != stream.digest:
+                if is_on_disk:
+                    return proved_digest(file, self.store.read(file), self.store)
+                return file.sha256
+            if fingerprint(_stream_bytes(stream, file)) != stream.fingerprint:
                 raise changed(file.path)
         watch = StreamWatch(self.opened, is_on=not stream)
         with reading(AS_WRITTEN):
-            digest = sha256(zip_content(self.written, info, watch))
+            digest = proved_digest(file, zip_content(self.written, info, watch), self.store)
         if watch.stream:
             self.streams[digest] = watch.stream
         return digest
@@ -255,4 +259,5 @@ class _Proof:
             return False
         with reading(AS_WRITTEN):
             start = data_start(self.written, info)
-            return sha256(chunks(self.written, start, start + info.compress_size)) == stream.digest
+            stored = chunks(self.written, start, start + info.compress_size)
+            return fingerprint(stored) == stream.fingerprint

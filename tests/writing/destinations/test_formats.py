@@ -12,7 +12,10 @@ from pathlib import Path
 import pytest
 import zstandard
 
+import sdkverify
 from sdkverify import SdkVerifyError
+from sdkverify.base import fingerprints
+from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.base.parallel import no_progress
 from sdkverify.scan import scan
 from sdkverify.writing.destinations import FORMATS, compressors, tar, zip_records
@@ -171,3 +174,38 @@ def test_missing_and_extra_members_are_refused():
             destination.compare(tree, digests)
         with pytest.raises(SdkVerifyError, match="extra member, c"):
             destination.compare(tree, digests | {"b/": None, "c": ""})
+
+
+@every_format
+def test_bytes_are_proved_by_their_digest_where_no_fingerprint_is_known(kind):
+    with scanned(sample()) as (tree, store):
+        store.spool.fingerprints = Fingerprints()
+        assert FORMATS[kind]("top").write(str(fresh()), tree, store, no_progress)
+        store.places["demo/tool.exe"] = b"TOOL"
+        with pytest.raises(SdkVerifyError, match=r"demo/tool\.exe changed"):
+            FORMATS[kind]("top", 1).write(str(fresh()), tree, store, no_progress)
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "tar.zst", "zip"])
+@pytest.mark.parametrize("source", [Tree.directory, Tree.tar, Tree.zip])
+def test_pack_takes_the_sha256_of_no_file_twice(source, kind, monkeypatch):
+    hashed, sha256 = [], fingerprints.sha256
+
+    def noting(pieces):
+        hashed.append(sha256(pieces))
+        return hashed[-1]
+
+    monkeypatch.setattr(fingerprints, "sha256", noting)
+    tree = Tree({"a.bin": b"a" * 100, "b.txt": b"b"})
+    assert sdkverify.pack(source(tree), archive=kind, name="a", flat=True, verify=False).ok
+    assert sorted(hashed) == sorted(hashlib.sha256(data).hexdigest() for data in tree.values())
+
+
+def test_a_damaged_header_of_a_folder_fails_a_zips_read_back(monkeypatch):
+    def damage(descriptor):
+        os.lseek(descriptor, 0, 0)
+        os.write(descriptor, b"??")
+
+    monkeypatch.setattr(os, "fsync", damage)
+    with pytest.raises(SdkVerifyError, match="the header of top/ is damaged"):
+        written(sample(), "zip")
