@@ -30,7 +30,7 @@ PIGZ = "`tar cf - \\| pigz`"
 ZSTD = "`tar cf - \\| zstd -T0 --long`"
 PYTORCH = ["--external", "{c10*,torch_*}.dll"]  # which one module of the application imports
 FOUR_ARCHS = ["gfx1100", "gfx1151", "gfx1170", "gfx1201"]
-LINUX_WHEELS = ["cyllama", "ftllm", "cupy", "onnxruntime"]
+LINUX_WHEELS = ["cyllama", "ftllm", "cupy", "openmm", "onnxruntime"]
 LINUX_WHEEL_MEMORY = 100  # MB
 # The flags that get their own row for memory, with its bound in MB. Any other command has 200.
 MEMORY = {"--deep": 200, "--shrink": 400, "--archive=tar.zst": 600, "--archive=zip": 200}
@@ -186,10 +186,7 @@ def compressed_once(bench, inputs):
 
 
 def linux_wheels(bench):
-    """Race `verify` against auditwheel. Most of these wheels have true faults.
-
-    The bound of 2.5 is for the four together, and each must at least be faster.
-    """
+    """Race `verify` against auditwheel. Most of these wheels have true faults."""
     medians = []
     for name in LINUX_WHEELS:
         (wheel,) = Path(os.environ["SDKVERIFY_WHEELS"], name).glob("*.whl")
@@ -199,12 +196,12 @@ def linux_wheels(bench):
             peer.append(bench.once(f"auditwheel show {shlex.quote(str(wheel))} 2>&1"))
         medians.append([statistics.median(seconds for seconds, _ in runs) for runs in (ours, peer)])
         what = f"`verify` of {name}'s Linux wheel"
-        bench.speed(f"{what} against `auditwheel show`", *medians[-1], 1.0)
+        bench.speed(f"{what} against `auditwheel show`", *medians[-1], 2.5)
         our_peak, peer_peak = (max(peak for _, peak in runs) for runs in (ours, peer))
         bench.size("Its memory", our_peak, peer_peak)
         if our_peak >= LINUX_WHEEL_MEMORY:
             bench.missed.append(f"the memory of {what}")
-    bench.speed("The four wheels together", *map(sum, zip(*medians, strict=True)), 2.5)
+    bench.speed("The five wheels together", *map(sum, zip(*medians, strict=True)), 2.5)
 
 
 def probes(bench, inputs, runner):

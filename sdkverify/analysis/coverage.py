@@ -37,10 +37,10 @@ def has_kernels(file: File) -> bool:
 
 def code_by_arch(*bundles: Bundle) -> dict[str, int]:
     """Return the bytes of code in these bundles, by arch."""
-    sizes = Counter[str]()
+    sizes: dict[str, int] = {}
     for bundle in bundles:
         for entry in bundle.entries:
-            sizes[entry.arch] += entry.size
+            sizes[entry.arch] = sizes.get(entry.arch, 0) + entry.size
     return sizes
 
 

@@ -60,14 +60,19 @@ class Globs(tuple[Glob, ...]):
     def _index(self) -> "_GlobIndex":
         return _GlobIndex(self)
 
+    def _candidates(self, path: str) -> Iterable[Glob]:
+        return self._index.candidates(path) if len(self) > _FEW else self
+
     def matching(self, path: str) -> Iterator[Glob]:
         """Yield the patterns that match a path, in order."""
-        candidates = self._index.candidates(path) if len(self) > _FEW else self
-        return (glob for glob in candidates if glob.matches(path))
+        return (glob for glob in self._candidates(path) if glob.matches(path))
 
     def matches(self, path: str) -> bool:
         """Return whether any of the patterns matches a path."""
-        return any(self.matching(path))
+        for glob in self._candidates(path):  # noqa: SIM110 - any() is slower, and this is hot
+            if glob.matches(path):
+                return True
+        return False
 
     def matched_by(self, paths: Iterable[str]) -> set[Glob]:
         """Return the patterns that match any of the paths."""

@@ -33,7 +33,7 @@ def review_plan(plan: Plan, scope: Scope, sources: Release) -> Review:
     if plan.deployment:
         problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
     review.add("tree", problems)
-    if scope != "all":
+    if scope != "all" and review.problems:
         review.problems = list(_caused(review.problems, plan, scope))
     leave_to_wheels(review, sources.wheels_with(source), plan.untrimmed)
     review.check("plan", plan)

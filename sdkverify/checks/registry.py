@@ -1,6 +1,5 @@
 """How a function becomes a check."""
 
-import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -86,7 +85,7 @@ def check(name: str, text: str, of: Subject = "tree") -> Callable[[CheckFunction
     """
 
     def register(function: CheckFunction) -> Check:
-        rest, _, fix = inspect.cleandoc(text).partition("Fix:")
+        rest, _, fix = text.strip().partition("Fix:")
         rest, _, symptom = rest.partition("Users see:")
         summary, _, details = rest.partition("\n\n")
         parts = (" ".join(part.split()) for part in (summary, details, symptom, fix))

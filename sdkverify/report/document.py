@@ -151,6 +151,8 @@ _INVISIBLE = lazy_pattern("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 def visible(text: str) -> str:
     """Spell out line breaks, terminal escapes, bidi overrides and what XML cannot hold."""
+    if text.isprintable():
+        return text
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -24,6 +24,7 @@ FINDINGS = {
     "cyllama": set(),
     "ftllm": {("platform-floor", "error"), ("platform-floor", "warning")},
     "cupy": {("platform-floor", "warning"), ("runpath", "warning")},
+    "openmm": {("dll-missing", "error"), ("dll-unreachable", "warning")},  # another wheel's
     "onnxruntime": {("exec-stack", "error"), ("platform-floor", "warning"), ("runpath", "warning")},
 }
 

@@ -76,6 +76,12 @@ WHEELS = {
         "manylinux2014_x86_64",
         unpack=None,
     ),
+    "openmm": Pin(
+        "openmm-hip-7==8.6.1",
+        "35f0bf78f9574cd7e044fcd401e7cddc0224874ef47b63b35843c780b291b8f6",
+        "manylinux_2_34_x86_64",
+        unpack=None,
+    ),
     "onnxruntime": Pin(
         "onnxruntime-rocm==1.22.2.post3",
         "ccd3b2dba26fe73687f3a29d10fcc154c73b23d5b9ecc938b8c045471743fe52",

@@ -1,21 +1,13 @@
 """The facts that a scan records. A manifest stores `File` as it stands here, so a field that has
 been released keeps its name and meaning, and a new one needs a default."""
 
-import dataclasses
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sdkverify.base.names import folder_of, follow_links, name_of, parents
-from sdkverify.rocm.libraries import HIP, is_dll_of
-from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
-
-_LINKS_IN_LINKS = 4  # how many linked folders may lie in one another; a manifest may claim a loop
+from sdkverify.base.names import folder_of, name_of
+from sdkverify.rocm.platforms import LINUX, Platform, PlatformName
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
@@ -24,7 +16,6 @@ LoadedHow = Literal["import", "delay", "loaded"]
 # other parts are unpacked over; or not even its GPUs' files, as the "host" of device parts. No more
 # is asked of an sdist or a pure "python" wheel that ships beside archives with binaries.
 Standing = Literal["whole", "base", "host", "python"]
-SourceKind = Literal["directory", "file", "tar", "zip", "manifest"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[
     "zstd", "no-zstd", "zlib", "no-zlib", "ccob", "ccob-v3",
@@ -317,191 +308,3 @@ class Packing(Record, frozen=True):
     standing: Standing = "whole"
     over: tuple[str, ...] = ()
     digests: dict[str, str] = {}
-
-
-@dataclass(frozen=True)
-class Inventory:
-    """All that is known of one tree.
-
-    root: the leading folder that was taken off an archive's paths, or "" if it has none. It is None
-        for what is no archive, and for a manifest that does not record it.
-    layout_fault: what is wrong with a tarball's leading directory.
-    has_manifest: whether it is an archive beside the manifest that `pack` wrote for it.
-    release, packing: what that manifest says, if it is of 0.3 or later.
-    sha256: the archive's digest, where a sidecar gave cause to work it out.
-    left_out: the earlier output of sdkverify that lies in the folder, and was not read.
-    hip_version: that of the tree which this one was cut or deployed from, since the files that
-        state it may not have come along.
-    platform: the system that the tree is for, whose rules say how its paths compare.
-    links: the symlinks, where that system keeps them. Elsewhere `files` has what they lead to.
-    installed_folders: the folders of a companion that stand for the ROCm on the user's machine.
-    """
-
-    files: tuple[File, ...]
-    empty_folders: tuple[str, ...] = ()
-    hazards: tuple[Hazard, ...] = ()
-    kind: SourceKind = "directory"
-    name: str = "."
-    download_size: int | None = None
-    layout_fault: str | None = None
-    mismatches: tuple[Mismatch, ...] = ()
-    has_manifest: bool = False
-    release: ReleaseInfo | None = None
-    packing: Packing = Packing()  # noqa: RUF009 - it is frozen
-    sha256: str | None = None
-    left_out: tuple[str, ...] = ()
-    hip_version: str | None = None
-    root: str | None = None
-    platform: Platform = WINDOWS
-    links: tuple[Link, ...] = ()
-    installed_folders: tuple[str, ...] = ()
-
-    def with_files(self, files: Iterable[File]) -> "Inventory":
-        """Return the same tree with other files."""
-        return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
-
-    def as_seen_by(self, platform: Platform) -> "Inventory":
-        """Return the tree with its paths compared as on a system that may not be its own."""
-        return self if platform == self.platform else dataclasses.replace(self, platform=platform)
-
-    def over(self, others: Sequence["Inventory"]) -> "Inventory":
-        """Return this tree together with others. Where they share a path, the earliest counts."""
-        if not others:
-            return self
-        fold = self.platform.fold
-        added = {fold(file.path): file for other in reversed(others) for file in other.files}
-        links = {link.path: link for tree in (*reversed(others), self) for link in tree.links}
-        files = [*self.files, *(file for file in added.values() if not self.find(file.path))]
-        runtimes = (file for file in added.values() if file.module and is_dll_of(file.path, HIP))
-        return dataclasses.replace(
-            self.with_files(files),
-            hazards=sum((other.hazards for other in others), self.hazards),
-            mismatches=sum((other.mismatches for other in others), self.mismatches),
-            links=tuple(link for path, link in links.items() if path not in self._by_exact_path),
-            installed_folders=() if self.ships_runtime else tuple(f.folder for f in runtimes),
-        )
-
-    @cached_property
-    def size(self) -> int:
-        return sum(file.size for file in self.files)
-
-    @cached_property
-    def modules(self) -> list[tuple[File, Module]]:
-        return [(file, file.module) for file in self.files if file.module]
-
-    @property
-    def release_version(self) -> str | None:
-        """The version that its manifest states."""
-        return self.release.version if self.release else None
-
-    @property
-    def meta(self) -> dict[str, str]:
-        """What the tree was built from: the pins in its files, and what its manifest records."""
-        pins = {name: commit for file in self.files for name, commit in file.pins}
-        return pins | (self.release.meta if self.release else {})
-
-    @cached_property
-    def ships_runtime(self) -> bool:
-        """Whether the tree has a HIP runtime."""
-        return any(is_dll_of(file.path, HIP) for file, _ in self.modules)
-
-    @cached_property
-    def folders(self) -> frozenset[str]:
-        """Every folder but the root."""
-        found = set(self.empty_folders)
-        for path in (*self.empty_folders, *self._by_exact_path, *self._targets):
-            for folder in parents(path):
-                if folder in found:
-                    break
-                found.add(folder)
-        return frozenset(found)
-
-    @cached_property
-    def aliases(self) -> dict[str, File]:
-        """The further paths that the links give to files."""
-        return {path: file for link in self.links for path, file in self._seen_at(link.path)}
-
-    def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
-        """Yield each file that is visible at or below a path, under the path that leads to it."""
-        if file := self.find(path):
-            yield path, file
-        elif (folder := self.resolve(path)) and depth < _LINKS_IN_LINKS:
-            yield from ((path + file.path[len(folder) :], file) for file in self.below(folder))
-            for link in self.links:
-                if link.path.startswith(f"{folder}/"):
-                    yield from self._seen_at(path + link.path[len(folder) :], depth + 1)
-
-    def stranded_links(self) -> list[str]:
-        """Return the links that lead to no file or folder of this tree."""
-        paths = (link.path for link in self.links)
-        return [path for path in paths if not self.find(path) and not self.has_folder(path)]
-
-    @cached_property
-    def _targets(self) -> dict[str, str]:
-        return {link.path: link.target for link in self.links}
-
-    @cached_property
-    def _by_exact_path(self) -> dict[str, File]:
-        return {file.path: file for file in self.files}
-
-    @cached_property
-    def _by_path(self) -> dict[str, File]:
-        return {self.platform.fold(file.path): file for file in self.files}
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[File]]:
-        index = defaultdict(list)
-        for file in self.files:
-            index[self.platform.fold(file.name)].append(file)
-        for link in self.links:
-            if target := self.find(link.path):
-                index[self.platform.fold(name_of(link.path))].append(target)
-        return index
-
-    @cached_property
-    def _folded_folders(self) -> frozenset[str]:
-        return frozenset(map(self.platform.fold, self.folders))
-
-    def resolve(self, path: str) -> str | None:
-        """Return where a path leads through `..` and links, or None if that is out of the tree."""
-        try:
-            return follow_links(path, self._targets)[0]
-        except ValueError:
-            return None
-
-    def links_along(self, path: str) -> list[str]:
-        """Return the links that a path of the tree passes through."""
-        return follow_links(path, self._targets)[1]
-
-    def _key(self, path: str) -> str:
-        return self.platform.fold((self.resolve(path) or path) if self.links else path)
-
-    def find(self, path: str) -> File | None:
-        """Return the file that the tree's system would open for this path."""
-        return self._by_path.get(self._key(path))
-
-    def at(self, path: str) -> File:
-        """Return a file that is known to be there, under exactly this path."""
-        return self._by_exact_path[path]
-
-    def named(self, name: str) -> list[File]:
-        """Return the files that have this name, or a link of this name, in any folder."""
-        return self._by_name.get(self.platform.fold(name), [])
-
-    def below(self, folder: str) -> list[File]:
-        """Return the files in a folder, at any depth."""
-        prefix = f"{self._key(folder)}/".lstrip("/")
-        return [file for path, file in self._by_path.items() if path.startswith(prefix)]
-
-    def module(self, path: str) -> Module | None:
-        file = self.find(path)
-        return file.module if file else None
-
-    def has_folder(self, path: str) -> bool:
-        return not path or self._key(path) in self._folded_folders
-
-
-def platform_of(files: Iterable[File]) -> Platform:
-    """Return the system of most of the host binaries, or Windows if there are none."""
-    tally = Counter(file.module.platform for file in files if file.module and not file.link)
-    return LINUX if tally["linux"] > tally["windows"] else WINDOWS
