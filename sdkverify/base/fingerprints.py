@@ -6,11 +6,13 @@ That fingerprint shows damage and edits as surely, but is not proof against forg
 stored, and never decides that two different files are the same.
 """
 
+import hashlib
 from collections.abc import Iterable
+from typing import Protocol
 
 from xxhash import xxh3_128
 
-from sdkverify.base.buffers import sha256, tapped
+from sdkverify.base.buffers import sha256
 
 
 def fingerprint(pieces: Iterable[bytes]) -> bytes:
@@ -21,18 +23,38 @@ def fingerprint(pieces: Iterable[bytes]) -> bytes:
     return hasher.digest()
 
 
+class Hasher(Protocol):
+    """Takes the SHA-256 of a stream piece by piece, as hashlib's objects do."""
+
+    def update(self, piece: bytes, /) -> None: ...
+    def hexdigest(self) -> str: ...
+
+
+class _RememberingHasher:
+    """Takes a SHA-256 and a fingerprint together, and files the second under the first."""
+
+    def __init__(self, by_digest: dict[str | None, bytes]) -> None:
+        self._sha256, self._xxh3, self._by_digest = hashlib.sha256(), xxh3_128(), by_digest
+
+    def update(self, piece: bytes, /) -> None:
+        self._sha256.update(piece)
+        self._xxh3.update(piece)
+
+    def hexdigest(self) -> str:
+        digest = self._sha256.hexdigest()
+        self._by_digest[digest] = self._xxh3.digest()
+        return digest
+
+
 class Fingerprints:
     """Remembers the fingerprint that goes with each SHA-256. Any thread may use it."""
 
     def __init__(self) -> None:
         self._by_digest: dict[str | None, bytes] = {}
 
-    def sha256(self, pieces: Iterable[bytes]) -> str:
-        """Return the SHA-256 of a stream, and remember its fingerprint."""
-        hasher = xxh3_128()
-        digest = sha256(tapped(pieces, hasher.update))
-        self._by_digest[digest] = hasher.digest()
-        return digest
+    def new_hasher(self) -> Hasher:
+        """Return a SHA-256 hasher whose digest is remembered, with its fingerprint."""
+        return _RememberingHasher(self._by_digest)
 
     def match(self, digest: str | None, pieces: Iterable[bytes]) -> bool:
         """Return whether a stream has the bytes of this SHA-256, which need not be a known one."""

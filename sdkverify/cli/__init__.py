@@ -53,12 +53,12 @@ def _import_command(arguments: Sequence[str]) -> None:
 
 def main() -> NoReturn:
     """Run the command line as a process, and exit with its code."""
+    _import_command(sys.argv[1:])
     # A cancelled CI job or a closed terminal cleans up as after Ctrl-C. nohup's choice stands.
     for name in ("SIGTERM", "SIGBREAK", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    _import_command(sys.argv[1:])
     code = run()
     try:
         sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Reads one file's facts: picks parsers by role and magic bytes, and records damage as a fact."""
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -8,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify.base.buffers import Buffer, chunks, find_all, sha256
-from sdkverify.base.fingerprints import Fingerprints
+from sdkverify.base.buffers import Buffer, chunks, find_all
+from sdkverify.base.fingerprints import Fingerprints, Hasher
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
@@ -17,7 +18,14 @@ from sdkverify.model import File
 from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, texts
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.roles import PE_ROLES, SO_ROLES, Role, is_apple_double, role_of
+from sdkverify.scan.roles import (
+    PE_ROLES,
+    SO_ROLES,
+    Role,
+    has_apple_double_name,
+    is_apple_double,
+    role_of,
+)
 
 HEAD = 64
 
@@ -33,6 +41,7 @@ class ScanNeeds(NamedTuple):
     has_content_rule: bool
     must_be_signed: bool
     skimmed: bool
+    may_be_apple_double: bool
 
     def gives_same_facts(self, other: "ScanNeeds", file: File) -> bool:
         """Return whether a file that was read with these needs would read the same with others."""
@@ -58,9 +67,16 @@ class Reader:
     pool: Executor | None = None
     fingerprints: Fingerprints | None = None
 
+    def new_hasher(self) -> Hasher:
+        """Return what to take one file's SHA-256 with."""
+        return self.fingerprints.new_hasher() if self.fingerprints else hashlib.sha256()
+
     def digest_of(self, pieces: Iterable[bytes]) -> str:
         """Return the SHA-256 of a file's bytes."""
-        return self.fingerprints.sha256(pieces) if self.fingerprints else sha256(pieces)
+        hasher = self.new_hasher()
+        for piece in pieces:
+            hasher.update(piece)
+        return hasher.hexdigest()
 
     def scan_needs(self, path: str) -> ScanNeeds:
         """Return what must be learnt of the file at this path."""
@@ -70,6 +86,7 @@ class Reader:
             and _matches_a_tail([rule.path for rule in self.content], path),
             must_be_signed=bool(self.signed) and _matches_a_tail(self.signed, path),
             skimmed=self.skim is not None and self.skim(path),
+            may_be_apple_double=has_apple_double_name(path),
         )
 
     def must_parse(self, scan_needs: ScanNeeds, head: bytes) -> bool:

@@ -6,7 +6,6 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from queue import Queue
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -68,7 +67,7 @@ class MemberReader:
         self._reader, self._pool, self._threads = reader, pool, threads
         self._spool, self._retain = spool, retain
         self._running: deque[Future[File]] = deque()
-        self._possible_twins: dict[tuple[int, int | None, ScanNeeds], _FileOnDisk] = {}
+        self._possible_twins: dict[tuple[int, ScanNeeds], _FileOnDisk] = {}
         self._streams: list[tuple[File | Future[File], ZipStream]] = []
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
@@ -105,20 +104,28 @@ class MemberReader:
     def _start_on_disk(
         self, path: str, scan_needs: ScanNeeds, member: Member
     ) -> File | Future[File]:
-        """Start reading a file on disk, unless it is a large twin of an earlier one.
-
-        Comparing two files is far quicker than hashing one. A twin shares the facts of the first,
-        as a hard link in an archive does.
-        """
-        location, likeness = member.location or "", (member.size, member.mode, scan_needs)
-        earlier = self._possible_twins.get(likeness)
-        if earlier and _have_same_bytes(earlier.location, location):
-            return earlier.facts
+        """Start reading a file on disk. A large one may turn out to be the twin of an earlier."""
+        likeness = member.size, scan_needs
+        if earlier := self._possible_twins.get(likeness):
+            return self._run(member, lambda: self._from_twin(earlier, path, scan_needs, member))
         facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
         is_hashed = self._reader.digests and not scan_needs.skimmed
         if is_hashed and member.size >= _WORTH_A_THREAD:
-            self._possible_twins[likeness] = _FileOnDisk(location, facts)
+            self._possible_twins[likeness] = _FileOnDisk(member.location or "", facts)
         return facts
+
+    def _from_twin(
+        self, earlier: _FileOnDisk, path: str, scan_needs: ScanNeeds, member: Member
+    ) -> File:
+        """Return an earlier file's facts if this one has the same bytes, or else read it.
+
+        Comparing two files is far quicker than hashing one. It waits until the earlier one has been
+        hashed, or an edit of that in between would be taken for the content of both.
+        """
+        facts = facts_of(earlier.facts)
+        if facts.sha256 and _have_same_bytes(earlier.location, member.location or ""):
+            return replace(facts, path=path)
+        return self._from_disk(path, scan_needs, member)
 
     def _retained(
         self, path: str, scan_needs: ScanNeeds, member: Member
@@ -148,17 +155,21 @@ class MemberReader:
         """
         if size < _WORTH_A_PIPELINE or not self._reader.digests:
             return spool.append(content), None
-        waiting = Queue[bytes](_PIECES_TO_HASH)
+        digest, waiting = self._reader.new_hasher(), deque[Future[None]]()
         with (
             thread_pool(1) as hasher,
             contextlib.closing(read_ahead(filter(None, content))) as pieces,
         ):
-            try:
-                digest = hasher.submit(self._reader.digest_of, iter(waiting.get, b""))
-                view = spool.append(tapped(pieces, waiting.put))
-            finally:
-                waiting.put(b"")
-            return view, digest.result()
+
+            def hash_later(piece: bytes) -> None:
+                waiting.append(hasher.submit(digest.update, piece))
+                if len(waiting) > _PIECES_TO_HASH:
+                    waiting.popleft().result()
+
+            view = spool.append(tapped(pieces, hash_later))
+            for future in waiting:
+                future.result()
+        return view, digest.hexdigest()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

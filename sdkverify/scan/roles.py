@@ -81,9 +81,14 @@ APPLE_DOUBLE_MAGIC = b"\0\x05\x16\x07"
 _CMAKE_PACKAGE = lazy_pattern(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
 
 
+def has_apple_double_name(path: str) -> bool:
+    """Return whether a file is named as those in which macOS keeps another's attributes."""
+    return name_of(path).startswith("._")
+
+
 def is_apple_double(path: str, head: bytes) -> bool:
     """Return whether a file only holds macOS's attributes of another, as `._x.dll` of `x.dll`."""
-    return head.startswith(APPLE_DOUBLE_MAGIC) and name_of(path).startswith("._")
+    return head.startswith(APPLE_DOUBLE_MAGIC) and has_apple_double_name(path)
 
 
 _ARCHIVE = lazy_pattern(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)

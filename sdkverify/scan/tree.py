@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from msgspec.structs import replace
 
 from sdkverify.base.buffers import Cursor
-from sdkverify.base.names import folder_of, name_of, parents
+from sdkverify.base.names import folder_of, parents
 from sdkverify.base.parallel import Progress
 from sdkverify.model import File, Hazard, Inventory
 from sdkverify.scan.facts import HEAD, Reader
@@ -24,7 +24,7 @@ from sdkverify.scan.paths import (
     normalise,
     printable,
 )
-from sdkverify.scan.roles import is_apple_double
+from sdkverify.scan.roles import has_apple_double_name, is_apple_double
 from sdkverify.scan.sources import Member, Source
 from sdkverify.scan.store import Store
 
@@ -40,7 +40,7 @@ class TreeBuilder:
     """Gathers one source's members, and makes a tree of them.
 
     Until the root is known, paths keep the archive's leading directory. A `File` in `_files` has
-    the path of the member that held its bytes, which for a hard link or a twin is not its key.
+    the path of the member that held its bytes, which for a hard link is not its key.
     """
 
     def __init__(self, source: Source, reader: Reader, members: MemberReader) -> None:
@@ -163,7 +163,7 @@ class TreeBuilder:
             self._hazards.append(Hazard(path, "it is in the archive more than once"))
         self._apple_doubles.discard(path)
         if member.kind == "file":
-            if self._in_archive and name_of(path).startswith("._"):
+            if self._in_archive and has_apple_double_name(path):
                 member = self._note_apple_double(path, member)
             self._links.pop(path, None)
             self._modes[path] = member.mode

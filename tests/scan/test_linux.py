@@ -177,6 +177,18 @@ def test_very_large_member_is_hashed_as_it_passes(monkeypatch):
     assert file.sha256 == hashlib.sha256(LARGE).hexdigest()
 
 
+def test_a_failure_to_hash_a_very_large_member_is_raised(monkeypatch):
+    class Failing:
+        def update(self, piece):
+            raise MemoryError
+
+    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
+    monkeypatch.setattr(members, "_PIECES_TO_HASH", 1)
+    monkeypatch.setattr(Reader, "new_hasher", lambda self: Failing())
+    with pytest.raises(MemoryError):
+        scan(Tree({"liba.so": LARGE}).zip(), digests=True)
+
+
 def test_damage_to_a_very_large_member_shows(monkeypatch):
     monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
     archive = Path(in_zip(LARGE, 0o644))

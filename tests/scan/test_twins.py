@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import time
 
 import pytest
 
 from sdkverify.scan import Reader, members, scan
+from sdkverify.scan.roles import APPLE_DOUBLE_MAGIC
 from tests.support.elf import elf
 from tests.support.tree import Tree
 
@@ -58,6 +60,42 @@ def test_a_file_that_cannot_be_read_is_no_twin():
 def test_twins_are_judged_by_their_own_names():
     tree = scan(Tree({"a.bin": LARGE, "b.dll": LARGE}).directory(), digests=True)
     assert [file.error for file in tree.files] == [None, "it is not a PE file"]
+
+
+def test_a_twin_of_macos_attributes_is_judged_as_a_file():
+    attributes = APPLE_DOUBLE_MAGIC + LARGE
+    tree = scan(Tree({"._a.dll": attributes, "b/a.dll": attributes}).directory(), digests=True)
+    assert [file.error for file in tree.files] == [None, "it is not a PE file"]
+
+
+def test_an_edit_of_one_twin_is_not_taken_for_the_other(monkeypatch):
+    folder, real, edited = Tree({"a.bin": LARGE, "b.bin": LARGE}).directory(), Reader.read, []
+
+    def after_an_edit(self, path, *arguments):
+        if not edited:
+            edited.append(path)
+            time.sleep(0.2)  # in which a comparison that did not wait would be made
+            with open(folder / path, "r+b") as file:
+                file.write(b"y")
+        return real(self, path, *arguments)
+
+    monkeypatch.setattr(Reader, "read", after_an_edit)
+    found = {file.path: file.sha256 for file in scan(folder, digests=True).files}
+    assert found == true_digests({path: (folder / path).read_bytes() for path in found})
+
+
+def test_a_file_that_could_not_be_read_lends_its_twin_nothing(monkeypatch):
+    real, failed = Reader.read, []
+
+    def failing_once(self, path, *arguments):
+        if not failed:
+            failed.append(path)
+            raise OSError("it is locked")
+        return real(self, path, *arguments)
+
+    monkeypatch.setattr(Reader, "read", failing_once)
+    tree = scan(Tree({"a.bin": LARGE, "b.bin": LARGE}).directory(), digests=True)
+    assert [file.path for file in tree.files if file.error] == failed
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no modes")

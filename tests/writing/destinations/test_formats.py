@@ -17,7 +17,7 @@ from sdkverify import SdkVerifyError
 from sdkverify.base import fingerprints
 from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.base.parallel import no_progress
-from sdkverify.scan import scan
+from sdkverify.scan import members, scan
 from sdkverify.writing.destinations import FORMATS, compressors, tar, zip_records
 from sdkverify.writing.destinations import zip as zip_destination
 from tests.support.tree import Tree, fresh
@@ -188,17 +188,15 @@ def test_bytes_are_proved_by_their_digest_where_no_fingerprint_is_known(kind):
 
 @pytest.mark.parametrize("kind", ["tar.gz", "tar.zst", "zip"])
 @pytest.mark.parametrize("source", [Tree.directory, Tree.tar, Tree.zip])
-def test_pack_takes_the_sha256_of_no_file_twice(source, kind, monkeypatch):
-    hashed, sha256 = [], fingerprints.sha256
+@pytest.mark.parametrize("pipeline_from", [0, 1 << 30])
+def test_a_read_back_needs_no_second_sha256(source, kind, pipeline_from, monkeypatch):
+    def only_of_nothing(pieces):
+        assert not any(pieces)
 
-    def noting(pieces):
-        hashed.append(sha256(pieces))
-        return hashed[-1]
-
-    monkeypatch.setattr(fingerprints, "sha256", noting)
+    monkeypatch.setattr(fingerprints, "sha256", only_of_nothing)
+    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", pipeline_from)
     tree = Tree({"a.bin": b"a" * 100, "b.txt": b"b"})
     assert sdkverify.pack(source(tree), archive=kind, name="a", flat=True, verify=False).ok
-    assert sorted(hashed) == sorted(hashlib.sha256(data).hexdigest() for data in tree.values())
 
 
 def test_a_damaged_header_of_a_folder_fails_a_zips_read_back(monkeypatch):
