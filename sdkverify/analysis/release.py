@@ -1,10 +1,10 @@
 """A release as a set of archives, each with the others that users unpack or install it with."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
@@ -29,8 +29,7 @@ class Released(NamedTuple):
     lacks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True, dict=True):
     """The trees that one source stands for. A source that is no folder of archives has one.
 
     trees: those to judge, by their paths in the folder.
@@ -42,8 +41,8 @@ class Release:
     trees: Mapping[str, Inventory]
     rules: Rules
     is_folder: bool = False
-    siblings: Mapping[str, Inventory] = field(default_factory=dict)
-    unread: Mapping[str, str] = field(default_factory=dict)
+    siblings: Mapping[str, Inventory] = {}
+    unread: Mapping[str, str] = {}
     companions: tuple[Inventory, ...] = ()
 
     @cached_property

@@ -1,6 +1,5 @@
 """Runs the checks of a diff on each pair of archives, and joins their findings into one list."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -72,7 +71,7 @@ def _of_pair(releases: ReleaseComparison, path: str) -> list[Problem]:
     problems = new_errors(sides, asked) if releases.fail_on_new else []
     for check in CHECKS.values():
         if check is capability_lost:
-            subject = dataclasses.replace(unmoved, unasked=unasked)
+            subject = replace(unmoved, unasked=unasked)
             problems += find_problems("comparison", subject, [check])
         else:
             problems += find_problems("comparison", sides, [check])

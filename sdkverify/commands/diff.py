@@ -130,7 +130,7 @@ def _narrowed(release: Release, folder: StrPath, single: Release, source: StrPat
             f"cannot tell which archive of {folder} to compare with {source}; name one: {names}"
         )
     trees = {path: release.trees[path] for path in found}
-    return dataclasses.replace(release, trees=trees, siblings=release.all_trees, is_folder=False)
+    return replace(release, trees=trees, siblings=release.all_trees, is_folder=False)
 
 
 def _with_facts(release: Release, counterparts: Mapping[str, Inventory]) -> Release:
@@ -139,7 +139,7 @@ def _with_facts(release: Release, counterparts: Mapping[str, Inventory]) -> Rele
         path: pairing.with_facts_of(release.trees[path], other)
         for path, other in counterparts.items()
     }
-    return dataclasses.replace(release, trees={**release.trees, **trees})
+    return replace(release, trees={**release.trees, **trees})
 
 
 def _without_dropped(release: Release) -> Release:
@@ -151,4 +151,4 @@ def _without_dropped(release: Release) -> Release:
         name: dataclasses.replace(analysis, rules=rules).selection.apply(analysis.tree)
         for name, analysis, *_ in release.archives
     }
-    return dataclasses.replace(release, trees=trees)
+    return replace(release, trees=trees)

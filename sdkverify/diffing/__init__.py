@@ -1,15 +1,15 @@
 """Compares two trees: what was lost, what grew, and why."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from sdkverify.analysis import Analysis
 from sdkverify.diffing.pairing import Pair, pair_files
 from sdkverify.results import Change
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True, dict=True):
     """The two sides of a diff, and what the user asked of the new one.
 
     unasked: the IDs of the checks that do not apply to the new side, as a part of a split.

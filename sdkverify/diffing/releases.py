@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release, Released
 from sdkverify.base.names import folder_of, name_of
@@ -127,7 +129,7 @@ class ReleaseComparison:
         new = _with_moved(sides.new, sides.old.tree, self.new)
         if old is sides.old and new is sides.new:
             return sides
-        return dataclasses.replace(sides, old=old, new=new)
+        return replace(sides, old=old, new=new)
 
 
 def _with_moved(side: Analysis, counterpart: Inventory, release: Release) -> Analysis:

@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-import re
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 
 _ABSOLUTE = lazy_pattern(r"/|[A-Za-z]:")
+_NOT_TEXT = lazy_pattern("[\ud800-\udfff\0]")
 
 
 def normalise(name: str) -> str:
@@ -22,7 +22,10 @@ def normalise(name: str) -> str:
 
     Windows' archivers write backslashes, and Windows' tar reads them, as separators.
     """
-    return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
+    parts = name.replace("\\", "/").split("/")
+    if "" in parts or "." in parts:
+        parts = [part for part in parts if part not in ("", ".")]
+    return "/".join(parts)
 
 
 def is_dotted(name: str) -> bool:
@@ -32,7 +35,7 @@ def is_dotted(name: str) -> bool:
 
 def danger_in(name: str, in_archive: bool) -> str | None:
     """Return why a member with this name must not be written, or None if it may be."""
-    if re.search("[\ud800-\udfff\0]", name):
+    if not name.isprintable() and _NOT_TEXT.search(name):
         return "its name is not valid Unicode text"
     if not in_archive:
         return "it has a backslash in its name" if "\\" in name else None

@@ -7,14 +7,13 @@ importer's own DT_RUNPATH; then the system's folders. A module's own folder is n
 A module that dlopen loads inherits the program's DT_RPATH, but not that of its opener.
 """
 
-import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
 from sdkverify.analysis.need import How, IfMissing, Need
@@ -81,8 +80,7 @@ def _once_installed(folder: str) -> str:
     return in_site_packages(f"{folder}/").removesuffix("/")
 
 
-@dataclass(frozen=True)
-class LinuxSearch:
+class LinuxSearch(Struct, frozen=True):
     """The search order of one module. Its folders are the tree's; any others are left out.
 
     origin: the folder of the path by which the module was found, which $ORIGIN stands for.
@@ -119,7 +117,7 @@ class LinuxSearch:
             rpaths = tuple(dict.fromkeys((*own, *self.rpaths)))
             return LinuxSearch(self.loader, self.root, origin, rpaths)
         runpath = self.loader.folders_of(file.module.runpath, origin)
-        return dataclasses.replace(self, origin=origin, runpath=runpath)
+        return replace(self, origin=origin, runpath=runpath)
 
     def of_runtime(self, runtime: File) -> "LinuxSearch":
         return self

@@ -7,11 +7,12 @@ the first module's folder, and for a plugin those of its host; System32; then PA
 plain LoadLibrary, such as a delay import makes, does not look there.
 """
 
-import dataclasses
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import (
     ByName,
@@ -43,8 +44,7 @@ _OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32 = 0x100, 0x200, 0x400, 0
 _DEFAULT_FOLDERS = 0x1000
 
 
-@dataclass(frozen=True)
-class WindowsSearch:
+class WindowsSearch(Struct, frozen=True):
     """One search order. Its folders are in lower case.
 
     anchor: the module beside which a missing DLL belongs; `program` is that for a plain search.
@@ -106,7 +106,7 @@ class WindowsSearch:
 
     def first_in(self, folder: str) -> "WindowsSearch":
         """Return the order that tries one more folder first."""
-        return dataclasses.replace(self, folders=(folder.lower(), *self.folders))
+        return replace(self, folders=(folder.lower(), *self.folders))
 
     def of_runtime(self, runtime: File) -> "WindowsSearch":
         """Return the order of the HIP runtime, which tries its own folder first."""
@@ -116,7 +116,7 @@ class WindowsSearch:
         """Return the order of a LoadLibrary with no flags, made once the process has started."""
         if self.folders == self.program_folders:
             return self
-        return dataclasses.replace(
+        return replace(
             self,
             anchor=self.program,
             folders=self.program_folders,
@@ -134,7 +134,7 @@ class WindowsSearch:
         places = {_OWN_FOLDER: [own], _PROGRAM_FOLDER: self.program_folders, _ADDED_FOLDERS: added}
         folders = tuple(folder for flag, each in places.items() if flags & flag for folder in each)
         limit = f"{file.name} was linked with /DEPENDENTLOADFLAG, which leaves its folder out"
-        return dataclasses.replace(self, folders=folders, path=(), limit=limit)
+        return replace(self, folders=folders, path=(), limit=limit)
 
 
 def path_folders(rules: Dlls) -> tuple[str, ...]:
