@@ -12,8 +12,9 @@ PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 _WHEEL_FILE = lazy_pattern(r"([^/]+\.dist-info)/(WHEEL|INSTALLER)")
 _WHEEL_DATA = lazy_pattern(r"^[^/]+\.data/(pure|plat)lib/")
 _WHEEL_DLLS = lazy_pattern(r"(\.libs|(^|/)torch/lib|(^|/)_rocm_sdk_[^/]+/bin)$", re.IGNORECASE)
+_LICENCE_WORD = lazy_pattern("licen[cs]e|notice|copying|copyright|eula")
 _LICENCE = lazy_pattern(
-    r"(^|/)(licen[cs]es?/|[^/]*(licen[cs]e|notice|copying|copyright|eula)[^/]*$)", re.IGNORECASE
+    rf"(^|/)(licen[cs]es?/|[^/]*({_LICENCE_WORD.pattern})[^/]*$)", re.IGNORECASE
 )
 _NOT_TEXT = lazy_pattern(
     r"\.(dll|exe|pyd|lib|so|pyc?|h|hpp|c|cpp|js|cmake|png|svg)$", re.IGNORECASE
@@ -75,7 +76,8 @@ def nested_prefix(paths: Iterable[str]) -> str | None:
 
 def is_licence(path: str) -> bool:
     """Return whether a file is a licence or a notice, by its name or its folder's."""
-    return bool(_LICENCE.search(path)) and not _NOT_TEXT.search(path)
+    may_be_one = _LICENCE_WORD.search(path.lower())  # many times quicker, and false for most files
+    return bool(may_be_one and _LICENCE.search(path)) and not _NOT_TEXT.search(path)
 
 
 def licence_folders(library: str) -> tuple[str, ...]:
