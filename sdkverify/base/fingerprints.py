@@ -1,6 +1,6 @@
 """Recognises bytes that were hashed before, without hashing them with SHA-256 again.
 
-A processor with no instructions for SHA-256 takes longer over it than over zstd. So each file gets
+SHA-256 is a large part of a `pack` on a processor with no instructions for it. So each file gets
 one SHA-256, which is published, and in the same pass a 128-bit XXH3, which is many times faster.
 That fingerprint shows damage and edits as surely, but is not proof against forgery. It is never
 stored, and never decides that two different files are the same.
@@ -8,11 +8,10 @@ stored, and never decides that two different files are the same.
 
 import hashlib
 from collections.abc import Iterable
-from typing import Protocol
 
 from xxhash import xxh3_128
 
-from sdkverify.base.buffers import sha256
+from sdkverify.base.buffers import Hasher, sha256
 
 
 def fingerprint(pieces: Iterable[bytes]) -> bytes:
@@ -21,13 +20,6 @@ def fingerprint(pieces: Iterable[bytes]) -> bytes:
     for piece in pieces:
         hasher.update(piece)
     return hasher.digest()
-
-
-class Hasher(Protocol):
-    """Takes the SHA-256 of a stream piece by piece, as hashlib's objects do."""
-
-    def update(self, piece: bytes, /) -> None: ...
-    def hexdigest(self) -> str: ...
 
 
 class _RememberingHasher:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify.base.buffers import Buffer, chunks, find_all
-from sdkverify.base.fingerprints import Fingerprints, Hasher
+from sdkverify.base.buffers import Buffer, Hasher, chunks, find_all, sha256
+from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
@@ -73,10 +73,7 @@ class Reader:
 
     def digest_of(self, pieces: Iterable[bytes]) -> str:
         """Return the SHA-256 of a file's bytes."""
-        hasher = self.new_hasher()
-        for piece in pieces:
-            hasher.update(piece)
-        return hasher.hexdigest()
+        return sha256(pieces, self.new_hasher())
 
     def scan_needs(self, path: str) -> ScanNeeds:
         """Return what must be learnt of the file at this path."""

@@ -21,6 +21,11 @@ SMALL = Tree({"bin/a.txt": b"a" * 700, "lib/b.txt": b"b"})
 PAPERWORK = ["SHA256SUMS", "a.MD5", "a.zip.asc", "logs/Build.LOG", "ReadMe", "LICENSE-MIT", "r/"]
 
 
+def test_a_folders_large_files_come_first():
+    tree = Tree({"a": b"a", "b/c/d": bytes(2 * limits.MIB), "b/e": bytes(limits.MIB)})
+    assert [each.name for each in open_source(tree.directory()).members()] == ["b/c/d", "b/e", "a"]
+
+
 def digests(path):
     return scan(path, digests=True).files
 
