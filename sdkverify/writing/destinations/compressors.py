@@ -86,10 +86,9 @@ def zstd_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[by
     )
     compressor = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
     # A call hands over at most this much output, so larger inputs would let it pile up.
-    step = zstandard.COMPRESSION_RECOMMENDED_OUTPUT_SIZE
-    for piece in pieces:
-        for start in range(0, len(piece), step):
-            yield compressor.compress(memoryview(piece)[start : start + step])
+    source = Cursor(pieces)
+    while block := source.read(zstandard.COMPRESSION_RECOMMENDED_OUTPUT_SIZE):
+        yield compressor.compress(block)
     # Without this, timing could decide whether a full last job also ends the frame.
     yield compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
     yield compressor.flush()
