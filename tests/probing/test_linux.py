@@ -143,3 +143,10 @@ def test_no_descendant_survives_a_hang_or_a_crash(monkeypatch, end, verdict):
     library(TREE / "libdaemon.so", f"{daemon} {note} usleep(100000); {end}")
     assert verdict in failures(verify())[0].message
     assert eventually(lambda: not is_alive(int(log.read_text())))
+
+
+@pytest.mark.parametrize("name", ["liblzma.so.5", "libbz2.so.1.0", "libcrypto.so.3"])
+def test_a_library_of_the_runners_python_does_not_stand_in_for_the_trees(name):
+    own = library(TREE / "lib" / name, source="void f(void) {}")
+    library(TREE / "libuser.so", "f();", own, "-Wl,-rpath,$ORIGIN/lib", source="void f(void);")
+    assert statuses(verify(), "load") == {name: "passed", "libuser.so": "passed"}

@@ -2,8 +2,6 @@
 
 import os
 import re
-import subprocess
-import tempfile
 
 from host import is_within
 from outcomes import Failed, Skipped
@@ -28,7 +26,11 @@ ERROR = re.compile(r"^(?!\.+ | ).*\berror\b.*", re.MULTILINE | re.IGNORECASE)
 
 def run(clang, source, arguments):
     """Run clang on a source, and return what it printed and what it made."""
-    folder = tempfile.mkdtemp(dir=os.getcwd())
+    import subprocess  # not earlier: that would slow the start of every child
+
+    # `tempfile` would load liblzma and libbz2, and a tree may ship its own.
+    folder = os.path.abspath(os.urandom(8).hex())
+    os.mkdir(folder)
     with open(os.path.join(folder, "probe.hip"), "w", encoding="ascii") as file:
         file.write(source)
     try:
