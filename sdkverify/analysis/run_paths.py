@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.loaders import search_folders
-from sdkverify.analysis.loaders.linux import ORIGIN, RunPaths
+from sdkverify.analysis.loaders.run_path_folders import ORIGIN, RunPaths
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.model import File, Module

@@ -16,68 +16,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
+from sdkverify.analysis.loaders.run_path_folders import RunPaths
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import linux
-from sdkverify.rocm.layout import in_site_packages
 from sdkverify.rocm.libraries import is_rocm_library
 from sdkverify.rocm.platforms import LINUX
-
-ORIGIN = lazy_pattern(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
-
-
-class RunPaths:
-    """Turns the entries of run paths into folders of one tree."""
-
-    def __init__(self, tree: Inventory) -> None:
-        self._tree = tree
-        # Only a tree that is installed over / has folders such as usr/lib/x86_64-linux-gnu.
-        self.multiarch_folders = sorted(filter(linux.is_multiarch_folder, tree.folders))
-        # pip moves a wheel's .data/platlib and .data/purelib up, and merges them with the rest.
-        self._moved_to = defaultdict[str, list[str]](list)
-        for folder in sorted(tree.folders):
-            if _once_installed(folder) != folder:
-                self._moved_to[_once_installed(folder)].append(folder)
-
-    def folders_of(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
-        """Return the folders that some entries name, for a module found in the folder `origin`."""
-        return tuple(folder for entry in entries for folder in self._folders_of(entry, origin))
-
-    def _folders_of(self, entry: str, origin: str) -> list[str]:
-        if entry.startswith("/usr/") and self.multiarch_folders:
-            with_and_without_usr = entry.removeprefix("/"), entry.removeprefix("/usr/")
-            return list(filter(self._tree.has_folder, with_and_without_usr))
-        start = ORIGIN.match(entry)
-        if not start:
-            return []
-        origin, rest = _once_installed(origin), entry[start.end() :]
-        if not origin and rest and not rest.startswith("/"):  # a sibling of the tree's root
-            return []
-        folder = self._follow(origin + rest)
-        if folder is None or _once_installed(folder) != folder:  # it is gone once pip has moved it
-            return []
-        return [folder, *self._moved_to.get(folder, ())]
-
-    def _follow(self, path: str) -> str | None:
-        """Return where a path leads. As in the kernel, `..` leads only out of a folder."""
-        parts = path.split("/")
-        for count, part in enumerate(parts):
-            if part == "..":
-                folder = self._tree.resolve("/".join(parts[:count]))
-                if folder is None or not (
-                    self._tree.has_folder(folder) or folder in self._moved_to
-                ):
-                    return None
-        return self._tree.resolve(path)
-
-
-def _once_installed(folder: str) -> str:
-    """Return where pip puts a wheel's folder. Any other folder stays where it is."""
-    return in_site_packages(f"{folder}/").removesuffix("/")
 
 
 class LinuxSearch(Struct, frozen=True):

@@ -7,7 +7,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import ORIGIN, LinuxSearch, calls_dlopen
+from sdkverify.analysis.loaders.linux import LinuxSearch, calls_dlopen
+from sdkverify.analysis.loaders.run_path_folders import ORIGIN
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
