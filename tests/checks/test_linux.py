@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 import sys
 import tarfile
 import zipfile
@@ -62,6 +63,19 @@ def need_of(name, source, text="", **options):
     modules = sdkverify.dlls(source, rules=rules(text), **options).modules
     (need,) = {need for module in modules for need in module.needs if need.name == name}
     return need
+
+
+@pytest.mark.parametrize(("wanted", "fires"), [("f@V1", False), ("f@V2", True)])
+def test_a_symbol_whose_version_is_hidden_has_that_version_alone(wanted, fires):
+    """A library keeps an old `f@V1` for old programs by setting the top bit of its index."""
+    library = elf(["f@V1", "g@V2"])
+    indexes = struct.pack("<3H", 0, 2, 3)
+    assert library.count(indexes) == 1
+    tree = {
+        "app": elf(needs={"liba.so": [wanted]}, program=True, runpath="$ORIGIN"),
+        "liba.so": library.replace(indexes, struct.pack("<3H", 0, 0x8002, 3)),
+    }
+    assert found("dll", tree) == ({("error", "liba.so")} if fires else set())
 
 
 class TestLibraryThatDoesNotShip:
@@ -210,6 +224,23 @@ class TestSearch:
         tree = {f"app{n}": elf([], needs, runpath=r, program=True) for n, r in enumerate(runpaths)}
         tree |= {"lib/p.so": needing(cxx, runpath="$ORIGIN", exports=[entry]), f"lib/{cxx}": elf()}
         assert found("dll-shadowed", tree) == ({("warning", f"lib/{cxx}")} if fires else set())
+
+    @pytest.mark.parametrize(("is_linked", "kind"), [(True, "shipped"), (False, "missing")])
+    def test_plugin_reuses_only_what_a_program_loads_at_its_start(self, is_linked, kind):
+        """HIP opens comgr when it first needs it, which may be after the plugin is opened."""
+        comgr = "libamd_comgr.so.3"
+        linked = [HIP, comgr] if is_linked else [HIP]
+        tree = {
+            "app": needing(*linked, program=True, runpath="$ORIGIN"),
+            HIP: elf(soname=HIP, runpath="$ORIGIN", strings=[comgr]),
+            comgr: elf(soname=comgr),
+            "plugins/p.so": needing(comgr),
+        }
+        modules = sdkverify.dlls(tarball(tree)).modules
+        kinds = {
+            (each.path, need.kind) for each in modules for need in each.needs if need.name == comgr
+        }
+        assert kinds - {("app", "shipped")} == {(HIP, "shipped"), ("plugins/p.so", kind)}
 
     def test_plugin_reuses_what_a_program_loaded_under_its_soname(self):
         tree = {

@@ -67,6 +67,17 @@ def test_manifests_give_what_archives_give(old, regressed):
     assert (mixed.archives, mixed.files, mixed.findings) == (whole.archives, whole.files, ())
 
 
+def test_each_archive_has_its_old_and_its_new_sizes():
+    trees = {"old": one_dll(bytes(range(256)) * 20), "new": one_dll()}
+    folders = [folder_of({"a.zip": tree, "b.zip": one_dll(b"same")}) for tree in trees.values()]
+    (row,) = (row for row in sdkverify.diff(*folders).archives if row.name == "a.zip")
+    downloads = [(folder / "a.zip").stat().st_size for folder in folders]
+    assert downloads[0] > downloads[1]
+    assert [row.download.old, row.download.new] == downloads
+    unpacked = [sum(map(len, tree.values())) for tree in trees.values()]
+    assert [row.unpacked.old, row.unpacked.new] == unpacked
+
+
 def test_a_release_equals_its_manifests_under_every_gate(old):
     gates = {"fail_on_change": True, "fail_on_new": True, "max_growth": 0, "strict": True}
     assert sdkverify.diff(manifests(old), old, **gates).findings == ()

@@ -11,8 +11,9 @@ from pathlib import Path
 import lief
 import pytest
 
+import sdkverify
 from sdkverify.rewrites.code import StoreCode
-from tests.support import amd_child, real
+from tests.support import amd_child, build, real
 from tests.support.judges import judge
 from tests.support.rewriting import rewritten
 
@@ -61,6 +62,19 @@ static void fail(int number) { throw number; }
 extern "C" int run() { try { fail(42); } catch (int number) { return number; } return 1; }
 """
 MAIN = 'extern "C" int run(); int main() { return run() != 42; }'
+# A bundle with a symbol, as -fgpu-rdc exports one, and its wrapper.
+WRAPPED_BUNDLE = """
+.section .hip_fatbin, "a"
+.balign 4096
+.globl {name}
+{name}: .incbin "{file}"
+.size {name}, . - {name}
+.section .hipFatBinSegment, "aw"
+.balign 8
+.long 0x48495046, 1
+.quad {name}, 0
+.section .note.GNU-stack, ""
+"""
 
 DRIVERS = {
     "old": ["--no-offload-new-driver"],
@@ -209,6 +223,25 @@ def test_segments_stay_in_step_with_large_pages(workshop):
     assert len(old) - len(result.content) == 16384
     saved(result.content)
     assert len(registered(workshop, "library")) == 2
+
+
+def test_each_of_several_bundles_symbols_gets_its_own_new_size():
+    lines = []
+    for number, archs in enumerate([ARCHS, ARCHS[:1]]):
+        Path(f"bundle{number}").write_bytes(build.plain(*archs))
+        lines.append(WRAPPED_BUNDLE.format(name=f"__hip_fatbin_{number}", file=f"bundle{number}"))
+    Path("tree").mkdir()
+    options = ["-shared", "-Wl,--build-id", "-xassembler", "-", "-o", "tree/liba.so"]
+    judge("gcc")(*options, input="".join(lines))
+    sdkverify.trim("tree", in_place=True, shrink=True, assume_zstd=True)
+
+    binary = lief.ELF.parse("tree/liba.so")
+    code = binary.get_section(".hip_fatbin")
+    first, second = (binary.get_dynamic_symbol(f"__hip_fatbin_{number}") for number in (0, 1))
+    last = bytes(code.content)[second.value - code.virtual_address :]
+    assert last.startswith(b"CCOB")
+    assert first.size == second.value - first.value
+    assert second.size == int.from_bytes(last[8:12], "little")
 
 
 @pytest.mark.parametrize("use", [".data; .quad {}", ".text; mov ${}, %edi"], ids=["data", "code"])

@@ -34,6 +34,12 @@ def test_each_promised_arch_is_built_by_one_clang_of_a_folder(run):
     }
 
 
+def test_clang_is_asked_for_each_promised_arch(run):
+    run({**PARTS, "bin/clang.exe": pe()}, archs="gfx1151 gfx1201")
+    requests = [json.loads(path.read_text()) for path in Path().glob("build-*.json")]
+    assert sorted(request["arch"] for request in requests) == ["gfx1151", "gfx1201"]
+
+
 def test_with_no_promise_an_arch_that_has_its_device_library_is_built(run):
     tree = {**PARTS, "bin/clang.exe": pe(), "lib/amdgcn/bitcode/oclc_isa_version_942.bc": b"BC"}
     assert statuses(run(tree), "build") == {("clang.exe", "gfx942"): "passed"}

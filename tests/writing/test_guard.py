@@ -58,6 +58,18 @@ def test_a_users_file_is_never_replaced(app, out, name, theirs):
     assert Tree.read(out) == before
 
 
+@pytest.mark.parametrize("option", ["--from", "--with"])
+def test_pack_never_replaces_its_own_input(app, cli, option):
+    """The input is an archive of ours, which is otherwise replaced."""
+    sdkverify.pack(SDK, name="sdk.zip")
+    before = Tree.read("dist")
+    command = ["pack", app.directory(), option, "dist/sdk.zip", "--name"]
+    code, _, err = cli(*command, "sdk.zip")
+    assert (code, "it would replace an input of this command" in err) == (2, True)
+    assert Tree.read("dist") == before
+    assert cli(*command, "app.zip")[0] == 0
+
+
 def test_a_file_that_appears_while_packing_is_never_replaced(sdk):
     appear = during("Packing", lambda: Path("dist/a.zip").write_text("mine"))
     with pytest.raises(SdkVerifyError, match="sdkverify did not write"):
@@ -108,6 +120,16 @@ def test_a_report_never_takes_the_path_of_a_deployed_file(app, cli, place):
     assert cli(*command, f"{folder}/AMDHIP64_7.dll")[0] == 2
     assert Tree.read(".") == {f"app/{path}": content for path, content in app.items()}
     assert cli(*command, f"{folder}/report.txt")[0] == 0
+
+
+def test_a_report_never_replaces_the_version_file(cli):
+    version = "HIP_VERSION_MAJOR=7\nHIP_VERSION_MINOR=16\nHIP_VERSION_PATCH=0\n"
+    Path("VERSION").write_text(version)
+    command = ["pack", SDK, "--version-file", "VERSION", "--output"]
+    code, _, err = cli(*command, "VERSION")
+    assert (code, "it would replace an input of this command" in err) == (2, True)
+    assert (Path("VERSION").read_text(), Path("dist").exists()) == (version, False)
+    assert cli(*command, "report")[0] == 0
 
 
 def test_a_report_that_cannot_be_written_publishes_nothing(cli):

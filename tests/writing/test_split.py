@@ -101,6 +101,15 @@ def test_runtime_and_dev_are_the_whole(sdk):
     assert sdkverify.verify(result.archive.path, rules="runtime", strict=True).ok
 
 
+@pytest.mark.parametrize(("external", "holder"), [([], "runtime"), (["b.dll"], "dev")])
+def test_the_runtime_part_takes_a_needed_library_unless_users_supply_it(external, holder):
+    tree = Tree({"bin/a.dll": build.user("b.dll"), "deps/b.dll": build.user(), "include/a.h": b"/"})
+    file = rules(f'[dlls]\nsearch = ["deps"]\nexternal = {external}')
+    result = sdkverify.pack(tree.tar(), rules=file, split="runtime", name="{variant}.tar.gz")
+    holders = {path: each.variant for each in result.archives for path in Tree.unpack(each.path)}
+    assert holders == {"bin/a.dll": "runtime", "deps/b.dll": holder, "include/a.h": "dev"}
+
+
 def test_archives_with_the_same_files_get_a_note(sdk):
     result = sdkverify.pack(sdk.tar(), split="family,runtime", name="{archs}-{variant}.zip")
     assert len(result.archives) == 4

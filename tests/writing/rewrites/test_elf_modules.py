@@ -8,6 +8,7 @@ import tarfile
 import lief
 import pytest
 
+import sdkverify
 from sdkverify import SdkVerifyError
 from sdkverify.base.parallel import thread_pool
 from sdkverify.errors import FormatError
@@ -15,7 +16,7 @@ from sdkverify.formats import elf_tables, elf_writer
 from sdkverify.rewrites.code import StoreCode
 from sdkverify.scan.store import Spool
 from tests.support.rewriting import entries, rewritten
-from tests.support.tree import LINUX_APP
+from tests.support.tree import LINUX_APP, Tree
 
 ZSTD = StoreCode((), True)
 with tarfile.open(LINUX_APP) as archive:
@@ -109,6 +110,15 @@ def test_a_bundles_symbol_gets_its_new_size():
     result = shrunk(REWRITTEN["HIP's own symbol"])
     binary = lief.ELF.parse(result.content)
     assert list(binary.dynamic_symbols)[-1].size == result.after.bundles[0].size
+
+
+@pytest.mark.parametrize(("alignment", "cut"), [(0x4000, 0x4000), (0x10000, 0)])
+def test_what_is_cut_is_a_multiple_of_the_segments_alignment(alignment, cut):
+    module = poked(segment(LOAD) + 48, "<Q", alignment)
+    folder = Tree({"libbackend.so": module}).directory()
+    sdkverify.trim(folder, in_place=True, shrink=True, assume_zstd=True)
+    content = (folder / "libbackend.so").read_bytes()
+    assert (len(module) - len(content), content[CODE.offset :][:4]) == (cut, b"CCOB")
 
 
 def with_headers_last(module):
