@@ -21,7 +21,7 @@ class Graph:
     """All needs of a tree, from every family, and the processes that its modules make."""
 
     def __init__(self, tree: Inventory, rules: Rules) -> None:
-        self._tree, self._rules = tree, rules
+        self.tree, self.rules = tree, rules
         self.tensile, self.cmake = Tensile(tree, rules), CMakePackages(tree, rules)
         self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
         others = [need for family in self._families for need in family.needs()]
@@ -46,7 +46,7 @@ class Graph:
     @cached_property
     def own_kernels(self) -> OwnKernels:
         """The device code that is no library's."""
-        return OwnKernels(self._tree, self._rules, self._libraries_arch_files)
+        return OwnKernels(self.tree, self.rules, self._libraries_arch_files)
 
     def mismatches(self) -> list[Mismatch]:
         """Return the libraries' files that are of another release than their library."""

@@ -1,7 +1,6 @@
 """Which files the rules drop, and by which rule. Nothing here touches a file."""
 
 import dataclasses
-from collections import defaultdict
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,10 +8,11 @@ from msgspec.structs import replace
 from sdkverify.analysis.drop_rule import LEFTOVER, DropRule
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.keep_sets import DataCut
-from sdkverify.analysis.need import DLL_HOWS, Need
+from sdkverify.analysis.losses import lost_needs
 from sdkverify.base.disk import leftover_of
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
+from sdkverify.rocm.platforms import Platform
 
 _ANY_NAME = "\x7f"  # a file name that only a wildcard matches
 
@@ -55,10 +55,10 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
     links = (link.path for link in inventory.links)
     for path in (*files, *links, *hazards, *inventory.empty_folders):
-        if rule := dropping_rule(path, rules):
+        if rule := dropping_rule(path, rules, inventory.platform):
             selection.dropped[path] = rule
     for folder in inventory.empty_folders:  # `docs/**` means an empty docs/ too
-        if rule := dropping_rule(f"{folder}/{_ANY_NAME}", rules):
+        if rule := dropping_rule(f"{folder}/{_ANY_NAME}", rules, inventory.platform):
             selection.dropped.setdefault(folder, rule)
 
     cut = DataCut(graph, rules)
@@ -92,14 +92,17 @@ def _drop_stranded_links(inventory: Inventory, selection: Selection) -> None:
             selection.followed.pop(path, None)
 
 
-def dropping_rule(path: str, rules: Rules) -> DropRule | None:
-    """Return the rule that drops a path by its name alone, if one does."""
+def dropping_rule(path: str, rules: Rules, platform: Platform) -> DropRule | None:
+    """Return the rule that drops a path by its name alone, if one does.
+
+    A pattern that drops heeds letter case where the system does. One that keeps never does.
+    """
     if leftover_of(path):
         return LEFTOVER
     for drop in rules.drop:
-        for glob in drop.paths.matching(path):
+        for glob in drop.paths.matching(path, platform.heeds_case):
             return DropRule("drop", glob)
-    covering = [keep for keep in rules.keep if keep.within.matches(path)]
+    covering = [keep for keep in rules.keep if keep.within.matches(path, platform.heeds_case)]
     if covering and not any(keep.only.matches(path) for keep in covering):
         return DropRule("keep", ", ".join(covering[0].within))
     return None
@@ -117,27 +120,15 @@ def keeping_rule(path: str, rules: Rules) -> str | None:
 def _follow(
     inventory: Inventory, graph: Graph, rules: Rules, selection: Selection, never: set[str]
 ) -> None:
-    """Take back files until no kept file misses anything that the whole tree gave it."""
-
-    def key(need: Need) -> tuple[str, str, str]:
-        return need.source if need.how in DLL_HOWS else "", need.how, need.name
-
-    offered = defaultdict[object, set[str]](set)
-    for need in graph.binding:
-        offered[key(need)].update(need.targets or need.elsewhere)
-        if need.targets and inventory.links and inventory.find(need.found_as or need.name):
-            offered[key(need)].update(inventory.links_along(need.found_as or need.name))
+    """Take back files until no kept file has lost anything that the whole tree gave it."""
     listed = {name.lower() for name in rules.cmake.packages}
     configs = {p.config.path for p in graph.cmake.packages if p.config and p.name in listed}
     while True:
         left = Graph(selection.apply(inventory), rules)
-        unmet = [need for need in left.binding if need.kind == "missing"]
-        back = configs | {path for need in unmet for path in offered.get(key(need), ())}
-        # Of these a kept file needs all that the tree gave it, not just one.
-        for need in graph.by("kpack", "data", "toolchain"):
-            if inventory.find(need.source) and need.source not in selection.dropped:
-                back.update(need.targets)
-        if folders := tuple(f"{need.name.lower()}/" for need in unmet if need.how == "cmake"):
+        back = configs | {path for loss in lost_needs(graph, left) for path in loss.gone}
+        # A CMake package may need a folder, which is no need while the folder is there.
+        unmet = (need for need in left.missing("cmake") if left.cmake.is_listed(need.source))
+        if folders := tuple(f"{need.name.lower()}/" for need in unmet):
             back.update(path for path in selection.dropped if path.lower().startswith(folders))
         if not (back := (back & selection.dropped.keys()) - never):
             return

@@ -1,4 +1,4 @@
-"""Path patterns, matched without regard to case as Windows would."""
+"""Path patterns. They ignore letter case, as Windows does, unless asked to heed it."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ _GlobsByText = defaultdict[str, list[tuple[int, "Glob"]]]
 
 
 @functools.cache
-def _compile(pattern: str) -> re.Pattern[str]:
+def _compile(pattern: str, heed_case: bool) -> re.Pattern[str]:
     """Return the regular expression for a pattern. Raises ValueError if it is not usable."""
     from wcmatch import glob
 
@@ -24,7 +24,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
         pattern += "**"
     # wcmatch lets ** cross folders only where it is a whole component.
     pattern = _PARTIAL_GLOBSTAR.sub("{*,*/**/*}", pattern)
-    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.IGNORECASE | glob.FORCEUNIX
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+    flags |= glob.CASE if heed_case else glob.IGNORECASE
     if pattern.startswith("/"):
         pattern = pattern.lstrip("/")
     else:
@@ -45,12 +46,12 @@ class Glob(str):
         if not pattern:
             raise ValueError("a pattern cannot be empty")
         if not _PLAIN_NAME.fullmatch(pattern):  # which cannot be wrong, and may never be needed
-            _compile(pattern)
+            _compile(pattern, False)
         return super().__new__(cls, pattern)
 
-    def matches(self, path: str) -> bool:
+    def matches(self, path: str, heed_case: bool = False) -> bool:
         """Return whether a tree's path matches this pattern."""
-        return _compile(self).fullmatch(path) is not None
+        return _compile(self, heed_case).fullmatch(path) is not None
 
 
 class Globs(tuple[Glob, ...]):
@@ -63,25 +64,25 @@ class Globs(tuple[Glob, ...]):
     def _candidates(self, path: str) -> Iterable[Glob]:
         return self._index.candidates(path) if len(self) > _FEW else self
 
-    def matching(self, path: str) -> Iterator[Glob]:
+    def matching(self, path: str, heed_case: bool = False) -> Iterator[Glob]:
         """Yield the patterns that match a path, in order."""
-        return (glob for glob in self._candidates(path) if glob.matches(path))
+        return (glob for glob in self._candidates(path) if glob.matches(path, heed_case))
 
-    def matches(self, path: str) -> bool:
+    def matches(self, path: str, heed_case: bool = False) -> bool:
         """Return whether any of the patterns matches a path."""
         for glob in self._candidates(path):  # noqa: SIM110 - any() is slower, and this is hot
-            if glob.matches(path):
+            if glob.matches(path, heed_case):
                 return True
         return False
 
-    def matched_by(self, paths: Iterable[str]) -> set[Glob]:
+    def matched_by(self, paths: Iterable[str], heed_case: bool = False) -> set[Glob]:
         """Return the patterns that match any of the paths."""
         found, wanted = set[Glob](), set(self)
         for path in paths:
             if found == wanted:
                 break
             untried = (glob for glob in self._index.candidates(path) if glob not in found)
-            found.update([glob for glob in untried if glob.matches(path)])
+            found.update([glob for glob in untried if glob.matches(path, heed_case)])
         return found
 
 

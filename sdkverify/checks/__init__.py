@@ -59,15 +59,15 @@ class Review:
                 self._waived_errors += (part for part in parts if part.severity == "waived")
         self._subjects.add(subject)
 
-    def check_waivers(self, of_the_set: "Review | None" = None) -> None:
+    def check_waivers(self, *others: "Review") -> None:
         """Report the waivers that covered nothing. Call it once all subjects have been checked.
 
         A waiver is not judged if its check could not have fired here, or could only with a plan.
-        One that the review of the whole release used is used.
+        One that any of the `others` used is used.
         """
         if not self.runs(rule_unused):
             return
-        used = self._used | (of_the_set._used if of_the_set else set())
+        used = self._used.union(*(other._used for other in others))
         for waiver in self.analysis.rules.waive:
             subjects = CHECKS[waiver.check].functions.keys()
             lacks_plan = "plan" in subjects - self._subjects

@@ -50,7 +50,8 @@ def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
     if methods:
         paths = {path for paths in methods.values() for path in paths}
         yield from grouped(methods, _remedy(analysis, method, paths))
-    yield from grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}")
+    for problem in grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}"):
+        yield problem._replace(causes=["ccob_version"])
 
 
 def _remedy(analysis: Analysis, method: str | None, paths: set[str]) -> str:

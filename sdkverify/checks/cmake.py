@@ -8,6 +8,7 @@ from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import Problem, check
 from sdkverify.model import File, Inventory
+from sdkverify.results import Severity
 from sdkverify.rocm import linux
 from sdkverify.rocm.platforms import LINUX
 
@@ -77,7 +78,8 @@ def absolute_path(analysis: Analysis) -> Iterator[Problem]:
     for file, paths in builders_paths(analysis.inventory):
         listed = file.path in read and analysis.graph.cmake.is_listed(file.path)
         message = f"relies on {short_list(paths, 3)}"
-        yield Problem(file.path, message, _relative_fix(file), "error" if listed else "warning")
+        severity: Severity = "error" if listed else "warning"
+        yield Problem(file.path, message, _relative_fix(file), severity, causes=paths)
 
 
 def _relative_fix(file: File) -> str:

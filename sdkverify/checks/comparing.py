@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,9 +16,11 @@ from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.losses import capability_lost, new_errors
 from sdkverify.checks.merging import by_archive, checks_for, review_archive
 from sdkverify.checks.registry import Check, Problem, find_problems
-from sdkverify.checks.tree import size_budget
+from sdkverify.checks.rules import rule_unused
+from sdkverify.checks.tree import overruns, size_budget
 from sdkverify.diffing.releases import ReleaseComparison
-from sdkverify.results import Finding
+from sdkverify.diffing.summary import download_size, unpacked_size
+from sdkverify.results import Change, Finding
 from sdkverify.rocm.series import series_of
 
 
@@ -45,8 +48,14 @@ def judge(releases: ReleaseComparison) -> Judged:
             analyses[archive.name] = archive.analysis
 
     of_the_set = list(_of_the_set(releases)) if releases.new.is_folder else []
-    findings = _as_findings(Review(releases.new.archives[0].analysis), of_the_set)
-    of_archives = [_as_findings(Review(analyses[path]), problems[path]) for path in problems]
+    if releases.new.is_folder and not any(map(_is_overrun, chain(*problems.values()))):
+        of_the_set += _overruns_of_the_sum(releases)
+    reviews = {path: Review(analyses[path]) for path in problems}
+    of_archives = [_as_findings(reviews[path], problems[path]) for path in problems]
+    review = Review(releases.new.archives[0].analysis, [capability_lost, rule_unused])
+    review.add("comparison", of_the_set)
+    review.check_waivers(*reviews.values())
+    findings = list(map(review.as_finding, review.problems))
     for finding, holders in by_archive(of_archives, list(problems)).items():
         findings.append(replace(finding, archives=holders))
     briefs = (problem.brief for found in (of_the_set, *problems.values()) for problem in found)
@@ -78,13 +87,26 @@ def _of_pair(releases: ReleaseComparison, path: str) -> list[Problem]:
     return problems
 
 
+def _is_overrun(problem: Problem) -> bool:
+    """Say whether a problem is that a size grew by more than --max-growth."""
+    return problem.check == size_budget.id and bool(problem.causes)
+
+
+def _overruns_of_the_sum(releases: ReleaseComparison) -> Iterator[Problem]:
+    """Yield a problem for each size of all archives together that grew too much."""
+    sides = releases.old, releases.new
+    unpacked, download = Change(*map(unpacked_size, sides)), Change(*map(download_size, sides))
+    for problem in overruns(unpacked, download, releases.max_growth):
+        yield problem._replace(message=f"in sum, {problem.message}", check=size_budget.id)
+
+
 def _share_overruns(problems: Mapping[str, list[Problem]]) -> None:
     """Word alike the problems of all archives that grew too much, so that they become one."""
     places = defaultdict(list)
     for path, found in problems.items():
         for index, problem in enumerate(found):
-            if problem.check == size_budget.id and problem.cause in ("unpacked", "download"):
-                places[problem.cause].append((path, index))
+            if _is_overrun(problem):
+                places[tuple(problem.causes)].append((path, index))
     for (first, index), *others in places.values():
         if others:
             problem = problems[first][index]

@@ -23,7 +23,7 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
     tensile = analysis.graph.tensile
     if not tensile.sets:
         message = f"no Tensile data ships, and require.gemm asks for {', '.join(required)}"
-        yield Problem(".", message, _FIX, archs=wanted, symptom=_SYMPTOM)
+        yield Problem(".", message, _FIX, archs=wanted, symptom=_SYMPTOM, causes=required)
     unread, archs_lacking = tensile.unread_roots(), defaultdict(list)
     for found in tensile.sets:
         if found.root in unread or analysis.coverage.is_placeholder(found.library, wanted):
@@ -36,12 +36,10 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
     for (root, library, kind, is_unknown), archs in archs_lacking.items():
         if is_unknown:
             message = f"whether {library} has {kind} kernels for {ARCHS} is unknown: no name says"
-            yield Problem(root or ".", message, _FIX, "note", archs=archs, cause=f"gemm {kind}")
+            yield Problem(root or ".", message, _FIX, "note", archs=archs, causes=[kind])
         else:
             message = f"{library} has no {kind} kernels for {ARCHS}, which require.gemm asks for"
-            yield Problem(
-                root or ".", message, _FIX, archs=archs, symptom=_SYMPTOM, cause=f"gemm {kind}"
-            )
+            yield Problem(root or ".", message, _FIX, archs=archs, symptom=_SYMPTOM, causes=[kind])
 
 
 def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:

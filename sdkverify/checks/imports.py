@@ -120,7 +120,6 @@ def dll_missing(analysis: Analysis) -> Iterator[Problem]:
             advice.severity,
             needed_by=[need.source for need in needs],
             symptom=symptom,
-            cause=name,
         )
     unknown = (need for need in analysis.graph.by("loaded") if need.kind == "unknown")
     for needs in _by_name(analysis, unknown):
@@ -171,7 +170,7 @@ def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
             advice.severity,
             needed_by=[need.source for need in needs],
             symptom=advice.symptom,
-            cause=needs[0].name,
+            causes=[needs[0].name],
         )
 
 
@@ -207,13 +206,14 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
     for path, module, needs in needs_by_provider(analysis, analysis.graph.by(*DLL_HOWS)):
         by_symbols = defaultdict(list)
         for source, lacking in not_exported(module, needs).items():
-            by_symbols[short_list(sorted(lacking))].append(source)
-        for symbols, sources in by_symbols.items():
+            by_symbols[tuple(sorted(lacking))].append(source)
+        for absent, sources in by_symbols.items():
+            symbols = short_list(absent)
             if module.exports_complete:
                 system = PLATFORMS[module.platform]
                 message = f"{CHAIN} needs {symbols}, which this {system.library} does not export"
                 yield Problem(
-                    path, message, needed_by=sources, symptom=system.no_symbol, cause="symbols"
+                    path, message, needed_by=sources, symptom=system.no_symbol, causes=absent
                 )
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"

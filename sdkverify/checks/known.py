@@ -5,12 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.checks.registry import Check, Problem, find_problems
 from sdkverify.checks.waivers import apply_waivers
-
-# The parts of a message that change while the fault stays: numbers, sizes, and remarks at its end.
-_INCIDENTAL = lazy_pattern(r"\b[0-9a-f]{64}\b|[\d.,]+( [kMG]?B)?|;.*")
 
 
 class KnownProblems:
@@ -51,6 +47,5 @@ class KnownProblems:
 
 def _parts(problem: Problem, paths: list[str], users: list[str]) -> Iterator[tuple[str, ...]]:
     """Take a problem apart, so that a group which only shrank is not taken for a new one."""
-    cause = problem.cause or _INCIDENTAL.sub("", problem.message)
-    kind = f"{problem.check} {problem.severity} {cause}"
-    return itertools.product([kind], paths, users, problem.archs or [""])
+    kind = f"{problem.check} {problem.severity}"
+    return itertools.product([kind], paths, users, problem.archs or [""], problem.causes or [""])

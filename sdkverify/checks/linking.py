@@ -30,12 +30,12 @@ def import_library(analysis: Analysis) -> Iterator[Problem]:
     for need in analysis.graph.missing("import-library"):
         if need.name.lower() not in reported:
             message = f"names {need.name}, which does not ship{similar(analysis, need.name)}"
-            yield Problem(need.source, message)
+            yield Problem(need.source, message, causes=[need.name])
     for path, module, needs in needs_by_provider(analysis, analysis.graph.by("import-library")):
         for library, symbols in not_exported(module, needs).items():
             if module.exports_complete:
                 message = f"lists {short_list(sorted(symbols))}, which {path} does not export"
-                yield Problem(library, message, severity="warning")
+                yield Problem(library, message, severity="warning", causes=symbols)
         for file in filter(None, (analysis.inventory.find(need.source) for need in needs)):
             machines = {wanted.machine for wanted in file.import_library}
             if module.machine not in machines and path not in wrong_machine:
@@ -81,8 +81,10 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
 def required_export(analysis: Analysis) -> Iterator[Problem]:
     tree, required = analysis.inventory, analysis.rules.require.exports
     paths = {file.path: file for file in analysis.files} | tree.aliases if required else {}
+    heed_case = tree.platform.heeds_case
     for glob, symbols in required.items():
-        files = {file.path: file for path, file in paths.items() if glob.matches(path)}.values()
+        matched = (file for path, file in paths.items() if glob.matches(path, heed_case))
+        files = {file.path: file for file in matched}.values()
         is_absent = not any(file.module or file.error for file in files)
         if is_absent and glob in meant_for(tree.platform, list(required)):
             message = (
@@ -93,4 +95,4 @@ def required_export(analysis: Analysis) -> Iterator[Problem]:
             exports = set(file.module.exports) if file.module else set()
             lost = [symbol for symbol in symbols if symbol[:NAME_LENGTH] not in exports]
             if file.module and lost:
-                yield Problem(file.path, f"does not export {short_list(lost)}")
+                yield Problem(file.path, f"does not export {short_list(lost)}", causes=lost)

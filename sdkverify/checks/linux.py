@@ -41,6 +41,7 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
                 f"needs {family}_{most}, but {source} allows only {family}_{allowed}",
                 severity="error" if family == "GLIBC" else "warning",
                 paths=above,
+                causes=[f"{family}_{most}"],
                 symptom=f'"version `{family}_{most}\' not found" on the oldest promised systems',
             )
 

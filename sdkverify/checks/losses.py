@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions
+from sdkverify.analysis.losses import lost_needs
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base import names
 from sdkverify.base.text import count, format_version, short_list
@@ -22,7 +23,16 @@ from sdkverify.checks import (
     tensile,
 )
 from sdkverify.checks.known import KnownProblems
-from sdkverify.checks.registry import ARCHS, CHECKS, Check, Problem, check, find_problems, grouped
+from sdkverify.checks.registry import (
+    ARCHS,
+    CHAIN,
+    CHECKS,
+    Check,
+    Problem,
+    check,
+    find_problems,
+    grouped,
+)
 from sdkverify.checks.waivers import apply_waivers
 from sdkverify.diffing import Comparison, contents
 from sdkverify.diffing.capabilities import (
@@ -59,10 +69,11 @@ _PLURALS = {"import library": "import libraries"}
     """`diff` found that the new side can do less, or asks for more, than the old (a warning).
 
     It compares archs, GEMM types, the number of Tensile shards, an archive's leading folder,
-    libraries, programs, import libraries, header folders, CMake packages, exports, and the
-    libraries needed from the user's machine. It also reports an older HIP version or another major
-    one, and what still ships but newly fails to load. On Linux it adds SONAMEs, symbol versions,
-    and the glibc, libstdc++ and ROCm major that the machine must have.
+    libraries, programs and scripts, import libraries, header folders, CMake packages, exports, the
+    files that others need, and the libraries needed from the user's machine. It also reports an
+    older HIP version or another major one, and what still ships but newly fails to load. On Linux
+    it adds SONAMEs, links such as `libfoo.so`, permissions, symbol versions, and the glibc,
+    libstdc++ and ROCm major that the machine must have.
     Between two releases, it reports an archive that is gone. Only `diff` reports this,
     and takes waivers from `--rules`.
 
@@ -75,7 +86,7 @@ _PLURALS = {"import library": "import libraries"}
 def capability_lost(sides: Comparison) -> Iterator[Problem]:
     """Yield the losses, those that matter most to users first."""
     imported, unimported = _lost_exports(sides)
-    losses = [
+    gone = [
         *_lost_gpus(sides),
         *_lost_shards(sides),
         *_other_root(sides),
@@ -84,7 +95,13 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
         *_lost_symbol_versions(sides),
         *_lost_sdk_parts(sides),
         *imported,
-        *_newly_broken(sides, imported),
+    ]
+    broken = _newly_broken(sides, imported)
+    losses = [
+        *gone,
+        *([] if sides.fail_on_new else map(_now_fails, broken)),
+        *_lost_needs(sides, [*gone, *broken]),
+        *_lost_permissions(sides),
         *_higher_floor(sides),
         *_more_from_machine(sides),
         *_other_version(sides),
@@ -160,12 +177,13 @@ def _other_root(sides: Comparison) -> Iterator[Problem]:
 
 
 def _lost_sdk_parts(sides: Comparison) -> Iterator[Problem]:
-    """Yield one loss each for programs, import libraries, header folders and CMake packages."""
+    """Yield one loss for each kind of thing that users run, link to or include."""
     kinds = {
         "program": {path: names.name_of(path) for path in contents.lost_programs(sides)},
         "import library": {
             path: names.name_of(path) for path in contents.lost_import_libraries(sides)
         },
+        "link": {path: names.name_of(path) for path in contents.lost_development_links(sides)},
         "header folder": {path: path for path in contents.lost_header_folders(sides)},
         "CMake package": contents.lost_cmake_packages(sides),
     }
@@ -260,19 +278,52 @@ def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
     yield from (_now_needed(sides.new, name) for name in needed)
 
 
-def _newly_broken(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
-    """Yield a loss for each new error, unless it is reported as an error or was `told` already."""
-    if sides.fail_on_new:
-        return
+def _newly_broken(sides: Comparison, told: list[Problem]) -> list[Problem]:
+    """Return the new errors of what still ships, but for those that were `told` already."""
     subjects = [(loss.path, set(loss.needed_by)) for loss in told]
-    for error in new_errors(sides, [each for each in _BREAKAGE if each.id not in sides.unasked]):
-        if (error.path, set(error.needed_by)) not in subjects:
-            yield error._replace(
-                message=f"now fails {error.check}: {error.message}",
-                fix=error.fix or CHECKS[error.check].info.fix,
-                symptom="",
-                brief=f"{names.name_of(error.path)} (now fails {error.check})",
-            )
+    errors = new_errors(sides, [each for each in _BREAKAGE if each.id not in sides.unasked])
+    return [error for error in errors if (error.path, set(error.needed_by)) not in subjects]
+
+
+def _now_fails(error: Problem) -> Problem:
+    """Return a new error as a loss."""
+    return error._replace(
+        message=f"now fails {error.check}: {error.message}",
+        fix=error.fix or CHECKS[error.check].info.fix,
+        symptom="",
+        brief=f"{names.name_of(error.path)} (now fails {error.check})",
+    )
+
+
+def _lost_needs(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
+    """Yield one loss for the files that others still need, unless they were `told` already."""
+    named = {path for loss in told for path in (loss.path, *loss.paths)}
+    losses = [
+        loss
+        for loss in lost_needs(sides.old.graph, sides.new.graph, sides.renamed)
+        if named.isdisjoint((loss.need.name, *loss.gone, library_of(loss.need.source)))
+    ]
+    if gone := sorted({path for loss in losses for path in loss.gone}):
+        listing = short_list([names.name_of(path) for path in gone], 3)
+        yield Problem(
+            names.common_path(gone),
+            f"no longer ships {listing}, which {CHAIN} needs",
+            paths=gone,
+            needed_by=[sides.renamed.get(loss.need.source, loss.need.source) for loss in losses],
+            brief=listing,
+        )
+
+
+def _lost_permissions(sides: Comparison) -> Iterator[Problem]:
+    """Yield one loss for the files that some users may no longer read or run."""
+    paths = [
+        new.path
+        for old, new in sides.pairs
+        if old and new and old.mode is not None and new.mode is not None
+        if old.mode & ~new.mode & 0o555 and not new.lacks_exec_bit
+    ]
+    for loss in grouped({"lost a permission to be read or run": paths}, "restore it with chmod"):
+        yield loss._replace(symptom='"Permission denied"', brief=count(len(paths), "permission"))
 
 
 def _now_needed(analysis: Analysis, name: str) -> Problem:

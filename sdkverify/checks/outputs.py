@@ -1,19 +1,23 @@
 """Checks one output of a build: its plan, and the tree that it will write."""
 
-from collections.abc import Iterable, Iterator
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from sdkverify.analysis.release import Release
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks import CHECKS, Review
+from sdkverify.checks.dropping import blamed_on_rules
+from sdkverify.checks.files import required_file
 from sdkverify.checks.imports import dll_missing, dll_unreachable
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
+from sdkverify.checks.linking import required_export
 from sdkverify.checks.merging import checks_for, is_left_to_parts, leave_to_wheels
-from sdkverify.checks.registry import Problem, find_problems
+from sdkverify.checks.registry import Check, Problem, find_problems
 from sdkverify.checks.rules import rule_unused
-from sdkverify.checks.sets import NEVER_SKIPPED
+from sdkverify.checks.sets import NEVER_COPIED, NEVER_SKIPPED
 from sdkverify.planning.plan import Deployment, Plan
 from sdkverify.rocm.platforms import LINUX
 
@@ -22,7 +26,7 @@ from sdkverify.rocm.platforms import LINUX
 Scope = Literal["all", "caused", "caused errors"]
 
 
-def review_plan(plan: Plan, scope: Scope, sources: Release) -> Review:
+def review_plan(plan: Plan, scope: Scope, sources: Release, is_copied: bool) -> Review:
     """Check a staged plan, and the tree that it will write, among the sources of its build."""
     source = plan.tree.name
     checks = checks_for("python" if sources.needs_no_binaries(source) else plan.standing)
@@ -32,23 +36,32 @@ def review_plan(plan: Plan, scope: Scope, sources: Release) -> Review:
         problems = [p for p in problems if not is_left_to_parts(p, plan.rules.package.archs)]
     if plan.deployment:
         problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
+    problems, unshown = blamed_on_rules(problems, plan)
     review.add("tree", problems)
     if scope != "all" and review.problems:
-        review.problems = list(_caused(review.problems, plan, scope))
+        always = [rule_unused, required_file, required_export] if scope == "caused" else []
+        if plan.deployment:
+            always.append(dll_missing)
+        if is_copied:
+            always += NEVER_COPIED
+        review.problems = list(_caused(review.problems, plan, scope, always))
     leave_to_wheels(review, sources.wheels_with(source), plan.untrimmed)
-    review.check("plan", plan)
+    review.check("plan", dataclasses.replace(plan, losses=unshown))
     return review
 
 
-def _caused(problems: Iterable[Problem], plan: Plan, scope: Scope) -> Iterator[Problem]:
-    """Yield what the plan is to blame for. For a trim, the errors of its source become notes."""
-    always = [rule_unused] if scope == "caused" else list(NEVER_SKIPPED)
-    if plan.deployment:
-        always.append(dll_missing)
-    known = KnownProblems(plan.untrimmed)
+def _caused(
+    problems: Iterable[Problem], plan: Plan, scope: Scope, always: Collection[Check]
+) -> Iterator[Problem]:
+    """Yield what the plan is to blame for, and all problems of the checks that `always` count.
+
+    For a trim, the other errors of its source become notes.
+    """
+    known, required_types = KnownProblems(plan.untrimmed), set(plan.rules.require.gemm)
     for problem in problems:
         is_error = problem.severity == "error"
-        if CHECKS[problem.check] in always:
+        is_required = scope == "caused" and not required_types.isdisjoint(problem.causes)
+        if CHECKS[problem.check] in always or is_required:
             yield problem
         elif known.is_new(problem):
             if is_error or scope == "caused":

@@ -28,8 +28,8 @@ Subject = Literal[
 class Problem(NamedTuple):
     """What a check yields: the fields of a Finding. `fix` and `symptom` default to the check's.
 
-    cause: what tells it from another problem of the same check and files, where the words of the
-        message would also change with the rest of the tree.
+    causes: the symbols, types or the like that tell it from another problem of the same check,
+        files and archs. Problems are compared by these parts, and never by their words.
     brief: for a loss, what is gone in a few words.
     check: its check's ID, which `find_problems` fills in.
     """
@@ -42,7 +42,7 @@ class Problem(NamedTuple):
     needed_by: Collection[str] = ()
     archs: Collection[str] = ()
     symptom: str = ""
-    cause: str = ""
+    causes: Collection[str] = ()
     brief: str = ""
     check: str = ""
 

@@ -78,13 +78,13 @@ def _unread_tensile_data(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def rule_unused(analysis: Analysis) -> Iterator[Problem]:
-    rules, paths = analysis.rules, _paths(analysis)
+    rules, paths, heed_case = analysis.rules, _paths(analysis), analysis.tree.platform.heeds_case
     if rules.extends and rules == Rules(extends=rules.extends):
         yield Problem(".", "the rules file sets nothing", "check how it was written", "warning")
     for keep in rules.keep:
         if keep.only and not keep.optional:
-            covered = list(filter(keep.within.matches, paths))
-            yield from _dead("keep.within", keep.within, covered)
+            covered = [path for path in paths if keep.within.matches(path, heed_case)]
+            yield from _dead("keep.within", keep.within, covered, heed_case=heed_case)
             if covered:
                 yield from _dead("keep.only", keep.only, covered)
     yield from _dead_tensile_rules(analysis)
@@ -108,10 +108,14 @@ def _dead_drops(plan: "Plan") -> Iterator[Problem]:
     severity: Severity = "note" if was_trimmed else "warning"
     for keep in plan.rules.keep:
         if not keep.only and not keep.optional:
-            yield from _dead("keep.within", keep.within, paths, severity)
+            yield from _dead(
+                "keep.within", keep.within, paths, severity, plan.tree.platform.heeds_case
+            )
     for drop in plan.rules.drop:
         if not drop.optional:
-            yield from _dead("drop.paths", drop.paths, paths, severity)
+            yield from _dead(
+                "drop.paths", drop.paths, paths, severity, plan.tree.platform.heeds_case
+            )
 
 
 def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
@@ -150,10 +154,14 @@ def _paths(analysis: Analysis) -> list[str]:
 
 
 def _dead(
-    key: str, globs: Globs, words: Sequence[str], severity: Severity = "warning"
+    key: str,
+    globs: Globs,
+    words: Sequence[str],
+    severity: Severity = "warning",
+    heed_case: bool = False,
 ) -> Iterator[Problem]:
     """Yield a problem for each pattern that matches none of the words."""
-    used = globs.matched_by(words)
+    used = globs.matched_by(words, heed_case)
     return (_unused(key, glob, severity) for glob in globs if glob not in used)
 
 

@@ -187,7 +187,9 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
     for codec in sorted(needing.keys() & {"zstd", "zlib"}):
         if f"no-{codec}" in clues:
             message = f"was built without {codec}, so it cannot read the {codec} bundles"
-            yield Problem(path, message, severity=severity, needed_by=needing[codec])
+            yield Problem(
+                path, message, severity=severity, needed_by=needing[codec], causes=[codec]
+            )
         elif codec not in clues:
             unknown.append(codec)
     if "ccob-v3" in needing and "ccob-v3" not in clues and "ccob" in clues:

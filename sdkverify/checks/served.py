@@ -157,7 +157,7 @@ def _generic_ignored(analysis: Analysis, file: File, archs: Iterable[str]) -> It
             by_runtime[runtime].append(arch)
     for runtime, ignored in by_runtime.items():
         message = f"has only generic code for {ARCHS}, which {runtime} does not ask for on that GPU"
-        yield Problem(file.path, message, severity="warning", archs=ignored, cause="generic")
+        yield Problem(file.path, message, severity="warning", archs=ignored, causes=["generic"])
 
 
 def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
@@ -186,9 +186,7 @@ def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
                 user = "it" if users <= owners else names.name_of(min(users - owners))
                 fix = "ship the data, or list the supported archs in --archs (package.archs)"
                 message += f", though {user} has device code"
-                yield Problem(
-                    path, message, fix, "warning", needed_by=users, archs=[arch], cause=arch
-                )
+                yield Problem(path, message, fix, "warning", needed_by=users, archs=[arch])
 
 
 def _askers(analysis: Analysis, owners: set[str]) -> dict[str, set[str]]:

@@ -5,6 +5,7 @@ from sdkverify.checks import (
     bundles,
     cmake,
     data,
+    dropping,
     examined,
     files,
     imports,
@@ -53,9 +54,12 @@ OF_DEVICE_DATA = (
 OF_THE_ARCHIVE = (files.unreadable_file, files.checksum_mismatch, tree.unsafe_member)
 # What is wrong with a Linux companion as a package, and does nothing to a tree that uses it.
 OF_PACKAGING = (tree.unsafe_member, linux.exec_bit, linux.runpath)
+# What keeps a tree from being copied, even if its source had it.
+NEVER_COPIED = (tree.unsafe_member,)
+
 # What --no-verify does not skip.
 NEVER_SKIPPED = (
     tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, plans.split_identical,
-    runs.run_failed,
+    runs.run_failed, dropping.need_dropped,
 )
 # fmt: on

@@ -12,6 +12,7 @@ from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.growth import parse_growth
+from sdkverify.results import Change
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.rocm.platforms import WINDOWS
 
@@ -145,15 +146,19 @@ def _written_size(written: WrittenArchive) -> Iterator[Problem]:
 
 @size_budget.also_of("comparison")
 def _growth(sides: Comparison) -> Iterator[Problem]:
-    limit = sides.max_growth
-    for what, change in (("unpacked", sides.unpacked), ("download", sides.download)):
+    return overruns(sides.unpacked, sides.download, sides.max_growth)
+
+
+def overruns(unpacked: Change, download: Change, limit: str | int | None) -> Iterator[Problem]:
+    """Yield a problem for each of two sizes that grew by more than --max-growth."""
+    for what, change in (("unpacked", unpacked), ("download", download)):
         old, new = change.old, change.new
         if limit is None or old is None or new is None:
             continue
         if new - old > parse_growth(limit)(old):
             message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
             fix = "find the cause in this report, or raise --max-growth"
-            yield Problem(".", message, fix, cause=what)
+            yield Problem(".", message, fix, causes=[what])
 
 
 def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:

@@ -23,6 +23,7 @@ from sdkverify.planning.why import why_file
 from sdkverify.policy import Rules
 from sdkverify.policy.file import presets
 from sdkverify.results import Archive, Finding, Run, Why
+from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.writing.guard import Guard
@@ -95,7 +96,7 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         why = why_file(plans, request.why) if request.why else None
 
         # Check each output as it will be. Only a split needs its names to report on that.
-        reviews = [review_plan(plan, request.scope, sources) for plan in plans]
+        reviews = [review_plan(plan, request.scope, sources, target.copies_files) for plan in plans]
         if len(read) > 1:
             for review in reviews:
                 review.check("release", sources)
@@ -177,4 +178,8 @@ def _reader(request: Request, rules: Rules, target: Target) -> Reader:
     reader = reader_for(rules, request.depth, digests)
     if not (rules.keep or rules.drop) or rules.trim.follow_dependencies or target.only_adds:
         return reader
-    return dataclasses.replace(reader, skim=lambda path: bool(dropping_rule(path, rules)))
+
+    def is_dropped(path: str) -> bool:
+        return all(dropping_rule(path, rules, platform) for platform in PLATFORMS.values())
+
+    return dataclasses.replace(reader, skim=is_dropped)

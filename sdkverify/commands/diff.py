@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import count_examined
 from sdkverify.analysis.release import Release
+from sdkverify.analysis.selection import Selection
 from sdkverify.base.disk import StrPath
 from sdkverify.base.globs import Globs
 from sdkverify.base.parallel import Progress, no_progress
@@ -40,13 +41,14 @@ def diff(
 ) -> DiffResult:
     """Compare two directories, archives, manifests or releases: what was lost, what grew, and why.
 
-    The archives of two releases are paired whatever their version, and each pair is gated.
+    The archives of two releases are paired whatever their version, and each pair is gated, as is
+    their sum.
 
     Losses are warnings, which fail only with `strict`, and which `rules` can waive. `max_growth`,
     such as "5%" or "1MiB", limits the unpacked size, and the download size when both sides have
     one. `fail_on_new` checks both sides under `rules`, and reports the errors that only `new` has.
     It does not judge [[content]] and `dlls.signed`, which are for `verify`. `fail_on_change` fails
-    if any file differs. The files that `rules` drop are left out on both sides.
+    if any file differs. The files that `rules` drop are left out of an untrimmed side.
     """
     if max_growth is not None:
         growth.parse_growth(max_growth)
@@ -64,7 +66,7 @@ def diff(
     now = _with_facts(now, {after: was.trees[before] for after, before in paired.items()})
     meta = [summary.meta_changes(was.trees[b], now.trees[a]) for a, b in paired.items()]
     if rules:
-        was, now = _without_dropped(was), _without_dropped(now)
+        was, now = _as_they_would_ship(was, now)
 
     releases = ReleaseComparison(was, now, paired, max_growth, fail_on_new, fail_on_change)
     findings, lost = judge(releases)
@@ -142,13 +144,34 @@ def _with_facts(release: Release, counterparts: Mapping[str, Inventory]) -> Rele
     return replace(release, trees={**release.trees, **trees})
 
 
-def _without_dropped(release: Release) -> Release:
-    """Return a release without the files that its rules drop."""
+def _as_they_would_ship(old: Release, new: Release) -> tuple[Release, Release]:
+    """Return both sides without the files that the rules drop, where a side is still untrimmed.
+
+    What the old release shipped must stay in sight, or a new rule would hide its own losses. So the
+    old side counts as untrimmed only if each rule that drops from the new side drops from it too.
+    """
+    in_old, in_new = _selections(old), _selections(new)
+    old_rules, new_rules = (
+        {rule for selection in side.values() for rule in selection.dropped.values()}
+        for side in (in_old, in_new)
+    )
+    if new_rules and new_rules <= old_rules:
+        old = _trimmed(old, in_old)
+    return old, _trimmed(new, in_new)
+
+
+def _selections(release: Release) -> dict[str, Selection]:
+    """Return what the rules drop from each tree. What `pack` wrote has shipped as it is."""
     rules = release.rules
     if not rules.package.archs:  # they may be left to pack's --archs, which diff does not have
         rules = replace(rules, trim=replace(rules.trim, drop_other_archs=False))
-    trees = {
-        name: dataclasses.replace(analysis, rules=rules).selection.apply(analysis.tree)
+    return {
+        name: dataclasses.replace(analysis, rules=rules).selection
         for name, analysis, *_ in release.archives
+        if analysis.tree.kind != "manifest" and not analysis.tree.has_manifest
     }
-    return replace(release, trees=trees)
+
+
+def _trimmed(release: Release, selections: Mapping[str, Selection]) -> Release:
+    trees = {name: each.apply(release.trees[name]) for name, each in selections.items()}
+    return replace(release, trees={**release.trees, **trees})

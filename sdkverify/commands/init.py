@@ -105,7 +105,9 @@ def _after_presets(tree: Inventory) -> Inventory:
     for name in _TRIMMING_PRESETS:
         preset = load_rules(name, CHECKS)
         if all(any(each.matches(f.path) for f in tree.files) for each in preset.require.files):
-            files = tuple(file for file in files if not dropping_rule(file.path, preset))
+            files = tuple(
+                file for file in files if not dropping_rule(file.path, preset, tree.platform)
+            )
     return dataclasses.replace(tree, files=files)
 
 

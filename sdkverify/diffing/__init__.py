@@ -27,7 +27,7 @@ class Comparison(Struct, frozen=True, dict=True):
         """Every file of either side, with its counterpart if it has one."""
         return pair_files(self.old.tree, self.new.tree)
 
-    @property
+    @cached_property
     def renamed(self) -> dict[str, str]:
         """The new path of each old file that still ships, and the new name of the tree."""
         paths = {before.path: after.path for before, after in self.pairs if before and after}

@@ -17,6 +17,8 @@ _VERSION_PART = r"""
   | (?<![a-z\d]) g?[\da-f]{7,40} (?![a-z\d])                            # a commit
 """
 _VERSION = lazy_pattern(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
+_SCRIPT = lazy_pattern(r"\.(bat|cmd|ps1|sh|pl)$", re.IGNORECASE)
+_PROGRAM_FOLDER = lazy_pattern(r"|(.*/)?(s?bin|libexec)|(.*\.data/)?scripts", re.IGNORECASE)
 # An include folder, and the folder directly in it if the file lies in one.
 _HEADER_FOLDER = lazy_pattern(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
 
@@ -59,10 +61,24 @@ def lost_programs(sides: Comparison) -> list[str]:
 
 
 def _is_program(file: File) -> bool:
-    """Say whether users run a file. Archives often mark libraries and text as executable too."""
+    """Say whether users run a file. A script counts only where programs lie, since many a module
+    or helper has a `#!` line too."""
     if file.module:
         return file.is_program and not is_library(file)
-    return file.is_exe
+    is_script = file.executable or (file.mode or 0) & 0o100 or _SCRIPT.search(file.path)
+    return file.is_exe or bool(is_script and _PROGRAM_FOLDER.fullmatch(file.folder))
+
+
+def lost_development_links(sides: Comparison) -> list[str]:
+    """Return the names such as libfoo.so, by which a linker finds a library that still ships."""
+    old, new = sides.old.tree, sides.new.inventory
+    links = (link.path for link in old.links if link.path.endswith(".so"))
+    return [
+        path
+        for path in links
+        if (library := old.find(path)) and library.path in sides.renamed
+        if not new.named(names.name_of(path))
+    ]
 
 
 def lost_import_libraries(sides: Comparison) -> list[str]:

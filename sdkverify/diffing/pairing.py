@@ -84,6 +84,13 @@ def with_facts_of(tree: Inventory, other: Inventory) -> Inventory:
     known = {_same_bytes_and_name(file): file for file in other.files}
     twins = ((file, known.get(_same_bytes_and_name(file), file)) for file in tree.files)
     return tree.with_files(
-        replace(twin, path=file.path, link=None, origin=None, lacks_exec_bit=file.lacks_exec_bit)
+        replace(
+            twin,
+            path=file.path,
+            link=None,
+            origin=None,
+            lacks_exec_bit=file.lacks_exec_bit,
+            mode=file.mode,
+        )
         for file, twin in twins
     )

@@ -123,6 +123,11 @@ class Inventory:
         return frozenset(found)
 
     @cached_property
+    def paths(self) -> frozenset[str]:
+        """The path of every file and symlink."""
+        return frozenset([*self._by_exact_path, *self._targets])
+
+    @cached_property
     def aliases(self) -> dict[str, File]:
         """The further paths that the links give to files."""
         return {path: file for link in self.links for path, file in self._seen_at(link.path)}

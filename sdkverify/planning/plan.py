@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.drop_rule import DropRule
+from sdkverify.analysis.losses import Loss
 from sdkverify.model import File, Inventory, Packing, Standing
 from sdkverify.policy import Rules
 from sdkverify.results import Step, Versions
@@ -96,6 +97,7 @@ class Plan:
 
     items, analysis: its files, and what follows from them.
     dropped, untrimmed: the files that the rules took out, and the tree that still had them.
+    losses: what the kept files needed of those.
     versions: those of the source and its SDKs, whether or not the files that state them stay.
     only_adds: whether the source's own files must stay as they are, as in `deploy --in-place`.
     """
@@ -107,6 +109,7 @@ class Plan:
     label: Label | None = None
     only_adds: bool = False
     dropped: Mapping[str, Item] = field(default_factory=dict)
+    losses: Sequence[Loss] = ()
     deployment: Deployment | None = None
     part: Part | None = None
 

@@ -5,6 +5,7 @@ import dataclasses
 from msgspec.structs import replace
 
 from sdkverify.analysis.drop_rule import LEFTOVER
+from sdkverify.analysis.losses import lost_needs
 from sdkverify.analysis.selection import Selection
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
@@ -29,7 +30,9 @@ def trim(plan: Plan) -> Plan:
             kept.append(cut_index(item, selection.cuts[path], plan.rules))
         elif path in plan.items:
             kept.append(item)
-    return dataclasses.replace(plan.with_items(kept, selection.apply(plan.tree)), dropped=dropped)
+    trimmed = plan.with_items(kept, selection.apply(plan.tree))
+    losses = lost_needs(plan.analysis.graph, trimmed.analysis.graph) if dropped else []
+    return dataclasses.replace(trimmed, dropped=dropped, losses=losses)
 
 
 def _allowed(plan: Plan) -> Selection:

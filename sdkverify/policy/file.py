@@ -185,14 +185,20 @@ def _convert(kind: type, value: object) -> object:
 def _merge(parent: Raw, child: Raw) -> Raw:
     """Return `child` laid over `parent`.
 
-    Lists and [[tables]] add the entries that are new. Scalars and the lists of `_REPLACED` replace.
+    Lists and [[tables]] add the entries that are new. Scalars, the lists of `_REPLACED` and
+    an empty list replace.
     """
     merged = dict(parent)
     for key, value in child.items():
         old = parent.get(key)
         if isinstance(old, dict):
             merged[key] = _merge(old, value)
-        elif old and key not in _REPLACED and (isinstance(old, list) or key in _PATTERNS):
+        elif (
+            old
+            and value != []
+            and key not in _REPLACED
+            and (isinstance(old, list) or key in _PATTERNS)
+        ):
             old, value = ([x] if isinstance(x, str) else x for x in (old, value))
             merged[key] = old + [item for item in value if item not in old]
         else:

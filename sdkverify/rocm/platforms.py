@@ -29,6 +29,11 @@ class Platform(NamedTuple):
     no_symbol: str
     wrong_machine: str
 
+    @property
+    def heeds_case(self) -> bool:
+        """Whether two names that differ only in letter case are two files."""
+        return self.fold("A") != self.fold("a")
+
 
 WINDOWS = Platform(
     "windows",

@@ -26,7 +26,7 @@ TESTED_ELSEWHERE = {
     "release-incomplete",  # tests/releases
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
     *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py
-    *("tensile-rewritten", "shrink-skipped", "split-identical"),  # tests/writing
+    *("tensile-rewritten", "shrink-skipped", "split-identical", "need-dropped"),  # tests/writing
     *("capability-lost", "run-failed"),  # tests/diffing, tests/probing
 }
 

@@ -78,7 +78,8 @@ def test_unsafe_member_is_a_finding_and_is_never_written(sdk, info, tmp_path):
     assert sdkverify.pack(archive, verify=False).archive is None
     result = sdkverify.trim(archive, rules=rules(""), out=tmp_path / "a/b/out")
     assert "unsafe-member" in {finding.check for finding in result.findings}
-    assert Tree.read(tmp_path / "a/b/out").keys() == sdk.keys()
+    assert not result.ok
+    assert not (tmp_path / "a").exists()
     assert not list(tmp_path.rglob("*evil*"))
 
 

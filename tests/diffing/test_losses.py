@@ -7,7 +7,9 @@ import pytest
 
 import sdkverify
 from sdkverify.scan.manifest import products_of
+from tests.checks.test_linux import tarball
 from tests.support import build
+from tests.support.elf import elf
 from tests.support.tree import LIBRARY, MASTER, Tree, rules, summary, symlink
 
 APP = {"app.dll": build.pe(["f"])}
@@ -200,17 +202,109 @@ def test_fail_on_change_sees_a_new_broken_link(sdk):
     assert summary(sdkverify.diff(old, new, fail_on_change=True)) == {("file-content", "link")}
 
 
-def test_what_the_rules_drop_is_left_out_on_both_sides(sdk):
+def test_an_untrimmed_tree_is_compared_as_it_would_ship(sdk):
     whole, packed = sdk.tar(), sdkverify.pack(sdk.tar(), rules="hip-ep").archive.path
-    assert losses(whole, packed)
-    assert sdkverify.diff(whole, packed, rules="hip-ep").files == ()
+    assert sdkverify.diff(packed, whole).files
     assert sdkverify.diff(packed, whole, rules="hip-ep").files == ()
+    assert sdkverify.diff(packed, packed, rules=rules('[[drop]]\npaths = ["*.h"]')).files == ()
 
 
-def test_what_the_rules_keep_is_still_compared(sdk):
+def test_the_rules_narrow_both_of_two_untrimmed_trees(sdk):
     new = Tree.sdk().remove("bin/opt.exe", "bin/hipcc.exe").tar()
-    drop = rules('[[drop]]\npaths = ["bin/opt.exe"]')
+    drop = rules('[[drop]]\npaths = ["bin/{opt,clang-tidy}.exe"]')
     assert losses(sdk.tar(), new, rules=drop) == ["no longer ships the program hipcc.exe"]
+
+
+@pytest.mark.parametrize("old_side", ["manifest", "archive", "archive alone", "folder"])
+@pytest.mark.parametrize("is_trimmed", [True, False])
+def test_a_new_rule_does_not_hide_what_the_old_release_shipped(sdk, old_side, is_trimmed):
+    less = rules('extends = "hip-ep"\n[[drop]]\npaths = ["bin/lld-link.exe"]')
+    new = sdk.put("bin/lld-link.exe", build.pe()).directory()
+    packed = sdkverify.pack(new, rules="hip-ep", sidecars=old_side != "archive alone").archive.path
+    old = {"manifest": products_of(packed)[2], "folder": Tree.unpack(packed).directory()}
+    if is_trimmed:
+        new = sdkverify.trim(new, rules=less, out="trimmed").written
+    found = losses(old.get(old_side, packed), new, rules=less)
+    assert found == ["no longer ships the program lld-link.exe"]
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "is_lost"),
+    [
+        ("bin/hipify-perl", "#!/usr/bin/env perl\n", True),
+        ("bin/hipvars.bat", "@echo off\n", True),
+        ("run.sh", "exec bin/app\n", True),
+        ("bin/notes.txt", "text\n", False),
+        ("lib/python/helper.py", "#!/usr/bin/env python\n", False),
+    ],
+)
+def test_a_script_is_lost_where_programs_lie(path, content, is_lost):
+    expected = [f"no longer ships the program {path.rpartition('/')[2]}"] if is_lost else []
+    assert losses(Tree(APP).put(path, content).tar(), Tree(APP).tar()) == expected
+
+
+def test_the_link_that_a_linker_needs_is_lost():
+    def release(version, *links):
+        real = f"libfoo.so.{version}"
+        files = {f"lib/{real}": elf(soname="libfoo.so.1")}
+        return tarball(files, {f"lib/{link}": real for link in ("libfoo.so.1", *links)})
+
+    assert losses(release("1.2", "libfoo.so"), release("1.3", "libfoo.so")) == []
+    found = losses(release("1.2", "libfoo.so"), release("1.3"))
+    assert found == ["no longer ships the link libfoo.so"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_changed", "is_lost"),
+    [(0o755, 0o644, True, True), (0o644, 0o600, True, True), (0o600, 0o644, True, False),
+     (0o664, 0o644, False, False)],
+)  # fmt: skip
+def test_a_mode_is_compared(old, new, is_changed, is_lost):
+    files = {"lib/libfoo.so": elf()}
+    result = sdkverify.diff(tarball(files, mode=old), tarball(files, mode=new))
+    assert [change.status for change in result.files] == ["changed"] * is_changed
+    assert summary(result) == ({("capability-lost", "lib/libfoo.so")} if is_lost else set())
+
+
+def test_a_file_that_another_still_needs_is_lost(sdk):
+    found = sdkverify.diff(sdk.tar(), sdk.remove("amdgcn/bitcode/*").tar()).findings
+    assert [(f.path, f.needed_by) for f in found] == [("amdgcn/bitcode", ("bin/clang.exe",))]
+
+
+def test_the_device_libraries_are_lost_also_with_a_new_clang(sdk):
+    old, new = sdk.tar(), sdk.put("bin/clang.exe", build.pe(strings=["newer"]))
+    assert losses(old, new.tar()) == []
+    found = losses(old, new.remove("amdgcn/bitcode/*").tar())
+    assert found == ["no longer ships ocml.bc, which clang.exe needs"]
+
+
+@pytest.mark.parametrize(("now", "is_new"), [(["rare", "vital"], True), (["rare", "f"], False)])
+def test_a_second_absent_symbol_is_a_new_error(now, is_new):
+    def release(symbols):
+        return Tree(APP).put("user.dll", build.pe(imports={"app.dll": symbols})).tar()
+
+    result = sdkverify.diff(release(["rare"]), release(now), fail_on_new=True)
+    assert summary(result) == ({("dll-symbol", "app.dll")} if is_new else set())
+
+
+def test_a_waiver_of_a_loss_is_unused_once_the_loss_is_old(sdk):
+    waivers = rules(
+        '[[waive]]\ncheck = "capability-lost"\nreason = "x"\n'
+        '[[waive]]\ncheck = "dll-missing"\nreason = "for verify"\n'
+    )
+    old, new = sdk.tar(), sdk.remove("bin/opt.exe").tar()
+    assert summary(sdkverify.diff(old, new, rules=waivers)) == set()
+    assert losses(new, new, rules=waivers) == ["the waiver for capability-lost matches no finding"]
+
+
+@pytest.mark.parametrize(("size", "ok"), [(100_000, False), (100, True)])
+def test_growth_in_a_new_archive_counts_in_the_sum(sdk, size, ok):
+    sdkverify.pack(sdk.tar(), name="a.tar.gz", out="old")
+    sdkverify.pack(sdk.tar(), name="a.tar.gz", out="new")
+    Tree({"data": bytes(size)}).tar().rename("new/b.tar.gz")
+    result = sdkverify.diff("old", "new", max_growth="5%")
+    assert result.ok == ok
+    assert [f.message[:25] for f in result.findings] == ["in sum, the unpacked size"] * (not ok)
 
 
 def test_rules_that_leave_the_archs_to_a_flag_drop_no_arch(sdk):

@@ -15,9 +15,15 @@ from sdkverify.rocm.archs import is_concrete
 from sdkverify.rocm.libraries import HIP
 
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
+_MATHS = "ocml.bc"
 _SWITCH = lazy_pattern(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
 _CONTROL = lazy_pattern(r"oclc_\w+\.bc$", re.IGNORECASE)
 CLANG = lazy_pattern(r"(amd)?clang(\+\+)?(-\d+)?(\.exe)?")
+# clang's own headers, but for those of processors on which ROCm does not run.
+_OWN_HEADER = lazy_pattern(
+    r"/include/(?!altivec|andes|arm|hexagon|htm|hvx|larch|la?sx|msa|ppc_|riscv|s390|sifive|ve[cl]"
+    r"|wasm|zos_)"
+)
 _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
@@ -33,11 +39,14 @@ class Toolchain(Family):
 
     def needs(self) -> Iterator[Need]:
         controls = [file for file in self.tree.files if _CONTROL.search(file.path)]
-        if not controls:
-            return
         programs = ((names.name_of(path), file) for path, file in self.paths() if file.module)
         compilers = [file for name, file in programs if CLANG.fullmatch(self.fold(name))]
         compilers = list({file.folder: file for file in compilers}.values())
+        if not controls:  # nothing to report, but a diff can then see that they have gone
+            yield from (file_need(clang.path, "toolchain", _MATHS, ()) for clang in compilers[:1])
+            return
+        if compilers and (maths := paths_of(self.tree.named(_MATHS))):
+            yield file_need(compilers[0].path, "toolchain", _MATHS, maths[:1])
         for folder in sorted({file.folder for file in controls}):
             yield from self._device_libraries(folder, compilers[0].path if compilers else folder)
         # A compiler in bin/ may only start the one under lib/llvm, so one with headers is enough.
@@ -68,9 +77,8 @@ class Toolchain(Family):
     def _resources(self, clang: File) -> Need:
         """Return a compiler's need for its own headers."""
         folder = names.join(clang.folder, "../lib/clang")
-        headers = [
-            f for p, f in self.files_below(folder).items() if "/include/" in self.fold(f"/{p}")
-        ]
+        below = self.files_below(folder).items()
+        headers = [file for path, file in below if _OWN_HEADER.search(self.fold(f"/{path}"))]
         if_missing = IfMissing("reads its own headers from <N>/include there", "error", _NO_HEADER)
         return file_need(clang.path, "toolchain", folder, paths_of(headers), if_missing)
 

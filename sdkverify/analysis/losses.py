@@ -1,0 +1,153 @@
+"""Finds the needs that a tree met from its own files, and that a later state of it does not.
+
+The checks are lenient wherever users may have a file, such as ROCm itself or libxml2. A loss is a
+fact of two graphs and knows no such doubt. So `trim`, `pack`, `follow_dependencies` and `diff` all
+ask here.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from sdkverify.analysis.graph import Graph
+from sdkverify.analysis.need import DLL_HOWS, Need
+from sdkverify.base import names
+from sdkverify.rocm.archs import serves_any
+
+
+class Loss(NamedTuple):
+    """A need as the earlier tree met it, and the files and links for it that are gone."""
+
+    need: Need
+    gone: tuple[str, ...]
+
+
+def lost_needs(before: Graph, after: Graph, renamed: Mapping[str, str] = {}) -> list[Loss]:
+    """Return each need that `before` met from its own files, and that `after` has lost.
+
+    `renamed` gives the later path of each file that moved. It is no loss if the file in need is
+    gone too, if `dlls.external` names what it needs, or if a whole arch was cut.
+    """
+    change = _Change(before, after, renamed)
+    losses = {}
+    for root, need in _needs_by_root(before):
+        if (gone := change.gone_for(need)) and change.is_still_had(root, need):
+            losses[need.source, need.name, gone] = Loss(need, gone)
+    return list(losses.values())
+
+
+def _needs_by_root(graph: Graph) -> Iterator[tuple[str, Need]]:
+    """Yield each need with the program or plugin in whose process it arises, or else its source."""
+    for process in graph.processes:
+        yield from ((process.root.path, need) for need in process.needs)
+    yield from ((need.source, need) for need in graph.binding if need.how not in DLL_HOWS)
+
+
+class _Change:
+    """Answers what became of the files and the needs of an earlier tree."""
+
+    def __init__(self, before: Graph, after: Graph, renamed: Mapping[str, str]) -> None:
+        self._before, self._after, self._renamed = before, after, renamed
+        self._old_paths = {self._now(path) for path in before.tree.paths}
+        self._gone_links = [link.path for link in before.tree.links if not self._stays(link.path)]
+        self._arch_files = {each.file.path: each for each in before.arch_files}
+        self._archs_left = defaultdict[str, set[str]](set)
+        for each in after.arch_files:
+            self._archs_left[each.library].update(each.archs)
+
+        unmet_before = {
+            (self._now(root), _key(need, self._now(need.source)))
+            for root, need in _needs_by_root(before)
+            if not need.targets and not need.elsewhere
+        }
+        self._targets_now = defaultdict[object, set[str]](set)
+        self._newly_unmet = set[object]()
+        for root, need in _needs_by_root(after):
+            key = _key(need, need.source)
+            self._targets_now[key].update(need.targets)
+            if not need.targets and (root, key) not in unmet_before:
+                self._newly_unmet.add(key)
+
+    def _now(self, path: str) -> str:
+        return self._renamed.get(path, path)
+
+    def _stays(self, path: str) -> bool:
+        return self._now(path) in self._after.tree.paths
+
+    def gone_for(self, need: Need) -> tuple[str, ...]:
+        """Return the files that met a need, and the links on the way, that are gone for no reason
+        that the rules give."""
+        gone = [path for path in need.targets if not self._stays(path)]
+        if need.targets and self._gone_links:
+            gone += self._gone_links_to(need)
+        elif not need.targets and need.how in DLL_HOWS:
+            gone = self._gone_namesakes(need)
+        if not gone or self._after.rules.dlls.external.matches(need.name):
+            return ()
+        unexcused = [path for path in gone if not self._is_cut(path)]
+        return tuple(gone if unexcused and need.how == "tensile-data" else unexcused)
+
+    def _gone_namesakes(self, need: Need) -> list[str]:
+        """Return the copies of a library that lay off the search path, if none is left. A host may
+        have loaded one by its path."""
+        if not need.elsewhere or self._after.tree.named(need.name):
+            return []
+        named = (link for link in self._gone_links if names.name_of(link) == need.name)
+        links = [each for link in named for each in self._before.tree.links_along(link)]
+        return [path for path in (*need.elsewhere, *links) if not self._stays(path)]
+
+    def _gone_links_to(self, need: Need) -> list[str]:
+        """Return the links that led to a need's files, and are gone.
+
+        The path that was asked for shows most. Those in a run path or inside a folder of data show
+        only in that the files are no longer found.
+        """
+        tree, asked = self._before.tree, need.found_as or need.name
+        along = tree.links_along(asked) if tree.resolve(asked) else []
+        if gone := [path for path in along if not self._stays(path)]:
+            return gone
+        key = _key(need, self._now(need.source))
+        staying = filter(self._stays, need.targets)
+        unfound = [
+            path
+            for path in staying
+            if key in self._newly_unmet or self._now(path) not in self._targets_now.get(key, ())
+        ]
+        places = {place for path in unfound for place in (path, *names.parents(path))}
+        if need.found_as and unfound:
+            places = {tree.resolve(folder) or "" for folder in names.parents(need.found_as)}
+        return [link for link in self._gone_links if tree.resolve(link) in places]
+
+    def _is_cut(self, path: str) -> bool:
+        """Say whether a file is only for archs that the user has cut: those outside the promise,
+        or with no promise, those of which its library has nothing left while it serves others."""
+        arch_file = self._arch_files.get(path)
+        if not arch_file:
+            return False
+        served = self._after.rules.package.archs or self._archs_left[arch_file.library]
+        return bool(served) and not serves_any(arch_file.archs, served)
+
+    def is_still_had(self, root: str, need: Need) -> bool:
+        """Say whether the later tree still has a need for the files that are gone.
+
+        It has if its graph shows the need unmet. But the graph may not show it at all, since an
+        optional file is a need only where it ships. So it also has if the file in need is
+        unchanged, unless a new file meets the need instead.
+        """
+        key = _key(need, self._now(need.source))
+        if key in self._newly_unmet:
+            return True
+        if need.how == "tensile-data":  # that is a whole folder, whose indexes say what they need
+            return False
+        old = self._before.tree.find(need.source)
+        new = self._after.tree.find(self._now(need.source))
+        if not old or not new or (old.sha256, old.index) != (new.sha256, new.index):
+            return False
+        if key not in self._targets_now:
+            return True
+        return self._stays(root) and self._targets_now[key] <= self._old_paths
+
+
+def _key(need: Need, source: str) -> tuple[str, str, str]:
+    """Return what a need is known by in both trees. A path means the same whoever needs it."""
+    return source if need.how in DLL_HOWS else "", need.how, need.name

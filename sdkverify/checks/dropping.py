@@ -1,0 +1,85 @@
+"""The check that a trim takes nothing from the files that stay."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from sdkverify.analysis.losses import Loss
+from sdkverify.analysis.need import DLL_HOWS
+from sdkverify.base import names
+from sdkverify.base.text import short_list
+from sdkverify.checks.registry import CHAIN, Problem, check, grouped
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
+
+
+@check(
+    "need-dropped",
+    """The rules drop something that a kept file got from the tree.
+
+    That holds even for what users may have, such as the HIP runtime, libxml2 or the VC++ runtime,
+    and for a library's optional data. Where the result fails another check for it, that check
+    reports it. A file that stays against a `[[drop]]`, since a kept file needs it, is a note.
+
+    Users see: a library that does not load, loads the machine's copy, or fails at first use
+    Fix: keep it, or set trim.follow_dependencies; if users supply it, list it in dlls.external
+    """,
+    of="plan",
+)
+def need_dropped(plan: "Plan") -> Iterator[Problem]:
+    by_cause = defaultdict[tuple[str, str], list[Loss]](list)
+    for loss in plan.losses:
+        library = loss.need.name if loss.need.how in DLL_HOWS else ""
+        by_cause[library, _rules_of(plan, [loss])].append(loss)
+    for (_, rules), losses in by_cause.items():
+        gone = {path for loss in losses for path in loss.gone}
+        yield Problem(
+            names.common_path(gone),
+            f"{CHAIN} needs it, and {rules} drops it",
+            _ways_out(losses),
+            paths=gone,
+            needed_by=[loss.need.source for loss in losses],
+        )
+
+    overridden = defaultdict(list)
+    for path, item in plan.items.items():
+        if item.why.rule and item.why.rule.kind == "drop":
+            overridden[f"stays against '{item.why.rule}', since a kept file needs it"].append(path)
+    yield from grouped(overridden, severity="note")
+
+
+def blamed_on_rules(problems: Iterable[Problem], plan: "Plan") -> tuple[list[Problem], list[Loss]]:
+    """Return a trimmed tree's problems, in which each error that a loss explains names the rule
+    and the ways out. Also return the losses that no error shows."""
+    by_name = defaultdict[str, list[Loss]](list)
+    for loss in plan.losses:
+        by_name[loss.need.name].append(loss)
+    worded, shown = [], set[Loss]()
+    for problem in problems:
+        subjects = {problem.path, *problem.paths, *problem.causes} & by_name.keys()
+        if subjects and problem.severity == "error":
+            losses = [loss for name in sorted(subjects) for loss in by_name[name]]
+            shown.update(losses)
+            message = f"{problem.message}; {_rules_of(plan, losses)} drops it"
+            problem = problem._replace(message=message, fix=_ways_out(losses))
+        worded.append(problem)
+    return worded, [loss for loss in plan.losses if loss not in shown]
+
+
+def _rules_of(plan: "Plan", losses: Iterable[Loss]) -> str:
+    """Return the rules that cause some losses, as a message quotes them."""
+    dropped = plan.untrimmed.selection.dropped
+    rules = {f"'{dropped[path]}'" for loss in losses for path in loss.gone}
+    return short_list(sorted(rules), 3)
+
+
+def _ways_out(losses: list[Loss]) -> str:
+    """Return what users can do about some losses."""
+    need = losses[0].need
+    keep = "keep it in the rules, or set trim.follow_dependencies = true"
+    if need.how in DLL_HOWS:
+        return f"{keep}; if users supply it, add {need.name} to dlls.external"
+    if need.how.startswith("tensile"):
+        return f"{keep}; to ship less, use [[keep_tensile]], --gemm, or --archs with --shrink"
+    return f"{keep}; or drop {names.name_of(need.source)} too; or waive this finding"
