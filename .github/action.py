@@ -1,6 +1,5 @@
 """Runs action.yml's command, then a diff with the baseline. No shell reads an input."""
 
-import contextlib
 import glob
 import os
 import shlex
@@ -104,16 +103,6 @@ def add_outputs(has_sidecars):
         file.write("".join(f"{line}\n" for line in lines).encode())
 
 
-def date_from_commit():
-    """Set SOURCE_DATE_EPOCH to the time of the checked-out commit, unless it is set already."""
-    if os.environ.get("SOURCE_DATE_EPOCH", "").strip():
-        return
-    command = ["git", "log", "-1", "--no-show-signature", "--format=%ct"]
-    with contextlib.suppress(OSError, subprocess.CalledProcessError):  # no git, or no checkout
-        seconds = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
-        os.environ["SOURCE_DATE_EPOCH"] = seconds.strip()
-
-
 def main():
     """Run the command and the diff, and return the step's exit code."""
     command, *written = words("command") or ["verify"]
@@ -122,7 +111,6 @@ def main():
     arguments = []
     for word in written:
         arguments += expand(word) if word in patterns else [word]
-    date_from_commit()
     code = run([command, *arguments])
     if command == "pack" and code == 0 and archives_written():  # --help writes none
         add_outputs(options["sidecars"])

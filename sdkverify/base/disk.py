@@ -126,6 +126,8 @@ def remove(path: str) -> None:
     except FileNotFoundError:
         return
     if stat.S_ISDIR(status.st_mode) and not is_link(status):
+        if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+            os.chmod(path, status.st_mode | stat.S_IRWXU)
         for name in os.listdir(path):
             remove(os.path.join(path, name))
         _retry_while_locked(lambda: os.rmdir(path), path)

@@ -19,6 +19,7 @@ from sdkverify.checks import (
     runs,
     runtime,
     served,
+    shipping,
     tensile,
     tree,
 )
@@ -56,6 +57,6 @@ OF_PACKAGING = (tree.unsafe_member, linux.exec_bit, linux.runpath)
 # What --no-verify does not skip.
 NEVER_SKIPPED = (
     tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, plans.split_identical,
-    runs.run_failed,
+    runs.run_failed, shipping.secret_file, shipping.version_control,
 )
 # fmt: on

@@ -27,7 +27,6 @@ from sdkverify.policy import Rules
 from sdkverify.policy.rules import Splits
 from sdkverify.results import PackResult, Step
 from sdkverify.scan import Depth
-from sdkverify.scan.roles import Role, role_of
 from sdkverify.writing.archives import Archives, Packaging
 from sdkverify.writing.name import read_version_file, validate_parts
 
@@ -111,7 +110,6 @@ def pack(
 def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackResult:
     """Sum up the archives of a build."""
     from sdkverify.checks.merging import by_archive
-    from sdkverify.writing.destinations.destination import source_date
 
     plans = built.plans
     files = tuple(file for plan in plans for file in plan.tree.files)
@@ -120,7 +118,6 @@ def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackR
     saved = Counter[Step]()
     for plan in plans:
         saved.update(plan.saved)
-    has_headers = any(role_of(file.path) in (Role.HEADER, Role.HIP_HEADER) for file in files)
     return PackResult(
         ok=built.ok,
         source=", ".join(os.fspath(path) for path in sources),
@@ -140,7 +137,6 @@ def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackR
         runs=built.runs,
         why=built.why,
         grown=grown_wheels(built.archives, sources),
-        undated_headers=built.ok and has_headers and source_date() is None,
     )
 
 

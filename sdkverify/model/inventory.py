@@ -36,6 +36,7 @@ class Inventory:
     release, packing: what that manifest says, if it is of 0.3 or later.
     sha256: the archive's digest, where a sidecar gave cause to work it out.
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
+    version_control: each .git, .hg and .svn of the source. They are no part of the tree.
     hip_version: that of the tree which this one was cut or deployed from, since the files that
         state it may not have come along.
     platform: the system that the tree is for, whose rules say how its paths compare.
@@ -61,10 +62,20 @@ class Inventory:
     platform: Platform = WINDOWS
     links: tuple[Link, ...] = ()
     installed_folders: tuple[str, ...] = ()
+    version_control: tuple[str, ...] = ()
 
     def with_files(self, files: Iterable[File]) -> "Inventory":
         """Return the same tree with other files."""
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
+
+    def without_links(self) -> "Inventory":
+        """Return the tree without its links. One that no copy can stand for becomes a hazard."""
+        endless = (
+            Hazard(link.path, f"it is a link to {link.target}, which leads in a circle")
+            for link in self.links
+            if link.endless
+        )
+        return dataclasses.replace(self, links=(), hazards=(*self.hazards, *endless))
 
     def as_seen_by(self, platform: Platform) -> "Inventory":
         """Return the tree with its paths compared as on a system that may not be its own."""
@@ -125,7 +136,8 @@ class Inventory:
     @cached_property
     def aliases(self) -> dict[str, File]:
         """The further paths that the links give to files."""
-        return {path: file for link in self.links for path, file in self._seen_at(link.path)}
+        links = (link.path for link in self.links if not link.endless)
+        return {path: file for link in links for path, file in self._seen_at(link)}
 
     def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
         """Yield each file that is visible at or below a path, under the path that leads to it."""
@@ -134,8 +146,17 @@ class Inventory:
         elif (folder := self.resolve(path)) and depth < _LINKS_IN_LINKS:
             yield from ((path + file.path[len(folder) :], file) for file in self.below(folder))
             for link in self.links:
-                if link.path.startswith(f"{folder}/"):
+                if link.path.startswith(f"{folder}/") and not link.endless:
                     yield from self._seen_at(path + link.path[len(folder) :], depth + 1)
+
+    def folder_aliases(self) -> Iterator[tuple[str, str]]:
+        """Yield each further path that a link gives to a folder, with that folder."""
+        for link in self.links:
+            target = self.resolve(link.path)
+            if target in self.folders and not link.endless:
+                for folder in self.folders:
+                    if f"{folder}/".startswith(f"{target}/"):
+                        yield link.path + folder.removeprefix(target), folder
 
     def stranded_links(self) -> list[str]:
         """Return the links that lead to no file or folder of this tree."""
@@ -180,7 +201,8 @@ class Inventory:
         return follow_links(path, self._targets)[1]
 
     def _key(self, path: str) -> str:
-        return self.platform.fold((self.resolve(path) or path) if self.links else path)
+        resolved = self.resolve(path) if self.links else None
+        return self.platform.fold(path if resolved is None else resolved)
 
     def find(self, path: str) -> File | None:
         """Return the file that the tree's system would open for this path."""
@@ -204,7 +226,8 @@ class Inventory:
         return file.module if file else None
 
     def has_folder(self, path: str) -> bool:
-        return not path or self._key(path) in self._folded_folders
+        key = self._key(path)
+        return not key or key in self._folded_folders
 
 
 def platform_of(files: Iterable[File]) -> Platform:

@@ -183,6 +183,8 @@ class File(Record, frozen=True):
     `pins` has the commits that a therock_manifest.json names, each with what it is the commit of.
     `mode` has the permission bits that a Linux tree's source records, and in a manifest those that
     were written. It is None if there are none, in a Windows tree, and in a manifest of 0.3.
+    `credential` says what kind of secret it holds, where its own name does not.
+    `license_files` has the License-File values of a wheel's METADATA.
     """
 
     path: str
@@ -214,6 +216,8 @@ class File(Record, frozen=True):
     tags: tuple[str, ...] = ()
     pins: tuple[tuple[str, str], ...] = ()
     mode: int | None = None
+    credential: str | None = None
+    license_files: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -241,6 +245,14 @@ class File(Record, frozen=True):
         return self.executable or self.is_exe
 
     @property
+    def written_mode(self) -> int:
+        """Its permissions in an archive. A program that nobody may run gets `x` for its readers."""
+        mode = 0o644 if self.mode is None else self.mode
+        if self.is_program and not mode & 0o111:
+            return mode | 0o100 | (mode & 0o444) >> 2
+        return mode
+
+    @property
     def is_code_object(self) -> bool:
         """Whether the file is device code itself, not a host binary that embeds some."""
         return bool(self.bundles) and self.bundles[0].offset == 0
@@ -253,11 +265,13 @@ class File(Record, frozen=True):
 class Link(Record, frozen=True):
     """A symlink that leads to a file or a folder of the tree.
 
-    `target` counts from the link's folder, and may be another link.
+    `target` counts from the link's folder, and may be another link. An `endless` one leads to a
+    folder through which it is reached again, as `bin/X11 -> .` does, so no copy can stand for it.
     """
 
     path: str
     target: str
+    endless: bool = False
 
 
 class Hazard(Record, frozen=True):

@@ -14,6 +14,7 @@ from sdkverify.model import File, Inventory, Packing, Standing
 from sdkverify.policy import Rules
 from sdkverify.results import Step, Versions
 from sdkverify.rewrites import Rewrite
+from sdkverify.scan.private import version_control_of
 
 if TYPE_CHECKING:
     from sdkverify.planning.sdks import SourceSdks
@@ -43,6 +44,9 @@ class Item(NamedTuple):
     Until the plan is staged, `file` has the size and the digest of its origin. Afterwards it has
     those of its new bytes, `rewrites` are the ones that changed them, and `saved` is what that
     gained. `skipped` says what --shrink left undone.
+
+    `rival` is the SDK's file that was not taken because the application has this one. Staging gives
+    it a digest.
     """
 
     file: File
@@ -51,6 +55,7 @@ class Item(NamedTuple):
     rewrites: tuple[Rewrite, ...] = ()
     skipped: tuple[str, ...] = ()
     saved: Mapping[Step, int] = {}
+    rival: Origin | None = None
 
     @property
     def is_deployed(self) -> bool:
@@ -98,6 +103,7 @@ class Plan:
     dropped, untrimmed: the files that the rules took out, and the tree that still had them.
     versions: those of the source and its SDKs, whether or not the files that state them stay.
     only_adds: whether the source's own files must stay as they are, as in `deploy --in-place`.
+    version_control: the source's .git, .hg and .svn, which are neither copied nor touched.
     """
 
     items: Mapping[str, Item]
@@ -109,6 +115,7 @@ class Plan:
     dropped: Mapping[str, Item] = field(default_factory=dict)
     deployment: Deployment | None = None
     part: Part | None = None
+    version_control: tuple[str, ...] = ()
 
     @property
     def rules(self) -> Rules:
@@ -178,6 +185,18 @@ def copy_of(source: Analysis, label: Label | None = None, only_adds: bool = Fals
         sha256=None,
         packing=Packing(),
         hip_version=source.versions.hip or hip_label,
+        hazards=tuple(
+            h for h in source.tree.hazards if not (h.in_tree and version_control_of(h.path))
+        ),
+        version_control=(),
     )
     analysis = dataclasses.replace(source, tree=tree)
-    return Plan(items, analysis, analysis, source.versions, label, only_adds)
+    return Plan(
+        items,
+        analysis,
+        analysis,
+        source.versions,
+        label,
+        only_adds,
+        version_control=source.tree.version_control,
+    )

@@ -28,10 +28,6 @@ from sdkverify.rocm.gpus import folded
 from sdkverify.rocm.libraries import is_library_name
 
 _FILES, _ADDED, _LOOSE, _USERS = 12, 40, 3, 3
-_UNDATED = (
-    "The headers are dated 2000-01-01, so make and ninja will not notice an upgrade; "
-    "set SOURCE_DATE_EPOCH, or have users unpack with tar -m"
-)
 _HINT = "pass --out or --in-place to do it"
 # The rules that a user may have set by a flag, and would not know by their keys.
 _FLAGS = {
@@ -116,8 +112,6 @@ def pack_blocks(result: PackResult) -> Iterator[Block]:
     if not result.why:
         yield _added(result.added)._replace(detail=True)
         yield from _savings(result)
-    if result.undated_headers:
-        yield Lines([_UNDATED])
     kept, archives = format_size(result.kept_bytes), result.archives or (result.archive,)
     size = format_size(sum(archive.size for archive in archives))
     if len(archives) == 1:

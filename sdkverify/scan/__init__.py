@@ -3,18 +3,22 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
 
 from sdkverify.base import disk, limits
-from sdkverify.base.names import parents
+from sdkverify.base.names import folder_of, parents
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
-from sdkverify.model import Inventory, Mismatch, platform_of
+from sdkverify.model import Hazard, Inventory, Mismatch, platform_of
 from sdkverify.rocm.platforms import PLATFORMS, Platform
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.members import MemberReader
+from sdkverify.scan.paths import BACKSLASH
+from sdkverify.scan.private import version_control_of
 from sdkverify.scan.sources import open_source
 from sdkverify.scan.store import Store, changed
 from sdkverify.scan.tree import TreeBuilder
@@ -85,14 +89,53 @@ def scan(
     packed_for = PLATFORMS[info.platform] if info and not tree.modules else None
     tree = dataclasses.replace(tree, mismatches=tuple(mismatches))
     tree = _for_platform(tree, platform or packed_for or platform_of(tree.files))
-    return checksums.against_manifest(tree, verdict)
+    if tree.platform.keeps_links:
+        tree = _without_backslashes(tree, builder.backslashed)
+    return _without_version_control(checksums.against_manifest(tree, verdict))
 
 
 def _for_platform(tree: Inventory, platform: Platform) -> Inventory:
-    """Return a scanned tree with either its links, or the copies that they stand for."""
+    """Return a scanned tree with either its links and modes, or the copies that links stand for."""
     if not platform.keeps_links:
-        return dataclasses.replace(tree, platform=platform, links=())
+        files = tuple(replace(file, mode=None) for file in tree.files)
+        return dataclasses.replace(tree.without_links(), platform=platform, files=files)
     links = {link.path for link in tree.links}
     empty = (path for path in tree.empty_folders if links.isdisjoint([path, *parents(path)]))
     files = tuple(file for file in tree.files if not file.link)
     return dataclasses.replace(tree, platform=platform, files=files, empty_folders=tuple(empty))
+
+
+def _without(tree: Inventory, is_gone: Callable[[str], object]) -> Inventory:
+    """Return a tree without some of its files, links and empty folders."""
+    return dataclasses.replace(
+        tree,
+        files=tuple(file for file in tree.files if not is_gone(file.path)),
+        links=tuple(link for link in tree.links if not is_gone(link.path)),
+        empty_folders=tuple(path for path in tree.empty_folders if not is_gone(path)),
+    )
+
+
+def _without_backslashes(tree: Inventory, names: Mapping[str, str]) -> Inventory:
+    """Return a Linux tree in which a name with a backslash is a hazard, as it is in a folder.
+
+    Linux takes the backslash for a letter, and Windows for a separator.
+    """
+    hazards = (Hazard(name, BACKSLASH, in_tree=False) for name in names.values())
+    return dataclasses.replace(_without(tree, names.get), hazards=(*tree.hazards, *hazards))
+
+
+def _without_version_control(tree: Inventory) -> Inventory:
+    """Return a tree that only names the .git, .hg and .svn of its source.
+
+    An archive's are taken out last, since its RECORD and its manifest list them.
+    """
+    paths = [*(file.path for file in tree.files), *(link.path for link in tree.links)]
+    paths += tree.empty_folders
+    found = sorted({*tree.version_control, *filter(None, map(version_control_of, paths))})
+    if not found:
+        return tree
+    tree = _without(tree, version_control_of)
+    emptied = sorted(set(map(folder_of, found)) - tree.folders - {""})
+    return dataclasses.replace(
+        tree, version_control=tuple(found), empty_folders=(*tree.empty_folders, *emptied)
+    )

@@ -16,7 +16,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
 from sdkverify.model import File
 from sdkverify.policy.rules import Content
-from sdkverify.scan import binaries, texts
+from sdkverify.scan import binaries, private, texts
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.roles import (
     PE_ROLES,
@@ -112,6 +112,8 @@ class Reader:
             file = File(path, len(buffer))
         elif self.must_parse(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
+        if not scan_needs.skimmed and private.may_hold_key(head, len(buffer)):
+            file = replace(file, credential=private.credential_in(buffer))
         if scan_needs.has_content_rule or (self.digests and not scan_needs.skimmed):
             file = replace(file, sha256=digest or self.digest_of(chunks(buffer)))
         if scan_needs.has_content_rule:

@@ -9,7 +9,7 @@ from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory, Link, Packing, ReleaseInfo
-from sdkverify.rocm.platforms import PLATFORMS, PlatformName
+from sdkverify.rocm.platforms import LINUX, PLATFORMS, PlatformName
 
 SCHEMA = 1
 CHECKSUM, MANIFEST = ".sha256", ".manifest.json"
@@ -66,6 +66,8 @@ def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> 
     """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
     files = tuple(map(_as_stored, inventory.files))
+    if inventory.platform == LINUX:
+        files = tuple(replace(file, mode=file.written_mode) for file in files)
     manifest = Manifest(
         SCHEMA,
         archive,

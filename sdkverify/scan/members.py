@@ -17,6 +17,7 @@ from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import HEAD, Reader, ScanNeeds
+from sdkverify.scan.private import may_hold_key
 from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member
 from sdkverify.scan.sources.member import ZipStream
@@ -82,7 +83,8 @@ class MemberReader:
         while len(head) < HEAD and (piece := next(member.content, b"")):
             head += piece
         content = itertools.chain([head], member.content)
-        if not (self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)):
+        is_read = self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)
+        if not (is_read or may_hold_key(head[:HEAD], member.size)):
             file = self._reader.unparsed(path, scan_needs, member.size)
             digest = self._reader.digest_of(content) if self._reader.digests else None
             return replace(file, sha256=digest), None

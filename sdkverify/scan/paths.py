@@ -12,8 +12,10 @@ from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
+from sdkverify.scan.private import credential_named, version_control_of
 
 _ABSOLUTE = lazy_pattern(r"/|[A-Za-z]:")
+BACKSLASH = "it has a backslash in its name"
 _NOT_TEXT = lazy_pattern("[\ud800-\udfff\0]")
 
 
@@ -38,7 +40,7 @@ def danger_in(name: str, in_archive: bool) -> str | None:
     if not name.isprintable() and _NOT_TEXT.search(name):
         return "its name is not valid Unicode text"
     if not in_archive:
-        return "it has a backslash in its name" if "\\" in name else None
+        return BACKSLASH if "\\" in name else None
     path = normalise(name)
     if _ABSOLUTE.match(name.replace("\\", "/")) or _ABSOLUTE.match(path):
         return "it has an absolute path"
@@ -110,6 +112,10 @@ def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) ->
     return found
 
 
+class _EndlessError(ValueError):
+    """A link leads to a folder through which it is reached again."""
+
+
 class Symlinks:
     """Replaces each symlink with the file or the files that it stands for."""
 
@@ -117,6 +123,7 @@ class Symlinks:
         self._files, self._folders, self._links = files, folders, links
         self._sorted = sorted({*files, *links, *folders}) if links else []
         self._budget = limits.ENTRIES - len(files)
+        self._endless: set[str] = set()
 
     def expand(self) -> tuple[list[File], list[str], list[Hazard]]:
         """Return the files and the folders behind the links, and the links that lead nowhere."""
@@ -125,9 +132,13 @@ class Symlinks:
             try:
                 for path, file in self._behind(link, link, ()):
                     if file:
-                        files.append(replace(file, path=path, link=link, origin=file.path))
+                        secret = file.credential or credential_named(file.path)
+                        copy = replace(file, path=path, link=link, origin=file.path)
+                        files.append(replace(copy, credential=secret))
                     else:
                         folders.append(path)
+            except _EndlessError:
+                self._endless.add(link)
             except ValueError as error:
                 target = printable(self._links[link])
                 hazards.append(Hazard(link, f"it is a link to {target}, which {error}"))
@@ -138,11 +149,12 @@ class Symlinks:
 
         It does not if it passes through something that is no part of the tree.
         """
+        target = self._links[path].replace("\\", "/")
         if next_hop is not None:
             with contextlib.suppress(ValueError):
                 if self._resolve(f"{folder_of(path)}/{next_hop}") == self._resolve(path):
-                    return Link(path, next_hop)
-        return Link(path, self._links[path].replace("\\", "/"))
+                    target = next_hop
+        return Link(path, target, endless=path in self._endless)
 
     def _resolve(self, link: str) -> str:
         """Return the path that a link leads to, following any links on the way."""
@@ -152,7 +164,9 @@ class Symlinks:
         """Return the file or the folder that a link stands for, or raise ValueError."""
         target = self._resolve(link)
         if not target or link.startswith(f"{target}/"):
-            raise ValueError("leads in a circle")
+            raise _EndlessError
+        if version_control_of(target) and not version_control_of(link):
+            raise ValueError("belongs to version control")
         if not (target in self._files or target in self._folders or self._inside(target)):
             raise ValueError("does not exist")
         return target
@@ -179,7 +193,7 @@ class Symlinks:
         if target in self._files:
             return [(seen_as, self._files[target])]
         if link in via or len(via) > limits.LINK_HOPS:
-            raise ValueError("leads in a circle")
+            raise _EndlessError
         inside = self._inside(target)
         self._budget -= len(inside)
         if self._budget < 0:

@@ -11,7 +11,7 @@ from sdkverify.base.buffers import Buffer, View, chunks
 from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
-from sdkverify.scan.sources.member import ZipStream
+from sdkverify.scan.sources.member import Stamp, ZipStream
 
 
 class Spool:
@@ -57,11 +57,21 @@ class Spool:
 
 
 class Store:
-    """Knows where each file's content is: at a path on disk, or in a stretch of the spool."""
+    """Knows where each file's content is: at a path on disk, or in a stretch of the spool.
+
+    `stamps` has what the source records of each file, folder and link. Only writing needs dates,
+    so they are not among the facts.
+    """
 
     def __init__(self, spool: Spool | None = None) -> None:
         self.spool = spool or Spool()
         self.places: dict[str, str | Buffer] = {}
+        self.stamps: dict[str, Stamp] = {}
+
+    def add_copy(self, path: str, source: "Store", original: str) -> None:
+        """Make `path` a copy of a file of some store, with its mode and its date."""
+        self.places[path] = source.places[original]
+        self.stamps[path] = source.stamps.get(original, Stamp())._replace(inode=None)
 
     def close(self) -> None:
         """Close the spool."""

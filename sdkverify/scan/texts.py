@@ -66,7 +66,11 @@ def _parse(file: File, text: str, role: Role) -> File:
             except FormatError as error:  # no program needs this file, so it is only a note
                 return replace(file, unread=f"is not read for its pins ({error})")
         case Role.WHEEL_METADATA:
-            return replace(file, requires=plain_text.read_fields(text, "Requires-Dist"))
+            return replace(
+                file,
+                requires=plain_text.read_fields(text, "Requires-Dist"),
+                license_files=plain_text.read_fields(text, "License-File"),
+            )
         case Role.WHEEL_TAGS:
             return replace(file, tags=plain_text.read_fields(text, "Tag"))
         case Role.VERSION:

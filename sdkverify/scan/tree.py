@@ -24,8 +24,10 @@ from sdkverify.scan.paths import (
     normalise,
     printable,
 )
+from sdkverify.scan.private import version_control_of
 from sdkverify.scan.roles import has_apple_double_name, is_apple_double
 from sdkverify.scan.sources import Member, Source
+from sdkverify.scan.sources.member import Stamp
 from sdkverify.scan.store import Store
 
 
@@ -36,11 +38,20 @@ def _empty_folders(folders: Set[str], file_paths: Iterable[str]) -> tuple[str, .
     return tuple(sorted(folders - with_files - with_folders))
 
 
+def _with_mode(file: File, mode: int | None) -> File:
+    """Return a file with its mode, marked if it is a Linux program that nobody may run."""
+    is_program = bool(file.module and file.module.is_program)
+    lacks_exec_bit = is_program and mode is not None and not mode & 0o111
+    return replace(file, mode=mode, lacks_exec_bit=lacks_exec_bit)
+
+
 class TreeBuilder:
     """Gathers one source's members, and makes a tree of them.
 
     Until the root is known, paths keep the archive's leading directory. A `File` in `_files` has
     the path of the member that held its bytes, which for a hard link is not its key.
+
+    `backslashed` gets the paths in whose names a Unix archiver wrote a backslash, with those names.
     """
 
     def __init__(self, source: Source, reader: Reader, members: MemberReader) -> None:
@@ -50,7 +61,9 @@ class TreeBuilder:
         self._places: dict[str, Place] = {}
         self._links: dict[str, str] = {}
         self._next_hops: dict[str, str | None] = {}
-        self._modes: dict[str, int | None] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._version_control: set[str] = set()
+        self.backslashed: dict[str, str] = {}
         self._folders: set[str] = set()
         self._hazards: list[Hazard] = []
         self._dotted: set[bool] = set()
@@ -86,7 +99,7 @@ class TreeBuilder:
         self._read(store is not None, progress)
         files_and_links = self._files.keys() | self._links.keys()
         root, fault = "", None
-        was_packed_flat = manifest_paths() == files_and_links
+        was_packed_flat = manifest_paths() == self._files.keys()
         if self._in_archive and not was_packed_flat:
             content = files_and_links - self._apple_doubles
             root, fault = find_root(content, self._dotted, self._source.kind == "tar")
@@ -106,13 +119,20 @@ class TreeBuilder:
         folders.update(linked_folders)
         for file in linked:
             files[file.path], member_of[file.path] = file, member_of[file.origin or ""]
+        self._read_again(files, member_of, root)
+        stamps = {
+            path.removeprefix(root): s for path, s in self._stamps.items() if path.startswith(root)
+        }
+        stamps |= {file.path: stamps[file.origin or ""]._replace(inode=None) for file in linked}
+        files = {path: _with_mode(file, stamps[path].mode) for path, file in files.items()}
+        self.backslashed = {p.removeprefix(root): n for p, n in self.backslashed.items()}
+        stamps.pop("", None)  # the root is the user's folder, and no part of the release
         if store:
+            store.stamps.update(stamps)
             for file in files.values():
                 place = self._places[root + (file.origin or file.path)]
                 if place is not None:
                     store.places[file.path] = place
-        self._read_again(files, member_of, root)
-        self._note_missing_exec_bits(files, member_of)
 
         hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
         return Inventory(
@@ -125,14 +145,8 @@ class TreeBuilder:
             layout_fault=fault,
             root=root.removesuffix("/") if self._in_archive else None,
             links=tuple(symlinks.as_link(path, self._next_hops[root + path]) for path in sound),
+            version_control=tuple(self._version_control),
         )
-
-    def _note_missing_exec_bits(self, files: dict[str, File], member_of: dict[str, str]) -> None:
-        """Mark the Linux programs whose members have a mode that lets nobody run them."""
-        for path, file in files.items():
-            if file.module and file.module.is_program:
-                mode = self._modes[member_of[path]]
-                files[path] = replace(file, lacks_exec_bit=mode is not None and not mode & 0o111)
 
     def _moved(self, key: str, path: str) -> File:
         """Take a file out of `_files`, and return its facts under its path in the tree."""
@@ -150,6 +164,12 @@ class TreeBuilder:
         if danger := danger_in(member.name, self._in_archive):
             self._hazards.append(Hazard(printable(member.name), danger, in_tree=False))
             return
+        if self._source.kind == "directory" and version_control_of(path):
+            self._version_control.add(path)
+            return
+        if "\\" in member.name and member.stamp.mode is not None:
+            self.backslashed[path] = member.name
+        self._stamps[path] = member.stamp
         if member.kind == "folder":
             if path:
                 self._folders.add(path)
@@ -166,7 +186,6 @@ class TreeBuilder:
             if self._in_archive and has_apple_double_name(path):
                 member = self._note_apple_double(path, member)
             self._links.pop(path, None)
-            self._modes[path] = member.mode
             self._files[path], place = self._members.start(path, member)
             if keep_place:
                 self._places[path] = place
@@ -182,7 +201,7 @@ class TreeBuilder:
             self._next_hops[path] = member.next_hop
         elif target in self._files and not danger_in(member.target, in_archive=True):
             self._links.pop(path, None)
-            self._files[path] = self._files[target]
+            self._files[path], self._stamps[path] = self._files[target], self._stamps[target]
             if keep_place:
                 self._places[path] = self._places[target]
         else:
@@ -220,4 +239,5 @@ class TreeBuilder:
                     facts = self._members.read_as(aliases, member)
                     for path, new in zip(paths, facts, strict=True):
                         old = files[path]
-                        files[path] = replace(new, path=path, link=old.link, origin=old.origin)
+                        new = replace(new, path=path, credential=old.credential)
+                        files[path] = replace(new, link=old.link, origin=old.origin)

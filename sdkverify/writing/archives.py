@@ -100,6 +100,9 @@ class Archives(Target):
     def prepare(self, staged: Staged) -> list[Staged]:
         """Return the tree as the format will hold it, in its parts if there are several."""
         plan, store, _ = staged if self._format.keeps_symlinks else staged.without_links()
+        for folder in (self._inside, *names.parents(self._inside)) if self._inside else ():
+            if folder in store.stamps:  # an earlier pack may have given it the clock's date
+                store.stamps[folder] = store.stamps[folder]._replace(date=None)
         tree = self._format.prepare(plan.tree, store)
         own = (plan.items.get(file.path) or Item(file, Origin(file)) for file in tree.files)
         items = (item._replace(file=file) for item, file in zip(own, tree.files, strict=True))

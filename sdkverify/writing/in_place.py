@@ -13,6 +13,7 @@ from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store
 from sdkverify.writing.destinations import Folder
+from sdkverify.writing.destinations.stamps import Stamps
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged
 from sdkverify.writing.targets import Target
@@ -51,12 +52,17 @@ class DeployInPlace(InPlace):
                 disk.remove(self.on_disk(leftover))
             if not files:
                 return
+            added = Inventory(tuple(files))
+            new_folders = [path for path in added.folders if not os.path.isdir(self.on_disk(path))]
             with disk.staging(self.on_disk("tree")) as temporary:
-                Folder(temporary).write(Inventory(tuple(files)), store, progress)
+                Folder(temporary).write(added, store, progress)
                 for file in files:
                     os.makedirs(self.on_disk(file.folder), exist_ok=True)
                     guard.require_writable(self.on_disk(file.path))  # copying took a while
                     disk.replace(disk.under(temporary, file.path), self.on_disk(file.path))
+            stamps = Stamps(added, store)
+            for folder in new_folders:
+                stamps.apply(folder, self.on_disk(folder), None)
 
 
 class TrimInPlace(InPlace):
@@ -80,20 +86,22 @@ class TrimInPlace(InPlace):
             guard.require_unchanged(self.on_disk(item.file.path), item.origin.file)
         self._require_nothing_new(folders, _going(plan))
 
+        stamps = Stamps(plan.tree, store)
         for item in rewritten:
-            self._rewrite(item, store, guard)
+            self._rewrite(item, store, stamps, guard)
         links = _dropped_links(plan)
         for path in (*links, *sorted((folders | files).difference(links))):
             remove = disk.remove_at_once if path in folders else disk.remove
             with disk.failing_as(f"cannot remove {path} (run the trim again to finish it)"):
                 remove(self.on_disk(path))
 
-    def _rewrite(self, item: Item, store: Store, guard: Guard) -> None:
+    def _rewrite(self, item: Item, store: Store, stamps: Stamps, guard: Guard) -> None:
         """Give a file its new bytes, unless it changes while they are being written."""
         place = self.on_disk(item.file.path)
         last_look = functools.partial(guard.require_unchanged, place, item.origin.file)
         with disk.failing_as(f"cannot rewrite {item.file.path}"):
             disk.write_atomically(place, store.read(item.file), last_look)
+            stamps.apply(item.file.path, place, None)
 
     def _require_nothing_new(self, folders: set[str], known: set[str]) -> None:
         """Refuse to remove a folder that has gained a file since it was read."""
@@ -105,8 +113,9 @@ class TrimInPlace(InPlace):
 
 def _going(plan: Plan) -> set[str]:
     """Return the dropped files, and the folders in which nothing stays."""
-    with_hazards = {folder for h in plan.tree.hazards for folder in names.parents(h.path)}
-    return {*plan.dropped, *(plan.untrimmed.tree.folders - plan.tree.folders - with_hazards)}
+    unread = (*(hazard.path for hazard in plan.tree.hazards), *plan.version_control)
+    staying = {folder for path in unread for folder in names.parents(path)}
+    return {*plan.dropped, *(plan.untrimmed.tree.folders - plan.tree.folders - staying)}
 
 
 def _removals(plan: Plan) -> tuple[set[str], set[str]]:

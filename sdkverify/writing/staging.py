@@ -11,7 +11,9 @@ from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan import Reader, Store
+from sdkverify.scan.sources.member import Stamp
 from sdkverify.scan.store import Spool
 
 
@@ -29,9 +31,14 @@ class Staged(NamedTuple):
         """Return the same with a copy of each file in place of the links that lead to it."""
         plan, copies = self.plan, []
         for path, file in plan.tree.aliases.items():
-            self.store.places[path] = self.store.places[file.path]
+            self.store.add_copy(path, self.store, file.path)
             copies.append(Item(replace(file, path=path), Origin(file)))
-        tree = dataclasses.replace(plan.tree, links=())
+        empty = set(plan.tree.empty_folders)
+        for path, folder in plan.tree.folder_aliases():
+            self.store.stamps[path] = self.store.stamps.get(folder, Stamp())
+            if folder in empty:
+                empty.add(path)
+        tree = dataclasses.replace(plan.tree.without_links(), empty_folders=tuple(sorted(empty)))
         return self._replace(plan=plan.with_items([*plan.items.values(), *copies], tree))
 
 
@@ -61,11 +68,12 @@ class Staging:
         """Read what a plan takes from SDKs, carry out its rewrites, and scan the new bytes."""
         store = self.new_store()
         store.places.update(source.places)
+        store.stamps.update(source.stamps)
         items = dict(plan.items)
         skimmed = list(filter(self._was_skimmed, items.values()))
         for path, (file, sdk) in ((item.file.path, item.origin) for item in skimmed):
             if sdk is not None:
-                store.places[path] = self._sdks[sdk].places[file.path]
+                store.add_copy(path, self._sdks[sdk], file.path)
         jobs = (functools.partial(self._examine, item, store) for item in skimmed)
         for item, file in zip(skimmed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
@@ -79,7 +87,17 @@ class Staging:
                 skipped=(*item.skipped, *result.skipped),
                 saved=result.saved,
             )
-        return Staged(plan.with_items(items.values()), store)
+        finished = map(self._with_rival_digest, items.values())
+        has_modes = plan.tree.platform == LINUX
+        return Staged(plan.with_items(_with_mode(i, store, has_modes) for i in finished), store)
+
+    def _with_rival_digest(self, item: Item) -> Item:
+        """Return an item whose rival has a digest, unless its size already tells them apart."""
+        rival = item.rival
+        if not rival or rival.sdk is None or rival.file.size != item.origin.file.size:
+            return item
+        digest = sha256(self._sdks[rival.sdk].read(rival.file))
+        return item._replace(rival=rival._replace(file=replace(rival.file, sha256=digest)))
 
     def _was_skimmed(self, item: Item) -> bool:
         """Say whether a file is an SDK's, or one that a rule drops and a link brought back."""
@@ -97,6 +115,12 @@ class Staging:
             with store.open(replace(origin.file, path=path)) as buffer:
                 self._examined[key] = self._reader.read(path, self._reader.scan_needs(path), buffer)
         return self._examined[key]
+
+
+def _with_mode(item: Item, store: Store, has_modes: bool) -> Item:
+    """Return an item with the mode of its origin, which a file that was read again has lost."""
+    mode = store.stamps.get(item.file.path, Stamp()).mode if has_modes else None
+    return item._replace(file=replace(item.file, mode=mode))
 
 
 def _with_digest(item: Item, store: Store) -> Item:

@@ -68,7 +68,7 @@ class NewFolder(Target):
 
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         ((plan, store, _),) = outputs
-        Folder(self._out, guard).write(plan.tree, store, progress)
+        Folder(self._out, guard, plan.rules.package.links).write(plan.tree, store, progress)
 
 
 def out_within(source: disk.StrPath, out: disk.StrPath, remedy: str) -> str | None:

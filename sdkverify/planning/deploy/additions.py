@@ -13,12 +13,13 @@ from sdkverify.model import File, Inventory, Link
 from sdkverify.planning.plan import Deployment, Item, Origin, Plan, Reason, copied
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.trim import cut_index
+from sdkverify.policy import Rules
 from sdkverify.results import Versions
 from sdkverify.rewrites.marker import Repoint
 from sdkverify.rocm.archs import SPIRV, arch_in, is_named
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.layout import as_installed, wheel_metadata
-from sdkverify.rocm.libraries import is_runtime, major_minor
+from sdkverify.rocm.libraries import is_rocm_library, is_runtime, major_minor
 from sdkverify.rocm.tensile import classify, master_name, part_of, stem_of
 
 
@@ -97,6 +98,18 @@ class Additions:
             twin = self.sdks.counterpart(file)
             if twin and (self.sdks.same_build(file) or file.path in lacking):
                 self._take_data(twin, file)
+            if is_rocm_library(file.path) and (rival := twin or self._by_soname(file)):
+                self._note_rival(file, self.sdks.origin(rival.path))
+
+    def _by_soname(self, file: File) -> File | None:
+        """Return the SDK's build of a Linux library whose file is named for another version."""
+        module = file.module
+        return self.sdks.dll(module.soname, module.machine) if module and module.soname else None
+
+    def _note_rival(self, own: File, offered: Origin) -> None:
+        """Record the SDK's file that the application's own displaces, so that they are compared."""
+        if own.path in self.items and not _may_be_edited_copy(own, offered.file, self.app.rules):
+            self.items[own.path] = self.items[own.path]._replace(rival=offered)
 
     def asked_files(self) -> dict[str, File]:
         """Return the SDK's files that --add names, by the paths that it matches."""
@@ -148,6 +161,7 @@ class Additions:
             self._users[path].add(user)
         if own := self.app.analysis.inventory.find(path):
             self._require_enough(own, origin.file)
+            self._note_rival(own, origin)
             return None
         is_external = self.app.rules.dlls.external.matches(names.name_of(path))
         if self._fold(path) in self._paths or is_external or not self._is_indexed(path):
@@ -160,7 +174,8 @@ class Additions:
     def _as_spelt(self, path: str) -> str:
         """Return a path with each folder in the letter case that it already has, and no link."""
         folder, _, name = path.rpartition("/")
-        folder = self.app.tree.resolve(folder) or folder
+        if (resolved := self.app.tree.resolve(folder)) is not None:
+            folder = resolved
         if folder and self._fold(folder) not in self._folders:
             self._folders[self._fold(folder)] = self._as_spelt(folder)
         return f"{self._folders[self._fold(folder)]}/{name}" if folder else name
@@ -236,6 +251,24 @@ class Additions:
             self._stranded.add(dll.path)
             return []
         return packs
+
+
+def _may_be_edited_copy(own: File, offered: File, rules: Rules) -> bool:
+    """Say whether an earlier deploy, or signing, may have made `own` of the SDK's file."""
+    if own.index and offered.index:
+        return set(own.index.shards) < set(offered.index.shards)
+    is_shrunk = rules.trim.shrink and bool(offered.bundles or offered.kpack)
+    ours, theirs = own.module, offered.module
+    if not ours or not theirs:
+        return is_shrunk
+    edits = (
+        is_shrunk,
+        own.marker != offered.marker,
+        ours.run_path != theirs.run_path,
+        ours.signed and not theirs.signed,
+    )
+    unedited = ("imports", "exports", "version", "linker", "soname")
+    return any(edits) and all(getattr(ours, fact) == getattr(theirs, fact) for fact in unedited)
 
 
 def _where_asked(need: Need, file: File) -> str:

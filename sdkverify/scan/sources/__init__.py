@@ -10,7 +10,7 @@ from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
-from sdkverify.scan.sources.directory import directory_members
+from sdkverify.scan.sources.directory import directory_members, member_on_disk
 from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
 
 __all__ = ["Member", "Source", "is_manifest", "open_source"]
@@ -57,7 +57,7 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
         raise SdkVerifyError(
             f"{name} is not a tar (plain, gz, zst, xz) or zip archive: {_describe(head)}"
         )
-    only = Member(os.path.basename(name), "file", os.path.getsize(real), location=real)
+    only = member_on_disk(*os.path.split(real), os.stat(real))._replace(name=os.path.basename(name))
     return _listed("file", [only], name)
 
 

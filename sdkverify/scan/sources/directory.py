@@ -6,36 +6,47 @@ import stat
 from collections.abc import Callable, Generator
 
 from sdkverify.base import disk
-from sdkverify.scan.sources.member import Member
+from sdkverify.scan.private import version_control_of
+from sdkverify.scan.sources.member import Member, Stamp
 
 
 def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Member, None, None]:
-    """Yield the files, links and empty folders below a real path, but those that `skip` names."""
-    pending = [""]
+    """Yield the files, links and folders below a real path, but those that `skip` names.
+
+    A folder of which all is skipped is left out too, and one of version control is not entered.
+    """
+    pending = [Member("", "folder")]
     while pending:
         folder = pending.pop()
-        with (
-            disk.failing_as(f"cannot list {disk.under(root, folder)}"),
-            os.scandir(disk.under(root, folder)) as listing,
-        ):
-            entries = [(entry.name, entry.stat(follow_symlinks=False)) for entry in listing]
-        if folder and not entries:
-            yield Member(folder, "folder")
-        for name, status in entries:
-            path = f"{folder}/{name}" if folder else name
-            if skip(path):
-                continue
-            if disk.is_link(status):
-                target, next_hop = _link_target(root, path), _next_hop(root, path)
-                yield Member(path, "symlink", target=target, next_hop=next_hop)
-            elif stat.S_ISDIR(status.st_mode):
-                pending.append(path)
-            elif stat.S_ISREG(status.st_mode):
-                location = disk.under(root, path)
-                mode = status.st_mode if os.name == "posix" else None
-                yield Member(path, "file", status.st_size, location=location, mode=mode)
+        place = disk.under(root, folder.name)
+        with disk.failing_as(f"cannot list {place}"):
+            # On Windows, what a listing says of a file may be stale, and shows no hard link.
+            entries = [(name, os.lstat(disk.under(place, name))) for name in os.listdir(place)]
+        prefix = f"{folder.name}/" if folder.name else ""
+        wanted = [(prefix + name, status) for name, status in entries if not skip(prefix + name)]
+        if folder.name and (wanted or not entries):
+            yield folder
+        for path, status in wanted:
+            member = member_on_disk(root, path, status)
+            if member.kind == "folder" and not version_control_of(path):
+                pending.append(member)
             else:
-                yield Member(path, "special")
+                yield member
+
+
+def member_on_disk(root: str, path: str, status: os.stat_result) -> Member:
+    """Return the member at a path below `root`, given what `lstat` says of it."""
+    stamp = Stamp(
+        mode=stat.S_IMODE(status.st_mode) if os.name == "posix" else None,
+        date=status.st_mtime_ns,
+        inode=(status.st_dev, status.st_ino) if status.st_nlink > 1 and status.st_ino else None,
+    )
+    if disk.is_link(status):
+        target, next_hop = _link_target(root, path), _next_hop(root, path)
+        return Member(path, "symlink", target=target, next_hop=next_hop, stamp=stamp)
+    if stat.S_ISREG(status.st_mode):
+        return Member(path, "file", status.st_size, location=disk.under(root, path), stamp=stamp)
+    return Member(path, "folder" if stat.S_ISDIR(status.st_mode) else "special", stamp=stamp)
 
 
 def _next_hop(root: str, path: str) -> str | None:

@@ -12,6 +12,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
 
 HEAD = 1024  # the bytes that tell one kind of source from another
+SECOND = 10**9
 
 MemberKind = Literal["file", "folder", "symlink", "hardlink", "special"]
 
@@ -44,11 +45,24 @@ class StreamWatch(Struct):
     stream: ZipStream | None = None
 
 
+class Stamp(NamedTuple):
+    """What a source records of a member besides its content. Each is None if it records none.
+
+    mode: the permission bits.
+    date: when it was last changed, in nanoseconds since 1970.
+    inode: a value that the hard links of one file share.
+    """
+
+    mode: int | None = None
+    date: int | None = None
+    inode: object = None
+
+
 class Member(NamedTuple):
     """One entry, under the name that the source gives it.
 
     A file is either on disk at `location`, or in `content`, which is valid only until the next
-    member is asked for. `mode` is None where the source records none.
+    member is asked for.
 
     In a directory, a symlink's `target` is where it leads in the end, and `next_hop` is its own
     relative target, which may be another link.
@@ -62,7 +76,7 @@ class Member(NamedTuple):
     target: str = ""
     location: str | None = None
     content: Iterator[bytes] = iter(())
-    mode: int | None = None
+    stamp: Stamp = Stamp()
     next_hop: str | None = None
     watch: StreamWatch | None = None
 

@@ -21,7 +21,7 @@ from sdkverify.base.buffers import CHUNK, Cursor
 from sdkverify.base.compression import unzstd
 from sdkverify.base.parallel import read_ahead
 from sdkverify.errors import FormatError
-from sdkverify.scan.sources.member import Member
+from sdkverify.scan.sources.member import SECOND, Member, Stamp
 
 _GZIP, _ZSTD, _XZ = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\0"
 _BLOCK = tarfile.BLOCKSIZE
@@ -119,14 +119,17 @@ def tar_members(compressed: Iterable[bytes]) -> Generator[Member, None, None]:
 
 
 def _member(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Member:
+    stamp = Stamp(info.mode & 0o7777, int(info.mtime * SECOND), inode=object())
     if info.isdir():
-        return Member(info.name, "folder")
-    if info.issym() or info.islnk():
-        return Member(info.name, "symlink" if info.issym() else "hardlink", target=info.linkname)
+        return Member(info.name, "folder", stamp=stamp)
+    if info.issym():
+        return Member(info.name, "symlink", target=info.linkname, stamp=stamp)
+    if info.islnk():
+        return Member(info.name, "hardlink", target=info.linkname, stamp=stamp)
     if not info.isreg():
         return Member(info.name, "special")
     content = _content(archive, info, stream)
-    return Member(info.name, "file", info.size, content=content, mode=info.mode)
+    return Member(info.name, "file", info.size, content=content, stamp=stamp)
 
 
 def _content(archive: tarfile.TarFile, info: tarfile.TarInfo, stream: Cursor) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Reads zip files and wheels. zipfile parses the directory, and inflating is done here, faster."""
 
+import calendar
 import contextlib
 import os
 import re
@@ -18,7 +19,7 @@ from sdkverify.base.compression import inflate, inflate64
 from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.scan.paths import danger_in
-from sdkverify.scan.sources.member import Member, Opener, StreamWatch, ZipStream
+from sdkverify.scan.sources.member import SECOND, Member, Opener, Stamp, StreamWatch, ZipStream
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
 _SPLIT = b"PK\x07\x08"
@@ -27,6 +28,8 @@ _TRAILER_REACH = 65 << 10
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 _UNICODE_PATH_FIELD = 0x7075
 _MADE_ON_UNIX = 3
+UNIX_TIME_FIELD, _NTFS_FIELD = 0x5455, 0x000A
+_NTFS_1970 = 116_444_736 * 10**9  # NTFS counts from 1601, in steps of 100 ns
 
 _METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
     0: lambda source: source.take(limits.TREE_BYTES),
@@ -141,29 +144,47 @@ def _member_name(info: zipfile.ZipInfo) -> str:
     return stored
 
 
-def _unicode_path(extra: bytes, raw_name: bytes) -> bytes | None:
-    """Return the name in the Unicode Path field, unless the member was renamed after it was set."""
+def _extra_fields(extra: bytes) -> dict[int, bytes]:
+    """Return a member's extra fields by their tags."""
+    fields: dict[int, bytes] = {}
     while len(extra) >= 4:
         tag, size = struct.unpack_from("<HH", extra)
-        field, extra = extra[4 : 4 + size], extra[4 + size :]
-        if tag == _UNICODE_PATH_FIELD:
-            version_and_crc = struct.pack("<BI", 1, zlib_ng.crc32(raw_name))
-            if field.startswith(version_and_crc):
-                return field.removeprefix(version_and_crc)
-    return None
+        fields.setdefault(tag, extra[4 : 4 + size])
+        extra = extra[4 + size :]
+    return fields
+
+
+def _unicode_path(extra: bytes, raw_name: bytes) -> bytes | None:
+    """Return the name in the Unicode Path field, unless the member was renamed after it was set."""
+    field = _extra_fields(extra).get(_UNICODE_PATH_FIELD, b"")
+    version_and_crc = struct.pack("<BI", 1, zlib_ng.crc32(raw_name))
+    return field.removeprefix(version_and_crc) if field.startswith(version_and_crc) else None
+
+
+def _date(info: zipfile.ZipInfo) -> int | None:
+    """Return a member's date. The plain one names no time zone, and is taken as UTC."""
+    fields = _extra_fields(info.extra)
+    unix, ntfs = fields.get(UNIX_TIME_FIELD, b""), fields.get(_NTFS_FIELD, b"")
+    year, month, *_ = info.date_time
+    if len(unix) >= 5 and unix[0] & 1:
+        return int.from_bytes(unix[1:5], "little", signed=year < 2038) * SECOND
+    if len(ntfs) >= 16 and any(ntfs[8:16]):
+        return (int.from_bytes(ntfs[8:16], "little") - _NTFS_1970) * 100
+    return calendar.timegm(info.date_time) * SECOND if 1 <= month <= 12 else None
 
 
 def zip_entry(info: zipfile.ZipInfo) -> Member:
     """Return a member as the directory lists it, without its content or its target."""
     name, kind = _member_name(info), stat.S_IFMT(info.external_attr >> 16)
+    mode = stat.S_IMODE(info.external_attr >> 16) if info.create_system == _MADE_ON_UNIX else 0
+    stamp = Stamp(mode or None, _date(info))
     if name.endswith(("/", "\\")):
-        return Member(name, "folder")
+        return Member(name, "folder", stamp=stamp)
     if kind == stat.S_IFLNK:
-        return Member(name, "symlink")
+        return Member(name, "symlink", stamp=stamp)
     if kind in (stat.S_IFCHR, stat.S_IFBLK, stat.S_IFIFO, stat.S_IFSOCK):
         return Member(name, "special")
-    mode = info.external_attr >> 16 if info.create_system == _MADE_ON_UNIX else 0
-    return Member(name, "file", info.file_size, mode=mode or None)
+    return Member(name, "file", info.file_size, stamp=stamp)
 
 
 def zip_members(opened: Opener, directory: list[zipfile.ZipInfo]) -> Generator[Member, None, None]:

@@ -1,7 +1,6 @@
 """What every archive format has in common."""
 
 import abc
-import os
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -12,14 +11,13 @@ from sdkverify.formats.record import unlisted, write_record
 from sdkverify.model import File, Inventory
 from sdkverify.scan.checksums import against_record, record_in
 from sdkverify.scan.store import Store, changed
-
-_FIXED_TIME = 946_684_800  # 2000-01-01: zip has no earlier than 1980
+from sdkverify.writing.destinations.stamps import Stamps
 
 AS_WRITTEN = "the archive that was just written"
 
 
 class Destination(abc.ABC):
-    """An archive format. Its bytes depend on nothing but the tree's paths and contents.
+    """An archive format. Its bytes depend on nothing but the tree and its `Stamps`.
 
     `root` is the leading directory, or "" for none. `links` lets symlinks stay, and twins be
     stored once, where the format can do that. The first of `extensions` is the usual one.
@@ -78,6 +76,14 @@ class Destination(abc.ABC):
         named = [(prefix + p if f else f"{prefix}{p}/", f) for p, f in sorted(found.items())]
         return [(prefix, None), *named] if prefix else named
 
+    def stamp(self, name: str, file: File | None, stamps: Stamps) -> tuple[int, int]:
+        """Return the mode and the date of one of the `entries`."""
+        if file:
+            return file.written_mode, stamps.seconds(file.path)
+        path = name.removeprefix(self.root).strip("/")
+        mode = stamps.folder_mode(path)
+        return 0o755 if mode is None else mode, stamps.seconds(path)
+
     def compare(self, tree: Inventory, digests: dict[str, str | None]) -> None:
         """Raise unless the members read back, with None for a folder's digest, are the tree."""
         unexpected = dict(digests)
@@ -97,28 +103,11 @@ def proved_digest(file: File | None, content: Iterable[bytes], store: Store) -> 
     return digest if store.matches(digest, content) else ""
 
 
-def mode_of(file: File | None) -> int:
-    """Return the permissions of a file, or of a folder for None."""
-    return 0o644 if file and not file.is_program else 0o755
-
-
-def source_date() -> int | None:
-    """Return the time in SOURCE_DATE_EPOCH, if that is set."""
-    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip()
-    if text and not (text.isascii() and text.isdigit() and len(text) < 12):
-        raise SdkVerifyError(f"SOURCE_DATE_EPOCH is '{text}', not a number of seconds")
-    return int(text) if text else None
-
-
-def timestamp() -> int:
-    """Return the time that every member of an archive gets."""
-    date = source_date()
-    return _FIXED_TIME if date is None else date
-
-
 def with_new_record(tree: Inventory, record: str, store: Store) -> Inventory:
     """Return a wheel with a true RECORD, whose bytes go to `store`, and no signature of the old."""
     files = [file for file in tree.files if file.path not in unlisted(record)]
     data = write_record(record, files)
     store.places[record] = store.spool.append([data])
-    return tree.with_files([*files, File(record, len(data), sha256([data]))])
+    old = tree.find(record)
+    new = File(record, len(data), sha256([data]), mode=old.mode if old else None)
+    return tree.with_files([*files, new])

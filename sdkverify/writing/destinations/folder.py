@@ -12,28 +12,35 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store, changed
+from sdkverify.writing.destinations.stamps import Stamps
 from sdkverify.writing.guard import Guard
 
 
 class Folder:
     """Writes a tree to `out`, which may be new, empty, or hold what this same write left, finished
-    or not. Nothing in it is ever overwritten."""
+    or not. Nothing in it is ever overwritten. With `links`, hard links stay so."""
 
-    def __init__(self, out: disk.StrPath, guard: Guard | None = None) -> None:
+    def __init__(self, out: disk.StrPath, guard: Guard | None = None, links: bool = True) -> None:
+        self._links = links
         self._out, self._target, self._guard = out, disk.real_path(out), guard or Guard()
 
     def write(self, tree: Inventory, store: Store, progress: Progress) -> None:
         """Copy every file, checking it against its digest, and then give the folder its name."""
         self._guard.require_unreserved(self._out, tree)
+        stamps = Stamps(tree, store)
         with disk.failing_as(f"cannot write {self._out}"):
             if os.path.lexists(self._target):
-                self._fill(tree, store, progress)
-                return
-            with disk.staging(self._target) as temporary:
-                self._build(temporary, tree, store, progress)
-                disk.replace(temporary, self._target)
+                self._fill(tree, store, stamps, progress)
+            else:
+                with disk.staging(self._target) as temporary:
+                    self._build(temporary, tree, store, stamps, progress)
+                    stamps.apply("", temporary, None)
+                    disk.replace(temporary, self._target)
+            # Folders come last: a read-only one can be neither filled nor moved.
+            for folder in sorted(tree.folders, reverse=True):
+                stamps.apply(folder, disk.under(self._target, folder), stamps.folder_mode(folder))
 
-    def _fill(self, tree: Inventory, store: Store, progress: Progress) -> None:
+    def _fill(self, tree: Inventory, store: Store, stamps: Stamps, progress: Progress) -> None:
         """Move the tree's top-level entries one by one into a folder that exists.
 
         It may be a mount point or someone's current folder, so it is not replaced.
@@ -52,10 +59,11 @@ class Folder:
                 disk.replace(disk.under(target, name), doomed)
         paths = (*tree.folders, *(f.path for f in tree.files), *(link.path for link in tree.links))
         missing = set(map(_top, paths)) - present
+        _stamp_files(target, _part(tree, present), stamps)
         if not missing:
             return
         with disk.staging(disk.under(target, "tree")) as temporary, contextlib.ExitStack() as undo:
-            self._build(temporary, _part(tree, missing), store, progress)
+            self._build(temporary, _part(tree, missing), store, stamps, progress)
             for name in sorted(missing):
                 built, final = disk.under(temporary, name), disk.under(target, name)
                 self._guard.require_writable(final)
@@ -63,14 +71,22 @@ class Folder:
                 disk.replace(built, final)
             undo.pop_all()
 
-    def _build(self, root: str, tree: Inventory, store: Store, progress: Progress) -> None:
+    def _build(
+        self, root: str, tree: Inventory, store: Store, stamps: Stamps, progress: Progress
+    ) -> None:
         for folder in ("", *sorted(tree.folders)):
-            os.makedirs(disk.under(root, folder), exist_ok=True)
+            mode = stamps.folder_mode(folder)
+            os.makedirs(disk.under(root, folder), 0o777 if mode is None else mode | 0o700, True)
         done = 0
+        first: dict[object, str] = {}
         for file in tree.files:
-            mode = 0o777 if file.is_program else 0o666
-            with disk.failing_as(f"cannot write {file.path} in {self._out}"):
-                disk.write_new(disk.under(root, file.path), _checked(store, file), mode)
+            place = disk.under(root, file.path)
+            original = first.setdefault((stamps.inode(file.path), file.sha256), place)
+            if original == place or not self._links or not _hard_link(original, place):
+                usual = 0o777 if file.is_program else 0o666
+                mode = usual if file.mode is None else 0o600  # until it is whole
+                with disk.failing_as(f"cannot write {file.path} in {self._out}"):
+                    disk.write_new(place, _checked(store, file), mode)
             done += file.size
             progress("Copying", done, tree.size)
         for link in tree.links:
@@ -78,6 +94,25 @@ class Folder:
             with disk.failing_as(failure):
                 target = link.target.replace("/", os.sep)
                 os.symlink(target, disk.under(root, link.path), tree.has_folder(link.path))
+        _stamp_files(root, tree, stamps)
+
+
+def _hard_link(original: str, place: str) -> bool:
+    """Give a file a second name, and say whether the file system could."""
+    try:
+        os.link(original, place)
+    except OSError:
+        return False
+    return True
+
+
+def _stamp_files(root: str, tree: Inventory, stamps: Stamps) -> None:
+    """Give the files and the links of a tree on disk their modes and their dates."""
+    for file in tree.files:
+        mode = None if file.mode is None else file.written_mode
+        stamps.apply(file.path, disk.under(root, file.path), mode)
+    for link in tree.links:
+        stamps.apply(link.path, disk.under(root, link.path), None)
 
 
 def _top(path: str) -> str:
@@ -98,7 +133,7 @@ def _is_leftover(folder: str, name: str) -> bool:
 
 def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
     """Say whether the folder is exactly the tree, but for the leftovers."""
-    files, folders = {file.path: file for file in tree.files}, set(tree.empty_folders)
+    files, folders = {file.path: file for file in tree.files}, set(tree.folders)
     links = {link.path: link.target for link in tree.links}
     for member in directory_members(root, leftovers.__contains__):
         if member.kind == "folder" and member.name in folders:

@@ -29,10 +29,9 @@ from sdkverify.writing.destinations.compressors import (
 from sdkverify.writing.destinations.destination import (
     AS_WRITTEN,
     Destination,
-    mode_of,
     proved_digest,
-    timestamp,
 )
+from sdkverify.writing.destinations.stamps import Stamps
 
 _SMALLEST_TWIN = limits.MIB
 _SHORT_NAME = 100  # longer or non-ASCII names need a pax header, which extractors strip unevenly
@@ -80,13 +79,19 @@ class Tarball(Destination):
             raise SdkVerifyError(f"{AS_WRITTEN} read back with other symlinks")
         return reader.digest.hexdigest()
 
-    def _twins(self, tree: Inventory) -> dict[str, str]:
-        """Return each member that can be a hard link, with the first of its bytes and mode."""
+    def _twins(self, tree: Inventory, stamps: Stamps) -> dict[str, str]:
+        """Return each member that is stored as a hard link, with the member that has its bytes.
+
+        Equal data files stay apart, since a program that writes to one would change the other.
+        """
         first: dict[object, str] = {}
         twins = {}
         for name, file in self.entries(tree):
-            if file and file.size >= _SMALLEST_TWIN and len(name) < _SHORT_NAME and name.isascii():
-                original = first.setdefault((file.sha256, file.is_program), name)
+            if file and len(name) < _SHORT_NAME and name.isascii():
+                is_binary = file.module or file.is_host_elf or file.bundles or file.kpack
+                is_shared = is_binary and file.size >= _SMALLEST_TWIN
+                inode = None if is_shared else stamps.inode(file.path)
+                original = first.setdefault((file.sha256, file.written_mode, inode), name)
                 if original != name:
                     twins[name] = original
         return twins
@@ -95,12 +100,15 @@ class Tarball(Destination):
         self, tree: Inventory, store: Store, progress: Progress
     ) -> Generator[bytes, None, None]:
         """Yield the uncompressed tar stream."""
-        entries, mtime = self.entries(tree), timestamp()
-        twins = self._twins(tree) if self.links else {}
+        entries, stamps = self.entries(tree), Stamps(tree, store)
+        twins = self._twins(tree, stamps) if self.links else {}
+        stamped = {name: self.stamp(name, file, stamps) for name, file in entries}
+        for name, original in twins.items():  # they have one mode, and get the latest date
+            stamped[original] = max(stamped[original], stamped[name])
         done, total = 0, sum(file.size for name, file in entries if file and name not in twins)
         for name, file in entries:
             info = tarfile.TarInfo(name)
-            info.mtime, info.mode = mtime, mode_of(file)
+            info.mode, info.mtime = stamped[twins.get(name, name)]
             if not file:
                 info.type = tarfile.DIRTYPE
             elif name in twins:
@@ -115,9 +123,10 @@ class Tarball(Destination):
                     progress("Packing", done, total)
                 yield bytes(-file.size % tarfile.BLOCKSIZE)
         # They come last, so that no extractor is asked to write through one.
-        for name, target in self._symlinks(tree).items():
+        for name, link in zip(self._symlinks(tree), tree.links, strict=True):
             info = tarfile.TarInfo(name)
-            info.mtime, info.mode, info.type, info.linkname = mtime, 0o777, tarfile.SYMTYPE, target
+            info.type, info.linkname = tarfile.SYMTYPE, link.target
+            info.mode, info.mtime = 0o777, stamps.seconds(link.path)
             yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "strict")
         yield bytes(2 * tarfile.BLOCKSIZE)
 

@@ -15,6 +15,7 @@ class Wheel(Zip):
     """A wheel. It has no leading directory, whatever `root` is, and no entries for folders."""
 
     extensions = (".whl",)
+    has_exact_dates = False  # installers ignore dates, and the field would make a wheel grow
 
     def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
         super().__init__("", level, links)

@@ -33,11 +33,10 @@ from sdkverify.writing.destinations.compressors import (
 from sdkverify.writing.destinations.destination import (
     AS_WRITTEN,
     Destination,
-    mode_of,
     proved_digest,
-    timestamp,
 )
-from sdkverify.writing.destinations.zip_records import ZipMember, dos_time, seal, trailer
+from sdkverify.writing.destinations.stamps import Stamps
+from sdkverify.writing.destinations.zip_records import ZipMember, seal, trailer
 
 _MOST_READERS = 8
 
@@ -48,6 +47,7 @@ class Zip(Destination):
     """A zip. It has no links, so a twin is stored again, but it is compressed only once."""
 
     extensions = (".zip",)
+    has_exact_dates = True
 
     def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
         super().__init__(root.removeprefix("."), level, links)  # only tar has names with ./
@@ -61,8 +61,8 @@ class Zip(Destination):
 
     @classmethod
     def wrote(cls, content: Buffer) -> bool:
-        """Know ours by its one date and plain modes, and by how the last deflate stream ends, or
-        by the seal that it has if that stream is another tool's."""
+        """Know ours by its seal. Before 0.4, one that ended in our own deflate stream had no seal,
+        but one date and plain modes."""
         try:
             with reading(AS_WRITTEN):
                 directory = zip_directory(content)
@@ -70,13 +70,12 @@ class Zip(Destination):
                 end = data_start(content, last) + last.compress_size if last else None
         except SdkVerifyError:
             return False
-        modes = {stat.S_IMODE(info.external_attr >> 16) for info in directory}
-        if len({info.date_time for info in directory}) != 1 or not modes <= {0o644, 0o755}:
-            return False
-        if end is None or _ends_as_ours(content, end):
-            return True
         summed = ((info.orig_filename, info.header_offset, info.CRC) for info in directory)
-        return directory[-1].extra.endswith(seal(summed))
+        if directory and directory[-1].extra.endswith(seal(summed)):
+            return True
+        modes = {stat.S_IMODE(info.external_attr >> 16) for info in directory}
+        is_plain = len({info.date_time for info in directory}) == 1 and modes <= {0o644, 0o755}
+        return is_plain and (end is None or content[end - len(STREAM_END) : end] == STREAM_END)
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
         copies = self._copies(tree, store)
@@ -108,11 +107,11 @@ class Zip(Destination):
     def _write(
         self, out: IO[bytes], tree: Inventory, store: Store, copies: _Streams, progress: Progress
     ) -> None:
-        time = dos_time(timestamp())
-        members = [
-            (ZipMember(name, mode_of(file), time, file.size if file else 0), file)
-            for name, file in self.entries(tree)
-        ]
+        stamps, members = Stamps(tree, store), []
+        for name, file in self.entries(tree):
+            mode, date = self.stamp(name, file, stamps)
+            size = file.size if file else 0
+            members.append((ZipMember(name, mode, date, size, self.has_exact_dates), file))
         originals: dict[str | None, tuple[ZipMember, File]] = {}
         for entry, file in members:
             if file and file.size and file.sha256 not in copies:
@@ -150,10 +149,6 @@ class Zip(Destination):
         _write_directory(out, [entry for entry, _ in members])
 
 
-def _ends_as_ours(content: Buffer, end: int) -> bool:
-    return content[end - len(STREAM_END) : end] == STREAM_END
-
-
 def _end_of_member() -> bytes:
     """Return the empty result that follows the last compressed block of each member."""
     return b""
@@ -186,12 +181,8 @@ def _write_member(out: IO[bytes], entry: ZipMember, packed: Iterable[bytes]) -> 
 
 
 def _write_directory(out: IO[bytes], entries: list[ZipMember]) -> None:
-    """Write the directory and the trailer, with a seal if `Zip.wrote` will need one."""
-    start, extra = out.tell(), b""
-    last = next((entry for entry in reversed(entries) if entry.size), None)
-    if last and not _ends_as_ours(View(out, start), last.start + last.packed_size):
-        extra = seal((entry.name, entry.offset, entry.crc) for entry in entries)
-    out.seek(start)
+    """Write the directory, with the seal that `Zip.wrote` looks for, and the trailer."""
+    start, extra = out.tell(), seal((entry.name, entry.offset, entry.crc) for entry in entries)
     out.writelines(
         entry.central_header(extra if entry is entries[-1] else b"") for entry in entries
     )

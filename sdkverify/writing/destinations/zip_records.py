@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from zlib_ng import zlib_ng
 
+from sdkverify.scan.sources.zip import UNIX_TIME_FIELD
+
 # From these values on, a field is full and the true value is in a zip64 record.
 ZIP64_BYTES, ZIP64_ENTRIES = 0xFFFFFFFF, 0xFFFF
 _FULL = 0xFFFFFFFF
@@ -20,7 +22,7 @@ _SEAL_FIELD = 0x7673  # "sv"; readers skip an extra field that they do not know
 _FIRST_TIME, _LAST_TIME = 315_532_800, 4_354_819_198  # 1980 to 2107
 
 
-def dos_time(seconds: int) -> int:
+def _dos_time(seconds: int) -> int:
     year, month, day, hour, minute, second, *_ = time.gmtime(
         min(max(seconds, _FIRST_TIME), _LAST_TIME)
     )
@@ -33,12 +35,17 @@ def _zip64_field(values: list[int]) -> bytes:
 
 @dataclass
 class ZipMember:
-    """One member. Its header lies at `offset`, and its `packed_size` bytes at `start`."""
+    """One member. Its header lies at `offset`, and its `packed_size` bytes at `start`.
+
+    The plain date has steps of two seconds from 1980, and no time zone; it is written as UTC. With
+    `has_exact_date`, an extra field gives extractors the very second.
+    """
 
     name: str
     mode: int
-    time: int
+    date: int
     size: int
+    has_exact_date: bool = False
     method: int = zipfile.ZIP_STORED
     crc: int = 0
     packed_size: int = 0
@@ -57,13 +64,16 @@ class ZipMember:
         """Return what both headers have: the fixed fields, and the name with the extra field."""
         name, packed = self.name.encode(), self.packed_size
         sizes = [self.size, packed] if self._is_large else []
-        extra = _zip64_field(sizes + zip64_offset) + more_extra
+        extra = _zip64_field(sizes + zip64_offset)
+        if self.has_exact_date and 0 <= self.date <= _FULL:
+            extra += struct.pack("<HHBI", UNIX_TIME_FIELD, 5, 1, self.date)
+        extra += more_extra
         fixed = struct.pack(
             "<3H4I2H",
             self._version,
             0 if name.isascii() else _UTF8_NAME,
             self.method,
-            self.time,
+            _dos_time(self.date),
             self.crc,
             _FULL if sizes else packed,
             _FULL if sizes else self.size,
