@@ -285,6 +285,7 @@ class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):
 class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     """`archive` is the first of `archives`, and null when the pack was refused. `verified` is
     false under --no-verify. The counts and sizes of a split are sums over its archives.
+    `undated_headers` is always false, since files keep their dates.
     `grown` has the wheels that came out larger than they went in."""
 
     archive: Archive | None
@@ -298,6 +299,7 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     saved: dict[Step, int] = {}
     runs: tuple[Run, ...] = ()
     why: Why | None = None
+    undated_headers: bool = False
     hip_needed: str | None = None
     grown: tuple[Rewritten, ...] = ()
 

@@ -140,23 +140,15 @@ def test_outputs_name_the_version_and_every_file(options, version):
     assert all(f"steps.run.outputs.{name} " in ACTION for name in outputs())
 
 
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@pytest.mark.parametrize(("preset", "date"), [("", 1_700_000_000), ("1600000000", 1_600_000_000)])
-def test_files_are_dated_by_the_commit_unless_a_date_is_set(monkeypatch, preset, date):
-    monkeypatch.setenv("GIT_COMMITTER_DATE", "1700000000 +0000")
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", preset)
+def test_files_keep_their_dates_in_a_checkout():
     git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
-    subprocess.run([*git, "init", "-q"], check=True)
-    subprocess.run([*git, "commit", "-qm", "a", "--allow-empty", "--no-gpg-sign"], check=True)
+    if shutil.which("git"):
+        subprocess.run([*git, "init", "-q"], check=True)
+        subprocess.run([*git, "commit", "-qm", "a", "--allow-empty", "--no-gpg-sign"], check=True)
     step(command=f"pack '{SDK}'")
     with tarfile.open(outputs()["path"]) as archive:
-        assert {member.mtime for member in archive} == {date}
-
-
-def test_no_date_is_set_without_git(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    runpy.run_path(str(SCRIPT))["date_from_commit"]()
-    assert "SOURCE_DATE_EPOCH" not in os.environ
+        date = archive.getmember("rocm/bin/hipcc.exe").mtime
+    assert date == int((SDK / "bin/hipcc.exe").stat().st_mtime)
 
 
 def test_no_expression_is_put_into_a_script():

@@ -91,6 +91,8 @@ def scan(
     tree = _for_platform(tree, platform or packed_for or platform_of(tree.files))
     if tree.platform.keeps_links:
         tree = _without_backslashes(tree, builder.backslashed)
+    elif store:  # a link stands for a copy of its target
+        store.stamps |= {f.path: store.stamp_of_copy(f.origin) for f in tree.files if f.origin}
     return _without_version_control(checksums.against_manifest(tree, verdict))
 
 

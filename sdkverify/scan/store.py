@@ -71,7 +71,11 @@ class Store:
     def add_copy(self, path: str, source: "Store", original: str) -> None:
         """Make `path` a copy of a file of some store, with its mode and its date."""
         self.places[path] = source.places[original]
-        self.stamps[path] = source.stamps.get(original, Stamp())._replace(inode=None)
+        self.stamps[path] = source.stamp_of_copy(original)
+
+    def stamp_of_copy(self, path: str) -> Stamp:
+        """Return the stamp for a copy of a file, which is no hard link of it."""
+        return self.stamps.get(path, Stamp())._replace(inode=None)
 
     def close(self) -> None:
         """Close the spool."""

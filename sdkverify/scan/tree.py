@@ -123,8 +123,7 @@ class TreeBuilder:
         stamps = {
             path.removeprefix(root): s for path, s in self._stamps.items() if path.startswith(root)
         }
-        stamps |= {file.path: stamps[file.origin or ""]._replace(inode=None) for file in linked}
-        files = {path: _with_mode(file, stamps[path].mode) for path, file in files.items()}
+        files = {path: _with_mode(f, stamps[f.origin or path].mode) for path, f in files.items()}
         self.backslashed = {p.removeprefix(root): n for p, n in self.backslashed.items()}
         stamps.pop("", None)  # the root is the user's folder, and no part of the release
         if store:

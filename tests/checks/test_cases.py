@@ -27,6 +27,7 @@ TESTED_ELSEWHERE = {
     *("archive-layout", "unsafe-member", "overlay-conflict"),  # test_tree.py
     *("checksum-mismatch", "license-missing", "dll-unsigned"),  # test_publishing.py
     *("tensile-rewritten", "shrink-skipped", "split-identical"),  # tests/writing
+    *("secret-file", "version-control", "wheel-license", "deploy-stale"),  # test_fidelity.py
     *("capability-lost", "run-failed"),  # tests/diffing, tests/probing
 }
 

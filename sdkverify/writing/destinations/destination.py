@@ -73,8 +73,8 @@ class Destination(abc.ABC):
         found: dict[str, File | None] = dict.fromkeys(tree.folders)
         found |= {file.path: file for file in tree.files}
         prefix = f"{self.root}/" if self.root else ""
-        named = [(prefix + p if f else f"{prefix}{p}/", f) for p, f in sorted(found.items())]
-        return [(prefix, None), *named] if prefix else named
+        named = {prefix + p if f else f"{prefix}{p}/": f for p, f in found.items()}
+        return [(prefix, None), *sorted(named.items())] if prefix else sorted(named.items())
 
     def stamp(self, name: str, file: File | None, stamps: Stamps) -> tuple[int, int]:
         """Return the mode and the date of one of the `entries`."""

@@ -106,15 +106,22 @@ class Tarball(Destination):
         for name, original in twins.items():  # they have one mode, and get the latest date
             stamped[original] = max(stamped[original], stamped[name])
         done, total = 0, sum(file.size for name, file in entries if file and name not in twins)
-        for name, file in entries:
-            info = tarfile.TarInfo(name)
-            info.mode, info.mtime = stamped[twins.get(name, name)]
-            if not file:
-                info.type = tarfile.DIRTYPE
-            elif name in twins:
-                info.type, info.linkname = tarfile.LNKTYPE, twins[name]
+        links = dict(zip(self._symlinks(tree), tree.links, strict=True))
+        files = dict(entries)
+        # GNU tar gives a folder its mode and date as it leaves it, so none may be entered twice.
+        for name in sorted([*files, *links]):
+            info, file = tarfile.TarInfo(name), files.get(name)
+            if link := links.get(name):
+                info.type, info.linkname = tarfile.SYMTYPE, link.target
+                info.mode, info.mtime = 0o777, stamps.seconds(link.path)
             else:
-                info.size = file.size
+                info.mode, info.mtime = stamped[twins.get(name, name)]
+                if not file:
+                    info.type = tarfile.DIRTYPE
+                elif name in twins:
+                    info.type, info.linkname = tarfile.LNKTYPE, twins[name]
+                else:
+                    info.size = file.size
             yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "strict")
             if file and info.isreg():
                 for piece in store.read(file):
@@ -122,12 +129,6 @@ class Tarball(Destination):
                     done += len(piece)
                     progress("Packing", done, total)
                 yield bytes(-file.size % tarfile.BLOCKSIZE)
-        # They come last, so that no extractor is asked to write through one.
-        for name, link in zip(self._symlinks(tree), tree.links, strict=True):
-            info = tarfile.TarInfo(name)
-            info.type, info.linkname = tarfile.SYMTYPE, link.target
-            info.mode, info.mtime = 0o777, stamps.seconds(link.path)
-            yield info.tobuf(tarfile.PAX_FORMAT, "utf-8", "strict")
         yield bytes(2 * tarfile.BLOCKSIZE)
 
 
