@@ -27,7 +27,6 @@ from sdkverify.scan.paths import (
 from sdkverify.scan.private import version_control_of
 from sdkverify.scan.roles import has_apple_double_name, is_apple_double
 from sdkverify.scan.sources import Member, Source
-from sdkverify.scan.sources.member import Stamp
 from sdkverify.scan.store import Store
 
 
@@ -61,7 +60,7 @@ class TreeBuilder:
         self._places: dict[str, Place] = {}
         self._links: dict[str, str] = {}
         self._next_hops: dict[str, str | None] = {}
-        self._stamps: dict[str, Stamp] = {}
+        self._stamps = dict(source.folders)
         self._version_control: set[str] = set()
         self.backslashed: dict[str, str] = {}
         self._folders: set[str] = set()

@@ -128,7 +128,7 @@ def test_a_program_that_is_not_read_keeps_it(identity, layout, file_type, segmen
     assert scan(in_tar(content, 0o755)).at("app").is_program == is_program
 
 
-@pytest.mark.parametrize("target", [".", "nowhere"])
+@pytest.mark.parametrize("target", ["bad", "nowhere"])
 def test_a_link_to_a_folder_is_not_blamed_for_a_broken_link_in_it(target):
     links = {"rocm/lib/bad": target, "rocm/lib64": "lib"}
     extra = [member(path, tarfile.SYMTYPE, to) for path, to in links.items()]

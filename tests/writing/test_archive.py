@@ -130,7 +130,8 @@ def test_entries(sdk, monkeypatch):
     found = members(sdkverify.pack(source, rules=rules('package.root = "sdk"')))
     assert list(found) == sorted(found)
     assert {name.partition("/")[0] for name in found} == {"sdk"}
-    assert {(i.uid, i.gid, i.uname, i.mtime) for i in found.values()} == {(0, 0, "", 946684800)}
+    assert {(i.uid, i.gid, i.uname) for i in found.values()} == {(0, 0, "")}
+    assert found["sdk/bin/run"].mtime == int((source / "bin/run").stat().st_mtime)
     programs = {name for name, i in found.items() if i.isfile() and i.mode == 0o755}
     assert {name for name in programs if not name.endswith(".exe")} == {
         "sdk/bin/run",
@@ -144,7 +145,9 @@ def test_entries(sdk, monkeypatch):
 
 def test_twins_are_stored_once(sdk):
     long = "share/" + "x" * 89
-    sdk.update({"share/a": BIG, "share/b": BIG, long: BIG, "share/c": BIG[1:], "share/d": BIG[1:]})
+    large = (sdk["bin/clang.exe"] + BIG)[: len(BIG)]
+    sdk.update(dict.fromkeys(["share/a", "share/b", long], large))
+    sdk.update(dict.fromkeys(["share/c", "share/d"], large[:-1]))
     result = sdkverify.pack(sdk.tar())
     links = {name: info.linkname for name, info in members(result).items() if info.islnk()}
     assert links == {"rocm/share/b": "rocm/share/a"}
@@ -183,17 +186,21 @@ def test_symlinks_inside_become_copies_and_others_are_errors(sdk):
     assert summary(sdkverify.pack(source)) == {("unsafe-member", "bin/outside")}
 
 
-def test_same_bytes_from_any_source(sdk):
+def test_same_bytes_from_any_source(sdk, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     folder = sdk.directory()
     os.utime(folder / "bin/clang.exe", (1, 1))
     sources = (folder, Tree(reversed(sdk.items())).tar("./"), sdk.zip(""))
     assert len({sdkverify.pack(source).archive.sha256 for source in sources}) == 1
 
 
-def test_same_bytes_on_any_system():
+def test_same_bytes_on_any_system(monkeypatch):
     """The tar stream is pinned. CI compares the compressed bytes between Linux and Windows."""
     tree = Tree({"bin/é.txt": b"a\r\n", "bin/B": BIG, "bin/a": BIG, "x" * 120 + "/y": b"#!sh"})
-    result = sdkverify.pack(tree.directory(), version="1.0", arch_tag="none", verify=False)
+    source = tree.remove("bin/a").directory()
+    os.link(source / "bin/B", source / "bin/a")
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "946684800")
+    result = sdkverify.pack(source, version="1.0", arch_tag="none", verify=False)
     pinned = "fc5503d6f1450f147190ed57c44bf3514b45053048116c5256dc332913069527"
     tar = gzip.decompress(Path(result.archive.path).read_bytes())
     assert hashlib.sha256(tar).hexdigest() == pinned

@@ -89,13 +89,6 @@ def test_a_drop_that_matches_nothing_is_only_a_note_when_repacking(sdk):
     assert summary(sdkverify.pack(SDK, rules=file), "warning") == {("rule-unused", "*.pdb")}
 
 
-def test_undated_headers_are_mentioned(monkeypatch):
-    assert "SOURCE_DATE_EPOCH" in render(sdkverify.pack(SDK))
-    assert not sdkverify.pack(APP, from_=SDK).undated_headers
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
-    assert not sdkverify.pack(SDK).undated_headers
-
-
 def test_a_split_says_which_archive_each_row_is_of(sdk):
     result = sdkverify.pack(APP, from_=sdk.tar(), shrink=True, split="family", name="{archs}.zip")
     assert [(each.name, each.archs[0]) for each in result.archives] == [

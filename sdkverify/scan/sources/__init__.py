@@ -11,7 +11,7 @@ from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
 from sdkverify.scan.sources.directory import directory_members, member_on_disk
-from sdkverify.scan.sources.member import HEAD, Member, Source, within_limits
+from sdkverify.scan.sources.member import HEAD, Member, Source, Stamp, within_limits
 
 __all__ = ["Member", "Source", "is_manifest", "open_source"]
 
@@ -45,7 +45,9 @@ def open_source(path: disk.StrPath, skip: Callable[[str], bool] = lambda path: F
     """Find out what `path` is. `skip` leaves paths out of a directory."""
     head, real, name = _head(path), disk.real_path(path), os.fspath(path)
     if head is None:
-        return _listed("directory", directory_members(real, skip), name)
+        folders: dict[str, Stamp] = {}
+        source = _listed("directory", directory_members(real, skip, folders), name)
+        return source._replace(folders=folders)
 
     from sdkverify.scan.sources.archive import open_archive  # its imports would slow every start
 

@@ -10,10 +10,12 @@ from sdkverify.scan.private import version_control_of
 from sdkverify.scan.sources.member import Member, Stamp
 
 
-def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Member, None, None]:
-    """Yield the files, links and folders below a real path, but those that `skip` names.
+def directory_members(
+    root: str, skip: Callable[[str], bool], folders: dict[str, Stamp] | None = None
+) -> Generator[Member, None, None]:
+    """Yield the files, links and empty folders below a real path, but those that `skip` names.
 
-    A folder of which all is skipped is left out too, and one of version control is not entered.
+    A folder of version control is not entered. `folders` gets the stamp of each folder that is.
     """
     pending = [Member("", "folder")]
     while pending:
@@ -22,11 +24,14 @@ def directory_members(root: str, skip: Callable[[str], bool]) -> Generator[Membe
         with disk.failing_as(f"cannot list {place}"):
             # On Windows, what a listing says of a file may be stale, and shows no hard link.
             entries = [(name, os.lstat(disk.under(place, name))) for name in os.listdir(place)]
-        prefix = f"{folder.name}/" if folder.name else ""
-        wanted = [(prefix + name, status) for name, status in entries if not skip(prefix + name)]
-        if folder.name and (wanted or not entries):
+        if folders is not None:
+            folders[folder.name] = folder.stamp
+        if folder.name and not entries:
             yield folder
-        for path, status in wanted:
+        for name, status in entries:
+            path = f"{folder.name}/{name}" if folder.name else name
+            if skip(path):
+                continue
             member = member_on_disk(root, path, status)
             if member.kind == "folder" and not version_control_of(path):
                 pending.append(member)

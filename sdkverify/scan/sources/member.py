@@ -1,6 +1,6 @@
 """What every kind of source yields."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple
 
@@ -88,6 +88,8 @@ class Source(NamedTuple):
     `names` lists the members of a directory or a zip before any is read, and is empty for a
     tarball. If the tree came out of `wrappers`, `inner` names the archives that were opened inside
     them, outermost first, and the other fields describe the last of those.
+
+    Only empty folders are members of a directory, so `folders` has the stamps of all.
     """
 
     kind: SourceKind
@@ -96,6 +98,7 @@ class Source(NamedTuple):
     names: Collection[str] = ()
     inner: tuple[str, ...] = ()
     wrappers: "tuple[Source, ...]" = ()
+    folders: Mapping[str, Stamp] = {}
 
 
 def within_limits(members: Iterable[Member], source: str) -> Iterator[Member]:

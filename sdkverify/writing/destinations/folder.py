@@ -133,7 +133,7 @@ def _is_leftover(folder: str, name: str) -> bool:
 
 def _holds_only(root: str, leftovers: set[str], tree: Inventory) -> bool:
     """Say whether the folder is exactly the tree, but for the leftovers."""
-    files, folders = {file.path: file for file in tree.files}, set(tree.folders)
+    files, folders = {file.path: file for file in tree.files}, set(tree.empty_folders)
     links = {link.path: link.target for link in tree.links}
     for member in directory_members(root, leftovers.__contains__):
         if member.kind == "folder" and member.name in folders:

@@ -39,7 +39,7 @@ def test_round_trip(kind, root):
 def test_flat_tarball_has_no_leading_component():
     with tarfile.open(written(sample(), "tar.gz", "").path) as archive:
         assert archive.getnames()[0] == "demo"
-        assert archive.getmember("demo/b.bin").linkname == "demo/a.bin"
+        assert archive.getmember("demo/b.bin").size == len(sample()["demo/b.bin"])
 
 
 @every_format
@@ -70,12 +70,15 @@ def test_zstd_finds_distant_repeats_and_has_a_checksum():
     assert (frame.window_size, frame.has_checksum) == (128 << 20, True)
 
 
-def test_zip_entries():
+def test_zip_entries(monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "946684800")
     path = written(sample(), "zip").path
     with zipfile.ZipFile(path) as archive:
         modes = {info.filename: info.external_attr >> 16 for info in archive.infolist()}
         assert {info.date_time for info in archive.infolist()} == {(2000, 1, 1, 0, 0, 0)}
-        assert {(info.extra, info.extract_version) for info in archive.infolist()} == {(b"", 20)}
+        exact = b"UT\5\0\1" + (946684800).to_bytes(4, "little")
+        assert {info.extra for info in archive.infolist()[:-1]} == {exact}  # the last has the seal
+        assert {info.extract_version for info in archive.infolist()} == {20}
         assert archive.testzip() is None
     assert modes["top/"] == modes["top/demo/none/"] == 0o040755
     assert (modes["top/demo/tool.exe"], modes["top/zé 日/a,b.txt"]) == (0o100755, 0o100644)

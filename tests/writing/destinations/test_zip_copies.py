@@ -125,7 +125,8 @@ def test_a_wheel_keeps_its_streams_and_gets_a_record():
     assert streams(packed(source, Wheel(""))).items() > streams(source).items()
 
 
-def test_a_given_level_deflates_again():
+def test_a_given_level_deflates_again(monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     assert packed(their_zip(), Zip("", 6)).read_bytes() == packed(folder(), Zip("")).read_bytes()
 
 
