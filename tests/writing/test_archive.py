@@ -128,7 +128,8 @@ def test_entries(sdk, monkeypatch):
     source = sdk.put("share/empty/", "").directory()
     (source / "lib/fat.so").chmod(0o777)
     found = members(sdkverify.pack(source, rules=rules('package.root = "sdk"')))
-    assert list(found) == sorted(found)
+    names = [name + "/" * info.isdir() for name, info in found.items()]
+    assert names == sorted(names)
     assert {name.partition("/")[0] for name in found} == {"sdk"}
     assert {(i.uid, i.gid, i.uname) for i in found.values()} == {(0, 0, "")}
     assert found["sdk/bin/run"].mtime == int((source / "bin/run").stat().st_mtime)

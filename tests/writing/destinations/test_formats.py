@@ -38,7 +38,7 @@ def test_round_trip(kind, root):
 
 def test_flat_tarball_has_no_leading_component():
     with tarfile.open(written(sample(), "tar.gz", "").path) as archive:
-        assert archive.getnames()[0] == "demo"
+        assert archive.getnames()[0] == "demo-1.0.dist-info"
         assert archive.getmember("demo/b.bin").size == len(sample()["demo/b.bin"])
 
 

@@ -22,6 +22,12 @@ TEXT = b"".join(b"line %d\n" % (number * number) for number in range(3000))
 FILES = {"a.txt": TEXT, "b.txt": TEXT[::-1], "empty": b"", "twin.txt": TEXT}
 
 
+@pytest.fixture(autouse=True)
+def _one_date(monkeypatch):
+    """These tests compare the bytes of zips whose sources were made at different times."""
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
+
+
 def their_zip(files=FILES, method=zipfile.ZIP_DEFLATED):
     """Another tool's zip, with the date and the modes that ours have."""
     path = fresh()
@@ -125,8 +131,7 @@ def test_a_wheel_keeps_its_streams_and_gets_a_record():
     assert streams(packed(source, Wheel(""))).items() > streams(source).items()
 
 
-def test_a_given_level_deflates_again(monkeypatch):
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
+def test_a_given_level_deflates_again():
     assert packed(their_zip(), Zip("", 6)).read_bytes() == packed(folder(), Zip("")).read_bytes()
 
 
