@@ -20,6 +20,7 @@ from sdkverify.checks import (
     runs,
     runtime,
     served,
+    shipping,
     tensile,
     tree,
 )
@@ -55,11 +56,11 @@ OF_THE_ARCHIVE = (files.unreadable_file, files.checksum_mismatch, tree.unsafe_me
 # What is wrong with a Linux companion as a package, and does nothing to a tree that uses it.
 OF_PACKAGING = (tree.unsafe_member, linux.exec_bit, linux.runpath)
 # What keeps a tree from being copied, even if its source had it.
-NEVER_COPIED = (tree.unsafe_member,)
+NEVER_COPIED = (tree.unsafe_member, shipping.secret_file)
 
 # What --no-verify does not skip.
 NEVER_SKIPPED = (
     tree.unsafe_member, plans.tensile_rewritten, plans.shrink_skipped, plans.split_identical,
-    runs.run_failed, dropping.need_dropped,
+    runs.run_failed, dropping.need_dropped, shipping.secret_file, shipping.version_control,
 )
 # fmt: on
