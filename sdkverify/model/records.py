@@ -181,6 +181,8 @@ class File(Record, frozen=True):
     A Linux program `lacks_exec_bit` if its source records modes and gives it none to run with.
     `requires` has the Requires-Dist values of a wheel's METADATA, and `tags` the tags in its WHEEL.
     `pins` has the commits that a therock_manifest.json names, each with what it is the commit of.
+    `mode` has the permission bits that a Linux tree's source records, and in a manifest those that
+    were written. It is None if there are none, in a Windows tree, and in a manifest of 0.3.
     """
 
     path: str
@@ -211,6 +213,7 @@ class File(Record, frozen=True):
     requires: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     pins: tuple[tuple[str, str], ...] = ()
+    mode: int | None = None
 
     @property
     def name(self) -> str:
