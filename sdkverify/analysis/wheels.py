@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdkverify.base.names import name_of
-from sdkverify.model import Inventory
+from sdkverify.model import File, Inventory
+from sdkverify.rocm.layout import wheel_metadata
 
 if TYPE_CHECKING:  # its imports would slow every start
     from packaging.requirements import Requirement
@@ -78,6 +79,13 @@ class WheelSet:
         return sorted(builds, key=lambda wheel: not _meets(wheel, user.requires[project]))
 
 
+def own_metadata(tree: Inventory) -> list[File]:
+    """Return a wheel's METADATA, but not that of a package which it or an application embeds."""
+    is_wheel = tree.name.lower().endswith(".whl") or wheel_metadata(f.path for f in tree.files)
+    files = tree.named("METADATA") if is_wheel else []
+    return [file for file in files if re.fullmatch(r"[^/]+\.dist-info", file.folder)]
+
+
 def is_only_python(tree: Inventory) -> bool:
     """Say whether an archive is an sdist or a wheel for any system, and has no binaries.
 
@@ -86,7 +94,7 @@ def is_only_python(tree: Inventory) -> bool:
     if any(file.module or file.bundles for file in tree.files):
         return False
     if tree.name.endswith("-none-any.whl"):
-        return bool(tree.named("METADATA")) and not any(file.is_archive for file in tree.files)
+        return bool(own_metadata(tree)) and not any(file.is_archive for file in tree.files)
     return tree.kind == "tar" and tree.find("PKG-INFO") is not None
 
 
@@ -136,7 +144,7 @@ def _read(path: str, tree: Inventory) -> ReleasedWheel | None:
     except ValueError:
         return None
     requires = {}
-    for text in (text for file in tree.named("METADATA") for text in file.requires):
+    for text in (text for file in own_metadata(tree) for text in file.requires):
         try:
             requirement = Requirement(text)
         except InvalidRequirement:

@@ -1,21 +1,32 @@
 """Checks of single files: that they are there, readable and as expected."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.globs import Globs
+from sdkverify.base.names import folder_of, name_of
 from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import is_licence
 from sdkverify.rocm.libraries import is_rocm_library
-from sdkverify.rocm.platforms import meant_for
+from sdkverify.rocm.platforms import LINUX, meant_for
+
+# Files that do their job by being there.
+_MARKERS = ("__init__.py", "__init__.pyi", "py.typed", ".keep", ".gitkeep")
+_PROGRAM_FOLDERS = ("bin", "sbin", "libexec")
+# A name such as hipcc, python3.12 or ld.lld. Markers are hidden, or in capitals as REQUESTED is.
+_LINUX_PROGRAM = re.compile(r"(?=.*[a-z])[^._][^.]*(\.\d+)*(\.(lld|x86_64|AppImage|run))?")
+_SCRIPT = re.compile(r"[^._].*\.(sh|bat|cmd|ps1|pl)")
 
 
 @check(
     "required-file",
-    """No file matches a pattern in `require.files`.
+    """No file matches a pattern in `require.files`, or only an empty one does.
 
-    In a list of alternatives that has `*.so` too, `*.exe` stands for a program of either system.
+    A marker such as `__init__.py` or `py.typed` may be empty. In a list of alternatives that has
+    `*.so` too, `*.exe` stands for a program of either system.
 
     Users see: a compiler, header or library that is not there when their build asks for it
 
@@ -24,13 +35,18 @@ from sdkverify.rocm.platforms import meant_for
 )
 def required_file(analysis: Analysis) -> Iterator[Problem]:
     required = Globs(glob for options in analysis.rules.require.files for glob in options)
-    met = required.matched_by(
-        [*(file.path for file in analysis.files), *analysis.inventory.aliases]
-    )
+    files = {file.path: file for file in analysis.files} | analysis.inventory.aliases
+    # An empty file that its name shows to be damaged is reported as that.
+    empty = {p for p, f in files.items() if not (f.size or f.error or f.name in _MARKERS)}
+    met = required.matched_by(path for path in files if path not in empty)
     for options in filter(None, analysis.rules.require.files):
         if {"*.exe", "*.so"} <= set(options) and any(file.is_exe for file in analysis.files):
             continue
-        if met.isdisjoint(options):
+        if not met.isdisjoint(options):
+            continue
+        if emptied := sorted(filter(Globs(options).matches, empty)):
+            yield from grouped({"is required, and is empty": emptied}, "copy or build it again")
+        else:
             first, *rest = meant_for(analysis.inventory.platform, options)
             others = f", nor does {' or '.join(rest)}" if rest else ""
             yield Problem(first, f"is required, and does not ship{others}")
@@ -40,10 +56,11 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
     "unreadable-file",
     """A file is empty, cut short, a Git LFS pointer, or not what its name says.
 
-    So is one with zeros where a table or text should be, as an interrupted copy leaves it. `--deep`
-    and `pack` read every byte, and add a bundle that does not decompress to the size and hash in
-    its header, and a PE file with a wrong checksum. That is a warning for an unsigned file, which
-    a tool may have edited.
+    So is one with zeros where a table or text should be, as an interrupted copy leaves it; a bundle
+    that does not decompress to the size and hash in its header; and a PE file with a wrong
+    checksum. That is a warning for an unsigned file, which a tool may have edited. A script, or a
+    Linux file with no extension, is taken for a program if it lies in `bin`, `sbin` or `libexec`
+    or has execute permission. Of several sources, one that cannot be read at all is reported here.
 
     Users see: a load error or a crash when the file is first used
 
@@ -57,8 +74,29 @@ def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
             errors[file.error].append(file.path)
         elif file.doubt:
             doubts[file.doubt].append(file.path)
+    for file in _lost_programs(analysis.inventory):
+        fault = "starts with zeros or is cut short" if file.size else "is empty"
+        errors[f"it should be a program, and {fault}"].append(file.path)
     yield from grouped(errors)
     yield from grouped(doubts, severity="warning")
+
+
+def _lost_programs(tree: Inventory) -> Iterator[File]:
+    """Yield the files that hold nothing to run, though their place or mode says that they do."""
+    may_be_linux = tree.platform == LINUX or not tree.modules
+    paths = (each.path for each in tree.links if _is_in_program_folder(each.path))
+    linked = {file.path for file in map(tree.find, paths) if file}
+    for file in tree.files:
+        if file.error or (file.size and not file.is_blank):
+            continue
+        is_run = _is_in_program_folder(file.path) or file.path in linked or (file.mode or 0) & 0o111
+        is_linux_program = may_be_linux and _LINUX_PROGRAM.fullmatch(file.name)
+        if is_run and (is_linux_program or _SCRIPT.fullmatch(file.name)):
+            yield file
+
+
+def _is_in_program_folder(path: str) -> bool:
+    return name_of(folder_of(path)) in _PROGRAM_FOLDERS
 
 
 @check(

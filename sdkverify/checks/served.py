@@ -25,7 +25,7 @@ from sdkverify.rocm.archs import (
     runs_on,
     serves_any,
 )
-from sdkverify.rocm.libraries import is_dll_of
+from sdkverify.rocm.libraries import is_dll_of, library_of
 from sdkverify.rocm.tensile import TENSILE_LIBRARIES
 
 if TYPE_CHECKING:  # its imports would slow every start
@@ -39,8 +39,9 @@ if TYPE_CHECKING:  # its imports would slow every start
     A generic target covers its members for device code, not for Tensile data. It is a warning
     when only some of a binary's bundles lack the arch, or only a generic target that the runtime
     never asks for covers it. With no archs given, it is a warning when a BLAS has no data for an
-    arch of its own code or of the application that imports it, or has data but no code. hipBLASLt
-    need not serve the archs that upstream leaves it out for, such as gfx103X, if rocBLAS does.
+    arch of its own code or of the application that imports it, or has data but no code; and when a
+    module and a library that it imports have no GPU in common. hipBLASLt need not serve the archs
+    that upstream leaves it out for, such as gfx103X, if rocBLAS does.
 
     It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
     only in their arch, such as `kernel_gfx1100.fatbin`, has none for it. With `require.gemm`, each
@@ -64,6 +65,8 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
         else:
             problems += _code(analysis, carrier, archs)
     yield from problems
+    if not wanted:
+        yield from _no_gpu_in_common(analysis)
     yield from missing_types(analysis)
     for pattern, files in analysis.graph.own_kernels.sets().items():
         yield from _kernel_set(pattern, files, [a for a in wanted if runs_on(coverage.archs, a)])
@@ -83,6 +86,24 @@ def _sets_left_out(plan: "Plan") -> Iterator[Problem]:
     for pattern, files in plan.untrimmed.graph.own_kernels.sets().items():
         if pattern not in kept and any(file.path in other_archs for file in files):
             yield from _kernel_set(pattern, files, served)
+
+
+def _no_gpu_in_common(analysis: Analysis) -> Iterator[Problem]:
+    """Yield a warning for each library that has kernels for none of an importer's GPUs."""
+    coverage, users = analysis.coverage, defaultdict(list)
+    code = {path: held for path, held in coverage.kernels.items() if all(map(is_named, held))}
+    for user, own in code.items():
+        # A library that is loaded later may be one of several, of which the GPU decides.
+        for path in analysis.graph.reach(user, lambda need: need.how == "import"):
+            is_foreign = path in code and not serves_any(code[path], own)
+            if is_foreign and not coverage.is_placeholder(library_of(path), own):
+                users[path].append(user)
+    for path, importers in users.items():
+        held = short_list(sorted(code[path]), 8)
+        message = f"has device code only for {held}, and what imports it only for {ARCHS}"
+        fix = "build both with the same GPU_TARGETS"
+        archs = {arch for user in importers for arch in code[user]}
+        yield Problem(path, message, fix, "warning", needed_by=importers, archs=archs, cause="none")
 
 
 def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[Problem]:

@@ -30,12 +30,17 @@ def _split(problem: Problem, waiver: Waive) -> tuple[Problem | None, Problem | N
     """Return the part of a problem that a waiver covers, and the rest.
 
     A waiver with archs takes those off the problem's. One whose path is not the problem's own takes
-    the files that it matches off the problem's lists.
+    the files that it matches off the problem's lists. One with `needed_by` takes those files off
+    a problem whose path and archs it has.
     """
     glob = waiver.path
     if glob and not glob.matches(problem.path):
-        keys = () if waiver.archs else ("paths", "needed_by")
+        keys = () if waiver.archs or waiver.needed_by else ("paths", "needed_by")
         matched = {key: list(filter(glob.matches, getattr(problem, key))) for key in keys}
+    elif waiver.needed_by:
+        if waiver.archs and not (problem.archs and set(problem.archs) <= set(waiver.archs)):
+            return None, problem
+        matched = {"needed_by": list(filter(waiver.needed_by.matches, problem.needed_by))}
     elif waiver.archs:
         matched = {"archs": [arch for arch in problem.archs if arch in waiver.archs]}
     else:

@@ -62,7 +62,7 @@ add = click.option(
     multiple=True,
     help="More files of the SDK, which the app loads by name.",
 )
-deep = flag("--deep", "Read every byte and every kernel, not only headers and tables.")
+deep = flag("--deep", "Also read the name of every kernel.")
 strict = flag("--strict", "Fail on warnings too.")
 out = click.option("--out", metavar="DIR", help="Write the result into this new folder.")
 why = click.option("--why", metavar="PATH", help="Show what decides a file, and what needs it.")

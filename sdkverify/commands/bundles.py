@@ -44,7 +44,7 @@ def bundles(
         raise SdkVerifyError(f"require is '{require}', not 'zstd' or 'zlib'")
     policy = replace(make_rules(None, archs), bundles=Bundles(require, max_per_arch))
     analysis = analyse(
-        source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
+        source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.WHOLE)
     )
     review = Review(analysis, OF_BUNDLES)
     review.check("tree", analysis)

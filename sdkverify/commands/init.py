@@ -34,6 +34,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
+from sdkverify.scan import Depth, Reader
 from sdkverify.scan.release import list_release
 
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
@@ -55,7 +56,7 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
 
     Each fault that the source has gets a waiver of its own, and is among the result's findings.
     """
-    analysis = analyse(source, Rules(), progress)
+    analysis = analyse(source, Rules(), progress, Reader(depth=Depth.WHOLE))
     _refuse_if_any(source, [f for f in run_checks(analysis, [nothing_examined]) if _is_fault(f)])
     kept = Analysis(_after_presets(analysis.tree), Rules())
     tables = [
@@ -68,7 +69,7 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
     text = _joined(tables)
     findings = _verify(analysis.tree, text)
     if faults := list(filter(_is_fault, findings)):
-        text = _joined([[text.rstrip()], *_waiver_tables(faults)])
+        text = _joined([[text.rstrip()], *_waiver_tables(faults, analysis.tree)])
         findings = _verify(analysis.tree, text)
         _refuse_if_any(source, list(filter(_is_fault, findings)))
     waived = tuple(finding for finding in findings if finding.severity == "waived")
@@ -217,9 +218,9 @@ def _cmake(analysis: Analysis) -> Iterator[str]:
         yield _toml_list("packages", sound)
 
 
-def _waiver_tables(faults: Sequence[Finding]) -> Iterator[list[str]]:
+def _waiver_tables(faults: Sequence[Finding], tree: Inventory) -> Iterator[list[str]]:
     """Yield the lines of a comment, and then of each [[waive]] that the faults need."""
-    waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault)))
+    waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault, tree)))
     problems = (
         Problem(f.path, "", paths=f.paths, needed_by=f.needed_by, archs=f.archs, check=f.check)
         for f in faults
@@ -233,24 +234,30 @@ def _waiver_tables(faults: Sequence[Finding]) -> Iterator[list[str]]:
                 f"check = {_toml_string(waiver.check)}",
                 f"path = {_toml_string(waiver.path or '')}",
                 *([_toml_list("archs", waiver.archs)] if waiver.archs else []),
+                *([_toml_list("needed_by", waiver.needed_by)] if waiver.needed_by else []),
                 f"reason = {_toml_string(waiver.reason)}",
             ]
 
 
-def _waivers(fault: Finding) -> list[Waive]:
+def _waivers(fault: Finding, tree: Inventory) -> list[Waive]:
     """Return the narrowest waivers of a fault: one for each file of a group, else one for its
-    path and archs."""
+    path, its archs and the files that suffer from it."""
     reason = _UNWRITABLE.sub("?", f"already so when drafted: {fault.message}")
     if fault.paths and fault.path not in fault.paths:
-        return [Waive(fault.check, reason, _waived(path)) for path in fault.paths]
+        return [Waive(fault.check, reason, _waived(path, tree)) for path in fault.paths]
     archs = Archs(fault.archs if all(map(_can_be_listed, fault.archs)) else ())
-    return [Waive(fault.check, reason, _waived(fault.path), archs)]
+    users = globs.Globs(_waived(path, tree) for path in fault.needed_by)
+    return [Waive(fault.check, reason, _waived(fault.path, tree), archs, users)]
 
 
-def _waived(path: str) -> globs.Glob:
+def _waived(path: str, tree: Inventory) -> globs.Glob:
     """Return the pattern that waives a path. A Linux library's name changes with each release."""
-    is_versioned = libraries.without_so_version(path) != path and not names.is_outside(path)
-    return _any_build(path) if is_versioned else _exactly(path)
+    if libraries.without_so_version(path) == path or names.is_outside(path):
+        return _exactly(path)
+    if (file := tree.find(path)) and file.path == path:
+        rivals = [other for other, _ in tree.modules if other.folder == file.folder]
+        return globs.Glob(_own_pattern(file, rivals))
+    return _any_build(path)
 
 
 def _escaped(text: str) -> str:

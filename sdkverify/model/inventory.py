@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sdkverify.base.names import follow_links, name_of, parents
 from sdkverify.model.records import (
     File,
@@ -77,7 +79,9 @@ class Inventory:
         fold = self.platform.fold
         added = {fold(file.path): file for other in reversed(others) for file in other.files}
         links = {link.path: link for tree in (*reversed(others), self) for link in tree.links}
-        files = [*self.files, *(file for file in added.values() if not self.find(file.path))]
+        new = (file for file in added.values() if not self.find(file.path))
+        # What another wheel requires is no requirement of this tree.
+        files = [*self.files, *(replace(f, requires=()) if f.requires else f for f in new)]
         runtimes = (file for file in added.values() if file.module and is_dll_of(file.path, HIP))
         return dataclasses.replace(
             self.with_files(files),

@@ -175,6 +175,7 @@ class File(Record, frozen=True):
     """One file and all that was learnt from its bytes.
 
     `error` says how it is damaged, `doubt` why it may be, and `unread` what of it was not examined.
+    A file of no known kind `is_blank` if it starts with zeros, or ends within ELF's magic.
     `wrapped` device code lies inside a zstd stream, and its offsets count from there.
     A file reached through a symlink has the link's path in `link` and its own in `origin`.
     `found` holds those texts of the [[content]] rules that occur in it.
@@ -207,6 +208,7 @@ class File(Record, frozen=True):
     wrapped: bool = False
     is_host_elf: bool = False
     is_archive: bool = False
+    is_blank: bool = False
     includes: tuple[str, ...] = ()
     adds_dll_folders: bool = False
     lacks_exec_bit: bool = False

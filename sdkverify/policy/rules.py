@@ -190,12 +190,13 @@ class Budget(RulesTable, frozen=True):
 
 
 class Waive(RulesTable, frozen=True):
-    """Accepts a check's findings, or only those about `path` and `archs`."""
+    """Accepts a check's findings, or only those about `path`, `archs` and `needed_by`."""
 
     check: str
     reason: str
     path: Glob | None = None
     archs: Archs = Archs()
+    needed_by: Globs = Globs()
 
     def __post_init__(self) -> None:
         if not self.reason.strip():

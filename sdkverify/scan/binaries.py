@@ -41,6 +41,11 @@ def attempt(file: File, step: Callable[[File], File]) -> File:
         return replace(file, error=str(error))
 
 
+def is_blank(head: bytes) -> bool:
+    """Return whether a file's first bytes are all zeros, or only a part of ELF's magic."""
+    return bool(head) and (not any(head) or elf.MAGIC.startswith(head))
+
+
 def require_content(head: bytes) -> None:
     """Raise FormatError if a file plainly holds no binary data, of a known kind or any other."""
     if len(head) < 8 or not any(head) or head.startswith(b"<"):

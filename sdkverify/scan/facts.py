@@ -96,9 +96,10 @@ class Reader:
             return not is_quick or not any(head)
         return scan_needs.role not in (Role.NONE, Role.ARCHIVE)
 
-    def unparsed(self, path: str, scan_needs: ScanNeeds, size: int) -> File:
-        """Return the facts that a file's name and size give."""
-        return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
+    def unparsed(self, path: str, scan_needs: ScanNeeds, size: int, head: bytes) -> File:
+        """Return the facts that a file's name, size and first bytes give."""
+        is_blank = scan_needs.role is Role.NONE and binaries.is_blank(head[:HEAD])
+        return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE, is_blank=is_blank)
 
     def read(
         self, path: str, scan_needs: ScanNeeds, buffer: Buffer, digest: str | None = None
@@ -107,7 +108,8 @@ class Reader:
 
         `digest` is the file's SHA-256, if that is known already.
         """
-        file, head = self.unparsed(path, scan_needs, len(buffer)), buffer[:HEAD]
+        head = buffer[:HEAD]
+        file = self.unparsed(path, scan_needs, len(buffer), head)
         if is_apple_double(path, head):
             file = File(path, len(buffer))
         elif self.must_parse(scan_needs, head):

@@ -83,7 +83,7 @@ class MemberReader:
             head += piece
         content = itertools.chain([head], member.content)
         if not (self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)):
-            file = self._reader.unparsed(path, scan_needs, member.size)
+            file = self._reader.unparsed(path, scan_needs, member.size, head)
             digest = self._reader.digest_of(content) if self._reader.digests else None
             return replace(file, sha256=digest), None
         if member.size <= _IN_MEMORY:

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
 from sdkverify.analysis.loaders.run_path_folders import RunPaths
 from sdkverify.analysis.need import How, IfMissing, Need
+from sdkverify.analysis.wheels import own_metadata
 from sdkverify.base import names
 from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
@@ -395,7 +396,7 @@ class LinuxLoader(Loader):
     @cached_property
     def _requires_wheels(self) -> bool:
         """Whether the tree is a wheel with which pip installs others, unasked."""
-        requirements = (text for file in self.tree.named("METADATA") for text in file.requires)
+        requirements = (text for file in own_metadata(self.tree) for text in file.requires)
         return any(not re.search(r";.*\bextra\b", text) for text in requirements)
 
 
