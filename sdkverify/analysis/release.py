@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.parts import found_parts, named_share
 from sdkverify.analysis.wheels import WheelSet, is_only_python
 from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.model import Inventory, Standing
@@ -36,6 +37,9 @@ class Release(Struct, frozen=True, dict=True):
     siblings: further parts that were read only because one of `trees` is unpacked with them.
     unread: the sidecars that could not stand for an absent archive, each with the reason.
     companions: the trees of --with.
+    others: the files of the folder that are not examined, such as installers.
+    neighbours: the names of the sources of the same run that lie beside a lone archive.
+    is_with_binaries: whether it is verified in one run with an archive that should hold some.
     """
 
     trees: Mapping[str, Inventory]
@@ -44,6 +48,9 @@ class Release(Struct, frozen=True, dict=True):
     siblings: Mapping[str, Inventory] = {}
     unread: Mapping[str, str] = {}
     companions: tuple[Inventory, ...] = ()
+    others: Sequence[str] = ()
+    neighbours: Sequence[str] = ()
+    is_with_binaries: bool = False
 
     @cached_property
     def all_trees(self) -> dict[str, Inventory]:
@@ -66,7 +73,18 @@ class Release(Struct, frozen=True, dict=True):
 
     def needs_no_binaries(self, path: str) -> bool:
         """Say whether an archive is only Python, and ships beside one that is more."""
-        return path in self._only_python and len(self._only_python) < len(self.trees)
+        has_more = self.is_with_binaries or len(self._only_python) < len(self.trees)
+        return path in self._only_python and has_more
+
+    @cached_property
+    def undescribed_splits(self) -> dict[str, list[str]]:
+        """For each part of a split that has no manifests, all of its parts, the base first."""
+        splits: dict[str, list[str]] = {}
+        for path, tree in self.trees.items():
+            if not tree.release and path not in splits:
+                parts = found_parts(path, self.all_trees)
+                splits |= dict.fromkeys(parts, parts)
+        return splits
 
     @cached_property
     def _only_python(self) -> set[str]:
@@ -89,15 +107,22 @@ class Release(Struct, frozen=True, dict=True):
         paths = {part: self.path_of(part, name) for part in packing.over}
         parts = [self.all_trees[path] for path in paths.values() if path]
         lacks = tuple(part for part, path in paths.items() if not path)
+        split = self.undescribed_splits.get(name, [])
+        if name in split[1:]:  # together they must be all that the rules ask
+            parts = [self.all_trees[path] for path in split if path != name]
         wheels = self.wheels_with(name)
-        analysis = analyse_over(tree, self._rules_for(tree), (*parts, *wheels, *self.companions))
+        analysis = analyse_over(
+            tree, self._rules_for(name, tree), (*parts, *wheels, *self.companions)
+        )
         # Only a part can leave anything to other parts, whatever its manifest says.
         standing: Standing = packing.standing if parts_with(tree) else "whole"
-        if self.needs_no_binaries(name):
+        if name in split[:1]:
+            standing = "host"
+        elif self.needs_no_binaries(name):
             standing = "python"
         return Released(name, analysis, standing, wheels, lacks)
 
-    def _rules_for(self, tree: Inventory) -> Rules:
+    def _rules_for(self, name: str, tree: Inventory) -> Rules:
         """Return the rules with the archs that `pack` promised for this archive.
 
         The user's own promise stands for an archive that was packed alone, and for one that serves
@@ -105,6 +130,9 @@ class Release(Struct, frozen=True, dict=True):
         """
         own, asked = tree.packing.promised, self.rules.package.archs
         shares_the_promise = parts_with(tree) and (self.is_folder or set(own) <= set(asked))
+        if asked and not tree.release:
+            own = named_share(name, [*self.trees, *self.neighbours], asked)
+            shares_the_promise = True
         if not own or (asked and not shares_the_promise):
             return self.rules
         return replace(self.rules, package=replace(self.rules.package, archs=Archs(own)))

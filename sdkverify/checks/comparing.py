@@ -125,6 +125,7 @@ def _of_the_set(releases: ReleaseComparison) -> Iterator[Problem]:
                     symptom="other archives than those of the old side",
                 )
     yield from _not_compared(releases)
+    yield from find_problems("release", releases.new, [nothing_examined])
     if releases.fail_on_new:
         known = {(p.check, series_of(p.path)) for p in find_problems("release", releases.old)}
         for problem in find_problems("release", releases.new):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.release import Release
 from sdkverify.base.text import count, short_list
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.registry import Problem, check, grouped
@@ -14,11 +15,11 @@ from sdkverify.scan.manifest import products_of
 _PURE_WHEEL = (
     "if this wheel should hold binaries, mend its build; if not, leave it out or pass --rules app"
 )
-_NO_RELEASE = "was not opened: a folder is read as a release only if it holds no other kind of file"
-_ONLY_THE_RELEASE = "move the other files out of the folder, or name the archives themselves"
+_NO_RELEASE = "was not opened: a folder that holds an application or an SDK is no release"
+_ONLY_THE_RELEASE = "give the archives a folder of their own, or name the archives themselves"
 _NAME_AN_ARCHIVE = (
     "name one of the archives; only verify, inspect and diff read a folder of them, "
-    "and only if it holds nothing else but checksums, manifests and notes"
+    "and beside other files only those that have a checksum or a manifest"
 )
 
 
@@ -29,9 +30,9 @@ _NAME_AN_ARCHIVE = (
     It is an error if the source is empty; if it has no program, library, bundle or Tensile index,
     and either no rules were given or it holds an archive; or if it has nothing that a `[bundles]`
     rule, the command or `--run` is about. A `diff` in which neither side has any of these is a
-    warning. So is an archive beside its manifest in a folder that other files keep from being read
-    as a release. The notes name inner archives, earlier output that `pack` left out, and files that
-    are over a limit or of a kind that is not read.
+    warning. So is an archive beside its manifest at the top of an application or an SDK. The notes
+    name inner archives, a release's installers and other files, earlier output that `pack` left
+    out, and files that are over a limit or of a kind that is not read.
 
     Users see: a release that was never checked
 
@@ -54,6 +55,12 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
         elif file.unread:
             unread[file.unread].append(file.path)
     yield from grouped(unread, severity="note")
+
+
+@nothing_examined.also_of("release")
+def _other_files(release: Release) -> Iterator[Problem]:
+    message = "was not examined: it is no archive with a manifest or a checksum"
+    yield from grouped({message: list(release.others)}, severity="note")
 
 
 @nothing_examined.also_of("module list")

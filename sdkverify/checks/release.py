@@ -20,7 +20,8 @@ from sdkverify.rocm.series import series_of
 
     In a folder, every archive that was packed with one that is there must be there too. A single
     archive needs only the parts that it is unpacked with, beside it. A part whose own manifest is
-    absent gets a warning, since it is then judged as if it stood alone.
+    absent gets a warning, since it is then judged as if it stood alone. Where no part has one, they
+    are known by their names and files, and a note says so.
 
     Users see: a download that is not there, or a part that does not work without it
 
@@ -36,6 +37,9 @@ def release_incomplete(release: Release) -> Iterator[Problem]:
     for path in _without_manifest(release):
         message = "was packed with others, but without its manifest it is judged alone"
         yield Problem(path, message, severity="warning", symptom="a part that cannot be verified")
+    for base, *parts in dict.fromkeys(map(tuple, release.undescribed_splits.values())):
+        message = f"has no manifest; it is taken to be unpacked with {short_list(parts)}"
+        yield Problem(base, f"{message}, and whether a part is absent is unknown", severity="note")
 
 
 def _without_manifest(release: Release) -> list[str]:

@@ -30,7 +30,7 @@ from sdkverify.cli.options import (
     why,
     with_,
 )
-from sdkverify.cli.output import FAILED, PASSED, complain, emit, progress_bars
+from sdkverify.cli.output import CANNOT_RUN, FAILED, PASSED, complain, emit, progress_bars
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
 
@@ -92,9 +92,11 @@ def _command(
             options[key] = _expand(options[key])
         if isinstance(options.get("source"), tuple):
             options["source"] = _expand(options["source"] or ["."])
+            if name == "verify":
+                options["beside"] = options["source"]
             if name != "pack":  # which publishes all of its sources or none
                 calls = [options | {"source": path} for path in options["source"]]
-        results, code = [], PASSED
+        results, errors = [], 0
         if output is not None:
             _reserve(output, name, calls)
         for arguments in calls:
@@ -104,10 +106,17 @@ def _command(
                         arguments["progress"] = progress
                     results.append(function(**arguments))
             except SdkVerifyError as error:  # the other sources are still worth a report
-                code = complain(str(error))
-        if results:
+                complain(str(error))
+                errors += 1
+                if name == "verify":
+                    from sdkverify.commands.verify import not_verified  # other commands need none
+
+                    results.append(not_verified(arguments["source"], error))
+        if errors < len(calls):
             emit(results if len(calls) > 1 else results[0], format, output, list_all)
-        return max([code, *(PASSED if result.ok else FAILED for result in results)])
+        if errors:
+            return CANNOT_RUN
+        return PASSED if all(result.ok for result in results) else FAILED
 
     common = (
         click.option(

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.parts import named_as_parts
 from sdkverify.analysis.release import Release
 from sdkverify.base import disk
 from sdkverify.base.names import name_of
@@ -15,8 +16,9 @@ from sdkverify.model import Inventory
 from sdkverify.policy import Rules
 from sdkverify.results import Archive
 from sdkverify.scan import Reader, Store, scan
-from sdkverify.scan.manifest import CHECKSUM, products_of, read_manifest
+from sdkverify.scan.manifest import products_of, read_manifest
 from sdkverify.scan.release import list_release
+from sdkverify.scan.roles import is_readable_archive
 from sdkverify.scan.sources import is_manifest
 from sdkverify.scan.store import Spool
 
@@ -46,13 +48,14 @@ def read_release(
     progress: Progress,
     *,
     with_: Sequence[disk.StrPath] = (),
+    beside: Sequence[disk.StrPath] = (),
     takes_manifests: bool = False,
     stores: Stores | None = None,
 ) -> Release:
     """Read each tree that a source stands for, once.
 
     With `takes_manifests`, a manifest stands for an archive that is not there. `stores` learns
-    where each tree's bytes are.
+    where each tree's bytes are. `beside` is that of `verify`.
     """
     if with_:  # where trees share a path, the digests say whether that matters
         reader = dataclasses.replace(reader, digests=True)
@@ -70,14 +73,20 @@ def read_release(
     files = list_release(source)
     if not files:
         tree, folder = read(source), os.path.dirname(source)
-        beside = {name: os.path.join(folder, name) for name in tree.packing.over}
+        neighbours = [os.path.basename(p) for p in beside if os.path.dirname(p) == folder]
+        over = tree.packing.over if tree.release else named_as_parts(tree.name, neighbours)
+        paths = {name: os.path.join(folder, name) for name in over if name != tree.name}
         if tree.kind == "manifest":
-            beside = {name: products_of(path)[2] for name, path in beside.items()}
-        there = {
-            name: path for name, path in beside.items() if os.path.isfile(disk.long_path(path))
-        }
+            paths = {name: products_of(path)[2] for name, path in paths.items()}
+        there = {name: path for name, path in paths.items() if os.path.isfile(disk.long_path(path))}
         siblings = {name: _with_digest(read(path), path) for name, path in there.items()}
-        return release({tree.name: tree}, siblings=siblings)
+        is_with_binaries = any(map(_is_meant_for_binaries, set(beside) - {source}))
+        return release(
+            {tree.name: tree},
+            siblings=siblings,
+            neighbours=neighbours,
+            is_with_binaries=is_with_binaries,
+        )
 
     paths = {name: os.path.join(source, name) for name in files.archives}
     trees = {name: _with_digest(read(path), path) for name, path in paths.items()}
@@ -94,14 +103,27 @@ def read_release(
             trees[path.removesuffix(name_of(path)) + tree.name] = tree
         elif tree.name not in parts:
             unread[path] = f"describes {tree.name}, which is not there"
-    for path in files.lone_checksums:
-        if not takes_manifests and name_of(path).removesuffix(CHECKSUM) not in parts:
-            unread[path] = "is of an archive that is not there"
+    for path, sidecar in files.lone_checksums.items():
+        if name_of(path) in parts or (takes_manifests and trees):
+            continue
+        if sidecar.startswith(path):
+            unread[sidecar] = "is of an archive that is not there"
+        else:
+            unread[path] = f"is in {sidecar}, and is not there"
     if not trees:
-        first = files.lone_manifests[0]
-        advice = "" if takes_manifests else "; only diff and inspect take manifests alone"
+        first = next(iter(unread))
+        is_manifest_refused = files.lone_manifests and not takes_manifests
+        advice = "; only diff and inspect take manifests alone" if is_manifest_refused else ""
         raise SdkVerifyError(f"{source} holds no archive: {first} {unread[first]}{advice}")
-    return release(dict(sorted(trees.items())), is_folder=True, unread=unread)
+    return release(dict(sorted(trees.items())), is_folder=True, unread=unread, others=files.others)
+
+
+def _is_meant_for_binaries(source: disk.StrPath) -> bool:
+    """Say whether an archive's name or manifest shows that it is no sdist and no pure wheel."""
+    path = os.fspath(source)
+    if path.endswith(".tar.gz"):
+        return os.path.isfile(disk.long_path(products_of(path)[2]))
+    return is_readable_archive(path) and not path.endswith("-none-any.whl")
 
 
 def _with_digest(tree: Inventory, path: str) -> Inventory:

@@ -8,6 +8,7 @@ from sdkverify.analysis import count_examined
 from sdkverify.base.disk import StrPath, long_path
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks import Review, passes
+from sdkverify.checks.files import unreadable_file
 from sdkverify.checks.merging import merge_findings, review_archive
 from sdkverify.commands.inputs import (
     Paths,
@@ -19,7 +20,8 @@ from sdkverify.commands.inputs import (
     reader_for,
 )
 from sdkverify.commands.releases import Stores, archive_rows, read_release
-from sdkverify.results import Run, VerifyResult
+from sdkverify.errors import SdkVerifyError
+from sdkverify.results import Finding, Run, VerifyResult
 from sdkverify.scan import Depth
 from sdkverify.scan.release import list_release
 from sdkverify.scan.store import Spool
@@ -36,6 +38,7 @@ def verify(
     strict: bool = False,
     run: bool = False,
     runner: str | None = None,
+    beside: Paths = (),
     progress: Progress = no_progress,
 ) -> VerifyResult:
     """Run every check on a directory, a file, an archive, or a folder of archives as one release.
@@ -43,18 +46,22 @@ def verify(
     `rules` names rules files or presets, each laid over the one before, and `archs` replaces their
     `package.archs`. `with_` names companions that users unpack over the source, and `external` the
     libraries that they supply.
-    `deep` reads every byte and every kernel. `strict` makes warnings fail. `run` executes the
+    `deep` also reads each kernel's name. `strict` makes warnings fail. `run` executes the
     source's own libraries and compiler, in the Python that `runner` starts or else in this one.
+    `beside` names all sources that are verified in this run, as by `dist/*`. They show whether this
+    one is a part of a split that has no manifests, or an sdist that goes with wheels.
     """
     policy, companions = make_rules(rules, archs, external), listed(with_)
     runners = find_runner(run, runner)
-    reader = reader_for(policy, Depth.DEEP if deep else Depth.QUICK)
+    reader = reader_for(policy, Depth.DEEP if deep else Depth.WHOLE)
     is_on_disk = not companions and os.path.isdir(long_path(source)) and not list_release(source)
     with contextlib.closing(Spool()) as spool:
         unpack = run and not is_on_disk
         reader = dataclasses.replace(reader, digests=unpack)
         stores = Stores(spool) if unpack else None
-        release = read_release(source, policy, reader, progress, with_=companions, stores=stores)
+        release = read_release(
+            source, policy, reader, progress, with_=companions, beside=listed(beside), stores=stores
+        )
         reviews = [review_archive(archive, release) for archive in release.archives]
         runs: list[Run] = []
         for archive, review in zip(release.archives, reviews, strict=True):
@@ -80,3 +87,10 @@ def verify(
         runs=tuple(dict.fromkeys(runs)),
         archives=archive_rows(source, release),
     )
+
+
+def not_verified(source: str, error: SdkVerifyError) -> VerifyResult:
+    """Return the result that stands for an unreadable source in a report on several."""
+    fix = "copy or build it again, or correct its path"
+    finding = Finding(unreadable_file.id, "error", ".", (), (), str(error), fix)
+    return VerifyResult(ok=False, source=source, findings=(finding,))

@@ -18,7 +18,7 @@ from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.manifest import ManifestListing, products_of, read_listing
 from sdkverify.scan.sources import Source
 
-_SUMS = "SHA256SUMS"
+SHARED_SUMS = ("SHA256SUMS", "SHA256SUMS.txt")
 _DIGEST = lazy_pattern(r"\b[0-9a-fA-F]{64}\b")
 # The lines that `sha256sum -c` reads: "DIGEST  NAME" and "SHA256 (NAME) = DIGEST".
 _NAME_IN_LINE = lazy_pattern(r"\\?[0-9a-fA-F]{64}\s+\*?(.+)|\\?SHA2?-?256 ?\((.+)\) ?= ?\w+")
@@ -93,7 +93,7 @@ def against_sidecars(archive: disk.StrPath, source: Source) -> SidecarVerdict:
 
 def _sidecars(name: str) -> tuple[str, ...]:
     """Return the names of the files that may state an archive's digest."""
-    return *products_of(name)[1:], f"{name}.sha256sum", _SUMS, f"{_SUMS}.txt"
+    return *products_of(name)[1:], f"{name}.sha256sum", *SHARED_SUMS
 
 
 def _on_disk(archive: str) -> SidecarVerdict:
@@ -129,7 +129,7 @@ def _judge(name: str, sidecars: Mapping[str, bytes], digest: Callable[[], str]) 
     found, claims = [], {}
     for sidecar, data in sidecars.items():
         if sidecar != manifest:
-            if claim := _claim_of_checksums(name, data, is_shared=sidecar.startswith(_SUMS)):
+            if claim := _claim_of_checksums(name, data, is_shared=sidecar in SHARED_SUMS):
                 claims[sidecar] = claim
             continue
         try:
@@ -191,6 +191,13 @@ def _claim_of_checksums(name: str, data: bytes, is_shared: bool) -> _Claim | Non
     line = (own or lines)[0]
     digest = _DIGEST.findall(line)[0].lower()
     return _Claim(digest, None if is_shared else _other_file_in(line, name))
+
+
+def names_in_sums(path: str) -> list[str]:
+    """Return the names of the files that a list such as SHA256SUMS states digests of."""
+    lines = decode_text(disk.read_small(path, limits.MANIFEST_BYTES)).split("\n")
+    matches = (_NAME_IN_LINE.fullmatch(line.strip()) for line in lines)
+    return [names.name_of((m[1] or m[2]).replace("\\", "/")) for m in matches if m]
 
 
 def _other_file_in(line: str, name: str) -> str | None:

@@ -1,10 +1,16 @@
-"""Recognises a folder that is a release: only archives, their sidecars, signatures and notes."""
+"""Recognises a folder that is a release: archives and their sidecars, and perhaps installers."""
 
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdkverify.base import disk, names
+from sdkverify.base.buffers import viewing
+from sdkverify.rocm import linux, windows
+from sdkverify.rocm.layout import PREFIX_FOLDERS
+from sdkverify.rocm.libraries import is_library_name
+from sdkverify.scan.checksums import SHARED_SUMS, names_in_sums
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST, products_of
 from sdkverify.scan.roles import is_paperwork, is_readable_archive
 from sdkverify.scan.sources.directory import directory_members
@@ -15,40 +21,91 @@ _LEFT_BY_TOOLS = (".gitignore", ".gitkeep", ".ds_store", "thumbs.db", "desktop.i
 class ReleaseFiles(NamedTuple):
     """The archives of a release, and the sidecars that lie there without theirs, by path.
 
-    A checksum beside a lone manifest is not counted again.
+    lone_checksums: each absent archive with the file that states its digest. One that has a lone
+        manifest is not counted again.
+    others: the installers and other files that are not examined.
     """
 
     archives: list[str]
     lone_manifests: list[str]
-    lone_checksums: list[str]
+    lone_checksums: dict[str, str]
+    others: list[str]
 
 
 def list_release(source: disk.StrPath) -> ReleaseFiles | None:
     """Return what a release holds, or None if the source is anything else.
 
-    Its files may lie in subfolders, as downloaded CI artifacts do. Any other file ends the search.
+    Its files may lie in subfolders, as downloaded CI artifacts do. If it has more than archives and
+    paperwork, only an archive with a manifest or a checksum counts.
     """
     if not os.fspath(source) or not os.path.isdir(disk.long_path(source)):
         return None
-    archives, manifests, checksummed = [], set(), []
-    for member in directory_members(disk.real_path(source), _is_hidden):
-        name = names.name_of(member.name)
+    root = disk.real_path(source)
+    archives, manifests, paperwork, others = [], set(), [], []
+    for member in directory_members(root, _is_hidden):
+        path, name = member.name, names.name_of(member.name)
         if member.kind == "folder":
             continue
         if is_readable_archive(name):
-            archives.append(member.name)
+            archives.append(path)
         elif name.endswith(MANIFEST):
-            manifests.add(member.name)
-        elif name.endswith(CHECKSUM) and is_readable_archive(name.removesuffix(CHECKSUM)):
-            checksummed.append(member.name.removesuffix(CHECKSUM))
-        elif not is_paperwork(name):
+            manifests.add(path)
+        elif is_paperwork(name):
+            paperwork.append(path)
+        elif is_library_name(name) or names.folder_of(path).partition("/")[0] in PREFIX_FOLDERS:
             return None
+        else:
+            others.append(path)
+    checksums = _checksums(root, paperwork, archives)
     lone = manifests.difference(products_of(archive)[2] for archive in archives)
-    lost = (products_of(path) for path in checksummed if path not in archives)
-    checksums = [checksum for _, checksum, manifest in lost if manifest not in manifests]
-    if not archives and not lone:
+    if others:
+        packed = [a for a in archives if a in checksums or products_of(a)[2] in manifests]
+        if _is_a_tree(root, [*packed, *lone, *checksums], others):
+            return None
+        archives, others = packed, [*others, *(a for a in archives if a not in packed)]
+    if not (archives or lone or others):
         return None
-    return ReleaseFiles(sorted(archives), sorted(lone), sorted(checksums))
+    lost = {
+        path: sidecar
+        for path, sidecar in sorted(checksums.items())
+        if path not in archives and products_of(path)[2] not in manifests
+    }
+    return ReleaseFiles(sorted(archives), sorted(lone), lost, sorted(others))
+
+
+def _checksums(root: str, paperwork: list[str], archives: list[str]) -> dict[str, str]:
+    """Return each archive that a checksum is of, be it there or not, with the checksum's file."""
+    found = {}
+    by_name = {names.name_of(path): path for path in archives}
+    for path in sorted(paperwork):
+        folder, place = names.folder_of(path), disk.under(root, path)
+        if names.name_of(path) in SHARED_SUMS and os.path.isfile(place):
+            for name in names_in_sums(place):
+                nearest = names.join(folder, name)
+                found[nearest if nearest in archives else by_name.get(name, nearest)] = path
+        elif path.endswith((CHECKSUM, f"{CHECKSUM}sum")):
+            found[path.rpartition(".")[0]] = path
+    return {path: sidecar for path, sidecar in found.items() if is_readable_archive(path)}
+
+
+def _is_a_tree(root: str, packed: list[str], others: list[str]) -> bool:
+    """Say whether a folder is a project, an application or an SDK that merely holds archives."""
+    is_in_subfolder = all(map(names.folder_of, packed)) and not all(map(names.folder_of, others))
+    return not packed or is_in_subfolder or any(_is_installed(root, path) for path in others)
+
+
+def _is_installed(root: str, path: str) -> bool:
+    """Say whether a file is GPU code, or a program that needs more than an installer can."""
+    reader, place = Reader(), disk.under(root, path)
+    if not os.path.isfile(place):
+        return False
+    with disk.failing_as(f"cannot read {place}"), viewing(place) as content:
+        file = reader.read(path, reader.scan_needs(path), content)
+    if file.bundles or file.index or file.kpack:
+        return True
+    imports = (each.name for each in file.module.imports) if file.module else ()
+    of_machine = (windows.is_system, windows.comes_with_machine, linux.is_system, linux.is_packaged)
+    return not all(any(has(name) for has in of_machine) for name in imports)
 
 
 def without_paperwork(paths: Sequence[str]) -> list[str]:

@@ -622,9 +622,7 @@ FAULTS = [
     Case(
         "unreadable-file", "empty version file", putting("bin/.hipVersion", ""), "bin/.hipVersion"
     ),
-    Case(
-        "unreadable-file", "wrong hash", putting(CO, ccob(ONE, digest=b"12345678")), CO, deep=True
-    ),
+    Case("unreadable-file", "wrong hash", putting(CO, ccob(ONE, digest=b"12345678")), CO),
     Case(
         "unreadable-file",
         "overstated size",

@@ -381,7 +381,7 @@ LOOK_ALIKES = [
         lambda t: t.put(CO, t[CO] + bytes(100)),
         deep=True,
     ),
-    Case("unreadable-file", "wrong hash, quick scan", putting(CO, ccob(ONE, digest=b"12345678"))),
+    Case("unreadable-file", "right hash", putting(CO, ccob(ONE))),
     Case(
         "windows-path",
         "near misses",

@@ -50,8 +50,8 @@ def test_an_arch_that_comgr_does_not_know_fails_if_it_is_promised(run):
 
 def test_a_damaged_bundle_fails_though_comgr_does_not_know_its_arch(run):
     result = run({"a.co": ccob(plain("gfx1100"), digest=b"not this")})
-    assert statuses(result, "unbundle") == {("a.co", "gfx1100"): "failed"}
-    assert "damaged" in detail(result, "unbundle", "a.co")
+    assert ("unreadable-file", "error") in [(f.check, f.severity) for f in result.findings]
+    assert detail(result, "unbundle", "a.co") == "it is unreadable"
 
 
 def test_a_finding_excuses_only_the_failure_of_its_own_arch(run):

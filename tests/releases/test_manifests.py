@@ -96,21 +96,23 @@ def test_a_folder_with_no_manifests_is_judged_archive_by_archive(app):
 
 
 @pytest.mark.parametrize(
-    ("folder", "sidecars", "passes"), [("", True, False), ("", False, True), ("old", True, True)]
+    ("folder", "sidecars", "archives"), [("", True, 1), ("", False, 0), ("old", True, 0)]
 )
-def test_an_installer_beside_packed_archives_is_no_silent_pass(folder, sidecars, passes):
+def test_what_lies_beside_an_installer_is_judged_or_noted(folder, sidecars, archives):
     dist = Tree({"setup.exe": pe()}).directory()
     packed(SDK, out=dist / folder, sidecars=sidecars)
-    result = sdkverify.verify(dist, strict=True)
+    result = sdkverify.verify(dist)
+    assert [(f.check, f.severity) for f in result.findings] == [("nothing-examined", "note")]
+    assert len(result.archives) == archives
+
+
+@pytest.mark.parametrize(("other", "archives"), [("setup.exe", 1), ("plugin.dll", 0)])
+def test_diff_compares_packed_archives_or_warns_that_it_did_not(other, archives):
+    dist = Tree({other: pe()}).directory()
+    packed(SDK, out=dist)
+    result = sdkverify.diff(dist, dist, strict=True)
+    assert (len(result.archives), result.ok) == (archives, bool(archives))
     assert [finding.check for finding in result.findings] == ["nothing-examined"]
-    assert result.ok == passes
-
-
-@pytest.mark.parametrize("sidecars", [True, False])
-def test_nor_is_it_one_for_diff(sidecars):
-    dist = Tree({"setup.exe": pe()}).directory()
-    packed(SDK, out=dist, sidecars=sidecars)
-    assert sdkverify.diff(dist, dist, strict=True).ok != sidecars
 
 
 @pytest.mark.parametrize("name", [".gitkeep", "Thumbs.db", "Desktop.ini"])
