@@ -55,7 +55,8 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
     hazards = (hazard.path for hazard in inventory.hazards if hazard.in_tree)
     links = (link.path for link in inventory.links)
     for path in (*files, *links, *hazards, *inventory.empty_folders):
-        if rule := dropping_rule(path, rules, inventory.platform):
+        file = inventory.find(path)
+        if rule := dropping_rule(path, rules, inventory.platform, bool(file and file.is_text)):
             selection.dropped[path] = rule
     for folder in inventory.empty_folders:  # `docs/**` means an empty docs/ too
         if rule := dropping_rule(f"{folder}/{_ANY_NAME}", rules, inventory.platform):
@@ -92,14 +93,16 @@ def _drop_stranded_links(inventory: Inventory, selection: Selection) -> None:
             selection.followed.pop(path, None)
 
 
-def dropping_rule(path: str, rules: Rules, platform: Platform) -> DropRule | None:
-    """Return the rule that drops a path by its name alone, if one does.
+def dropping_rule(
+    path: str, rules: Rules, platform: Platform, is_text: bool = False
+) -> DropRule | None:
+    """Return the rule that drops a path, if one does.
 
     A pattern that drops heeds letter case where the system does. One that keeps never does.
     """
     if leftover_of(path):
         return LEFTOVER
-    for drop in rules.drop:
+    for drop in (drop for drop in rules.drop if not (is_text and drop.keep_text)):
         for glob in drop.paths.matching(path, platform.heeds_case):
             return DropRule("drop", glob)
     covering = [keep for keep in rules.keep if keep.within.matches(path, platform.heeds_case)]

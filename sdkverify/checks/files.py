@@ -34,11 +34,12 @@ _SCRIPT = re.compile(r"[^._].*\.(sh|bat|cmd|ps1|pl)")
     """,
 )
 def required_file(analysis: Analysis) -> Iterator[Problem]:
+    heed_case = analysis.tree.platform.heeds_case
     required = Globs(glob for options in analysis.rules.require.files for glob in options)
     files = {file.path: file for file in analysis.files} | analysis.inventory.aliases
     # An empty file that its name shows to be damaged is reported as that.
     empty = {p for p, f in files.items() if not (f.size or f.error or f.name in _MARKERS)}
-    met = required.matched_by(path for path in files if path not in empty)
+    met = required.matched_by((path for path in files if path not in empty), heed_case)
     for options in filter(None, analysis.rules.require.files):
         if {"*.exe", "*.so"} <= set(options) and any(file.is_exe for file in analysis.files):
             continue
@@ -111,8 +112,9 @@ def _is_in_program_folder(path: str) -> bool:
     """,
 )
 def file_content(analysis: Analysis) -> Iterator[Problem]:
+    heed_case = analysis.tree.platform.heeds_case
     for rule in analysis.rules.content:
-        files = [file for file in analysis.files if rule.path.matches(file.path)]
+        files = [file for file in analysis.files if rule.path.matches(file.path, heed_case)]
         if not files:
             yield Problem(rule.path, "is pinned by a [[content]] rule, and does not ship")
         for file in files:

@@ -103,7 +103,15 @@ def _no_gpu_in_common(analysis: Analysis) -> Iterator[Problem]:
         message = f"has device code only for {held}, and what imports it only for {ARCHS}"
         fix = "build both with the same GPU_TARGETS"
         archs = {arch for user in importers for arch in code[user]}
-        yield Problem(path, message, fix, "warning", needed_by=importers, archs=archs, causes=["no GPU in common"])
+        yield Problem(
+            path,
+            message,
+            fix,
+            "warning",
+            needed_by=importers,
+            archs=archs,
+            causes=["no GPU in common"],
+        )
 
 
 def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[Problem]:

@@ -180,6 +180,6 @@ def _reader(request: Request, rules: Rules, target: Target) -> Reader:
         return reader
 
     def is_dropped(path: str) -> bool:
-        return all(dropping_rule(path, rules, platform) for platform in PLATFORMS.values())
+        return all(dropping_rule(path, rules, each, is_text=True) for each in PLATFORMS.values())
 
     return dataclasses.replace(reader, skim=is_dropped)

@@ -123,8 +123,8 @@ def _narrowed(release: Release, folder: StrPath, single: Release, source: StrPat
     names = short_list(list(release.trees), 3)
     if single.trees[_only(single)].kind in ("directory", "file"):
         raise SdkVerifyError(
-            f"{folder} is a release and {source} is not: a release is a folder of nothing but "
-            f"archives, manifests, checksums and notes. To compare one archive, name it: {names}"
+            f"{folder} is a release and {source} is not: a release is a folder of archives or "
+            f"manifests, with no application or SDK in it. To compare one, name it: {names}"
         )
     found = list(pair_archives(single.trees, release.trees) or release.trees)
     if len(found) > 1:

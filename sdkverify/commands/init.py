@@ -22,6 +22,7 @@ from sdkverify.checks.cmake import builders_paths
 from sdkverify.checks.examined import nothing_examined
 from sdkverify.checks.imports import dll_missing
 from sdkverify.checks.runtime import suffixed_dlls
+from sdkverify.checks.shipping import secret_file
 from sdkverify.checks.waivers import apply_waivers
 from sdkverify.commands.inputs import analyse
 from sdkverify.errors import SdkVerifyError
@@ -57,7 +58,8 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
     Each fault that the source has gets a waiver of its own, and is among the result's findings.
     """
     analysis = analyse(source, Rules(), progress, Reader(depth=Depth.WHOLE))
-    _refuse_if_any(source, [f for f in run_checks(analysis, [nothing_examined]) if _is_fault(f)])
+    never_waived = run_checks(analysis, [nothing_examined, secret_file])
+    _refuse_if_any(source, list(filter(_is_fault, never_waived)))
     kept = Analysis(_after_presets(analysis.tree), Rules())
     tables = [
         _package(analysis),
@@ -107,7 +109,9 @@ def _after_presets(tree: Inventory) -> Inventory:
         preset = load_rules(name, CHECKS)
         if all(any(each.matches(f.path) for f in tree.files) for each in preset.require.files):
             files = tuple(
-                file for file in files if not dropping_rule(file.path, preset, tree.platform)
+                file
+                for file in files
+                if not dropping_rule(file.path, preset, tree.platform, file.is_text)
             )
     return dataclasses.replace(tree, files=files)
 

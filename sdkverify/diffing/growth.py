@@ -39,7 +39,7 @@ def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
 
 def _differ_in_mode(old: File, new: File) -> bool:
     """Say whether two known modes differ by more than the usual umask takes off."""
-    return old.mode is not None and new.mode is not None and bool((old.mode ^ new.mode) & 0o755)
+    return None not in (old.mode, new.mode) and bool((old.written_mode ^ new.written_mode) & 0o755)
 
 
 def _link_changes(old: Inventory, new: Inventory) -> Iterator[FileChange]:

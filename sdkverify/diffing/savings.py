@@ -66,6 +66,6 @@ def debug_growth(pairs: list[Pair]) -> int:
 
 def _debug_bytes(file: File | None) -> int:
     """Return the bytes of debug information in a file, which for a .pdb is all of them."""
-    if file and file.path.lower().endswith(".pdb"):
+    if file and file.path.lower().endswith(".pdb") and not file.is_text:
         return file.size
     return file.module.debug_bytes if file and file.module else 0

@@ -95,10 +95,11 @@ class Keep(RulesTable, frozen=True):
 
 
 class Drop(RulesTable, frozen=True):
-    """Drops these files, whatever a `Keep` says."""
+    """Drops these files, whatever a `Keep` says. With `keep_text`, text files stay."""
 
     paths: Globs
     optional: bool = False
+    keep_text: bool = False
 
 
 ANY_STEM = Globs([Glob("*")])

@@ -98,8 +98,11 @@ class Reader:
 
     def unparsed(self, path: str, scan_needs: ScanNeeds, size: int, head: bytes) -> File:
         """Return the facts that a file's name, size and first bytes give."""
-        is_blank = scan_needs.role is Role.NONE and binaries.is_blank(head[:HEAD])
-        return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE, is_blank=is_blank)
+        if scan_needs.role is not Role.NONE:
+            return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
+        head = head[:HEAD]
+        is_text = b"\0" not in head and (b"\n" in head or len(head) == HEAD)
+        return File(path, size, is_blank=binaries.is_blank(head), is_text=is_text)
 
     def read(
         self, path: str, scan_needs: ScanNeeds, buffer: Buffer, digest: str | None = None

@@ -68,16 +68,19 @@ class DeployInPlace(InPlace):
 class TrimInPlace(InPlace):
     """Rewrites and removes files of the source. Its links stay links."""
 
+    def prepare(self, staged: Staged) -> list[Staged]:
+        """Refuse the folder above an SDK, in which a keep-list for bin/ would keep nothing."""
+        if prefix := nested_prefix(file.path for file in staged.plan.untrimmed.tree.files):
+            raise SdkVerifyError(
+                f"{self.source} is the folder above an SDK; trim its {prefix} instead"
+            )
+        return [staged]
+
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         """Replace each rewritten file in one step, and only then remove any, so that no index
         names a shard that is gone."""
         ((plan, store, _),) = outputs
         _require_links_intact(plan)
-        if prefix := nested_prefix(file.path for file in plan.untrimmed.tree.files):
-            # Rules written for bin/ match nothing here, so a keep-list would delete the whole SDK.
-            raise SdkVerifyError(
-                f"{self.source} is the folder above an SDK; trim its {prefix} instead"
-            )
         guard.require_inputs_stay(self.root, plan.dropped)
         # What is reached through a link changes with the file that it leads to.
         rewritten = [i for i in plan.items.values() if i.rewrites and not i.origin.file.link]

@@ -7,6 +7,7 @@ import pytest
 
 import sdkverify
 from sdkverify.scan.manifest import products_of
+from tests.checks.libraries import toolchain
 from tests.checks.test_linux import tarball
 from tests.support import build
 from tests.support.elf import elf
@@ -267,11 +268,13 @@ def test_a_mode_is_compared(old, new, is_changed, is_lost):
 
 
 def test_a_file_that_another_still_needs_is_lost(sdk):
+    toolchain()(sdk)
     found = sdkverify.diff(sdk.tar(), sdk.remove("amdgcn/bitcode/*").tar()).findings
     assert [(f.path, f.needed_by) for f in found] == [("amdgcn/bitcode", ("bin/clang.exe",))]
 
 
 def test_the_device_libraries_are_lost_also_with_a_new_clang(sdk):
+    toolchain()(sdk)
     old, new = sdk.tar(), sdk.put("bin/clang.exe", build.pe(strings=["newer"]))
     assert losses(old, new.tar()) == []
     found = losses(old, new.remove("amdgcn/bitcode/*").tar())

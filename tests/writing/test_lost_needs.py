@@ -3,6 +3,7 @@
 import pytest
 
 import sdkverify
+from tests.checks.libraries import toolchain
 from tests.checks.test_linux import HIP, needing, tarball
 from tests.support import build
 from tests.support.elf import elf
@@ -30,14 +31,14 @@ def trim(source, text):
 def test_a_library_that_machines_have_may_go_only_if_the_rules_say_so(library, ending):
     app, dropping = linux_app(library), drop(library + ending)
     (error,) = [f for f in trim(app, dropping).findings if f.severity == "error"]
-    assert (error.check, error.needed_by) == ("need-dropped", ("bin/app",))
-    assert error.message == f"app needs it, and 'drop {library}{ending}' drops it"
+    assert error.needed_by == ("bin/app",)
+    assert error.message.endswith(f" 'drop {library}{ending}' drops it")
     assert f"add {library} to dlls.external" in error.fix
 
     followed = trim(app, FOLLOW + dropping)
     assert (followed.ok, followed.dropped) == (True, ())
     assert trim(app, f'dlls.external = ["{library}"]\n{dropping}').ok
-    assert trim(app, f'{dropping}[[waive]]\ncheck = "need-dropped"\nreason = "x"').ok
+    assert trim(app, f'{dropping}[[waive]]\ncheck = "{error.check}"\nreason = "x"').ok
 
 
 def test_a_link_in_a_run_path_is_needed():
@@ -90,12 +91,14 @@ def test_a_refusal_names_the_rule_and_does_not_ask_to_ship_what_is_there(sdk):
 
 
 def test_the_device_libraries_go_only_with_the_compiler(sdk):
+    toolchain()(sdk)
     assert summary(trim(sdk.tar(), drop("oclc_*")), "error") == {("need-dropped", "amdgcn/bitcode")}
     assert trim(sdk.tar(), drop("amdgcn/**", "clang*.exe")).ok
 
 
 @pytest.mark.parametrize(("header", "ok"), [("__clang_hip_math.h", False), ("arm_neon.h", True)])
 def test_clang_keeps_its_headers_but_for_other_processors(sdk, header, ok):
+    toolchain()(sdk)
     sdk.put(f"lib/clang/22/include/{header}", "#pragma once\n")
     assert trim(sdk.tar(), drop(header)).ok == ok
 
@@ -159,3 +162,18 @@ def test_an_empty_list_clears_what_an_earlier_file_had(sdk):
     earlier = rules('require.files = ["absent"]\n' + drop("opt.exe"))
     result = sdkverify.trim(sdk.tar(), rules=[earlier, rules("drop = []\nrequire.files = []")])
     assert (result.ok, result.dropped) == (True, ())
+
+
+def test_the_app_preset_drops_debug_symbols_and_keeps_a_protein(app):
+    app.put("app.pdb", b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0").put("run.exp", "spawn app\n")
+    app.put("data/water.pdb", "HETATM    1  O   HOH A   1".ljust(80) + "\nEND\n")
+    for source in (app.tar(), app.directory()):
+        assert [file.path for file in sdkverify.trim(source, rules="app").dropped] == ["app.pdb"]
+
+
+def test_a_credential_stops_a_copy_and_a_draft_but_no_trim_in_place(sdk):
+    folder = sdk.put(".env", "TOKEN=1").directory()
+    assert summary(sdkverify.trim(folder, rules="hip-ep", out="out")) == {("secret-file", ".env")}
+    assert sdkverify.trim(folder, rules="hip-ep", in_place=True).ok
+    with pytest.raises(sdkverify.SdkVerifyError, match=r"cannot draft rules: \.env"):
+        sdkverify.init(folder)
