@@ -10,13 +10,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import SdkVerifyError, cause_of
 
 StrPath = str | os.PathLike[str]
 
 TEMP_SUFFIX = ".sdkverify-tmp"
-_TEMPORARY = lazy_pattern(rf"(^|/)\.[0-9a-f]{{12}}{re.escape(TEMP_SUFFIX)}(?=/|\Z)")
+_TEMPORARY = re.compile(rf"(^|/)\.[0-9a-f]{{12}}{re.escape(TEMP_SUFFIX)}(?=/|\Z)")
 _LOCK = f".000000000000{TEMP_SUFFIX}"  # named as a temporary file, so that it is never packed
 _LOCK_SECONDS = 120
 _JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT

@@ -5,11 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from sdkverify.base.patterns import lazy_pattern
-
-_PARTIAL_GLOBSTAR = lazy_pattern(r"(?<=[^/{,*])\*\*+|\*\*+(?=[^/},*])")
-_WILD = lazy_pattern(r"[*?\[\]{}]")
-_PLAIN_NAME = lazy_pattern(r"\*|[\w+-][\w.+ -]*", re.ASCII)
+_PARTIAL_GLOBSTAR = re.compile(r"(?<=[^/{,*])\*\*+|\*\*+(?=[^/},*])")
+_WILD = re.compile(r"[*?\[\]{}]")
+_PLAIN_NAME = re.compile(r"\*|[\w+-][\w.+ -]*", re.ASCII)
 _FEW = 3  # so many patterns are tried sooner than looked up
 _GlobsByText = defaultdict[str, list[tuple[int, "Glob"]]]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import format_change, format_size
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.registry import Problem, check, grouped
@@ -18,11 +17,11 @@ from sdkverify.rocm.platforms import WINDOWS
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
 _BAD_NAMES = {
-    "has a name that Windows reserves for a device": lazy_pattern(
+    "has a name that Windows reserves for a device": re.compile(
         r"(^|/)(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.[^/]*)?(/|\Z)", re.IGNORECASE
     ),
-    "has a character that Windows does not allow in names": lazy_pattern(r'[<>:"|?*\x00-\x1f]'),
-    "has a name that ends in a dot or a space, which Windows drops": lazy_pattern(r"[. ](/|\Z)"),
+    "has a character that Windows does not allow in names": re.compile(r'[<>:"|?*\x00-\x1f]'),
+    "has a name that ends in a dot or a space, which Windows drops": re.compile(r"[. ](/|\Z)"),
 }
 
 

@@ -14,7 +14,6 @@ from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base import globs, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import count
 from sdkverify.checks import CHECKS, Problem, passes, run_checks
 from sdkverify.checks.bundles import is_judged
@@ -41,15 +40,15 @@ from sdkverify.scan.release import list_release
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
 _TRIMMING_PRESETS = ("app", "hip-ep")
-_TOOLS = lazy_pattern(
+_TOOLS = re.compile(
     r"(clang|lld|lld-link|clang-offload-bundler|amdgpu-arch|hipcc|hipconfig)(\.exe|-\d+|)"
 )
 # The version in clang-19, libLLVM-19.so or libfoo-1.2.so.
-_RELEASE = lazy_pattern(r"(?<=-)\d+(?:\.\d+)*$")
-_SUFFIX = lazy_pattern(rf"(?:{SUFFIX})(?=\.\w+$)")
-_NUMBERED_FOLDER = lazy_pattern(r"(?<=/)\d[\d.]*(?=/)")
-_FOLDERS = lazy_pattern(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
-_UNWRITABLE = lazy_pattern(r"[\x00-\x1f\ud800-\udfff\ufffd]")  # a rules file cannot hold these
+_RELEASE = re.compile(r"(?<=-)\d+(?:\.\d+)*$")
+_SUFFIX = re.compile(rf"(?:{SUFFIX})(?=\.\w+$)")
+_NUMBERED_FOLDER = re.compile(r"(?<=/)\d[\d.]*(?=/)")
+_FOLDERS = re.compile(r"(amdgcn/bitcode|lib/clang|include/hip|include/amd_comgr)/")
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffd]")  # a rules file cannot hold these
 
 
 def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:

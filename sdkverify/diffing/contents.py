@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.capabilities import is_library
 from sdkverify.model import File, Inventory
@@ -16,11 +15,11 @@ _VERSION_PART = r"""
   | (?<![a-z\d]) [vbr]?\d+ (?![a-z\d])                                  # 22, b6100, 20251012
   | (?<![a-z\d]) g?[\da-f]{7,40} (?![a-z\d])                            # a commit
 """
-_VERSION = lazy_pattern(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
-_SCRIPT = lazy_pattern(r"\.(bat|cmd|ps1|sh|pl)$", re.IGNORECASE)
-_PROGRAM_FOLDER = lazy_pattern(r"|(.*/)?(s?bin|libexec)|(.*\.data/)?scripts", re.IGNORECASE)
+_VERSION = re.compile(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
+_SCRIPT = re.compile(r"\.(bat|cmd|ps1|sh|pl)$", re.IGNORECASE)
+_PROGRAM_FOLDER = re.compile(r"|(.*/)?(s?bin|libexec)|(.*\.data/)?scripts", re.IGNORECASE)
 # An include folder, and the folder directly in it if the file lies in one.
-_HEADER_FOLDER = lazy_pattern(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
+_HEADER_FOLDER = re.compile(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
 
 
 def without_version(name: str) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import library_of, without_so_version
@@ -15,14 +14,14 @@ from sdkverify.rocm.libraries import library_of, without_so_version
 Pair = tuple[File | None, File | None]
 
 _MOVES = [
-    (lazy_pattern(pattern), replacement)
+    (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(^|/)library/gfx[^/]+/", r"\1library/"),  # per-arch and flat Tensile folders
         (r"(^|/)([^/-]+)-[^/]+\.(dist-info|data)/", r"\1\2.\3/"),  # a wheel's version
         (r"\.dat\.zlib$", ".dat"),
     )
 ]
-_BINARY = lazy_pattern(r".*\.(dll\.a|dll|lib)", re.DOTALL)
+_BINARY = re.compile(r".*\.(dll\.a|dll|lib)", re.DOTALL)
 
 
 def _identity(file: File) -> str:

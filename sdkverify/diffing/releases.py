@@ -1,6 +1,7 @@
 """Finds each archive of the old release in the new one, and prepares each pair for comparison."""
 
 import dataclasses
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release, Released
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.contents import without_version
 from sdkverify.model import Inventory
@@ -20,8 +20,8 @@ from sdkverify.rocm.series import series_of
 
 Trees = Mapping[str, Inventory]
 
-_ARCH = lazy_pattern(r"gfx[\da-fx]{2,4}(?![a-z\d])")
-_ARCH_LIST = lazy_pattern(rf"{_ARCH.pattern}(?:[-_+]{_ARCH.pattern})*")
+_ARCH = re.compile(r"gfx[\da-fx]{2,4}(?![a-z\d])")
+_ARCH_LIST = re.compile(rf"{_ARCH.pattern}(?:[-_+]{_ARCH.pattern})*")
 
 
 def _series(path: str, tree: Inventory) -> str:

@@ -4,11 +4,10 @@ import json
 import re
 
 from sdkverify.base.buffers import Buffer
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 
-_DEFINE = lazy_pattern(r"^[ \t]*#[ \t]*define[ \t]+AOTRITON_VERSION_(\w+)[ \t(]+([0-9]{1,9})", re.M)
-_RELEASE = lazy_pattern(r"aotriton([0-9]{1,9}\.[0-9]{1,9})")
+_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+AOTRITON_VERSION_(\w+)[ \t(]+([0-9]{1,9})", re.M)
+_RELEASE = re.compile(r"aotriton([0-9]{1,9}\.[0-9]{1,9})")
 _ZIP_START, _ZIP_END = b"PK\x03\x04", b"PK\x05\x06"
 _LONGEST_ZIP_END = 22 + 0xFFFF  # the record, and its comment
 

@@ -4,10 +4,10 @@ AMD's comgrs of HIP 7.1 and 7.14 hold the positive strings, and read all that th
 Another build may lack a string and still have the feature, so checks report that as unknown.
 """
 
+import re
 from collections.abc import Iterable
 
 from sdkverify.base.buffers import Buffer, find_all, find_matches
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import Clue
 from sdkverify.rocm.platforms import PlatformName
 
@@ -25,7 +25,7 @@ _COMGR: dict[bytes, Clue] = {
 _LACKS = b"LLVM was not built with LLVM_ENABLE_Z"
 _LACKING: dict[bytes, Clue] = {_LACKS + b"STD": "no-zstd", _LACKS + b"LIB": "no-zlib"}
 
-_CODEC_LIBRARY = lazy_pattern(r"lib(?:rocm_sysdeps_)?z(std)?(?:-[0-9a-f]{8})?\.so")
+_CODEC_LIBRARY = re.compile(r"lib(?:rocm_sysdeps_)?z(std)?(?:-[0-9a-f]{8})?\.so")
 
 # Older hipBLASLt reads one mapping file; newer builds assemble a name for each arch.
 _HIPBLASLT: dict[bytes, Clue] = {
@@ -35,13 +35,13 @@ _HIPBLASLT: dict[bytes, Clue] = {
     b"hipblasltExtOpLibrary": "extop",
 }
 _HIPBLASLT_PATTERNS = (
-    lazy_pattern(rb"TensileLiteLibrary_lazy_(?:Mapping)?"),
-    lazy_pattern(rb"hipblaslt(?:Transform(?=\.hsaco|_?\0)|ExtOpLibrary)"),
+    re.compile(rb"TensileLiteLibrary_lazy_(?:Mapping)?"),
+    re.compile(rb"hipblaslt(?:Transform(?=\.hsaco|_?\0)|ExtOpLibrary)"),
 )
 
 # A whole string: a name at the end of a sentence is only an error message.
-_COMGR_NAME = lazy_pattern(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|DLL)(?=\0)")
-_COMGR_SO_NAME = lazy_pattern(rb"libamd_comgr(?<![ -~]{3}libamd_comgr)\.so(?:\.\d{1,9}){0,3}(?=\0)")
+_COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|DLL)(?=\0)")
+_COMGR_SO_NAME = re.compile(rb"libamd_comgr(?<![ -~]{3}libamd_comgr)\.so(?:\.\d{1,9}){0,3}(?=\0)")
 
 
 def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:

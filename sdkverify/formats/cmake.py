@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.formats.plain_text import absolute_paths, build_paths
 from sdkverify.model import CMakeBranch, CMakeFile
@@ -26,14 +25,14 @@ _FIXED: dict[PlatformName, dict[str, str]] = {
     "windows": {"WIN32": "1", "UNIX": "", "CMAKE_SYSTEM_NAME": "Windows", **_ANYWHERE},
     "linux": {"WIN32": "", "UNIX": "1", "CMAKE_SYSTEM_NAME": "Linux", **_ANYWHERE},
 }
-_TOKEN = lazy_pattern(
+_TOKEN = re.compile(
     r"#\[(=*)\[.*?(?:\]\1\]|\Z)|#[^\n]*"
     r'|\[(=*)\[(?P<bracket>.*?)(?:\]\2\]|\Z)|"(?P<quoted>(?:[^"\\]|\\.)*+)"?'
     r'|(?P<word>[()]|(?:[^\s()#"\\]|\\.)++)',
     re.DOTALL,
 )
-_LOCATION = lazy_pattern(r"IMPORTED_(LOCATION|IMPLIB)|INTERFACE_(SYSTEM_)?INCLUDE_DIRECTORIES$")
-_OPTIONAL = lazy_pattern(r"hint|search|default|fallback|candidate", re.IGNORECASE)
+_LOCATION = re.compile(r"IMPORTED_(LOCATION|IMPLIB)|INTERFACE_(SYSTEM_)?INCLUDE_DIRECTORIES$")
+_OPTIONAL = re.compile(r"hint|search|default|fallback|candidate", re.IGNORECASE)
 _BLOCKS = ("foreach", "while", "function", "macro")
 _ENDS = ("endif", *(f"end{block}" for block in _BLOCKS))
 _LONGEST_VARIABLE = 512  # longer than any path; it stops a value that doubles on every line

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from sdkverify.base.buffers import CHUNK, Buffer
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.formats.patches import Patches
 
 _WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare
 _WRAPPER_START = b"FPIH\1\0\0\0"
-_LEA = lazy_pattern(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
+_LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
 
 
 class NewCode(NamedTuple):

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sdkverify.base.buffers import CHUNK, Buffer, chunks
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, elf_tables
 from sdkverify.formats.code_section import addresses_taken, overlap, wrapper_fields
@@ -22,7 +21,7 @@ _NOTE = struct.Struct("<III4s")  # the sizes of its owner and content, its type,
 _ABI_TAG, _BUILD_ID = 1, 3  # the notes that nothing needs in order to load the file
 _LONGEST_NOTES = 256
 _BUNDLE_SYMBOL = b"__hip_fatbin"  # how the names start that -fgpu-rdc exports
-_MOV = lazy_pattern(rb"(?:[\xb8-\xbf]|[\x48\x49]\xc7[\xc0-\xc7])(?=(.{4}))", re.DOTALL)
+_MOV = re.compile(rb"(?:[\xb8-\xbf]|[\x48\x49]\xc7[\xc0-\xc7])(?=(.{4}))", re.DOTALL)
 
 
 class CodeLayout(NamedTuple):

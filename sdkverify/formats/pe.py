@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, chunks
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.model import Import, LoadedHow, Module
 
@@ -30,9 +29,9 @@ _LOAD_CONFIG = 10
 _LOAD_FLAGS_AT = {0x10B: 54, 0x20B: 78}  # in the load configuration of a PE32 and a PE32+ file
 _WRITABLE = 0x8000_0000
 _COFF_SYMBOL = 18
-_HIP_PRODUCT = lazy_pattern(rb"(?:amdhip64|hiprtc) (\d{1,3}\.\d{1,3})\b")
+_HIP_PRODUCT = re.compile(rb"(?:amdhip64|hiprtc) (\d{1,3}\.\d{1,3})\b")
 _VC_MAJOR = 14
-_LOST_IMPORTS = lazy_pattern(r"Error|Damaged|Excessive|Too many|Invalid|corrupt", re.IGNORECASE)
+_LOST_IMPORTS = re.compile(r"Error|Damaged|Excessive|Too many|Invalid|corrupt", re.IGNORECASE)
 
 
 class _PefileData:

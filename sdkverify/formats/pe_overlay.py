@@ -1,12 +1,12 @@
 """Reads what follows a PE file's last section: a pip launcher's script, a payload, a signature."""
 
+import re
 import threading
 
 from sdkverify.base.buffers import Buffer
-from sdkverify.base.patterns import lazy_pattern
 
 _REACH = 8192
-_LAUNCHER = lazy_pattern(rb'#!"?([^\0\r\n"]{1,1024})[^\0\n]{0,99}[\r\n]{1,3}PK\x03\x04')
+_LAUNCHER = re.compile(rb'#!"?([^\0\r\n"]{1,1024})[^\0\n]{0,99}[\r\n]{1,3}PK\x03\x04')
 # The archives that an exe may carry. Their readers may seek by file offset.
 PAYLOADS = {
     b"MEI\x0c\x0b\x0a\x0b\x0e": "PyInstaller",

@@ -2,36 +2,35 @@
 
 import re
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 
 _START = r"(?:(?<![\w./\\}%)$:~*^\]-])|(?<=-[IL])|(?<=[A-Za-z]{2}:))"
 _REST = r"[^\s\"';,<>|)]*"
-_ABSOLUTE = lazy_pattern(rf"{_START}(?:[A-Za-z]:[/\\](?!/)|/(?=[\w.-]+/[\w.-])){_REST}")
-_EVERY_MACHINE = lazy_pattern(
+_ABSOLUTE = re.compile(rf"{_START}(?:[A-Za-z]:[/\\](?!/)|/(?=[\w.-]+/[\w.-])){_REST}")
+_EVERY_MACHINE = re.compile(
     r"/(?:usr|s?bin|lib|lib64|etc|dev|proc|sys|var|run|tmp)/|[a-z]:[/\\]+(?:windows\b|$)",
     re.IGNORECASE,
 )
-_BUILD_ROOT = lazy_pattern(
+_BUILD_ROOT = re.compile(
     r"[a-z]:(?![/\\]+program)|/(?:opt/rocm|home/|__w/|github/|build|work|therock|mnt/|[a-z]/a/)",
     re.IGNORECASE,
 )
 # What, before a path on its line, makes it a comment, a message, a test or a fallback.
-_NOT_A_NEED = lazy_pattern(
+_NOT_A_NEED = re.compile(
     r"^\s*(?:#(?!!)|::|\[|@?(?:rem|echo|printf?|write-\w+|if|elif|else|elsif|for|unless|test)\b)"
     r"|:[-=]|\|\||&&|[=!]~|\s(?://|or)\s|\.get\(|getenv\(|default\w{0,40} *=",
     re.IGNORECASE,
 )
 _LONGEST_LINE = 1000
-_PROSE = lazy_pattern(
+_PROSE = re.compile(
     r"""(\"{3}|'{3}).*?(?:\1|\Z)|<#.*?(?:#>|\Z)|\n=(?:head|pod).*?(?:\n=cut|\Z)"""
     r"""|<<[-~]?['"]?(\w{1,40}).*?(?:\n\2|\Z)""",
     re.DOTALL,
 )
 
-_COMMENT = lazy_pattern(r"/(?:/[^\n]*+|\*(?:[^*]++|\*(?!/))*+(?:\*/)?)")
-_INCLUDE = lazy_pattern(r'#[ \t]*+include[ \t]*+(?:<(hip/[^>\n]{1,200})>|"([^"\n]{1,200})")')
-_OPTIONAL = lazy_pattern(r'__has_include[ (]{1,9}[<"]([^>"\n]{1,200})')
+_COMMENT = re.compile(r"/(?:/[^\n]*+|\*(?:[^*]++|\*(?!/))*+(?:\*/)?)")
+_INCLUDE = re.compile(r'#[ \t]*+include[ \t]*+(?:<(hip/[^>\n]{1,200})>|"([^"\n]{1,200})")')
+_OPTIONAL = re.compile(r'__has_include[ (]{1,9}[<"]([^>"\n]{1,200})')
 
 
 def absolute_paths(text: str) -> list[str]:

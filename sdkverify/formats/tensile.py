@@ -18,14 +18,13 @@ from zlib_ng import zlib_ng
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzlib
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.model import TensileIndex
 
 KeepsName = Callable[[str], bool]
 
 _EMPTY = (b"", b"\x90", b"\x80", b"\xc0", b"\xc4\0")
-_PROCESSOR = lazy_pattern(rb"\xa9Processor\xa5value.(gfx[0-9a-f]+)", re.DOTALL)
+_PROCESSOR = re.compile(rb"\xa9Processor\xa5value.(gfx[0-9a-f]+)", re.DOTALL)
 _decode_map = msgspec.msgpack.Decoder(dict[int | str, Raw]).decode
 _decode_list = msgspec.msgpack.Decoder(list[Raw]).decode
 _decode_text = msgspec.msgpack.Decoder(str).decode

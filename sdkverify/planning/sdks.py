@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import DataCut
 from sdkverify.analysis.loaders.windows import path_folders
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.planning.plan import Origin
@@ -18,7 +17,7 @@ from sdkverify.policy.rules import Archs, Package, Trim
 from sdkverify.rocm.layout import is_licence, licence_folders
 from sdkverify.rocm.libraries import is_dll_of, is_shared_object, library_of
 
-_COMPONENT = lazy_pattern(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
+_COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
 
 
 class SourceSdks:

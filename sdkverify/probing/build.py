@@ -2,12 +2,12 @@
 
 import functools
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families.toolchain import CLANG
 from sdkverify.base.names import folder_of, join, name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import Inventory
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import ProbeJob, skipped
@@ -19,7 +19,7 @@ from sdkverify.rocm.libraries import major_minor
 
 _BUNDLER = "clang-offload-bundler"
 _HEADER = "include/hip/hip_runtime.h"
-_ISA_LIBRARY = lazy_pattern(r"oclc_isa_version_(\w+)\.bc")
+_ISA_LIBRARY = re.compile(r"oclc_isa_version_(\w+)\.bc")
 
 
 def build_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:

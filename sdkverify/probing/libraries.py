@@ -1,15 +1,15 @@
 """Works out from the graph of needs what it takes to load one library."""
 
+import re
 from typing import NamedTuple
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.loaders.linux import LinuxSearch
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.probing.runner import Runner
 
-_VERSIONED_PYTHON = lazy_pattern(r"python3\d+t?\.dll")
+_VERSIONED_PYTHON = re.compile(r"python3\d+t?\.dll")
 
 
 class Library(NamedTuple):

@@ -1,10 +1,10 @@
 """Plans the `load` and `compile` probes."""
 
+import re
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import ProbeJob, skipped
 from sdkverify.probing.libraries import Libraries
@@ -14,7 +14,7 @@ from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
 from sdkverify.rocm.libraries import HIPRTC, is_comgr, is_shared_object, library_of
 from sdkverify.rocm.platforms import WINDOWS
 
-_SANITIZER = lazy_pattern(r"lib(clang_rt\..*|(a|hwa|l|t|ub)san)\.so.*")
+_SANITIZER = re.compile(r"lib(clang_rt\..*|(a|hwa|l|t|ub)san)\.so.*")
 
 
 def shipped_libraries(analysis: Analysis) -> list[str]:

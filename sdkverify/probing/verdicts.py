@@ -2,6 +2,7 @@
 
 import ntpath
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
@@ -9,7 +10,6 @@ from msgspec.structs import replace
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.checks.runs import already_named
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
@@ -17,8 +17,8 @@ from sdkverify.results import Finding, Run
 from sdkverify.rocm.libraries import is_rocm_library, library_of
 
 _DETAIL_LENGTH = 1000
-_UNDEFINED = lazy_pattern(r"undefined symbol: ([^\s,]+)")
-_ADDRESS = lazy_pattern(r" (reading|writing) 0x[0-9A-Fa-f]+")
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)")
+_ADDRESS = re.compile(r" (reading|writing) 0x[0-9A-Fa-f]+")
 
 
 class Verdicts:

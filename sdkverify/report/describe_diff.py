@@ -1,10 +1,10 @@
 """Describes the result of `diff`: what changed in a few lines, then sizes, causes and files."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import name_of, parents
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import format_change, format_size, short_list
 from sdkverify.report.document import Block, Lines, Row, Table, Tile, Treemap
 from sdkverify.report.parts import (
@@ -29,7 +29,7 @@ from sdkverify.rocm.series import series_of
 
 _GROUPS, _FILES, _TILES, _PHRASES = 8, 15, 12, 3
 _PINS, _ARCHIVES = 5, 8
-_COMMIT = lazy_pattern(r"[\da-f]{40}")
+_COMMIT = re.compile(r"[\da-f]{40}")
 
 
 def diff_lead(result: DiffResult) -> Iterator[str]:

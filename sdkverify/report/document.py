@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import short_list
 from sdkverify.results import Finding
 from sdkverify.rocm.gpus import PRODUCTS, folded, oldest_first
@@ -146,7 +145,7 @@ class Page(NamedTuple):
         return f"sdkverify {self.reports[0].alias or self.command}"
 
 
-_INVISIBLE = lazy_pattern("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: str) -> str:

@@ -1,17 +1,17 @@
 """Folds findings that have one cause into one entry, for the formats that are read at a glance."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from sdkverify.base.names import common_path, name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import count, short_list
 from sdkverify.report.document import advice_lines, finding_lines, message_of
 from sdkverify.results import Finding, Severity
 
 _MOST_MEMBERS = 10
-_ARCHS_OR_SIZE = lazy_pattern(r"gfx[\w-]+(, gfx[\w-]+)*|\d[\d.]* [kMG]?B\b")
+_ARCHS_OR_SIZE = re.compile(r"gfx[\w-]+(, gfx[\w-]+)*|\d[\d.]* [kMG]?B\b")
 
 
 class Folded(NamedTuple):

@@ -1,8 +1,8 @@
 """Draws a report for a pull request comment or a step summary, with the detail collapsed."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.report.document import (
     Findings,
     Heading,
@@ -23,7 +23,7 @@ _SHOWN = 5
 _LONGEST_TEXT = 400
 
 # Markup, non-ASCII, `_` where it can start emphasis, and what forms a link or a workflow command.
-_SPECIAL = lazy_pattern(
+_SPECIAL = re.compile(
     r"[\\`*\[\]<>|&#!~$@]|[^ -~]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|:(?=[:/])|(?<=www)\."
 )
 

@@ -2,12 +2,10 @@
 
 import re
 
-from sdkverify.base.patterns import lazy_pattern
-
 IMAGES = "aotriton.images"
 CONFIG = "include/aotriton/config.h"
 
-_IMAGE = lazy_pattern(rf"(?:^|/){re.escape(IMAGES)}/", re.IGNORECASE)
+_IMAGE = re.compile(rf"(?:^|/){re.escape(IMAGES)}/", re.IGNORECASE)
 
 
 def images_folder(path: str) -> str | None:

@@ -7,7 +7,6 @@ import functools
 import re
 from collections.abc import Collection, Iterable
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import words
 from sdkverify.errors import nearest
 
@@ -78,11 +77,11 @@ FAMILIES = {
 }
 
 # The GPUs that have neither xnack nor sramecc.
-_NO_FEATURES = lazy_pattern(r"gfx(103\d|11\d\d|120\d)")
+_NO_FEATURES = re.compile(r"gfx(103\d|11\d\d|120\d)")
 
 ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fxX]))"
-_IN_TEXT = lazy_pattern(ARCH)
-_IN_LIST = lazy_pattern(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
+_IN_TEXT = re.compile(ARCH)
+_IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
 
 
 @functools.lru_cache(1024)  # a file's name is asked about by several families and checks

@@ -3,9 +3,9 @@
 It is an entry's ID that selects the code, not its ELF header.
 """
 
+import re
 from typing import NamedTuple
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.rocm.archs import SPIRV, arch_in, lacks_features
 
 _PLAIN_KINDS = ("hip", "hipv4", "hcc")
@@ -13,7 +13,7 @@ _COMPRESSED_KINDS = ("hip", "hipv4", "openmp")
 _TRIPLE = "amdgcn-amd-amdhsa"
 HOST_ID = "host-x86_64-unknown-linux-gnu-"  # on Windows too
 DEVICE_ID = f"hipv4-{_TRIPLE}--"  # the processor follows
-_ID = lazy_pattern(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>.*?)-gfx.*")
+_ID = re.compile(r"(?P<kind>[^-]*)-(?P<triple>[^-]*-[^-]*-[^-]*)(?P<environment>.*?)-gfx.*")
 
 
 class Sections(NamedTuple):

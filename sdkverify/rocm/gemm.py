@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import words
 from sdkverify.errors import nearest
 
@@ -33,7 +32,7 @@ _ALIASES = {
 }
 _SPELLINGS = {word: name for name in TYPES for word in (name, *_ALIASES[name])}
 # A digit after the letter makes another type, such as B6.
-_INPUT = lazy_pattern(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
+_INPUT = re.compile(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
 
 
 def input_type(shard: str) -> str | None:

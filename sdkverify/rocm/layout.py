@@ -5,20 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from sdkverify.base.patterns import lazy_pattern
-
 PREFIX_FOLDERS = frozenset({"bin", "lib", "include", "share"})
 
-_WHEEL_FILE = lazy_pattern(r"([^/]+\.dist-info)/(WHEEL|INSTALLER)")
-_WHEEL_DATA = lazy_pattern(r"^[^/]+\.data/(pure|plat)lib/")
-_WHEEL_DLLS = lazy_pattern(r"(\.libs|(^|/)torch/lib|(^|/)_rocm_sdk_[^/]+/bin)$", re.IGNORECASE)
-_LICENCE_WORD = lazy_pattern("licen[cs]e|notice|copying|copyright|eula")
-_LICENCE = lazy_pattern(
-    rf"(^|/)(licen[cs]es?/|[^/]*({_LICENCE_WORD.pattern})[^/]*$)", re.IGNORECASE
-)
-_NOT_TEXT = lazy_pattern(
-    r"\.(dll|exe|pyd|lib|so|pyc?|h|hpp|c|cpp|js|cmake|png|svg)$", re.IGNORECASE
-)
+_WHEEL_FILE = re.compile(r"([^/]+\.dist-info)/(WHEEL|INSTALLER)")
+_WHEEL_DATA = re.compile(r"^[^/]+\.data/(pure|plat)lib/")
+_WHEEL_DLLS = re.compile(r"(\.libs|(^|/)torch/lib|(^|/)_rocm_sdk_[^/]+/bin)$", re.IGNORECASE)
+_LICENCE_WORD = re.compile("licen[cs]e|notice|copying|copyright|eula")
+_LICENCE = re.compile(rf"(^|/)(licen[cs]es?/|[^/]*({_LICENCE_WORD.pattern})[^/]*$)", re.IGNORECASE)
+_NOT_TEXT = re.compile(r"\.(dll|exe|pyd|lib|so|pyc?|h|hpp|c|cpp|js|cmake|png|svg)$", re.IGNORECASE)
 # The DLLs that are not named for their component, by how their names start.
 _COMPONENTS = {
     "amdhip64": ("hip", "hip-runtime-amd", "clr"),
@@ -43,7 +37,7 @@ _VERSION_PATHS: list[tuple[Product, str]] = [
 ]
 # In order of authority. The group is the prefix that the file describes.
 VERSION_FILES = [
-    (product, lazy_pattern(rf"(|.*?/){path}", re.IGNORECASE | re.DOTALL))
+    (product, re.compile(rf"(|.*?/){path}", re.IGNORECASE | re.DOTALL))
     for product, path in _VERSION_PATHS
 ]
 

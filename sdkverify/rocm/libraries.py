@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 
 MajorMinor = tuple[int, int]  # HIP's patch number may be a date or 0
 
@@ -14,8 +13,8 @@ SUFFIX = r"(?<!gfx)(?<!\d)\d{4,5}|_\d+"
 # How a Linux library's name ends: .so, .so.7 or .so.6.3.42134-9a63ab0. auditwheel puts a hash
 # before that.
 _SO = r"(?:-[0-9a-f]{8})*\.so(?:\.\d[\w-]*)*"
-_SHARED_OBJECT = lazy_pattern(r"[^/]\.so(?:\.\d[\w-]*)*\Z")
-_BINARY = lazy_pattern(
+_SHARED_OBJECT = re.compile(r"[^/]\.so(?:\.\d[\w-]*)*\Z")
+_BINARY = re.compile(
     rf"(?P<base>.+?)(?P<suffix>{SUFFIX}|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|{_SO}|)",
     re.DOTALL,
 )
@@ -24,7 +23,7 @@ HIP, HIPRTC, COMGR, KPACK = "amdhip64", "hiprtc", "amd_comgr", "rocm_kpack"
 ANY_COMGR = f"{COMGR}*.dll"
 _TORCH = ("torch", "torch_cpu", "torch_hip", "torch_python", "c10", "c10_hip", "shm")
 _RUNTIME_PARTS = (HIP, HIPRTC, "hiprtc-builtins", COMGR, KPACK, "hsa-runtime64")
-_LIBRARIES = lazy_pattern(
+_LIBRARIES = re.compile(
     r"(hip|roc)(blas|blaslt|fft|fftw|rand|solver|sparse|sparselt)|miopen.*|hipdnn.*|aotriton.*"
     r"|origami|tensilelite.*|migraphx.*|hiptensor|rocalution|rocdecode|rocjpeg|rccl|rocshmem"
     r"|hsa-runtime64|hsa-amd-aqlprofile64|hsakmt|roctx64|roctracer64|rocprofiler.*|rocm_smi64"

@@ -3,32 +3,30 @@
 import re
 from collections.abc import Iterable
 
-from sdkverify.base.patterns import lazy_pattern
-
 Version = tuple[int, ...]
 
 # manylinux's list of what every distribution has, and the loader itself.
-_SYSTEM = lazy_pattern(
+_SYSTEM = re.compile(
     r"lib(c|m|stdc\+\+|X11|Xext|ICE|SM)\.so\.6|lib(dl|resolv)\.so\.2"
     r"|lib(mvec|rt|anl|nsl|util|gcc_s|atomic|z|expat|Xrender|GL)\.so\.1"
     r"|lib(pthread|glib-2\.0|gobject-2\.0|gthread-2\.0)\.so\.0|ld(-linux[\w-]*|64)\.so\.\d"
 )
-_GLIBC = lazy_pattern(
+_GLIBC = re.compile(
     r"lib(c|m|mvec|dl|rt|anl|util|pthread|resolv)\.so\.\d|libnsl\.so\.1|ld(-linux[\w-]*|64)\.so\.\d"
 )
 # What users install from their distribution or their GPU's driver, and a release seldom bundles.
-_PACKAGED = lazy_pattern(
+_PACKAGED = re.compile(
     r"lib(gomp|omp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
     r"|edit|ffi|xml2|crypt|crypto|ssl|uuid|udev|cap|pciaccess|sqlite3|ibverbs|rdmacm|mpi\w*"
     r"|hwloc|OpenCL|vulkan|EGL|GLX|OpenGL|GLU|gbm|va(-\w+)?|X\w+|xcb[\w-]*|xkbcommon[\w-]*"
     r"|wayland-\w+|asound|pulse[\w-]*|dbus-1|fontconfig|freetype|cuda|nvidia-\w+|ze_loader"
     r"|curl(-gnutls|-nss)?|z3|pfm|python3[\d.]*t?)\.so(\.\d+)*"
 )
-_SYSTEM_FOLDER = lazy_pattern(r"(/usr(/local)?)?/lib(64)?(/.*)?")
-_MULTIARCH_FOLDER = lazy_pattern(r"(usr/)?lib/\w+-linux-gnu")
-_ROCM_FOLDER = lazy_pattern(r"/opt/(rocm|amdgpu)[^/]*(/.*)?")
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/lib(64)?(/.*)?")
+_MULTIARCH_FOLDER = re.compile(r"(usr/)?lib/\w+-linux-gnu")
+_ROCM_FOLDER = re.compile(r"/opt/(rocm|amdgpu)[^/]*(/.*)?")
 
-_MANYLINUX = lazy_pattern(r"manylinux_(\d{1,4})_(\d{1,4})_|manylinux(1|2010|2014)_")
+_MANYLINUX = re.compile(r"manylinux_(\d{1,4})_(\d{1,4})_|manylinux(1|2010|2014)_")
 _LEGACY_TAGS = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
 # The highest GLIBCXX_3.4.N that manylinux allows, from each glibc on (auditwheel's policies).
 _GLIBCXX = {

@@ -4,10 +4,10 @@ HIP loads plain and compressed bundles through different code, so an entry that 
 bundle may not load from a compressed one. What comgr can decompress is a matter of its own build.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import format_version
 from sdkverify.rocm.archs import GENERICS, SPIRV, is_concrete, is_named, lacks_features
 from sdkverify.rocm.libraries import MajorMinor
@@ -44,8 +44,8 @@ _GENERIC_CODE_ON = {
 }
 NEWEST_KNOWN: MajorMinor = (7, 14)
 
-_HAS_XNACK = lazy_pattern(r"gfx(801|810|9\w\w|101\d)")
-_DATA_CENTRE = lazy_pattern(r"gfx(908|90a|9[45]\d)")  # these have sramecc, and no Windows driver
+_HAS_XNACK = re.compile(r"gfx(801|810|9\w\w|101\d)")
+_DATA_CENTRE = re.compile(r"gfx(908|90a|9[45]\d)")  # these have sramecc, and no Windows driver
 
 
 class Releases(NamedTuple):

@@ -3,11 +3,10 @@
 import re
 
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 
 # A version in an archive's name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit. A number of one or
 # two digits is none, as it is in clang-22: it tells part-1 from part-2, or x86_64 from x86_32.
-_VERSION = lazy_pattern(
+_VERSION = re.compile(
     r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+(?:\.?(?:a|b|rc|dev|post)\d+|\+\w+)*|[vb]?\d{3,}|v\d+"
     r"|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])",
     re.IGNORECASE,

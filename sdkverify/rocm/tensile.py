@@ -5,7 +5,6 @@ import re
 from typing import Literal, cast
 
 from sdkverify.base.names import folder_of, join, name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.rocm.archs import arch_in, parse_archs
 
 TensilePart = Literal["master", "mapping", "index", "code", "other"]
@@ -19,13 +18,13 @@ XNACK_VARIANTS = ("", "-xnack-", "-xnack+")  # the loaders try each before the e
 # TheRock leaves hipBLASLt out for these, and builds it for one other arch as a placeholder.
 WITHOUT_HIPBLASLT = parse_archs("gfx900 gfx906 gfx90c gfx101x gfx103x")
 
-_BUILT_UNCOMPRESSED = lazy_pattern(r"(extop|rr_custom_kernels)_.*\.co|.*\.hsaco", re.IGNORECASE)
+_BUILT_UNCOMPRESSED = re.compile(r"(extop|rr_custom_kernels)_.*\.co|.*\.hsaco", re.IGNORECASE)
 
 
-_ARCH_FOLDER = lazy_pattern(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
+_ARCH_FOLDER = re.compile(r"gfx\d[\da-f-]*(generic|strict|v\d+)?(-xnack[+-])?", re.IGNORECASE)
 
 
-_NAME = lazy_pattern(
+_NAME = re.compile(
     r"""
       (?P<mapping>tensilelitelibrary_.*mapping\.dat(?:\.zlib)?)
     | (?P<master>tensilelibrary(?:_lazy)?(?:_gfx[^_.]+)?\.(?:dat|dat\.zlib|yaml))

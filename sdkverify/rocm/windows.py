@@ -1,13 +1,12 @@
 """Names the DLLs that an SDK may expect of a user's machine. The host is never consulted."""
 
 import functools
-
-from sdkverify.base.patterns import lazy_pattern
+import re
 
 LARGEST_IMAGE = 2 << 30
 USUAL_PATH = ("bin",)  # the folders of an SDK that its users put on PATH
 
-_API_SET = lazy_pattern(r"(api|ext)-ms-.*")
+_API_SET = re.compile(r"(api|ext)-ms-.*")
 _OTHER_SYSTEM = ("bthprops.cpl", "ntoskrnl.exe")
 # Windows takes these from System32 even if a copy lies beside the exe: the KnownDLLs, and the
 # Universal CRT.
@@ -19,7 +18,7 @@ _KNOWN = frozenset({
     "ucrtbase", "user32", "win32u", "wintrust", "wldap32", "ws2_32",
 })  # fmt: skip
 
-_VC_RUNTIME = lazy_pattern(
+_VC_RUNTIME = re.compile(
     r"(vcruntime140(_1|_threads)?|msvcp140(_1|_2|_atomic_wait|_codecvt_ids)?|concrt140)\.dll"
 )
 # libomp140 is not here: it comes with Visual Studio, not with the redistributable.
@@ -28,9 +27,9 @@ _DRIVER = (
     r"vulkan-1|opencl|nvcuda|nvcuvid|nvml|nvapi(64)?|nvencodeapi(64)?|ze_loader"
     r"|atiadlx[xy]|atidxx(32|64)|amdadlx(32|64)|amdocl(64)?|amdhsail(64)?|amfrt(32|64)"
 )
-_MACHINE = lazy_pattern(rf"({_REDISTRIBUTABLE}|{_DRIVER})\.dll")
-_PYTHON = lazy_pattern(r"python3\d*t?\.dll")
-_DEBUG_CRT = lazy_pattern(
+_MACHINE = re.compile(rf"({_REDISTRIBUTABLE}|{_DRIVER})\.dll")
+_PYTHON = re.compile(r"python3\d*t?\.dll")
+_DEBUG_CRT = re.compile(
     r"(ucrtbased|vcruntime140(_1|_threads)?d|msvc[pr]\d+(_[12])?d(_\w+)?|mfc\d+u?d"
     r"|(concrt|vcomp|vccorlib|vcamp)\d+d|libomp\d+d\.\w+)\.dll"
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from enum import Enum, auto
@@ -12,7 +13,6 @@ from msgspec.structs import replace
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay
 from sdkverify.formats.pe_headers import checksum
@@ -21,8 +21,8 @@ from sdkverify.rocm.device_code import ELF, PE, Sections
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
-_ABSOLUTE = lazy_pattern(r"[A-Za-z]:[/\\]|[/\\]")
-_LIBRARY_PATH = lazy_pattern(rb"[\w./+-]*\.so[\w.+-]*")
+_ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
+_LIBRARY_PATH = re.compile(rb"[\w./+-]*\.so[\w.+-]*")
 
 
 class Depth(Enum):

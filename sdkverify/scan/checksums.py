@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from sdkverify.base import disk, limits, names
 from sdkverify.base.buffers import sha256
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError
 from sdkverify.formats.record import read_record, unlisted
@@ -19,9 +18,9 @@ from sdkverify.scan.manifest import ManifestListing, products_of, read_listing
 from sdkverify.scan.sources import Source
 
 SHARED_SUMS = ("SHA256SUMS", "SHA256SUMS.txt")
-_DIGEST = lazy_pattern(r"\b[0-9a-fA-F]{64}\b")
+_DIGEST = re.compile(r"\b[0-9a-fA-F]{64}\b")
 # The lines that `sha256sum -c` reads: "DIGEST  NAME" and "SHA256 (NAME) = DIGEST".
-_NAME_IN_LINE = lazy_pattern(r"\\?[0-9a-fA-F]{64}\s+\*?(.+)|\\?SHA2?-?256 ?\((.+)\) ?= ?\w+")
+_NAME_IN_LINE = re.compile(r"\\?[0-9a-fA-F]{64}\s+\*?(.+)|\\?SHA2?-?256 ?\((.+)\) ?= ?\w+")
 
 
 class SidecarVerdict(NamedTuple):

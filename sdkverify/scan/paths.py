@@ -2,21 +2,21 @@
 
 import bisect
 import contextlib
+import re
 from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.base.names import folder_of, follow_links, parents
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan.private import credential_named, version_control_of
 
-_ABSOLUTE = lazy_pattern(r"/|[A-Za-z]:")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 BACKSLASH = "it has a backslash in its name"
-_NOT_TEXT = lazy_pattern("[\ud800-\udfff\0]")
+_NOT_TEXT = re.compile("[\ud800-\udfff\0]")
 
 
 def normalise(name: str) -> str:

@@ -4,7 +4,6 @@ import re
 from enum import Enum, auto
 
 from sdkverify.base.names import name_of
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.rocm import aotriton, libraries, tensile, windows
 from sdkverify.rocm.layout import is_version_file
 
@@ -78,7 +77,7 @@ _BY_EXTENSION = {
     "pc": Role.PKG_CONFIG,
 }
 APPLE_DOUBLE_MAGIC = b"\0\x05\x16\x07"
-_CMAKE_PACKAGE = lazy_pattern(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
+_CMAKE_PACKAGE = re.compile(r"(config|targets|exports)(-[\w-]+)?\.cmake$")
 
 
 def has_apple_double_name(path: str) -> bool:
@@ -91,8 +90,8 @@ def is_apple_double(path: str, head: bytes) -> bool:
     return head.startswith(APPLE_DOUBLE_MAGIC) and has_apple_double_name(path)
 
 
-_ARCHIVE = lazy_pattern(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
-_PAPERWORK = lazy_pattern(
+_ARCHIVE = re.compile(r".*\.(tar(\.(gz|zst|xz))?|tgz|txz|tzst|zip|whl)", re.IGNORECASE)
+_PAPERWORK = re.compile(
     r"""
     .*\.( (sha\d*|md5|b2)(sums?)? | sums? | checksums? | sfv          # checksums
         | asc | sig | minisig | sigstore | p7s | pem | crt            # signatures

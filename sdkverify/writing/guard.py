@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from sdkverify.base import disk, limits, names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
@@ -18,7 +17,7 @@ from sdkverify.policy.draft import is_unedited_draft
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
 from sdkverify.scan.roles import Role, role_of
 
-_REPORT_START = lazy_pattern(
+_REPORT_START = re.compile(
     r"""
       [\[\s]*\{\s*"command":\s*"\w+",\s*"schema":\s*\d+,\s*"ok":          # JSON
     | <!--\ sdkverify:\w+\ -->\n\#\#\#\ sdkverify\s                       # Markdown
@@ -29,7 +28,7 @@ _REPORT_START = lazy_pattern(
     re.DOTALL | re.VERBOSE,
 )
 # A text report may be wrapped at any space, so this is for text whose white space is single spaces.
-_REPORT_END = lazy_pattern(
+_REPORT_END = re.compile(
     r"""
     ( examined\ ([\d,]+\ archives?,\ )?([\d,]+\ (PE\ file|ELF\ file|module)s?,\ )+  # the footer
       [\d,]+\ bundles?,\ [\d,]+\ Tensile\ index(es)?(,\ [\d,]+\ kernels?)?

@@ -4,7 +4,6 @@ import re
 from typing import NoReturn
 
 from sdkverify.base import disk, limits
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.formats.plain_text import read_version
@@ -19,8 +18,8 @@ from sdkverify.scan.roles import Role, role_of
 from sdkverify.writing.destinations import FORMATS
 
 _DEFAULT = "{what}-dist-{platform}-{archs}-{version}-{variant}"
-_PLACEHOLDER = lazy_pattern(r"\{(what|platform|archs|family|version|variant)\}")
-_FILE_NAME = lazy_pattern(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,200}')
+_PLACEHOLDER = re.compile(r"\{(what|platform|archs|family|version|variant)\}")
+_FILE_NAME = re.compile(r'[^<>:"/\\|?*\x00-\x1f\ud800-\udfff]{1,200}')
 _ANY_ARCH = "multiarch"  # as TheRock calls it
 
 

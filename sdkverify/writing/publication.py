@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import shutil
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from typing import NamedTuple
 from sdkverify.base import disk, limits
 from sdkverify.base.buffers import viewing
 from sdkverify.base.parallel import Progress
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import SdkVerifyError, cause_of
 from sdkverify.model import Inventory
 from sdkverify.results import Archive
@@ -27,7 +27,7 @@ from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.destinations.destination import Destination
 from sdkverify.writing.guard import Guard
 
-_CHECKSUM_LINE = lazy_pattern(rb"[0-9a-f]{64}  ([^\n]+)\n")
+_CHECKSUM_LINE = re.compile(rb"[0-9a-f]{64}  ([^\n]+)\n")
 
 
 class _Pending(NamedTuple):

@@ -8,9 +8,9 @@ import subprocess
 import sys
 
 import pytest
+from sdkverify.base.patterns import lazy_pattern
 
 import sdkverify
-from sdkverify.base.patterns import lazy_pattern
 from tests.support.tree import ROOT
 
 

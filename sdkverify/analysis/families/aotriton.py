@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from sdkverify.analysis.families.family import ArchFile, Family, is_named_as_library
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Mismatch
 from sdkverify.rocm.aotriton import CONFIG, IMAGES, images_folder, is_signature
 from sdkverify.rocm.archs import archs_like, is_concrete, serves_any
 from sdkverify.rocm.libraries import library_of
 
-_LIBRARY = lazy_pattern(r"aotriton.*_v2")  # a build may put a suffix of its own in the middle
-_PACK = lazy_pattern(r"(?:^|/)aotriton\.images/amd-(gfx[^/]+)/", re.IGNORECASE)
+_LIBRARY = re.compile(r"aotriton.*_v2")  # a build may put a suffix of its own in the middle
+_PACK = re.compile(r"(?:^|/)aotriton\.images/amd-(gfx[^/]+)/", re.IGNORECASE)
 _SYMPTOM = "attention fails or falls back to a slower kernel on that GPU"
 
 

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from sdkverify.analysis.families.family import Family
 from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.formats.cmake import IMPORT_PREFIX
 from sdkverify.model import CMakeFile, File, Inventory
 
-_CONFIG = lazy_pattern(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
+_CONFIG = re.compile(r"(.+?)(?:-config|Config)\.cmake", re.DOTALL)
 # A dependency on one of ROCm's own packages must ship; any other may come from the machine.
-_ROCM_PACKAGE = lazy_pattern(r"hip|roc(?!ks)|amd|hsa|miopen|origami|tensile", re.IGNORECASE)
+_ROCM_PACKAGE = re.compile(r"hip|roc(?!ks)|amd|hsa|miopen|origami|tensile", re.IGNORECASE)
 
 
 class CMakePackage(NamedTuple):

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from sdkverify.analysis.families.family import ArchFile, Family, is_named_as_library, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.rocm.archs import arch_in, archs_like
 
-_ARCH_CONTENT = lazy_pattern(r"(?:^|/)hipdnn_plugins/(?:[^/]+/)*?arch_content/", re.IGNORECASE)
+_ARCH_CONTENT = re.compile(r"(?:^|/)hipdnn_plugins/(?:[^/]+/)*?arch_content/", re.IGNORECASE)
 # The application may name another folder, so this is no proof of a fault.
 _NO_ENGINE = IfMissing("loads its engine plugins from there", "warning", "hipDNN can run no graph")
 

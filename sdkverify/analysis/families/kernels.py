@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from sdkverify.analysis.families.family import ArchFile, Family
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Inventory
 from sdkverify.policy import Rules
 from sdkverify.rocm.archs import ARCH, SPIRV, arch_in, is_named
 
-_TARGET = lazy_pattern(rf"(?:{ARCH}|{SPIRV})(?:[:_-](?:xnack|sramecc)[+-])*", re.IGNORECASE)
+_TARGET = re.compile(rf"(?:{ARCH}|{SPIRV})(?:[:_-](?:xnack|sramecc)[+-])*", re.IGNORECASE)
 
 
 class OwnKernels(Family):

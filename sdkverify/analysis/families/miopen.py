@@ -7,13 +7,12 @@ from functools import cached_property
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File
 from sdkverify.rocm.archs import arch_at_start, arch_in, serves_any
 
 _DATABASES = "share/miopen/db"
-_PLUGIN = lazy_pattern(r"(lib)?MIOpenCK\w*_gfx.*\.(dll|so(\.\d+)*)", re.IGNORECASE)
-_DATABASE = lazy_pattern(r"gfx.*(\.k?db|db\.txt|\.model)", re.IGNORECASE)
+_PLUGIN = re.compile(r"(lib)?MIOpenCK\w*_gfx.*\.(dll|so(\.\d+)*)", re.IGNORECASE)
+_DATABASE = re.compile(r"gfx.*(\.k?db|db\.txt|\.model)", re.IGNORECASE)
 _NOT_READ = IfMissing(
     "reads its databases from its own folder on Windows",
     "note",

@@ -1,17 +1,17 @@
 """rocFFT's helper program and kernel caches, which it uses if they lie beside it."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File
 from sdkverify.rocm.archs import arch_in
 
 _HELPER = "rocfft_rtc_helper"
-_CACHE = lazy_pattern(r"rocfft_kernel_cache(_gfx.*)?\.db")
+_CACHE = re.compile(r"rocfft_kernel_cache(_gfx.*)?\.db")
 
 
 class Rocfft(Family):

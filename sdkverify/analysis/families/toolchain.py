@@ -9,18 +9,17 @@ from collections.abc import Iterator
 from sdkverify.analysis.families.family import Family, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File
 from sdkverify.rocm.archs import is_concrete
 from sdkverify.rocm.libraries import HIP
 
 _ALWAYS = ("ocml", "ockl", "opencl", "oclc_wavefrontsize64_on", "oclc_wavefrontsize64_off")
 _MATHS = "ocml.bc"
-_SWITCH = lazy_pattern(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
-_CONTROL = lazy_pattern(r"oclc_\w+\.bc$", re.IGNORECASE)
-CLANG = lazy_pattern(r"(amd)?clang(\+\+)?(-\d+)?(\.exe)?")
+_SWITCH = re.compile(r"(oclc_\w+)_(?:on|off)\.bc")  # these vary by release, but come in pairs
+_CONTROL = re.compile(r"oclc_\w+\.bc$", re.IGNORECASE)
+CLANG = re.compile(r"(amd)?clang(\+\+)?(-\d+)?(\.exe)?")
 # clang's own headers, but for those of processors on which ROCm does not run.
-_OWN_HEADER = lazy_pattern(
+_OWN_HEADER = re.compile(
     r"/include/(?!altivec|andes|arm|hexagon|htm|hvx|larch|la?sx|msa|ppc_|riscv|s390|sifive|ve[cl]"
     r"|wasm|zos_)"
 )
@@ -28,7 +27,7 @@ _NO_LIBRARY = '"cannot find ROCm device library"'
 _NO_HEADER = '"file not found" when they compile'
 _ENTRY_POINTS = ("hip_runtime.h", "hip_runtime_api.h")
 # What HIP's headers include in quotes, but is another platform's or the compiler's.
-_NOT_HIPS = lazy_pattern(
+_NOT_HIPS = re.compile(
     r".*(nvidia|nvcc|spirv|cuda|cooperative_groups/|rocm-core).*|(std|c)\w*\.h|\w+"
     r"|math\.h|hc\.hpp"
 )

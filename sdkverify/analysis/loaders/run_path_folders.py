@@ -1,14 +1,14 @@
 """Says which of a tree's folders the entries of a Linux run path name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import Inventory
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
 
-ORIGIN = lazy_pattern(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
+ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
 
 
 class RunPaths:

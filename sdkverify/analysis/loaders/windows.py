@@ -24,7 +24,6 @@ from sdkverify.analysis.loaders import (
 )
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.base import names
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.model import File, Import, Inventory
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
@@ -38,7 +37,7 @@ from sdkverify.rocm.layout import (
 from sdkverify.rocm.platforms import WINDOWS
 
 _EXTENSION = (".pyd", ".lib")  # what Python loads, and what is linked to make that
-_PACKAGE_MODULE = lazy_pattern(r"__init__(\.[\w-]+)?\.pyd", re.IGNORECASE)
+_PACKAGE_MODULE = re.compile(r"__init__(\.[\w-]+)?\.pyd", re.IGNORECASE)
 # The places that DependentLoadFlags can name (LOAD_LIBRARY_SEARCH_*).
 _OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32 = 0x100, 0x200, 0x400, 0x800
 _DEFAULT_FOLDERS = 0x1000

@@ -6,7 +6,6 @@ import stat
 from collections.abc import Callable, Generator, Iterable
 
 from sdkverify.base import disk, limits
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import SourceKind
@@ -15,7 +14,7 @@ from sdkverify.scan.sources.member import HEAD, Member, Source, Stamp, within_li
 
 __all__ = ["Member", "Source", "is_manifest", "open_source"]
 
-_ARCHIVE_NAME = lazy_pattern(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
+_ARCHIVE_NAME = re.compile(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
 _OTHER_FORMATS = {b"BZh": "bzip2", b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"MSCF": "a cabinet"}
 
 

@@ -16,14 +16,13 @@ from zlib_ng import zlib_ng
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
 from sdkverify.base.compression import inflate, inflate64
-from sdkverify.base.patterns import lazy_pattern
 from sdkverify.errors import FormatError
 from sdkverify.scan.paths import danger_in
 from sdkverify.scan.sources.member import SECOND, Member, Opener, Stamp, StreamWatch, ZipStream
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")  # magic, flags, lengths of the name and the extra
 _SPLIT = b"PK\x07\x08"
-_PART_NAME = lazy_pattern(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
+_PART_NAME = re.compile(r"\.(z\d\d+|zip\.\d\d\d+)$", re.IGNORECASE)
 _TRAILER_REACH = 65 << 10
 _ENCRYPTED, _UTF8_NAME = 1, 1 << 11
 _UNICODE_PATH_FIELD = 0x7075
