@@ -12,7 +12,7 @@ def is_bare_sdk(tree: Inventory, graph: Graph) -> bool:
 
     A compiler comes with any number of tools and libraries. None may be ROCm's, or use ROCm's.
     """
-    if tree.platform != LINUX or not tree.ships_runtime:
+    if tree.platform is not LINUX or not tree.ships_runtime:
         return False
     parts = [file.path for file, _ in tree.modules if is_runtime_part(file.path)]
     runtime = {*parts, *(path for part in parts for path in graph.reach(part))}

@@ -14,6 +14,7 @@ from sdkverify.rocm import runtimes
 from sdkverify.rocm.archs import members
 from sdkverify.rocm.device_code import fault_in
 from sdkverify.rocm.libraries import MajorMinor
+from sdkverify.rocm.platforms import WINDOWS
 from sdkverify.rocm.runtimes import COMPRESSED, Form, Releases, Verdict
 
 ASSUME_ZSTD = "if users' comgr reads zstd, pass --assume-zstd (trim.assume_zstd)"
@@ -53,7 +54,7 @@ def doubtful_gpu(
     gpus = members(entry.arch for entry in entries)
     if wanted:
         gpus &= members(wanted)
-    on_windows = not file.is_host_elf and any(runtime.on_windows for runtime in loaders)
+    on_windows = file.platform is WINDOWS and any(runtime.on_windows for runtime in loaders)
     return runtimes.doubtful_when_compressed(gpus, on_windows)
 
 

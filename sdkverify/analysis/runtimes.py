@@ -44,14 +44,16 @@ class Runtimes:
             release = releases.get(file.path)
             span = Releases(release, release) if release else releases_of(major_in(file.path))
             comgrs = comgrs_of(file, tree, graph.needs)
-            self._shipped[file.path] = Runtime(file.path, span, file, comgrs, not file.is_host_elf)
+            self._shipped[file.path] = Runtime(
+                file.path, span, file, comgrs, file.platform is WINDOWS
+            )
         imported = self._imported_by(file.path for file, _ in tree.modules)
         self._all = _distinct([*self._shipped.values(), *imported])
         if not self._all:
             stated = major_minor(hip_version)
             span = releases_of(stated[0] if stated else None)
             comgrs = unclaimed_comgrs(tree, graph.needs)
-            self._all = [Runtime("", span, None, comgrs, tree.platform == WINDOWS)]
+            self._all = [Runtime("", span, None, comgrs, tree.platform is WINDOWS)]
         self._readers = defaultdict(list)
         for need in graph.by(*DATA_HOWS):
             for target in need.targets:

@@ -149,7 +149,11 @@ def _is_companions_affair(problem: Problem, analysis: Analysis) -> bool:
     A broken link does harm if a library is asked for by its name.
     """
     tree = analysis.tree
-    if tree.platform != LINUX or not tree.modules or CHECKS[problem.check] not in sets.OF_PACKAGING:
+    if (
+        tree.platform is not LINUX
+        or not tree.modules
+        or CHECKS[problem.check] not in sets.OF_PACKAGING
+    ):
         return False
     paths = {problem.path, *problem.paths}
     broken = {h.path for companion in analysis.companions for h in companion.hazards} & paths

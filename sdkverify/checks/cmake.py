@@ -95,7 +95,7 @@ def _relative_fix(file: File) -> str:
 
 def builders_paths(tree: Inventory) -> Iterator[tuple[File, list[str]]]:
     """Yield each file that relies on absolute paths which users will not have, with those paths."""
-    is_root = tree.platform == LINUX and any(
+    is_root = tree.platform is LINUX and any(
         linux.is_multiarch_folder(folder) or linux.is_rocm_folder(f"/{folder}")
         for folder in tree.folders
     )

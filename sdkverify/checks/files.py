@@ -84,7 +84,7 @@ def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
 
 def _lost_programs(tree: Inventory) -> Iterator[File]:
     """Yield the files that hold nothing to run, though their place or mode says that they do."""
-    may_be_linux = tree.platform == LINUX or not tree.modules
+    may_be_linux = tree.platform is LINUX or not tree.modules
     paths = (each.path for each in tree.links if _is_in_program_folder(each.path))
     linked = {file.path for file in map(tree.find, paths) if file}
     for file in tree.files:

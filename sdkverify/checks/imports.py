@@ -14,7 +14,7 @@ from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, is_library_name, library_of
-from sdkverify.rocm.platforms import PLATFORMS, Platform
+from sdkverify.rocm.platforms import LINUX, PLATFORMS, Platform
 from sdkverify.rocm.windows import LARGEST_IMAGE, is_debug_crt
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
@@ -29,8 +29,8 @@ def _by_name(analysis: Analysis, needs: Iterable[Need]) -> list[list[Need]]:
 
 
 def _platform_of(analysis: Analysis, path: str) -> Platform:
-    module = analysis.inventory.at(path).module
-    return PLATFORMS[module.platform] if module else analysis.inventory.platform
+    file = analysis.inventory.at(path)
+    return file.platform if file.module else analysis.inventory.platform
 
 
 def _gravest(analysis: Analysis, needs: list[Need]) -> IfMissing:
@@ -297,7 +297,7 @@ def dll_unsigned(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
     for file, module in analysis.inventory.modules:
         if analysis.rules.dlls.signed.matches(file.path) and not (
-            module.intact or file.is_host_elf
+            module.intact or file.platform is LINUX
         ):
             fault = "has changed since it was signed" if module.signed else "is not signed"
             faults[fault].append(file.path)

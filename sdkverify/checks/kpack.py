@@ -11,6 +11,7 @@ from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.model import File, KpackMarker
+from sdkverify.rocm.platforms import LINUX
 
 _LOADS = "loads its device code from there, and"
 
@@ -59,7 +60,7 @@ def _outside_fix(file: File) -> str:
     """Return the advice for a library whose packs would lie outside the tree."""
     if file.module and file.module.signed:
         return "a signed DLL is never edited to look elsewhere; an app in bin/ avoids this"
-    if file.is_host_elf:
+    if file.platform is LINUX:
         return "put the library in lib/ and .kpack/ beside that"
     return "put the DLL in bin/ and .kpack/ beside that, or let deploy --out repoint it"
 

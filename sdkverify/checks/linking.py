@@ -8,7 +8,7 @@ from sdkverify.checks.imports import dll_machine, needs_by_provider, not_exporte
 from sdkverify.checks.registry import Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
 from sdkverify.rocm.libraries import library_of
-from sdkverify.rocm.platforms import meant_for
+from sdkverify.rocm.platforms import WINDOWS, meant_for
 
 
 @check(
@@ -52,7 +52,7 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
     ]
     served = {library_of(dll.name) for file in libs for dll in file.import_library}
     shipped = {
-        library_of(file.path) for file, _ in analysis.inventory.modules if not file.is_host_elf
+        library_of(file.path) for file, _ in analysis.inventory.modules if file.platform is WINDOWS
     }
     for file in analysis.files:
         if libs and file.path.lower().endswith(".dll.a"):

@@ -108,7 +108,7 @@ def exec_stack(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def exec_bit(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.tree.platform != LINUX:
+    if analysis.tree.platform is not LINUX:
         return iter(())
     paths = [file.path for file in analysis.files if file.lacks_exec_bit]
     return grouped({"is a program without execute permission": paths})

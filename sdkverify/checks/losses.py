@@ -331,7 +331,7 @@ def _now_needed(analysis: Analysis, name: str) -> Problem:
     platform = analysis.tree.platform
     needs = [need for need in analysis.graph.needs if platform.fold(need.name) == name]
     fix = "ship it, or tell users where to get it"
-    if platform == WINDOWS and any(need.kind == "machine" for need in needs):
+    if platform is WINDOWS and any(need.kind == "machine" for need in needs):
         fix = "name the VC++ redistributable or the driver that has it among the requirements"
     return Problem(
         name,

@@ -85,7 +85,7 @@ def _after_deploy(problem: Problem, plan: Plan, deployment: Deployment) -> Probl
         if near_misses := deployment.sdks.near_misses(problem.path):
             message += f", only {short_list(near_misses)}"
         return problem._replace(message=message)
-    if problem.check == dll_unreachable.id and plan.only_adds and plan.tree.platform == LINUX:
+    if problem.check == dll_unreachable.id and plan.only_adds and plan.tree.platform is LINUX:
         fix = f"deploy with --out, since --in-place sets no run path of yours; or {problem.fix}"
         return problem._replace(fix=fix)
     if problem.check == kpack_missing.id and deployment.stranded.intersection(problem.needed_by):

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import LinuxSearch, calls_dlopen
+from sdkverify.analysis.loaders.linux import calls_dlopen
 from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.results import Severity
 from sdkverify.rocm.libraries import HIP, comes_with_driver, is_dll_of, major_in, major_minor
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
 
 
@@ -45,7 +46,7 @@ def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
 
 def _shadowed_by_hosts(processes: list[Process]) -> Iterator[Problem]:
     """Yield the libraries that ship for Linux plugins, but that all hosts take from the machine."""
-    linux = [process for process in processes if isinstance(process.search, LinuxSearch)]
+    linux = [process for process in processes if process.root.platform is LINUX]
     hosts = [process for process in linux if process.root.is_exe and calls_dlopen(process)]
     if not hosts:
         return

@@ -91,7 +91,7 @@ def rule_unused(analysis: Analysis) -> Iterator[Problem]:
     externals = Globs(glob for glob in rules.dlls.external if COMGR not in glob.lower())
     yield from _dead("dlls.external", externals, [need.name for need in analysis.graph.needs])
     yield from _dead("budget.files", Globs(rules.budget.files), paths)
-    if analysis.inventory.platform != WINDOWS:
+    if analysis.inventory.platform is not WINDOWS:
         return  # only DLLs have signatures and suffixes
     yield from _dead("dlls.signed", rules.dlls.signed, paths)
     for stem in rules.dlls.suffixed:

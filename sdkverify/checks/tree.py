@@ -38,7 +38,7 @@ _BAD_NAMES = {
     """,
 )
 def windows_path(analysis: Analysis) -> Iterator[Problem]:
-    if not analysis.inventory.modules or analysis.inventory.platform != WINDOWS:
+    if not analysis.inventory.modules or analysis.inventory.platform is not WINDOWS:
         return
     faults = defaultdict(list)
     for file in analysis.files:

@@ -11,6 +11,7 @@ from sdkverify.model import File
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.gpus import folded
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.rocm.tensile import stem_of
 
 DEVICE_CODE = "device code"
@@ -113,4 +114,4 @@ def is_library(file: File) -> bool:
     """Say whether a file is a module that others load, as opposed to a program."""
     if not file.module or file.is_exe:
         return False
-    return file.is_host_elf or file.path.lower().endswith((".dll", ".pyd"))
+    return file.platform is LINUX or file.path.lower().endswith((".dll", ".pyd"))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.rocm.platforms import LINUX, Platform, PlatformName
+from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
 
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
@@ -231,9 +231,14 @@ class File(Record, frozen=True):
     def folder(self) -> str:
         return folder_of(self.path)
 
+    @property
+    def platform(self) -> Platform:
+        """The system of a program or a library. For any other file it means nothing."""
+        return LINUX if self.is_host_elf else WINDOWS
+
     def as_run_on(self, platform: Platform) -> "File":
         """Return the file with the facts of the CMake branches that a system takes."""
-        branch = self.cmake.on_linux if self.cmake and platform == LINUX else None
+        branch = self.cmake.on_linux if self.cmake and platform is LINUX else None
         if not branch:
             return self
         return replace(self, cmake=branch.cmake, absolute_paths=branch.absolute_paths)

@@ -15,7 +15,8 @@ from sdkverify.planning.plan import Origin
 from sdkverify.policy import Rules
 from sdkverify.policy.rules import Archs, Package, Trim
 from sdkverify.rocm.layout import is_licence, licence_folders
-from sdkverify.rocm.libraries import is_dll_of, is_shared_object, library_of
+from sdkverify.rocm.libraries import is_dll_of, library_of
+from sdkverify.rocm.platforms import LINUX
 
 _COMPONENT = re.compile(r"(?:.*/)?(?:share/doc|share|licenses)/([^/]+)/(.+)", re.I | re.DOTALL)
 
@@ -129,7 +130,7 @@ class _Licences:
         """Return those of a Linux package that is named for a library, as libamdhip64-5 is."""
         package = re.compile(rf"lib{re.escape(_bare(library_of(library.path)))}[\d.]*(t64)?")
         named = filter(package.fullmatch, self.by_component)
-        return self.of_components(named) if is_shared_object(library.path) else {}
+        return self.of_components(named) if library.platform is LINUX else {}
 
     def loose_for(self, dll: File) -> list[File]:
         return [file for file in self._files if file.folder in ("", dll.folder)]

@@ -18,6 +18,7 @@ from sdkverify.probing.load import shipped_libraries
 from sdkverify.results import Run
 from sdkverify.rocm.archs import SPIRV, is_named, runs_on
 from sdkverify.rocm.libraries import is_comgr
+from sdkverify.rocm.platforms import WINDOWS
 from sdkverify.rocm.runtimes import device_features
 
 # The SHA-256 of each entry of a file, by its bundle's offset and its ID.
@@ -106,7 +107,7 @@ def _lookups(file: File, bundle: Bundle, arch: str) -> Iterator[_Lookup]:
     exact = [entry for entry in code if entry.arch == arch]
     entries = exact or [entry for entry in code if runs_on([entry.arch], arch)]
     for entry in entries:
-        features = device_features(entry.arch, _features(entry), on_windows=not file.is_host_elf)
+        features = device_features(entry.arch, _features(entry), file.platform is WINDOWS)
         fitting = [e for e in entries if e.arch == entry.arch and set(_features(e)) <= {*features}]
         yield _Lookup(bundle, ":".join([entry.arch, *features]), [e.id for e in fitting])
 

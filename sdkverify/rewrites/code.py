@@ -15,6 +15,7 @@ from sdkverify.results import Step
 from sdkverify.rewrites import Outcome, bundles
 from sdkverify.rewrites.bundles import BundleChange, Stored
 from sdkverify.rocm.archs import KNOWN, serves_any
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan.store import Spool
 
 
@@ -69,7 +70,7 @@ class StoreCode:
             changes = [self.change_of(bundle) for bundle in file.bundles]
             if not file.module:
                 outcome = _rewrite_standalone(old, changes, spool, pool)
-            elif file.is_host_elf:
+            elif file.platform is LINUX:
                 outcome = _rewrite_module(elf_writer, old, changes, spool, pool)
             else:
                 outcome = _rewrite_module(pe_writer, old, changes, spool, pool)

@@ -8,10 +8,9 @@ PlatformName = Literal["windows", "linux"]
 
 
 class Platform(NamedTuple):
-    """One operating system.
+    """One operating system. There are two, so ask `x.platform is LINUX` where no field answers.
 
     fold: spells a file's name as the system compares it.
-    keeps_links: whether a symlink is part of a release, or only stands for a copy of its target.
     library_folder: where an SDK keeps its shared libraries.
     library, libraries, module: what reports call shared libraries, and any program or library.
     not_found, no_symbol, wrong_machine: what users see when the loader fails for that reason.
@@ -20,7 +19,6 @@ class Platform(NamedTuple):
     name: PlatformName
     title: str
     fold: Callable[[str], str]
-    keeps_links: bool
     library_folder: str
     library: str
     libraries: str
@@ -39,7 +37,6 @@ WINDOWS = Platform(
     "windows",
     "Windows",
     fold=str.lower,
-    keeps_links=False,
     library_folder="bin",
     library="DLL",
     libraries="DLLs",
@@ -52,7 +49,6 @@ LINUX = Platform(
     "linux",
     "Linux",
     fold=str,
-    keeps_links=True,
     library_folder="lib",
     library="library",
     libraries="libraries",

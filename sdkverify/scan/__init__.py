@@ -12,7 +12,7 @@ from sdkverify.base.names import folder_of, parents
 from sdkverify.base.parallel import Progress, cores, no_progress, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import Hazard, Inventory, Mismatch, platform_of
-from sdkverify.rocm.platforms import PLATFORMS, Platform
+from sdkverify.rocm.platforms import LINUX, PLATFORMS, WINDOWS, Platform
 from sdkverify.scan import checksums
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
@@ -89,7 +89,7 @@ def scan(
     packed_for = PLATFORMS[info.platform] if info and not tree.modules else None
     tree = dataclasses.replace(tree, mismatches=tuple(mismatches))
     tree = _for_platform(tree, platform or packed_for or platform_of(tree.files))
-    if tree.platform.keeps_links:
+    if tree.platform is LINUX:
         tree = _without_backslashes(tree, builder.backslashed)
     elif store:  # a link stands for a copy of its target
         store.stamps |= {f.path: store.stamp_of_copy(f.origin) for f in tree.files if f.origin}
@@ -98,7 +98,7 @@ def scan(
 
 def _for_platform(tree: Inventory, platform: Platform) -> Inventory:
     """Return a scanned tree with either its links and modes, or the copies that links stand for."""
-    if not platform.keeps_links:
+    if platform is WINDOWS:
         files = tuple(replace(file, mode=None) for file in tree.files)
         return dataclasses.replace(tree.without_links(), platform=platform, files=files)
     links = {link.path for link in tree.links}

@@ -66,7 +66,7 @@ def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> 
     """Return the manifest of an archive that holds this inventory."""
     archive = Described(name, size, sha256)
     files = tuple(map(_as_stored, inventory.files))
-    if inventory.platform == LINUX:
+    if inventory.platform is LINUX:
         files = tuple(replace(file, mode=file.written_mode) for file in files)
     manifest = Manifest(
         SCHEMA,

@@ -88,7 +88,7 @@ class Staging:
                 saved=result.saved,
             )
         finished = map(self._with_rival_digest, items.values())
-        has_modes = plan.tree.platform == LINUX
+        has_modes = plan.tree.platform is LINUX
         return Staged(plan.with_items(_with_mode(i, store, has_modes) for i in finished), store)
 
     def _with_rival_digest(self, item: Item) -> Item:

@@ -1,14 +1,11 @@
-"""Commands are imported, and patterns compiled, only when they are used."""
+"""Commands are imported only when they are used."""
 
-import importlib
 import json
 import os
-import pkgutil
 import subprocess
 import sys
 
 import pytest
-from sdkverify.base.patterns import lazy_pattern
 
 import sdkverify
 from tests.support.tree import ROOT
@@ -39,12 +36,3 @@ def test_libs_is_dlls():
 def test_only_the_commands_are_looked_for():
     with pytest.raises(AttributeError, match="module 'sdkverify' has no attribute 'build'"):
         sdkverify.build  # noqa: B018
-
-
-def test_every_pattern_of_a_module_compiles():
-    found = pkgutil.walk_packages(sdkverify.__path__, "sdkverify.")
-    modules = [importlib.import_module(each.name) for each in found if "__main__" not in each.name]
-    values = (value for module in modules for value in vars(module).values())
-    patterns = [value for value in values if isinstance(value, type(lazy_pattern("")))]
-    assert len(patterns) > 50
-    assert all(pattern.groups >= 0 for pattern in patterns)

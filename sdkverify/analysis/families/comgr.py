@@ -9,6 +9,7 @@ from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.rocm import libraries
+from sdkverify.rocm.platforms import LINUX
 
 
 class Comgr(NamedTuple):
@@ -36,7 +37,7 @@ def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
         need = met[0]
     elif needs:
         need = needs[0]
-    elif libraries.is_shared_object(runtime.path):
+    elif runtime.platform is LINUX:
         return  # only Windows' runtimes put the name together
     else:
         need = _assembled(runtime, module, search)

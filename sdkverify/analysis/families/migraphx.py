@@ -8,6 +8,7 @@ from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File
+from sdkverify.rocm.platforms import LINUX
 
 # An application may use only one of them, so an absent one is no proof of a fault.
 _TARGETS = {
@@ -28,7 +29,7 @@ class Migraphx(Family):
 
     def _folders(self, dll: File) -> list[str]:
         """Return the folders in which a target may lie. Only Windows looks beside a program."""
-        if dll.is_host_elf:
+        if dll.platform is LINUX:
             private = names.join(dll.folder, "migraphx/lib")
             return [dll.folder, private, *search_folders(self.rules.dlls)]
         programs = sorted({file.folder for file, _ in self.tree.modules if file.is_exe})

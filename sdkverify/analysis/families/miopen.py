@@ -9,6 +9,7 @@ from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File
 from sdkverify.rocm.archs import arch_at_start, arch_in, serves_any
+from sdkverify.rocm.platforms import LINUX
 
 _DATABASES = "share/miopen/db"
 _PLUGIN = re.compile(r"(lib)?MIOpenCK\w*_gfx.*\.(dll|so(\.\d+)*)", re.IGNORECASE)
@@ -50,7 +51,7 @@ class Miopen(Family):
             beside, in_share = self._useful_in(dll.folder), self._useful_in(share)
             if beside:
                 yield file_need(dll.path, "data", dll.folder, paths_of(beside))
-            if in_share and dll.is_host_elf:
+            if in_share and dll.platform is LINUX:
                 yield file_need(dll.path, "data", share, paths_of(in_share))
             elif in_share:
                 yield from self._misplaced(dll, share, in_share)

@@ -32,10 +32,8 @@ class Modules(Family):
 
     def if_missing(self, need: Need) -> IfMissing:
         """Return what the importer's own loader says of a library that it did not find."""
-        module = self.tree.at(need.source).module
-        loader = next(
-            each for each in self._loaders if module and each.platform.name == module.platform
-        )
+        platform = self.tree.at(need.source).platform
+        loader = next(each for each in self._loaders if each.platform is platform)
         return loader.if_missing(need)
 
     def needs(self) -> Iterator[Need]:

@@ -67,7 +67,7 @@ class Loader(abc.ABC):
     ) -> None:
         self.tree, self.rules = tree.as_seen_by(self.platform), rules
         self.by_name, self.plugins = by_name, plugins
-        self.modules = [file for file, m in tree.modules if m.platform == self.platform.name]
+        self.modules = [file for file, _ in tree.modules if file.platform is self.platform]
         self._ships_torch = any(is_torch_library(file.path) for file in self.modules)
 
     def processes(self) -> Iterator[Process]:

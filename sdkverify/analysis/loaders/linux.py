@@ -123,8 +123,7 @@ class LinuxSearch(Struct, frozen=True):
 def is_for_other_machine(file: File, importer: File) -> bool:
     """Say whether ld.so passes a file over, and searches on. Any other file ends the search."""
     if file.module and importer.module:
-        is_elf = file.module.platform == LINUX.name
-        return is_elf and file.module.machine != importer.module.machine
+        return file.platform is LINUX and file.module.machine != importer.module.machine
     is_32_bit_or_big_endian = bool(file.unread) and not file.module
     return is_32_bit_or_big_endian or file.is_code_object
 
@@ -132,7 +131,7 @@ def is_for_other_machine(file: File, importer: File) -> bool:
 def is_loadable(file: File) -> bool:
     """Say whether a file can meet a need: a library, or a program that is met by its SONAME."""
     module = file.module
-    if module is None or module.platform != LINUX.name:
+    if module is None or file.platform is not LINUX:
         return False
     return not module.is_program or module.soname is not None
 

@@ -8,7 +8,7 @@ from sdkverify.planning.deploy.additions import Additions
 from sdkverify.planning.plan import Item, Plan
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.trim import trim
-from sdkverify.rocm.platforms import PlatformName
+from sdkverify.rocm.platforms import LINUX, PlatformName
 
 _SUPPLY: dict[PlatformName, Callable[[Additions], None]] = {
     "windows": windows.supply,
@@ -42,6 +42,6 @@ def _going(app: Plan) -> dict[str, Item]:
 
     A run path can lead anywhere, so they would otherwise count as libraries that ship.
     """
-    modules = [file.path for file, module in app.tree.modules if module.platform == "linux"]
+    modules = [file.path for file, _ in app.tree.modules if file.platform is LINUX]
     dropped = trim(app).dropped if modules else {}
     return {path: app.items[path] for path in modules if path in dropped}

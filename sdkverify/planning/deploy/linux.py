@@ -18,6 +18,7 @@ from sdkverify.planning.deploy.run_paths import set_run_paths
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
 from sdkverify.rocm.libraries import HIP, is_dll_of, is_rocm_library
+from sdkverify.rocm.platforms import LINUX
 
 
 class _Wanted(NamedTuple):
@@ -45,7 +46,7 @@ class _Supplier:
         self._processes = [
             process
             for process in self._app.analysis.graph.processes
-            if isinstance(process.search, LinuxSearch) and process.root.path in self._app.items
+            if process.root.platform is LINUX and process.root.path in self._app.items
         ]
         self._taken: dict[str, File] = {}  # by the SDK's path
         self.home = self._choose_home()

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import LinuxSearch, calls_dlopen
+from sdkverify.analysis.loaders.linux import calls_dlopen
 from sdkverify.analysis.loaders.run_path_folders import ORIGIN
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.analysis.run_paths import run_path_faults
@@ -18,6 +18,7 @@ from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
 from sdkverify.rocm.libraries import is_rocm_library
+from sdkverify.rocm.platforms import LINUX
 
 
 def set_run_paths(additions: Additions, home: str) -> None:
@@ -45,7 +46,7 @@ class _Round:
     def mend(self) -> bool:
         """Edit the modules whose turn it is, and say whether there were any."""
         graph, own = self._analysis.graph, self._additions.app.items
-        processes = [each for each in graph.processes if isinstance(each.search, LinuxSearch)]
+        processes = [each for each in graph.processes if each.root.platform is LINUX]
         programs = [each for each in processes if each.root.is_exe]
         plugins = [each for each in processes if not each.root.is_exe and each.root.path in own]
         for group in (programs, plugins, processes):

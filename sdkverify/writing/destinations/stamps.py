@@ -39,7 +39,7 @@ class Stamps:
     def folder_mode(self, path: str) -> int | None:
         """Return the permissions that a Linux tree records for a folder."""
         mode = self._of(path).mode
-        return mode if mode is not None and self._tree.platform == LINUX else None
+        return mode if mode is not None and self._tree.platform is LINUX else None
 
     def inode(self, path: str) -> object:
         """Return a value that two paths share only if they were hard links of one file."""
