@@ -104,7 +104,8 @@ class EntryRow(Struct, frozen=True):
 
 
 class BundleRow(Struct, frozen=True):
-    """One bundle. `verdict` is null unless a compression method was required."""
+    """One bundle. `verdict` is null unless a compression method was required. `archives` is as in a
+    Finding."""
 
     path: str
     offset: int
@@ -115,6 +116,7 @@ class BundleRow(Struct, frozen=True):
     uncompressed_size: int
     entries: tuple[EntryRow, ...]
     verdict: Literal["ok", "wrong", "exempt"] | None
+    archives: tuple[str, ...] = ()
 
 
 class BundlesResult(Result, frozen=True, kw_only=True, tag="bundles"):
@@ -136,12 +138,14 @@ class NeedRow(Struct, frozen=True):
 
 
 class ModuleRow(Struct, frozen=True):
-    """One program or library. `suffix` is the version in its name, such as 0716 or _7."""
+    """One program or library. `suffix` is the version in its name, such as 0716 or _7.
+    `archives` is as in a Finding."""
 
     path: str
     machine: str
     suffix: str | None
     needs: tuple[NeedRow, ...]
+    archives: tuple[str, ...] = ()
 
 
 class DllsResult(Result, frozen=True, kw_only=True, tag="dlls"):

@@ -1,8 +1,9 @@
-"""A release as a set of archives, each with the others that users unpack or install it with."""
+"""A release as a list of installs. An install is what one user has on disk."""
 
+import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,35 +12,39 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.parts import found_parts, named_share
 from sdkverify.analysis.wheels import WheelSet, is_only_python
 from sdkverify.base.names import folder_of, join, name_of
-from sdkverify.model import Inventory, Standing
+from sdkverify.model import File, Inventory, Packing, Standing
 from sdkverify.policy.rules import Archs, Rules
 
 
-class Released(NamedTuple):
-    """One archive of a release, analysed as it was packed.
+class Install(Struct, frozen=True, eq=False):
+    """What one user has on disk: an archive, or some parts of a split laid over each other.
 
-    name: its path in the release's folder.
-    wheels: the companions that are wheels of the release, and so are judged by themselves too.
-    lacks: the parts that it is unpacked with, and that are not there.
+    analysis: those as one tree. The wheels that go with it and the trees of --with are companions.
+    archives: their paths in the release. The first tells this install from the others.
+    standing: how much of the release it has, and so what can be asked of it.
+    wheels: the companions that are wheels of the release, and so are installs themselves.
     """
 
-    name: str
     analysis: Analysis
+    archives: tuple[str, ...]
     standing: Standing = "whole"
     wheels: tuple[Inventory, ...] = ()
-    lacks: tuple[str, ...] = ()
+
+    @property
+    def is_base(self) -> bool:
+        """Whether it is the part that others are unpacked over, without them."""
+        return self.standing in ("base", "host")
 
 
 class Release(Struct, frozen=True, dict=True):
-    """The trees that one source stands for. A source that is no folder of archives has one.
+    """The trees that a command was given. Any source that is no folder of archives is one tree.
 
     trees: those to judge, by their paths in the folder.
+    is_folder: whether they are meant to be all that is published.
     siblings: further parts that were read only because one of `trees` is unpacked with them.
     unread: the sidecars that could not stand for an absent archive, each with the reason.
     companions: the trees of --with.
     others: the files of the folder that are not examined, such as installers.
-    neighbours: the names of the sources of the same run that lie beside a lone archive.
-    is_with_binaries: whether it is verified in one run with an archive that should hold some.
     """
 
     trees: Mapping[str, Inventory]
@@ -49,32 +54,73 @@ class Release(Struct, frozen=True, dict=True):
     unread: Mapping[str, str] = {}
     companions: tuple[Inventory, ...] = ()
     others: Sequence[str] = ()
-    neighbours: Sequence[str] = ()
-    is_with_binaries: bool = False
+
+    @cached_property
+    def installs(self) -> list[Install]:
+        """Each way in which users unpack or install the trees.
+
+        A host part makes one with each device part, and a runtime one with its other parts. The
+        base of a split is also one by itself, since it must work alone.
+        """
+        by_parts: dict[frozenset[str], str] = {}
+        for path in self.trees:
+            by_parts.setdefault(frozenset([path, *filter(None, self._parts_under(path))]), path)
+        # A component lies over all device parts, but each user has only one of them.
+        of_several = [parts for parts in by_parts if len(parts) > 1]
+        return [
+            self._install(path)
+            for parts, path in by_parts.items()
+            if not any(other < parts for other in of_several)
+        ]
+
+    def covers(self, install: Install) -> bool:
+        """Say whether an install is a base that a larger install has too."""
+        others = (other for other in self.installs if other is not install)
+        return install.is_base and any(install.archives[0] in other.archives for other in others)
+
+    @cached_property
+    def main_installs(self) -> list[Install]:
+        """The installs that no other covers."""
+        return [install for install in self.installs if not self.covers(install)]
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        """The files of all trees, or of a single one with all that it is unpacked with."""
+        if len(self.trees) == 1 and not self.is_folder:
+            return self.installs[0].analysis.files
+        return tuple(file for tree in self.trees.values() for file in tree.files)
+
+    @cached_property
+    def alone(self) -> dict[str, Analysis]:
+        """The analysis of each tree without its other parts."""
+        of_one = {
+            each.archives[0]: each.analysis for each in self.installs if not each.archives[1:]
+        }
+        return {path: of_one.get(path) or Analysis(t, self.rules) for path, t in self.trees.items()}
 
     @cached_property
     def all_trees(self) -> dict[str, Inventory]:
         """Every tree that was read, by its path."""
         return {**self.siblings, **self.trees}
 
-    def around(self, archive: str) -> list[str]:
-        """Return the paths among which an archive's other parts may be, those beside it first.
+    @cached_property
+    def _paths_by_name(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in self.all_trees:
+            paths[name_of(path)].append(path)
+        return paths
 
-        Another folder with an archive of the same name holds another set, and does not count.
-        """
-        folder, name = folder_of(archive), name_of(archive)
-        beside = [path for path in self.all_trees if folder_of(path) == folder]
-        others = (p for p in self.all_trees if join(folder_of(p), name) not in self.all_trees)
-        return [*beside, *others]
+    def may_go_with(self, part: str, archive: str) -> bool:
+        """Say whether a part may be of an archive's split. It is not if it lies in another folder,
+        which has an archive of the same name itself."""
+        namesake = join(folder_of(part), name_of(archive))
+        return namesake == archive or namesake not in self.all_trees
 
     def path_of(self, part: str, named_by: str) -> str | None:
         """Return where a part is that an archive's manifest names, as it does without a folder."""
-        return next((path for path in self.around(named_by) if name_of(path) == part), None)
-
-    def needs_no_binaries(self, path: str) -> bool:
-        """Say whether an archive is only Python, and ships beside one that is more."""
-        has_more = self.is_with_binaries or len(self._only_python) < len(self.trees)
-        return path in self._only_python and has_more
+        paths = self._paths_by_name.get(part, [])
+        beside_first = sorted(paths, key=lambda path: folder_of(path) != folder_of(named_by))
+        return next((path for path in beside_first if self.may_go_with(path, named_by)), None)
 
     @cached_property
     def undescribed_splits(self) -> dict[str, list[str]]:
@@ -82,58 +128,63 @@ class Release(Struct, frozen=True, dict=True):
         splits: dict[str, list[str]] = {}
         for path, tree in self.trees.items():
             if not tree.release and path not in splits:
-                parts = found_parts(path, self.all_trees)
+                parts = found_parts(path, self.trees)
                 splits |= dict.fromkeys(parts, parts)
         return splits
-
-    @cached_property
-    def _only_python(self) -> set[str]:
-        return {path for path, tree in self.trees.items() if is_only_python(tree)}
-
-    def wheels_with(self, path: str) -> tuple[Inventory, ...]:
-        """Return the wheels of the release that pip installs together with this one."""
-        return tuple(self.trees[other] for other in self.wheels.companions_of(path))
 
     @cached_property
     def wheels(self) -> WheelSet:
         return WheelSet(self.trees if len(self.trees) > 1 else {})
 
+    def needs_no_binaries(self, path: str) -> bool:
+        """Say whether an archive is only Python, and ships beside one that is more."""
+        return path in self._only_python and len(self._only_python) < len(self.trees)
+
     @cached_property
-    def archives(self) -> list[Released]:
-        return [self._analysed(name, tree) for name, tree in self.trees.items()]
+    def _only_python(self) -> set[str]:
+        return {path for path, tree in self.trees.items() if is_only_python(tree)}
 
-    def _analysed(self, name: str, tree: Inventory) -> Released:
-        packing = tree.packing
-        paths = {part: self.path_of(part, name) for part in packing.over}
-        parts = [self.all_trees[path] for path in paths.values() if path]
-        lacks = tuple(part for part, path in paths.items() if not path)
-        split = self.undescribed_splits.get(name, [])
-        if name in split[1:]:  # together they must be all that the rules ask
-            parts = [self.all_trees[path] for path in split if path != name]
-        wheels = self.wheels_with(name)
-        analysis = analyse_over(
-            tree, self._rules_for(name, tree), (*parts, *wheels, *self.companions)
-        )
-        # Only a part can leave anything to other parts, whatever its manifest says.
-        standing: Standing = packing.standing if parts_with(tree) else "whole"
-        if name in split[:1]:
-            standing = "host"
-        elif self.needs_no_binaries(name):
+    def _packing(self, path: str) -> Packing:
+        """Return an archive's place in its split. One that was packed alone has none, whatever its
+        manifest says."""
+        if split := self.undescribed_splits.get(path):
+            others = tuple(name_of(part) for part in split if part != path)
+            return Packing(standing="host") if path == split[0] else Packing(over=others)
+        tree = self.all_trees[path]
+        return tree.packing if parts_with(tree) else Packing()
+
+    def _parts_under(self, path: str) -> list[str | None]:
+        """Return the parts that an archive is unpacked over, the base first. None is absent."""
+        return [self.path_of(part, path) for part in self._packing(path).over]
+
+    def _install(self, path: str) -> Install:
+        """Return the install of an archive, with all that it is unpacked or installed with."""
+        under = self._parts_under(path)
+        paths = [*filter(None, under), path]
+        standing = self._packing(path).standing
+        if None in under:
+            standing = "incomplete"
+        elif self.needs_no_binaries(path):
             standing = "python"
-        return Released(name, analysis, standing, wheels, lacks)
+        wheels = tuple(self.trees[other] for other in self.wheels.companions_of(path))
+        tree = _as_one([self.all_trees[each] for each in paths])
+        analysis = analyse_over(tree, self._rules_for(path), (*wheels, *self.companions))
+        if self._packing(paths[0]).standing == "host":  # then its device part tells it from others
+            paths.reverse()
+        return Install(analysis, tuple(paths), standing, wheels)
 
-    def _rules_for(self, name: str, tree: Inventory) -> Rules:
-        """Return the rules with the archs that `pack` promised for this archive.
+    def _rules_for(self, path: str) -> Rules:
+        """Return the rules with the archs that an archive must serve.
 
-        The user's own promise stands for an archive that was packed alone, and for one that serves
-        none of it, so that no manifest can talk a missing arch away.
+        Those are the ones that `pack` promised for it, if the user names none, or if it has only a
+        share of them because of a split. Otherwise they are the user's own.
         """
-        own, asked = tree.packing.promised, self.rules.package.archs
-        shares_the_promise = parts_with(tree) and (self.is_folder or set(own) <= set(asked))
+        tree, asked = self.trees[path], self.rules.package.archs
+        own = tree.packing.promised
+        is_share = bool(parts_with(tree)) and (self.is_folder or set(own) <= set(asked))
         if asked and not tree.release:
-            own = named_share(name, [*self.trees, *self.neighbours], asked)
-            shares_the_promise = True
-        if not own or (asked and not shares_the_promise):
+            own, is_share = named_share(path, self.trees, asked), True
+        if not own or (asked and not is_share):
             return self.rules
         return replace(self.rules, package=replace(self.rules.package, archs=Archs(own)))
 
@@ -142,6 +193,14 @@ def parts_with(tree: Inventory) -> tuple[str, ...]:
     """Return the archives of this one's split, itself among them, or nothing if it had none."""
     parts = tree.release.parts if tree.release else ()
     return parts if len(parts) > 1 else ()
+
+
+def _as_one(parts: list[Inventory]) -> Inventory:
+    """Return the tree that some parts make when they are unpacked into one folder."""
+    if len(parts) == 1:
+        return parts[0]
+    empty = tuple(folder for part in parts for folder in part.empty_folders)
+    return dataclasses.replace(parts[0].over(parts[1:]), empty_folders=empty, installed_folders=())
 
 
 def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory]) -> Analysis:

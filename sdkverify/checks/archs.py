@@ -24,6 +24,7 @@ from sdkverify.rocm.tensile import folder_arch
 
     Fix: rebuild it for the arch that it is named for; renaming a file does not port it
     """,
+    also_in=["bundles", "diff"],
 )
 def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
@@ -91,6 +92,7 @@ def arch_surplus(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: upgrade sdkverify
     """,
+    also_in=["bundles"],
 )
 def arch_unknown(analysis: Analysis) -> Iterator[Problem]:
     held = {e.arch for file in analysis.files for bundle in file.bundles for e in bundle.entries}

@@ -36,6 +36,7 @@ def is_judged(file: File, bundle: Bundle) -> bool:
 
     Fix: build LLVM with LLVM_ENABLE_ZSTD=FORCE_ON, then rebuild the libraries with that bundler
     """,
+    also_in=["bundles"],
 )
 def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
     method, version = analysis.rules.bundles.compression, analysis.rules.bundles.ccob_version
@@ -90,6 +91,7 @@ def _can_shrink(analysis: Analysis, files: list[File], assume_zstd: bool) -> boo
 
     Fix: bundle it with an LLVM that knows the arch, as hipv4-amdgcn-amd-amdhsa--ARCH
     """,
+    also_in=["bundles", "diff"],
 )
 def bundle_entry(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
@@ -113,6 +115,7 @@ def bundle_entry(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: build fewer kernels, add a [[keep_tensile]] rule, or raise bundles.max_per_arch
     """,
+    also_in=["bundles"],
 )
 def bundle_count(analysis: Analysis) -> Iterator[Problem]:
     most = analysis.rules.bundles.max_per_arch

@@ -24,6 +24,7 @@ from sdkverify.rocm.platforms import LINUX
 
     Fix: ship the files, or drop the package's folder
     """,
+    of="install",
 )
 def cmake_target(analysis: Analysis) -> Iterator[Problem]:
     missing = defaultdict(list)

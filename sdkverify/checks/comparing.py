@@ -1,26 +1,20 @@
-"""Runs the checks of a diff on each pair of archives, and joins their findings into one list."""
+"""Reviews the new side of a diff against the old: each install, each archive, and the set."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
-from sdkverify.analysis.release import Released
+from sdkverify.analysis.release import Install
 from sdkverify.base.text import count, short_list
-from sdkverify.checks import CHECKS, Review, weight
-from sdkverify.checks.examined import nothing_examined
+from sdkverify.checks.examined import has_binaries, nothing_examined
 from sdkverify.checks.files import file_content
-from sdkverify.checks.known import KnownProblems
-from sdkverify.checks.losses import capability_lost, new_errors
-from sdkverify.checks.merging import by_archive, checks_for, review_archive
-from sdkverify.checks.registry import Check, Problem, find_problems
-from sdkverify.checks.rules import rule_unused
+from sdkverify.checks.known import KnownProblems, new_errors
+from sdkverify.checks.losses import capability_lost
+from sdkverify.checks.registry import SUBJECTS_OF, Check, Problem, find_problems
+from sdkverify.checks.review import Review, weight
 from sdkverify.checks.tree import overruns, size_budget
 from sdkverify.diffing.releases import ReleaseComparison
-from sdkverify.diffing.summary import download_size, unpacked_size
-from sdkverify.results import Change, Finding
+from sdkverify.results import Finding
 from sdkverify.rocm.series import series_of
 
 
@@ -32,95 +26,56 @@ class Judged(NamedTuple):
 
 
 def judge(releases: ReleaseComparison) -> Judged:
-    """Check each pair of archives, and then the set. A finding that several share is given once."""
-    problems = {path: _of_pair(releases, path) for path in releases.paired}
-    if not all(any(map(_is_of_nothing, found)) for found in problems.values()):
-        # An archive of headers or documents is no fault beside others that have binaries.
-        problems = {
-            path: [problem for problem in found if not _is_of_nothing(problem)]
-            for path, found in problems.items()
-        }
-    _share_overruns(problems)
-    analyses = {path: sides.new for path, sides in releases.comparisons.items()}
-    if releases.fail_on_new:
-        for archive in releases.added:
-            problems[archive.name] = _errors_of_added(releases, archive)
-            analyses[archive.name] = archive.analysis
+    """Return what the new release lost, and what it breaks of the user's gates."""
+    review, gates = Review(releases.new, "diff"), releases.gates
+    review.add(_of_the_set(releases))
+    for install, sides in releases.installs.items():
+        if gates.fail_on_new:
+            review.add(new_errors(sides, SUBJECTS_OF[install.standing]), install)
+        is_covered = releases.new.covers(install)
+        review.check("base comparison" if is_covered else "comparison", sides, install)
+    for path, sides in releases.archives.items():
+        alone = Install(sides.new, (path,))
+        if gates.fail_on_new:
+            review.add(new_errors(sides, ["archive"]), alone)
+        review.check("archive comparison", sides, alone)
+    for install in releases.added_installs if gates.fail_on_new else ():
+        review.add(_errors_of_added(releases, review, install), install)
+    for paths, problem in _overruns(releases):
+        review.add([problem], Install(releases.new.installs[0].analysis, paths))
+    review.check_waivers()
 
-    of_the_set = list(_of_the_set(releases)) if releases.new.is_folder else []
-    if releases.new.is_folder and not any(map(_is_overrun, chain(*problems.values()))):
-        of_the_set += _overruns_of_the_sum(releases)
-    reviews = {path: Review(analyses[path]) for path in problems}
-    of_archives = [_as_findings(reviews[path], problems[path]) for path in problems]
-    review = Review(releases.new.archives[0].analysis, [capability_lost, rule_unused])
-    review.add("comparison", of_the_set)
-    review.check_waivers(*reviews.values())
-    findings = list(map(review.as_finding, review.problems))
-    for finding, holders in by_archive(of_archives, list(problems)).items():
-        findings.append(replace(finding, archives=holders))
-    briefs = (problem.brief for found in (of_the_set, *problems.values()) for problem in found)
     # Only by severity, since the losses are in the order in which they matter.
-    return Judged(tuple(sorted(findings, key=weight)), tuple(dict.fromkeys(filter(None, briefs))))
+    return Judged(tuple(sorted(review.merged(), key=weight)), tuple(dict.fromkeys(review.briefs)))
 
 
-def _as_findings(review: Review, problems: list[Problem]) -> list[Finding]:
-    review.add("comparison", problems)
-    return list(map(review.as_finding, review.problems))
+def _overruns(releases: ReleaseComparison) -> Iterator[tuple[tuple[str, ...], Problem]]:
+    """Yield a problem for each kind of size that grew by more than --max-growth, with the archives
+    in which it did. If it did in none, it may still have in their sum."""
+    limit, by_size = releases.gates.max_growth, defaultdict[str, dict[str, Problem]](dict)
+    for path, sides in releases.archives.items():
+        for size, problem in overruns(sides.unpacked, sides.download, limit).items():
+            by_size[size][path] = problem
+    for size, problem in overruns(releases.unpacked, releases.download, limit).items():
+        if size not in by_size:
+            message = f"in sum, {problem.message}"
+            yield tuple(releases.new.trees), problem._replace(message=message, check=size_budget.id)
+    for by_path in by_size.values():
+        (first, problem), *others = by_path.items()
+        opening = f"{count(len(by_path), 'archive')} grew too much. In {first}, " if others else ""
+        message = opening + problem.message
+        yield tuple(by_path), problem._replace(message=message, check=size_budget.id)
 
 
-def _is_of_nothing(problem: Problem) -> bool:
-    return problem.check == nothing_examined.id
-
-
-def _of_pair(releases: ReleaseComparison, path: str) -> list[Problem]:
-    """Return a pair's new errors, its losses, and what it breaks of the user's limits."""
-    asked = checks_for(releases.new.trees[path].packing.standing)
-    unasked = frozenset(check.id for check in CHECKS.values() if check not in asked)
-    sides, unmoved = releases.comparisons[path], releases.undoing_moves(path)
-    problems = new_errors(sides, asked) if releases.fail_on_new else []
-    for check in CHECKS.values():
-        if check is capability_lost:
-            subject = replace(unmoved, unasked=unasked)
-            problems += find_problems("comparison", subject, [check])
-        else:
-            problems += find_problems("comparison", sides, [check])
-    return problems
-
-
-def _is_overrun(problem: Problem) -> bool:
-    """Say whether a problem is that a size grew by more than --max-growth."""
-    return problem.check == size_budget.id and bool(problem.causes)
-
-
-def _overruns_of_the_sum(releases: ReleaseComparison) -> Iterator[Problem]:
-    """Yield a problem for each size of all archives together that grew too much."""
-    sides = releases.old, releases.new
-    unpacked, download = Change(*map(unpacked_size, sides)), Change(*map(download_size, sides))
-    for problem in overruns(unpacked, download, releases.max_growth):
-        yield problem._replace(message=f"in sum, {problem.message}", check=size_budget.id)
-
-
-def _share_overruns(problems: Mapping[str, list[Problem]]) -> None:
-    """Word alike the problems of all archives that grew too much, so that they become one."""
-    places = defaultdict(list)
-    for path, found in problems.items():
-        for index, problem in enumerate(found):
-            if _is_overrun(problem):
-                places[tuple(problem.causes)].append((path, index))
-    for (first, index), *others in places.values():
-        if others:
-            problem = problems[first][index]
-            message = f"{count(len(others) + 1, 'archive')} grew too much. In {first}, "
-            for path, place in ((first, index), *others):
-                problems[path][place] = problem._replace(message=message + problem.message)
-
-
-def _errors_of_added(releases: ReleaseComparison, archive: Released) -> list[Problem]:
-    """Return the errors of a new archive that no old archive had."""
-    errors = [p for p in review_archive(archive, releases.new).problems if p.severity == "error"]
-    for old in releases.old.archives:
+def _errors_of_added(
+    releases: ReleaseComparison, review: Review, install: Install
+) -> list[Problem]:
+    """Return the errors of a new install that no old install had."""
+    errors = [each for each in review.problems_of(install, "verify") if each.severity == "error"]
+    for old in releases.old.installs:
         if errors:
-            errors = list(filter(KnownProblems(old.analysis, renamed={}).is_new, errors))
+            known = KnownProblems(old.analysis, [*SUBJECTS_OF[old.standing], "archive"], renamed={})
+            errors = list(filter(known.is_new, errors))
     return errors
 
 
@@ -135,9 +90,8 @@ def _of_the_set(releases: ReleaseComparison) -> Iterator[Problem]:
             symptom="a download that is no longer there",
             brief=short_list(gone, 2),
         )
-    if releases.fail_on_change:
-        added = [archive.name for archive in releases.added]
-        for status, paths in (("added", added), ("removed", gone)):
+    if releases.gates.fail_on_change:
+        for status, paths in (("added", releases.added), ("removed", gone)):
             if paths:
                 yield _problem(
                     file_content,
@@ -147,19 +101,20 @@ def _of_the_set(releases: ReleaseComparison) -> Iterator[Problem]:
                     symptom="other archives than those of the old side",
                 )
     yield from _not_compared(releases)
-    yield from find_problems("release", releases.new, [nothing_examined])
-    if releases.fail_on_new:
-        known = {(p.check, series_of(p.path)) for p in find_problems("release", releases.old)}
-        for problem in find_problems("release", releases.new):
-            if (problem.check, series_of(problem.path)) not in known:
+    if releases.new.is_folder:
+        known = {(p.check, series_of(p.path)) for p in find_problems(["release"], releases.old)}
+        for problem in find_problems(["release"], releases.new):
+            is_new = (
+                releases.gates.fail_on_new and (problem.check, series_of(problem.path)) not in known
+            )
+            if is_new or problem.check == nothing_examined.id:
                 yield problem
 
 
 def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
-    """Yield an error where a new archive escaped the gates only because of how it is named."""
-    unclear = {
-        each.name: olds for each in releases.added if (olds := releases.old_of_its_series(each))
-    }
+    """Yield a problem where the new side escaped the gates, such as by how it is named."""
+    unclear = {path: olds for path in releases.added if (olds := releases.old_of_its_series(path))}
+    compared = [side for each in releases.installs.values() for side in (each.old, each.new)]
     if unclear:
         olds = sorted({path for paths in unclear.values() for path in paths})
         yield _problem(
@@ -175,6 +130,14 @@ def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
             [],
             "nothing was compared, because no new archive is named like an old one",
             fix="name the two archives to compare",
+        )
+    elif not any(map(has_binaries, compared)):
+        yield _problem(
+            nothing_examined,
+            [],
+            "neither side has a binary or a Tensile index, so only sizes were compared",
+            fix="name two archives, two manifests, or two folders that hold nothing else",
+            severity="error" if releases.gates.fail_on_new else "warning",
         )
 
 

@@ -47,6 +47,8 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
 
     Fix: ship the files from the same build, as sdkverify deploy does
     """,
+    of="gpu data",
+    also_in=["diff"],
 )
 def library_data(analysis: Analysis) -> Iterator[Problem]:
     return _unmet(analysis, analysis.graph.missing("data"))
@@ -63,6 +65,7 @@ def library_data(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship the whole folder from the same build
     """,
+    also_in=["diff"],
 )
 def toolchain_incomplete(analysis: Analysis) -> Iterator[Problem]:
     return _unmet(analysis, analysis.graph.missing("toolchain"))

@@ -1,7 +1,7 @@
 """The check that a trim takes nothing from the files that stay."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from sdkverify.analysis.losses import Loss
@@ -26,12 +26,13 @@ if TYPE_CHECKING:  # its imports would slow every start
     Fix: keep it, or set trim.follow_dependencies; if users supply it, list it in dlls.external
     """,
     of="plan",
+    also_in=["no-verify"],
 )
 def need_dropped(plan: "Plan") -> Iterator[Problem]:
     by_cause = defaultdict[tuple[str, str], list[Loss]](list)
     for loss in plan.losses:
         library = loss.need.name if loss.need.how in DLL_HOWS else ""
-        by_cause[library, _rules_of(plan, [loss])].append(loss)
+        by_cause[library, _rules_of({loss: plan})].append(loss)
     for (_, rules), losses in by_cause.items():
         gone = {path for loss in losses for path in loss.gone}
         yield Problem(
@@ -49,28 +50,34 @@ def need_dropped(plan: "Plan") -> Iterator[Problem]:
     yield from grouped(overridden, severity="note")
 
 
-def blamed_on_rules(problems: Iterable[Problem], plan: "Plan") -> tuple[list[Problem], list[Loss]]:
+def blamed_on_rules(
+    problems: Iterable[Problem], plans: Iterable["Plan"]
+) -> tuple[list[Problem], set[Loss]]:
     """Return a trimmed tree's problems, in which each error that a loss explains names the rule
-    and the ways out. Also return the losses that no error shows."""
-    by_name = defaultdict[str, list[Loss]](list)
-    for loss in plan.losses:
-        by_name[loss.need.name].append(loss)
+    and the ways out. Also return those losses."""
+    by_name = defaultdict[str, dict[Loss, "Plan"]](dict)
+    for plan in plans:
+        for loss in plan.losses:
+            by_name[loss.need.name][loss] = plan
     worded, shown = [], set[Loss]()
     for problem in problems:
-        subjects = {problem.path, *problem.paths, *problem.causes} & by_name.keys()
+        subjects = sorted({problem.path, *problem.paths, *problem.causes} & by_name.keys())
         if subjects and problem.severity == "error":
-            losses = [loss for name in sorted(subjects) for loss in by_name[name]]
+            losses = {loss: plan for name in subjects for loss, plan in by_name[name].items()}
             shown.update(losses)
-            message = f"{problem.message}; {_rules_of(plan, losses)} drops it"
-            problem = problem._replace(message=message, fix=_ways_out(losses))
+            message = f"{problem.message}; {_rules_of(losses)} drops it"
+            problem = problem._replace(message=message, fix=_ways_out(list(losses)))
         worded.append(problem)
-    return worded, [loss for loss in plan.losses if loss not in shown]
+    return worded, shown
 
 
-def _rules_of(plan: "Plan", losses: Iterable[Loss]) -> str:
-    """Return the rules that cause some losses, as a message quotes them."""
-    dropped = plan.untrimmed.selection.dropped
-    rules = {f"'{dropped[path]}'" for loss in losses for path in loss.gone}
+def _rules_of(losses: Mapping[Loss, "Plan"]) -> str:
+    """Return the rules that cause some losses of their plans, as a message quotes them."""
+    rules = {
+        f"'{plan.untrimmed.selection.dropped[path]}'"
+        for loss, plan in losses.items()
+        for path in loss.gone
+    }
     return short_list(sorted(rules), 3)
 
 

@@ -18,8 +18,8 @@ _PURE_WHEEL = (
 _NO_RELEASE = "was not opened: a folder that holds an application or an SDK is no release"
 _ONLY_THE_RELEASE = "give the archives a folder of their own, or name the archives themselves"
 _NAME_AN_ARCHIVE = (
-    "name one of the archives; only verify, inspect and diff read a folder of them, "
-    "and beside other files only those that have a checksum or a manifest"
+    "name one of the archives; no command that writes reads a folder of them, and beside other "
+    "files, only those are read that have a checksum or a manifest"
 )
 
 
@@ -38,6 +38,8 @@ _NAME_AN_ARCHIVE = (
 
     Fix: point sdkverify at the SDK's prefix or archive
     """,
+    of="install",
+    also_in=["bundles", "dlls", "inspect", "diff"],
 )
 def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     if reason := _nothing(analysis):
@@ -64,14 +66,17 @@ def _other_files(release: Release) -> Iterator[Problem]:
 
 
 @nothing_examined.also_of("module list")
-def _no_module(analysis: Analysis) -> Iterator[Problem]:
-    if not analysis.examined.modules and not _nothing(analysis):
+def _no_module(release: Release) -> Iterator[Problem]:
+    analyses = [install.analysis for install in release.installs]
+    if not any(each.examined.modules or _nothing(each) for each in analyses):
         yield Problem(".", "no program or library was read")
 
 
 @nothing_examined.also_of("bundle list")
-def _no_code(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.rules.package.archs and not analysis.coverage.archs and not _nothing(analysis):
+def _no_code(release: Release) -> Iterator[Problem]:
+    analyses = [install.analysis for install in release.installs]
+    has_none = not any(each.coverage.archs or _nothing(each) for each in analyses)
+    if release.rules.package.archs and has_none and not release.main_installs[0].is_base:
         yield Problem(".", "no device code was read")
 
 
@@ -86,14 +91,9 @@ def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
 
 
 @nothing_examined.also_of("comparison")
-def _nothing_compared(sides: Comparison) -> Iterator[Problem]:
-    if _has_binaries(sides.old) or _has_binaries(sides.new):
-        packed = _unopened_release(sides.new) or _unopened_release(sides.old)
-        yield from grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
-        return
-    message = "neither side has a binary or a Tensile index, so only sizes were compared"
-    fix = "name two archives, two manifests, or two folders that hold nothing else"
-    yield Problem(".", message, fix, "error" if sides.fail_on_new else "warning")
+def _not_opened(sides: Comparison) -> Iterator[Problem]:
+    packed = _unopened_release(sides.new) or _unopened_release(sides.old)
+    return grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
 
 
 def _unopened_release(analysis: Analysis) -> list[str]:
@@ -108,12 +108,11 @@ def _unopened_release(analysis: Analysis) -> list[str]:
 def _is_pure_wheel(analysis: Analysis) -> bool:
     """Return whether the tree is a wheel in which nothing is, or could hold, a binary."""
     is_wheel = analysis.tree.name.lower().endswith(".whl")
-    return (
-        is_wheel and not _has_binaries(analysis) and not any(f.is_archive for f in analysis.files)
-    )
+    return is_wheel and not has_binaries(analysis) and not any(f.is_archive for f in analysis.files)
 
 
-def _has_binaries(analysis: Analysis) -> bool:
+def has_binaries(analysis: Analysis) -> bool:
+    """Say whether a tree has anything that the checks are about."""
     seen = analysis.examined
     return bool(seen.modules or seen.bundles or seen.indexes or analysis.graph.arch_files)
 
@@ -129,7 +128,7 @@ def _nothing(analysis: Analysis) -> str | None:
         return f"no bundle had to be {rules.bundles.compression}{exempt}"
     if rules.bundles.max_per_arch is not None and not seen.bundles:
         return "there is no bundle to count"
-    if _has_binaries(analysis):
+    if has_binaries(analysis):
         return None
     if archives := [file.path for file in analysis.files if file.is_archive]:
         return (
@@ -144,4 +143,4 @@ def _own_fix(analysis: Analysis) -> str:
     if _is_pure_wheel(analysis):
         return _PURE_WHEEL
     holds_archives = any(file.is_archive for file in analysis.files)
-    return _NAME_AN_ARCHIVE if holds_archives and not _has_binaries(analysis) else ""
+    return _NAME_AN_ARCHIVE if holds_archives and not has_binaries(analysis) else ""

@@ -32,6 +32,8 @@ _SCRIPT = re.compile(r"[^._].*\.(sh|bat|cmd|ps1|pl)")
 
     Fix: ship it, or correct require.files if upstream renamed it
     """,
+    of="install",
+    also_in=["trim"],
 )
 def required_file(analysis: Analysis) -> Iterator[Problem]:
     heed_case = analysis.tree.platform.heeds_case
@@ -67,6 +69,8 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: copy or build the file again; for an LFS pointer, run git lfs pull
     """,
+    of="files",
+    also_in=["bundles", "dlls", "inspect", "diff"],
 )
 def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
     errors, doubts = defaultdict(list), defaultdict(list)
@@ -110,6 +114,7 @@ def _is_in_program_folder(path: str) -> bool:
 
     Fix: ship the expected file, or update the [[content]] rule
     """,
+    of="install",
 )
 def file_content(analysis: Analysis) -> Iterator[Problem]:
     heed_case = analysis.tree.platform.heeds_case
@@ -134,6 +139,7 @@ def file_content(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: write the checksums last, after every change to the files
     """,
+    of="files",
 )
 def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)

@@ -102,6 +102,7 @@ def _other_builds(builds: dict[str, list[str]], name: str) -> str:
 
     Fix: ship it, as sdkverify deploy does, or pass --external (dlls.external in a rules file)
     """,
+    also_in=["dlls"],
 )
 def dll_missing(analysis: Analysis) -> Iterator[Problem]:
     missing = analysis.graph.missing(*DLL_HOWS)
@@ -157,6 +158,7 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
 
     Fix: move it to where the loader looks, set a run path, or add its folder to dlls.search
     """,
+    also_in=["dlls", "diff"],
 )
 def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
     missing = analysis.graph.missing(*DLL_HOWS)
@@ -184,6 +186,7 @@ def dll_unreachable(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: build it for fewer archs or with --offload-compress, or split it in two
     """,
+    also_in=["dlls"],
 )
 def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
     for file, module in analysis.inventory.modules:
@@ -201,6 +204,7 @@ def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship the importer and the library from the same build
     """,
+    also_in=["dlls", "diff"],
 )
 def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
     for path, module, needs in needs_by_provider(analysis, analysis.graph.by(*DLL_HOWS)):
@@ -231,6 +235,7 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship the library that was built for the importer's processor
     """,
+    also_in=["dlls", "diff"],
 )
 def dll_machine(analysis: Analysis) -> Iterator[Problem]:
     users = defaultdict(set)
@@ -272,6 +277,7 @@ def _not_libraries(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: build it as Release
     """,
+    also_in=["dlls"],
 )
 def dll_debug_crt(analysis: Analysis) -> Iterator[Problem]:
     debug = defaultdict(list)
@@ -292,6 +298,7 @@ def dll_debug_crt(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: sign it as the last step, after any edit
     """,
+    also_in=["dlls"],
 )
 def dll_unsigned(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)

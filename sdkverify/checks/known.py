@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
-from sdkverify.checks.registry import Check, Problem, find_problems
+from sdkverify.checks.registry import Command, Problem, Subject, find_problems
 from sdkverify.checks.waivers import apply_waivers
+from sdkverify.diffing import Comparison
 
 
 class KnownProblems:
@@ -19,13 +20,14 @@ class KnownProblems:
     def __init__(
         self,
         before: Analysis,
-        only: Collection[Check] | None = None,
+        subjects: Collection[Subject],
+        command: Command = "verify",
         renamed: Mapping[str, str] | None = None,
     ) -> None:
         self._renamed = renamed
         self._files = {self._then(file.path) for file in before.files}
         self._known: set[tuple[str, ...]] = set()
-        for problem in apply_waivers(find_problems("tree", before, only), before.rules.waive)[0]:
+        for problem in find_problems(subjects, before, command):
             paths = [self._then(path) for path in problem.paths or [problem.path]]
             self._known.update(_parts(problem, paths, ["", *map(self._then, problem.needed_by)]))
 
@@ -36,13 +38,25 @@ class KnownProblems:
         return path if self._renamed is None else name_of(path)
 
     def is_new(self, problem: Problem) -> bool:
-        """Say whether a waived or unwaived problem touches a file or an arch that it did not.
+        """Say whether a problem touches a file or an arch that it did not.
 
         That a file which is new suffers from an old fault does not make the fault new.
         """
         paths = [self._now(path) for path in problem.paths or [problem.path]]
         users = self._files.intersection(map(self._now, problem.needed_by))
         return not self._known.issuperset(_parts(problem, paths, ["", *users]))
+
+
+def new_errors(
+    sides: Comparison, subjects: Collection[Subject], command: Command = "verify"
+) -> list[Problem]:
+    """Return the errors that the new side of a diff has, and that are neither old nor waived."""
+    problems, _ = apply_waivers(find_problems(subjects, sides.new, command), sides.new.rules.waive)
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        return list(
+            filter(KnownProblems(sides.old, subjects, command, sides.renamed).is_new, errors)
+        )
+    return []
 
 
 def _parts(problem: Problem, paths: list[str], users: list[str]) -> Iterator[tuple[str, ...]]:

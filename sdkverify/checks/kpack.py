@@ -27,6 +27,8 @@ _LOADS = "loads its device code from there, and"
 
     Fix: ship the .kpack folder of the same build (globs often skip it), or pass it with --with
     """,
+    of="gpu data",
+    also_in=["bundles", "diff"],
 )
 def kpack_missing(analysis: Analysis) -> Iterator[Problem]:
     sources = defaultdict(list)

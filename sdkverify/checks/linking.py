@@ -77,6 +77,8 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship a build that exports it, or correct require.exports
     """,
+    of="install",
+    also_in=["dlls", "trim"],
 )
 def required_export(analysis: Analysis) -> Iterator[Problem]:
     tree, required = analysis.inventory, analysis.rules.require.exports

@@ -25,6 +25,7 @@ from sdkverify.rocm.platforms import LINUX
 
     Fix: build in an image with the promised glibc, or promise the one that it needs
     """,
+    also_in=["dlls"],
 )
 def platform_floor(analysis: Analysis) -> Iterator[Problem]:
     promise = promised_glibc(analysis)
@@ -59,6 +60,7 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: set the run path from $ORIGIN, with CMAKE_INSTALL_RPATH, patchelf or sdkverify deploy
     """,
+    also_in=["dlls"],
 )
 def runpath(analysis: Analysis) -> Iterator[Problem]:
     faults = defaultdict(list)
@@ -88,6 +90,7 @@ def _builders_interpreters(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: link it with -Wl,-z,noexecstack; the usual cause is an assembly file
     """,
+    also_in=["dlls", "diff"],
 )
 def exec_stack(analysis: Analysis) -> Iterator[Problem]:
     modules = analysis.inventory.modules
@@ -106,6 +109,7 @@ def exec_stack(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: run chmod +x on it; a zip made on Windows, or a CI artifact, loses the modes
     """,
+    also_in=["diff"],
 )
 def exec_bit(analysis: Analysis) -> Iterator[Problem]:
     if analysis.tree.platform is not LINUX:

@@ -1,7 +1,7 @@
 """The checks of what a new release has lost or changed against an old one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions
@@ -9,31 +9,17 @@ from sdkverify.analysis.losses import lost_needs
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base import names
 from sdkverify.base.text import count, format_version, short_list
-from sdkverify.checks import (
-    archs,
-    bundles,
-    data,
-    examined,
-    files,
-    imports,
-    kpack,
-    linux,
-    processes,
-    runtime,
-    tensile,
-)
-from sdkverify.checks.known import KnownProblems
+from sdkverify.checks.files import file_content
+from sdkverify.checks.known import new_errors
 from sdkverify.checks.registry import (
     ARCHS,
     CHAIN,
     CHECKS,
-    Check,
+    SUBJECTS_OF,
     Problem,
     check,
-    find_problems,
     grouped,
 )
-from sdkverify.checks.waivers import apply_waivers
 from sdkverify.diffing import Comparison, contents
 from sdkverify.diffing.capabilities import (
     DEVICE_CODE,
@@ -53,14 +39,6 @@ from sdkverify.rocm.libraries import (
 )
 from sdkverify.rocm.platforms import WINDOWS
 
-# The checks of what still ships, but would not work.
-_BREAKAGE = (
-    files.unreadable_file, imports.dll_unreachable, imports.dll_symbol, imports.dll_machine,
-    processes.runtime_mixed, runtime.bundle_runtime, bundles.bundle_entry, archs.arch_mismatch,
-    tensile.tensile_index, tensile.tensile_data, kpack.kpack_missing, data.library_data,
-    data.toolchain_incomplete, linux.exec_stack, linux.exec_bit,
-    examined.nothing_examined,
-)  # fmt: skip
 _PLURALS = {"import library": "import libraries"}
 
 
@@ -82,6 +60,7 @@ _PLURALS = {"import library": "import libraries"}
     Fix: restore it, or say so in the release notes
     """,
     of="comparison",
+    also_in=["diff"],
 )
 def capability_lost(sides: Comparison) -> Iterator[Problem]:
     """Yield the losses, those that matter most to users first."""
@@ -89,7 +68,6 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
     gone = [
         *_lost_gpus(sides),
         *_lost_shards(sides),
-        *_other_root(sides),
         *_lost_libraries(sides),
         *_lost_sonames(sides),
         *_lost_symbol_versions(sides),
@@ -99,7 +77,7 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
     broken = _newly_broken(sides, imported)
     losses = [
         *gone,
-        *([] if sides.fail_on_new else map(_now_fails, broken)),
+        *([] if sides.gates.fail_on_new else map(_now_fails, broken)),
         *_lost_needs(sides, [*gone, *broken]),
         *_lost_permissions(sides),
         *_higher_floor(sides),
@@ -110,10 +88,16 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
     return (loss._replace(severity="warning") for loss in losses)
 
 
-@files.file_content.also_of("comparison")
+@capability_lost.also_of("base comparison")
+def _lost_by_the_base(sides: Comparison) -> Iterator[Problem]:
+    """Yield what a base part needs and no longer has. Its other files may move to other parts."""
+    return (loss._replace(severity="warning") for loss in _lost_needs(sides, []))
+
+
+@file_content.also_of("archive comparison")
 def _changed_files(sides: Comparison) -> Iterator[Problem]:
     """Yield, for --fail-on-change, one problem for each way in which files differ."""
-    if not sides.fail_on_change:
+    if not sides.gates.fail_on_change:
         return
     paths = defaultdict(list)
     for change in file_changes(sides):
@@ -125,13 +109,6 @@ def _changed_files(sides: Comparison) -> Iterator[Problem]:
     faults = {f"differs from the old side: {status}": changed for status, changed in paths.items()}
     for problem in grouped(faults, "restore the files, or leave out --fail-on-change"):
         yield problem._replace(symptom="other files than those of the old side")
-
-
-def new_errors(sides: Comparison, only: Collection[Check] | None = None) -> list[Problem]:
-    """Return the errors that the new side has and the old side lacked."""
-    known = KnownProblems(sides.old, only, sides.renamed)
-    problems, _ = apply_waivers(find_problems("tree", sides.new, only), sides.new.rules.waive)
-    return [p for p in problems if p.severity == "error" and known.is_new(p)]
 
 
 def _lost_gpus(sides: Comparison) -> Iterator[Problem]:
@@ -156,6 +133,7 @@ def _lost_shards(sides: Comparison) -> Iterator[Problem]:
         )
 
 
+@capability_lost.also_of("archive comparison")
 def _other_root(sides: Comparison) -> Iterator[Problem]:
     """Yield a loss if the archive's leading folder is new, gone or renamed."""
     old, new = sides.old.tree, sides.new.tree
@@ -171,6 +149,7 @@ def _other_root(sides: Comparison) -> Iterator[Problem]:
         ".",
         message,
         "pack it as before (package.root, package.flat), or say so in the release notes",
+        "warning",
         symptom="scripts that unpack the archive no longer find its files",
         brief=f"the leading folder {old.root}/" if old.root else "the flat layout",
     )
@@ -281,7 +260,7 @@ def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
 def _newly_broken(sides: Comparison, told: list[Problem]) -> list[Problem]:
     """Return the new errors of what still ships, but for those that were `told` already."""
     subjects = [(loss.path, set(loss.needed_by)) for loss in told]
-    errors = new_errors(sides, [each for each in _BREAKAGE if each.id not in sides.unasked])
+    errors = new_errors(sides, SUBJECTS_OF[sides.standing], "diff")
     return [error for error in errors if (error.path, set(error.needed_by)) not in subjects]
 
 

@@ -1,86 +1,94 @@
-"""Checks one output of a build: its plan, and the tree that it will write."""
+"""Reviews what a build is about to write: as `verify` will, and against what it was made of."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
-from sdkverify.analysis.release import Release
+from sdkverify.analysis.losses import Loss
+from sdkverify.analysis.release import Install, Release
 from sdkverify.base import names
 from sdkverify.base.text import short_list
-from sdkverify.checks import CHECKS, Review
 from sdkverify.checks.dropping import blamed_on_rules
-from sdkverify.checks.files import required_file
 from sdkverify.checks.imports import dll_missing, dll_unreachable
 from sdkverify.checks.known import KnownProblems
 from sdkverify.checks.kpack import kpack_missing
-from sdkverify.checks.linking import required_export
-from sdkverify.checks.merging import checks_for, is_left_to_parts, leave_to_wheels
-from sdkverify.checks.registry import Check, Problem, find_problems
-from sdkverify.checks.rules import rule_unused
-from sdkverify.checks.sets import NEVER_COPIED, NEVER_SKIPPED
+from sdkverify.checks.registry import CHECKS, SUBJECTS_OF, Command, Problem
+from sdkverify.checks.review import Review
 from sdkverify.planning.plan import Deployment, Plan
 from sdkverify.rocm.platforms import LINUX
 
-# Which problems of a tree count: all; those that the plan causes, as for `trim`; or only the
-# errors among those, as under --no-verify.
-Scope = Literal["all", "caused", "caused errors"]
+# Which problems of a tree count. Under "trim" and "no-verify", those that the plan causes do, and
+# those of the checks that name this command.
+Scope = Literal["verify", "trim", "no-verify"]
 
 
-def review_plan(plan: Plan, scope: Scope, sources: Release, is_copied: bool) -> Review:
-    """Check a staged plan, and the tree that it will write, among the sources of its build."""
-    source = plan.tree.name
-    checks = checks_for("python" if sources.needs_no_binaries(source) else plan.standing)
-    review = Review(plan.analysis, NEVER_SKIPPED if scope == "caused errors" else checks)
-    problems = find_problems("tree", plan.analysis, checks)
-    if plan.standing == "base":
-        problems = [p for p in problems if not is_left_to_parts(p, plan.rules.package.archs)]
-    if plan.deployment:
-        problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
-    problems, unshown = blamed_on_rules(problems, plan)
-    review.add("tree", problems)
-    if scope != "all" and review.problems:
-        always = [rule_unused, required_file, required_export] if scope == "caused" else []
+class BuildReview(Review):
+    """The review of a build's outputs. `plans` has the plan that each was made by or cut from."""
+
+    def __init__(
+        self, release: Release, plans: Mapping[str, Plan], scope: Scope, copies_files: bool
+    ) -> None:
+        super().__init__(release, "no-verify" if scope == "no-verify" else "verify")
+        self._plans, self._scope, self._copies_files = plans, scope, copies_files
+        self._distinct_plans = list({id(plan): plan for plan in plans.values()}.values())
+        self._shown = set[Loss]()
+
+    def check_release(self) -> None:
+        """Check the outputs as a release, and then each plan."""
+        super().check_release()
+        for plan in self._distinct_plans:
+            archives = tuple(name for name, its_plan in self._plans.items() if its_plan is plan)
+            unshown = [loss for loss in plan.losses if loss not in self._shown]
+            subject = dataclasses.replace(plan, losses=unshown)
+            self.check("plan", subject, Install(plan.analysis, archives))
+
+    def problems_of(self, install: Install, command: Command) -> list[Problem]:
+        """Return all problems, with what the plan knows of their causes."""
+        plan, problems = self._plans[install.archives[0]], super().problems_of(install, "verify")
         if plan.deployment:
-            always.append(dll_missing)
-        if is_copied:
-            always += NEVER_COPIED
-        review.problems = list(_caused(review.problems, plan, scope, always))
-    leave_to_wheels(review, sources.wheels_with(source), plan.untrimmed)
-    review.check("plan", dataclasses.replace(plan, losses=unshown))
-    return review
+            problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
+        if self._scope != "verify" and problems:
+            problems = list(self._caused(problems, plan))
+        problems, shown = blamed_on_rules(problems, self._distinct_plans)
+        self._shown |= shown
+        return problems
 
-
-def _caused(
-    problems: Iterable[Problem], plan: Plan, scope: Scope, always: Collection[Check]
-) -> Iterator[Problem]:
-    """Yield what the plan is to blame for, and all problems of the checks that `always` count.
-
-    For a trim, the other errors of its source become notes.
-    """
-    known, required_types = KnownProblems(plan.untrimmed), set(plan.rules.require.gemm)
-    for problem in problems:
-        is_error = problem.severity == "error"
-        is_required = scope == "caused" and not required_types.isdisjoint(problem.causes)
-        if CHECKS[problem.check] in always or is_required:
-            yield problem
-        elif known.is_new(problem):
-            if is_error or scope == "caused":
+    def _caused(self, problems: Iterable[Problem], plan: Plan) -> Iterator[Problem]:
+        """Yield the problems that count. For a trim, the other errors of its source are notes."""
+        is_trim = self._scope == "trim"
+        known = KnownProblems(plan.untrimmed, [*SUBJECTS_OF["whole"], "archive"])
+        for problem in problems:
+            is_error, info = problem.severity == "error", CHECKS[problem.check].info
+            if self._always_counts(problem, plan):
                 yield problem
-        elif is_error and scope == "caused":
-            info = CHECKS[problem.check].info
-            yield problem._replace(
-                severity="note",
-                message=f"already so before the trim: {problem.message}",
-                fix=problem.fix or info.fix,
-                symptom=problem.symptom or info.symptom,
-            )
+            elif known.is_new(problem):
+                if is_error or is_trim:
+                    yield problem
+            elif is_error and is_trim:
+                yield problem._replace(
+                    severity="note",
+                    message=f"already so before the trim: {problem.message}",
+                    fix=problem.fix or info.fix,
+                    symptom=problem.symptom or info.symptom,
+                )
+
+    def _always_counts(self, problem: Problem, plan: Plan) -> bool:
+        """Say whether a problem counts even if the source had it too."""
+        check = CHECKS[problem.check]
+        if plan.deployment and check is dll_missing:
+            return True
+        if self._copies_files and check.is_run_by("no-verify"):
+            return True
+        is_of_required_type = not set(plan.rules.require.gemm).isdisjoint(problem.causes)
+        return self._scope == "trim" and (check.is_run_by("trim") or is_of_required_type)
 
 
 def _after_deploy(problem: Problem, plan: Plan, deployment: Deployment) -> Problem:
     """Return a missing file's problem with what the search of the SDKs adds to it."""
     if problem.check == dll_missing.id and problem.severity == "error":
-        if plan.part and plan.whole.tree.named(problem.path):  # a --from had it, and it was taken
-            return problem._replace(message=f"{problem.message}; the split puts it in another part")
+        if plan.untrimmed.tree.named(problem.path):  # a --from had it, and it was taken
+            moved = "; the split puts it in another part" if plan.tree.named(problem.path) else ""
+            return problem._replace(message=problem.message + moved)
         message = f"{problem.message}; no --from has it"
         if near_misses := deployment.sdks.near_misses(problem.path):
             message += f", only {short_list(near_misses)}"

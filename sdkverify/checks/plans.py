@@ -12,11 +12,11 @@ if TYPE_CHECKING:  # its imports would slow every start
 
 
 class WrittenArchive(NamedTuple):
-    """An archive that waits under a temporary name, and those of its split written before it."""
+    """An archive that waits under a temporary name. `key` is its path in the release."""
 
+    key: str
     plan: "Plan"
     archive: Archive
-    earlier: Sequence["WrittenArchive"] = ()
 
 
 @check(
@@ -30,6 +30,7 @@ class WrittenArchive(NamedTuple):
     Fix: run your GEMM tests on the trimmed SDK before you publish it
     """,
     of="plan",
+    also_in=["no-verify"],
 )
 def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     cut = [path for path, item in plan.items.items() if item.rewrites and item.file.index]
@@ -50,6 +51,7 @@ def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     Fix: shrink before signing; where no comgr ships and users' reads zstd, pass --assume-zstd
     """,
     of="plan",
+    also_in=["no-verify"],
 )
 def shrink_skipped(plan: "Plan") -> Iterator[Problem]:
     by_reason = defaultdict(list)
@@ -67,14 +69,13 @@ def shrink_skipped(plan: "Plan") -> Iterator[Problem]:
 
     Fix: add --shrink, which also splits the device code in libraries, or publish one archive
     """,
-    of="archive",
+    of="written",
+    also_in=["no-verify"],
 )
-def split_identical(written: WrittenArchive) -> Iterator[Problem]:
-    def content(plan: "Plan") -> list[tuple[str, str | None]]:
-        return [(file.path, file.sha256) for file in plan.tree.files]
-
-    for other in written.earlier:
-        if content(other.plan) == content(written.plan) and written.plan.items:
-            message = f"has the same files as {other.archive.name}"
-            yield Problem(written.archive.name, message, severity="note")
-            return
+def split_identical(written: Sequence[WrittenArchive]) -> Iterator[Problem]:
+    first: dict[object, str] = {}
+    for key, plan, archive in written:
+        content = tuple((file.path, file.sha256) for file in plan.tree.files)
+        if content and (other := first.setdefault(content, archive.name)) != archive.name:
+            message = f"has the same files as {other}"
+            yield Problem(archive.name, message, severity="note", archive=key)

@@ -28,6 +28,7 @@ from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
 
     Fix: put the runtime beside the exe
     """,
+    also_in=["dlls"],
 )
 def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
     users = defaultdict(list)
@@ -94,6 +95,7 @@ def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
 
     Fix: build every module of the process against one HIP release
     """,
+    also_in=["dlls", "diff"],
 )
 def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
     of_exes = defaultdict(list)  # by folder, the runtimes of each exe that has one
@@ -125,6 +127,7 @@ def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship all of the VC++ runtime from the newest toolset, or none of it
     """,
+    also_in=["dlls"],
 )
 def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
     partial, old = defaultdict(list), defaultdict(list)

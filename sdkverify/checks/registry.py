@@ -6,22 +6,48 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from sdkverify.base.names import common_path
+from sdkverify.model import Standing
 from sdkverify.results import CheckInfo, Severity
 
 # Waivers can take entries off a problem's lists, so a message names them only through these.
 CHAIN = "\0chain"  # the files that load each other, down to one of `needed_by`
 ARCHS = "\0archs"
 
-# What a check's function is given:
+# What a check's function is given. The first four are the Analysis of an install, and each asks
+# for more of the release to be there than the one before.
 Subject = Literal[
-    "tree",  # an Analysis
+    "files",  # any of its parts
+    "tree",  # at least the base
+    "gpu data",  # and the device parts, if it has any
+    "install",  # all that a user needs
+    "archive",  # the Analysis of one archive alone
+    "release",  # a Release, as a set
     "module list",  # the same, by the command that lists modules
     "bundle list",  # the same, by the command that lists bundles
     "plan",  # a Plan, once it is staged
-    "archive",  # a WrittenArchive
-    "release",  # a Release, as a set
+    "written",  # a WrittenArchive
     "runs",  # the answers to --run
-    "comparison",  # the Comparison of a diff
+    "comparison",  # the Comparison of two installs
+    "base comparison",  # the same, of two bases whose whole installs are compared too
+    "archive comparison",  # the same, of two archives alone
+]
+SUBJECTS_OF: dict[Standing, tuple[Subject, ...]] = {
+    "incomplete": ("files",),
+    "python": ("files", "tree"),
+    "host": ("files", "tree"),
+    "base": ("files", "tree", "gpu data"),
+    "whole": ("files", "tree", "gpu data", "install"),
+}
+
+# `verify`, `pack` and `deploy` run every check. These run only the checks that name them:
+Command = Literal[
+    "verify",
+    "bundles",
+    "dlls",
+    "inspect",
+    "diff",  # which reports a new error of such a check as a loss
+    "trim",  # for which any other check fails only if the source passed it
+    "no-verify",  # the same, for `pack --no-verify`; these also stop any copy of the source
 ]
 
 
@@ -31,6 +57,7 @@ class Problem(NamedTuple):
     causes: the symbols, types or the like that tell it from another problem of the same check,
         files and archs. Problems are compared by these parts, and never by their words.
     brief: for a loss, what is gone in a few words.
+    archive: the archive that it is about, if its files do not tell.
     check: its check's ID, which `find_problems` fills in.
     """
 
@@ -44,6 +71,7 @@ class Problem(NamedTuple):
     symptom: str = ""
     causes: Collection[str] = ()
     brief: str = ""
+    archive: str = ""
     check: str = ""
 
 
@@ -63,11 +91,15 @@ class Check(Struct, eq=False):
     """A check's documentation, and its function for each subject that it looks at."""
 
     info: CheckInfo
-    functions: dict[Subject, CheckFunction] = {}
+    functions: dict[Subject, CheckFunction]
+    commands: Collection[Command]
 
     @property
     def id(self) -> str:
         return self.info.check
+
+    def is_run_by(self, command: Command) -> bool:
+        return command == "verify" or command in self.commands
 
     def also_of(self, subject: Subject) -> Callable[[CheckFunction], CheckFunction]:
         """Return a decorator that makes a function this check's for a further subject."""
@@ -77,9 +109,12 @@ class Check(Struct, eq=False):
 CHECKS: dict[str, Check] = {}
 
 
-def check(name: str, text: str, of: Subject = "tree") -> Callable[[CheckFunction], Check]:
+def check(
+    name: str, text: str, of: Subject = "tree", also_in: Collection[Command] = ()
+) -> Callable[[CheckFunction], Check]:
     """Return a decorator that registers a function as the check of a subject.
 
+    `also_in` names the commands that run it besides `verify`, `pack` and `deploy`.
     `text` is its documentation: a summary, any further paragraphs, one that starts with
     "Users see:" and one that starts with "Fix:". It is no docstring, which `python -OO` drops.
     """
@@ -89,19 +124,20 @@ def check(name: str, text: str, of: Subject = "tree") -> Callable[[CheckFunction
         rest, _, symptom = rest.partition("Users see:")
         summary, _, details = rest.partition("\n\n")
         parts = (" ".join(part.split()) for part in (summary, details, symptom, fix))
-        CHECKS[name] = Check(CheckInfo(name, *parts), {of: function})
+        CHECKS[name] = Check(CheckInfo(name, *parts), {of: function}, also_in)
         return CHECKS[name]
 
     return register
 
 
 def find_problems(
-    subject: Subject, value: object, only: Iterable[Check] | None = None
+    subjects: Collection[Subject], value: object, command: Command = "verify"
 ) -> list[Problem]:
-    """Run every check of a subject, or `only` some."""
+    """Run the checks that a command has for some subjects, which are all given the same value."""
     return [
         problem._replace(check=each.id)
-        for each in (CHECKS.values() if only is None else only)
-        if subject in each.functions
-        for problem in each.functions[subject](value)
+        for each in CHECKS.values()
+        for subject, function in each.functions.items()
+        if subject in subjects and (each.is_run_by(command) or subject.endswith("comparison"))
+        for problem in function(value)
     ]

@@ -28,6 +28,7 @@ from sdkverify.rocm.series import series_of
     Fix: publish every archive that pack wrote, each with its manifest
     """,
     of="release",
+    also_in=["bundles", "dlls", "inspect"],
 )
 def release_incomplete(release: Release) -> Iterator[Problem]:
     for sidecar, reason in release.unread.items():
@@ -70,8 +71,8 @@ def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
 def _stand_in(release: Release, absent: str, user: str) -> str | None:
     """Return the archive of another version that lies where an absent part should."""
     series = series_of(absent, release.trees[user].release_version)
-    for path in release.around(user):
-        if series_of(path, release.all_trees[path].release_version) == series:
+    for path, tree in release.all_trees.items():
+        if series_of(path, tree.release_version) == series and release.may_go_with(path, user):
             return path
     return None
 
@@ -123,13 +124,12 @@ def _differ(tree: Inventory, name: str, other: Inventory) -> bool:
 def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
     """Yield the promised archs that every archive leaves to some other."""
     judged = defaultdict[str, set[str]](set)
-    for archive in release.archives:
-        tree = archive.analysis.tree
-        if release.is_folder and archive.standing != "host":
-            judged[tree.platform.title].update(archive.analysis.rules.package.archs)
-        elif not release.is_folder and archive.standing == "host" and tree.release:
-            # It is judged for no arch, and leaves its own to the device parts.
-            wanted = archive.analysis.rules.package.archs
+    for install in release.installs:
+        tree, wanted = install.analysis.tree, install.analysis.rules.package.archs
+        if release.is_folder and install.standing != "host":
+            judged[tree.platform.title].update(wanted)
+        elif install.is_base and tree.release and not release.covers(install):
+            # Its other parts are not here to show whether they have code for these archs.
             yield from _not_packed_for(wanted, tree.release.archs, tree.platform.title)
     for platform, archs in judged.items():
         yield from _not_packed_for(release.rules.package.archs, archs, platform)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # its imports would slow every start
 
     Fix: run sdkverify trim or pack with these rules
     """,
+    of="install",
 )
 def stray_file(analysis: Analysis) -> Iterator[Problem]:
     by_rule = defaultdict(list)
@@ -76,6 +77,8 @@ def _unread_tensile_data(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: correct the pattern, or remove it
     """,
+    of="install",
+    also_in=["trim"],
 )
 def rule_unused(analysis: Analysis) -> Iterator[Problem]:
     rules, paths, heed_case = analysis.rules, _paths(analysis), analysis.tree.platform.heeds_case

@@ -53,6 +53,7 @@ _FORESEEN_BY: dict[Probe, tuple[str, ...]] = {
     Fix: act on the answer; on a slow machine, raise SDKVERIFY_RUN_TIMEOUT
     """,
     of="runs",
+    also_in=["no-verify"],
 )
 def run_failed(runs: Sequence[Run]) -> Iterator[Problem]:
     archs_by_file = defaultdict(list)

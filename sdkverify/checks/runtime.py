@@ -57,6 +57,7 @@ _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
 
     Fix: build comgr and the bundler from the same LLVM, with the same codecs
     """,
+    also_in=["diff"],
 )
 def bundle_runtime(analysis: Analysis) -> Iterator[Problem]:
     yield from _too_new(analysis)
@@ -220,6 +221,7 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
 
     Fix: install into an empty prefix, so that no file of another release is left
     """,
+    also_in=["inspect"],
 )
 def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for mismatch in analysis.graph.mismatches():
@@ -287,6 +289,7 @@ def _against_label(plan: "Plan") -> Iterator[Problem]:
 
     Fix: rebuild it with this HIP version in its name (for comgr, set COMGR_DLL_NAME)
     """,
+    also_in=["dlls"],
 )
 def dll_suffix(analysis: Analysis) -> Iterator[Problem]:
     hip = major_minor(analysis.hip_version)

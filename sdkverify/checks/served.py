@@ -51,28 +51,31 @@ if TYPE_CHECKING:  # its imports would slow every start
 
     Fix: add the arch to the build's GPU_TARGETS, or take it out of --archs (package.archs)
     """,
+    of="gpu data",
+    also_in=["bundles"],
 )
 def arch_missing(analysis: Analysis) -> Iterator[Problem]:
     wanted = analysis.rules.package.archs
     coverage = analysis.coverage
-    problems = list(_data(analysis, wanted))
-    for carrier in coverage.carriers:
-        library = coverage.library_of(carrier.file)
-        archs = [arch for arch in wanted if not coverage.does_without(library, arch)]
-        if symptom := extra_symptom(carrier.file):  # it serves only its own calls
-            for problem in _code(analysis, carrier, archs):
-                yield problem._replace(severity="warning", symptom=symptom)
-        else:
-            problems += _code(analysis, carrier, archs)
-    yield from problems
+    yield from _unserved_libraries(analysis)
     if not wanted:
         yield from _no_gpu_in_common(analysis)
     yield from missing_types(analysis)
     for pattern, files in analysis.graph.own_kernels.sets().items():
         yield from _kernel_set(pattern, files, [a for a in wanted if runs_on(coverage.archs, a)])
     yield from _generic_kernel_files(analysis)
-    reported = {arch for problem in problems for arch in problem.archs}
-    yield from _served_nowhere(analysis, [arch for arch in wanted if arch not in reported])
+
+
+def _unserved_libraries(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the promised archs for which a library has no data, or a file no device code."""
+    wanted, coverage = analysis.rules.package.archs, analysis.coverage
+    yield from _data(analysis, wanted)
+    for carrier in coverage.carriers:
+        library = coverage.library_of(carrier.file)
+        archs = [arch for arch in wanted if not coverage.does_without(library, arch)]
+        symptom = extra_symptom(carrier.file)  # such a file serves only its own calls
+        for problem in _code(analysis, carrier, archs):
+            yield problem._replace(severity="warning", symptom=symptom) if symptom else problem
 
 
 @arch_missing.also_of("plan")
@@ -139,11 +142,15 @@ def _generic_kernel_files(analysis: Analysis) -> Iterator[Problem]:
             yield from _generic_ignored(analysis, file, archs)
 
 
-def _served_nowhere(analysis: Analysis, wanted: list[str]) -> Iterator[Problem]:
-    """Yield a problem for the wanted archs that no file at all has device code for."""
+@arch_missing.also_of("install")
+def _served_nowhere(analysis: Analysis) -> Iterator[Problem]:
+    """Yield a problem for the promised archs that no file at all has device code for."""
     held = set(analysis.coverage.archs)
     held.update(arch for each in analysis.graph.arch_files if each.is_code for arch in each.archs)
-    nowhere = [arch for arch in wanted if not runs_on(held, arch)]
+    nowhere = [arch for arch in analysis.rules.package.archs if not runs_on(held, arch)]
+    if nowhere:
+        told = (each for each in _unserved_libraries(analysis) if not each.symptom)
+        nowhere = sorted(set(nowhere).difference(*(problem.archs for problem in told)))
     unpacked = (analysis.inventory.find(need.source) for need in analysis.graph.missing("kpack"))
     lacks_packs = any(file and has_kernels(file) for file in unpacked)  # reported as that
     if not nowhere or SPIRV in held or lacks_packs:

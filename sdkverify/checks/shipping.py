@@ -28,6 +28,8 @@ _NOT_COPIED = "belongs to version control, so it is not examined, and is left ou
 
     Fix: remove the file or drop it in the rules; if it is meant to ship, waive it
     """,
+    of="files",
+    also_in=["no-verify"],
 )
 def secret_file(analysis: Analysis) -> Iterator[Problem]:
     tree = analysis.tree
@@ -52,6 +54,8 @@ def secret_file(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: make the archive with sdkverify pack, which leaves them out
     """,
+    of="archive",
+    also_in=["no-verify"],
 )
 def version_control(analysis: Analysis) -> Iterator[Problem]:
     paths = list(analysis.tree.version_control)

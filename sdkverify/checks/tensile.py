@@ -47,6 +47,8 @@ _MISSING: dict[How, tuple[str, str]] = {
 
     Fix: ship the files; to ship fewer shards use [[keep_tensile]], which rewrites the master
     """,
+    of="gpu data",
+    also_in=["diff"],
 )
 def tensile_index(analysis: Analysis) -> Iterator[Problem]:
     if analysis.inventory.kind == "file":
@@ -97,6 +99,8 @@ def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship the data in <library>/library beside the library, and remove any folder that hides it
     """,
+    of="gpu data",
+    also_in=["diff"],
 )
 def tensile_data(analysis: Analysis) -> Iterator[Problem]:
     for need in analysis.graph.by("tensile-data"):

@@ -2,14 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
 from sdkverify.base.text import format_change, format_size
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.diffing import Comparison
 from sdkverify.diffing.growth import parse_growth
 from sdkverify.results import Change
 from sdkverify.rocm.layout import PREFIX_FOLDERS
@@ -69,6 +68,7 @@ def windows_path(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: pack the prefix itself, the folder that holds bin/; with tar, use -C PARENT rocm
     """,
+    of="archive",
 )
 def archive_layout(analysis: Analysis) -> Iterator[Problem]:
     if not analysis.rules.package.flat and (fault := analysis.inventory.layout_fault):
@@ -87,6 +87,8 @@ def archive_layout(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: remove the member, or replace the link with a copy
     """,
+    of="files",
+    also_in=["bundles", "dlls", "inspect", "no-verify"],
 )
 def unsafe_member(analysis: Analysis) -> Iterator[Problem]:
     by_reason = defaultdict(list)
@@ -103,6 +105,7 @@ def unsafe_member(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: ship the file in one archive only, or give it a name for each arch
     """,
+    also_in=["dlls"],
 )
 def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
     for number, companion in enumerate(analysis.companions):
@@ -126,6 +129,7 @@ def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
 
     Fix: find the cause with sdkverify diff or inspect; then trim, or raise the budget
     """,
+    of="archive",
 )
 def size_budget(analysis: Analysis) -> Iterator[Problem]:
     tree, budget = analysis.tree, analysis.rules.budget
@@ -137,19 +141,16 @@ def size_budget(analysis: Analysis) -> Iterator[Problem]:
         yield from _over_budget(glob, "the matching files add up to", total, most)
 
 
-@size_budget.also_of("archive")
-def _written_size(written: WrittenArchive) -> Iterator[Problem]:
-    archive = written.archive
-    return _archive_size(archive.name, archive.size, written.plan.rules.budget.archive)
+@size_budget.also_of("written")
+def _written_size(written: Sequence[WrittenArchive]) -> Iterator[Problem]:
+    for key, plan, archive in written:
+        for problem in _archive_size(archive.name, archive.size, plan.rules.budget.archive):
+            yield problem._replace(archive=key)
 
 
-@size_budget.also_of("comparison")
-def _growth(sides: Comparison) -> Iterator[Problem]:
-    return overruns(sides.unpacked, sides.download, sides.max_growth)
-
-
-def overruns(unpacked: Change, download: Change, limit: str | int | None) -> Iterator[Problem]:
-    """Yield a problem for each of two sizes that grew by more than --max-growth."""
+def overruns(unpacked: Change, download: Change, limit: str | int | None) -> dict[str, Problem]:
+    """Return a problem for each of the two sizes that grew by more than --max-growth."""
+    problems = {}
     for what, change in (("unpacked", unpacked), ("download", download)):
         old, new = change.old, change.new
         if limit is None or old is None or new is None:
@@ -157,7 +158,8 @@ def overruns(unpacked: Change, download: Change, limit: str | int | None) -> Ite
         if new - old > parse_growth(limit)(old):
             message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
             fix = "find the cause in this report, or raise --max-growth"
-            yield Problem(".", message, fix, causes=[what])
+            problems[what] = Problem(".", message, fix)
+    return problems
 
 
 def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:

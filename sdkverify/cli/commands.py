@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 
 import sdkverify
+from sdkverify.base.text import short_list
 from sdkverify.cli.help import GroupedCommand
 from sdkverify.cli.options import (
     Decorator,
@@ -24,7 +25,6 @@ from sdkverify.cli.options import (
     running,
     shrinking,
     source,
-    source_or_here,
     sources,
     strict,
     why,
@@ -33,6 +33,7 @@ from sdkverify.cli.options import (
 from sdkverify.cli.output import CANNOT_RUN, FAILED, PASSED, complain, emit, progress_bars
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
+from sdkverify.results import Result
 
 _INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
 _REPORTS = ("text", "json", "markdown", "html")
@@ -52,7 +53,6 @@ _REPORTS = ("text", "json", "markdown", "html")
 @click.version_option(sdkverify.__version__, message="sdkverify %(version)s")
 def cli() -> None:
     """Do nothing: click needs a function to hang the commands on."""
-    pass
 
 
 def _expand(sources: Sequence[str]) -> list[str]:
@@ -66,15 +66,48 @@ def _expand(sources: Sequence[str]) -> list[str]:
     return without_paperwork(found)
 
 
-def _reserve(output: str, command: str, calls: list[dict[str, Any]]) -> None:
+def _expand_patterns(options: dict[str, Any]) -> None:
+    """Expand the patterns among the sources. Where one source is wanted, one must match."""
+    for key in options.keys() & {"source", "old", "new", "with_", "from_"}:
+        given = options[key]
+        if isinstance(given, tuple):
+            options[key] = _expand(given or (["."] if key == "source" else []))
+            continue
+        options[key], *more = _expand([given])
+        if more:
+            raise SdkVerifyError(
+                f"{given} matches {short_list([options[key], *more], 3)}; name one source"
+            )
+
+
+def _reserve(output: str, command: str, options: dict[str, Any]) -> None:
     """Make sure that the report can be written, and that the command will not take its path."""
     from sdkverify.commands.inputs import listed  # their imports would slow every start
     from sdkverify.writing.guard import Guard
 
-    given = (arguments.get(key) or () for arguments in calls for key in _INPUTS)
-    Guard([path for paths in given for path in listed(paths)]).require_report_writable(output)
+    inputs = [path for key in _INPUTS for path in listed(options.get(key) or ())]
+    Guard(inputs).require_report_writable(output)
     if command in ("trim", "deploy"):
-        calls[0]["reserved"] = output
+        options["reserved"] = output
+
+
+def _call(command: str, options: dict[str, Any]) -> list[tuple[str, Result | SdkVerifyError]]:
+    """Call a command's function, and return each source with its result or its error."""
+    function, sources = getattr(sdkverify, command), options.get("source")
+    if not isinstance(sources, list) or command == "pack":  # that publishes all or none
+        return [("", function(**options))]
+    del options["source"]
+    if command == "verify":
+        from sdkverify.commands.verify import verify_each  # others need none of its code
+
+        return list(zip(sources, verify_each(sources, **options), strict=True))
+    outcomes: list[tuple[str, Result | SdkVerifyError]] = []
+    for source in sources:
+        try:
+            outcomes.append((source, function(source, **options)))
+        except SdkVerifyError as error:
+            outcomes.append((source, error))
+    return outcomes
 
 
 def _command(
@@ -87,33 +120,27 @@ def _command(
 
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
         """Run the command with the parsed options, and return its exit code."""
-        function, calls = getattr(sdkverify, name), [options]
-        for key in options.keys() & {"with_", "from_"}:
-            options[key] = _expand(options[key])
-        if isinstance(options.get("source"), tuple):
-            options["source"] = _expand(options["source"] or ["."])
-            if name == "verify":
-                options["beside"] = options["source"]
-            if name != "pack":  # which publishes all of its sources or none
-                calls = [options | {"source": path} for path in options["source"]]
-        results, errors = [], 0
+        _expand_patterns(options)
         if output is not None:
-            _reserve(output, name, calls)
-        for arguments in calls:
-            try:
-                with progress_bars() as progress:
-                    if name != "explain":
-                        arguments["progress"] = progress
-                    results.append(function(**arguments))
-            except SdkVerifyError as error:  # the other sources are still worth a report
-                complain(str(error))
-                errors += 1
-                if name == "verify":
-                    from sdkverify.commands.verify import not_verified  # other commands need none
+            _reserve(output, name, options)
+        with progress_bars() as progress:
+            outcomes = _call(
+                name, options if name == "explain" else options | {"progress": progress}
+            )
 
-                    results.append(not_verified(arguments["source"], error))
-        if errors < len(calls):
-            emit(results if len(calls) > 1 else results[0], format, output, list_all)
+        # A source that cannot be read does not keep the others from being reported.
+        results, errors = list[Result](), 0
+        for source, outcome in outcomes:
+            if isinstance(outcome, SdkVerifyError):
+                from sdkverify.commands.verify import not_verified  # others need none of its code
+
+                complain(str(outcome))
+                errors += 1
+                results += [not_verified(source, outcome)] if name == "verify" else []
+            else:
+                results.append(outcome)
+        if errors < len(outcomes):
+            emit(results if len(outcomes) > 1 else results[0], format, output, list_all)
         if errors:
             return CANNOT_RUN
         return PASSED if all(result.ok for result in results) else FAILED
@@ -141,7 +168,7 @@ _command(
 _command(
     "bundles",
     "Show the size and compression of each arch's GPU code.",
-    source_or_here,
+    sources,
     click.option(
         "--require",
         type=click.Choice(["zstd", "zlib"], case_sensitive=False),
@@ -160,12 +187,12 @@ _command(
 _command(
     "dlls",
     "Show the DLLs or .so files that each binary needs, and where they are found.",
-    *(source_or_here, rules, with_, external),
+    *(sources, rules, with_, external),
 )
 _command(
     "libs",
     "The same as dlls: show the DLLs or .so files that each binary needs.",
-    *(source_or_here, rules, with_, external),
+    *(sources, rules, with_, external),
 )
 _command(
     "inspect",

@@ -17,7 +17,7 @@ JOBS = {
 
 EXAMPLES = {
     "verify": ["verify rocm.tar.gz --archs gfx1151", "verify dist --rules release.toml --strict"],
-    "bundles": ["bundles rocm.tar.gz", "bundles build/app --require zstd --list"],
+    "bundles": ["bundles dist --require zstd", "bundles build/app --list"],
     "dlls": ["dlls build/app", "dlls build/app --external amdhip64_7.dll"],
     "libs": ["libs build/app", 'libs build/app --external "libcuda.so*"'],
     "inspect": ["inspect app.whl", "inspect rocm.tar.gz --format html --output report.html"],

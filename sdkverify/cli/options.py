@@ -38,7 +38,6 @@ def from_(required: bool) -> Decorator:
 
 
 source = click.argument("source")
-source_or_here = click.argument("source", default=".")
 sources = click.argument("source", nargs=-1)
 rules = list_option(
     "--rules",

@@ -2,32 +2,34 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sdkverify.analysis import Analysis
-from sdkverify.analysis.release import Release, analyse_over
+from sdkverify.analysis.release import Release
 from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
-from sdkverify.checks import passes
-from sdkverify.checks.merging import merge_findings
-from sdkverify.checks.outputs import Scope, review_plan
+from sdkverify.checks.outputs import BuildReview, Scope
 from sdkverify.checks.plans import WrittenArchive
-from sdkverify.commands.inputs import analyse, probe, reader_for
+from sdkverify.checks.review import passes
+from sdkverify.commands.probes import Contents, contents_of, probe
+from sdkverify.commands.reading import reader_for
 from sdkverify.errors import SdkVerifyError
+from sdkverify.model import Inventory, Packing
 from sdkverify.planning import make_plans
 from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
+from sdkverify.planning.split import as_release, split_into_parts
 from sdkverify.planning.why import why_file
-from sdkverify.policy import Rules
-from sdkverify.policy.file import presets
+from sdkverify.policy.file import load_rules, presets
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.writing.guard import Guard
-from sdkverify.writing.staging import Staging
+from sdkverify.writing.staging import Staged, Staging
 from sdkverify.writing.targets import Target
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ class Request(NamedTuple):
     sources: Sequence[StrPath]
     sdks: Sequence[StrPath] = ()
     companions: Sequence[StrPath] = ()
-    scope: Scope = "all"
+    scope: Scope = "verify"
     depth: Depth = Depth.WHOLE
     strict: bool = False
     runner: "Runners | None" = None
@@ -56,15 +58,19 @@ class Request(NamedTuple):
 
 
 class Built(NamedTuple):
-    """The outcome of a build. `names` has each plan's archive, where that is known."""
+    """The outcome of a build.
+
+    plans: one for each source, or for each of its families or archs.
+    outputs: those plans, or their parts, by the names of their archives.
+    """
 
     plans: list[Plan]
-    names: list[str]
+    outputs: dict[str, Plan]
     findings: tuple[Finding, ...]
     why: Why | None
+    runs: tuple[Run, ...] = ()
     ok: bool = False
     archives: tuple[Archive, ...] = ()
-    runs: tuple[Run, ...] = ()
 
 
 def build(request: Request, rules: Rules, target: Target, progress: Progress) -> Built:
@@ -77,63 +83,72 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     guard = Guard(inputs, request.reserved)
     with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
         # Read each input once.
-        read = [_read(path, request, rules, target, staging, progress) for path in request.sources]
+        sources, stores, contents = _read(request, rules, reader, target, staging, progress)
         trees = [
             scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks
         ]
         sdks = SourceSdks(trees, rules) if trees else None
-        sources = Release({source.tree.name: source.tree for source, _ in read}, rules)
         _require_possible(request, sources)
 
         # Plan on the facts alone, and make the new bytes in a temporary file.
-        outputs = []
-        for source, store in read:
-            required = sources.wheels_with(source.tree.name)
-            source = analyse_over(source.tree, rules, (*required, *source.companions))
-            for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks):
-                outputs += target.prepare(staging.stage(plan, store))
-        plans = [output.plan for output in outputs]
+        staged = [
+            target.prepare(staging.stage(plan, stores[name]))
+            for name, source in sources.alone.items()
+            for plan in make_plans(copy_of(source, request.label, target.only_adds), sdks)
+        ]
+        plans = [each.plan for each in staged]
         why = why_file(plans, request.why) if request.why else None
+        outputs = _outputs(staged, target)
+        parts = {name: output.plan for name, output in outputs.items()}
 
-        # Check each output as it will be. Only a split needs its names to report on that.
-        reviews = [review_plan(plan, request.scope, sources, target.copies_files) for plan in plans]
-        if len(read) > 1:
-            for review in reviews:
-                review.check("release", sources)
-        names = target.names(plans) if len(plans) > 1 else []
-        findings = merge_findings(reviews, names)
-        if not passes(findings, request.strict):
-            return Built(plans, names, findings, why)
+        # Check the outputs as the release that they will be.
+        release = as_release(parts, rules, sources.companions)
+        wholes = {name: part.whole for name, part in parts.items()}
+        review = BuildReview(release, wholes, request.scope, target.copies_files)
+        review.check_release()
+        if not passes(review.findings, request.strict):
+            return Built(plans, parts, review.findings, why)
 
         # Write under temporary names, and check what only the written result can tell.
-        archives = target.write(outputs, guard, progress)
-        written = list(map(WrittenArchive, plans, archives))
-        for number, archive in enumerate(written):
-            reviews[number].check("archive", archive._replace(earlier=written[:number]))
-        runs: list[Run] = []
-        for review, output in zip(reviews, outputs, strict=True):
-            if request.runner and not sources.needs_no_binaries(output.plan.tree.name):
-                # It runs the files that the archive was just shown to hold.
-                runs += probe(review, output.store, request.runner, progress)
+        archives = target.write(list(outputs.values()), guard, progress)
+        review.check("written", list(map(WrittenArchive, parts, parts.values(), archives)))
+        runs: tuple[Run, ...] = ()
+        if request.runner:  # it runs the files that the archives were just shown to hold
+            for output in staged:
+                contents |= contents_of(output.plan.tree, output.store)
+            runs = probe(review, contents, request.runner, progress)
+        if request.scope != "no-verify":
             review.check_waivers()
-        findings = merge_findings(reviews, names)
-        unique_runs = tuple(dict.fromkeys(runs))
+        findings = review.findings
         if not passes(findings, request.strict):
-            return Built(plans, names, findings, why, runs=unique_runs)
+            return Built(plans, parts, findings, why, runs)
 
-        outputs = [o._replace(waived=r.waived) for o, r in zip(outputs, reviews, strict=True)]
-        target.publish(outputs, guard, progress)
-        return Built(
-            plans, names, findings, why, ok=True, archives=tuple(archives), runs=unique_runs
+        target.publish(list(outputs.values()), findings, guard, progress)
+        return Built(plans, parts, findings, why, runs, ok=True, archives=tuple(archives))
+
+
+def _outputs(staged: list[Staged], target: Target) -> dict[str, Staged]:
+    """Return what is to be written, by name: each plan, or the parts that it is split into."""
+    outputs = staged
+    if target.splits and staged[0].plan.rules.package.split.into_parts:
+        preset = load_rules("runtime", ())
+        parts = (
+            (part, each.store) for each in staged for part in split_into_parts(each.plan, preset)
         )
+        outputs = [Staged(part, store) for part, store in parts]
+    # Naming a single archive can wait until its checks have passed.
+    plans = [output.plan for output in outputs]
+    names = target.names(plans) if len(plans) > 1 else [plans[0].tree.name]
+    return dict(zip(names, outputs, strict=True))
 
 
 def _require_possible(request: Request, sources: Release) -> None:
     """Refuse, before anything is written, a tree that cannot be run or deployed as asked."""
-    for name, tree in sources.trees.items():
-        if request.runner and not sources.needs_no_binaries(name):
+    for install in sources.installs:
+        name, tree = install.archives[0], install.analysis.tree
+        if request.runner and install.standing != "python":
             request.runner.of(tree.platform)
-        others = [other.name for other in sources.wheels_with(name) if other.modules]
+        others = [other.name for other in install.wheels if other.modules]
         if request.sdks and tree.modules and others:
             raise SdkVerifyError(
                 f"{name} is installed with {others[0]}, so it is not clear which gets the files of "
@@ -142,28 +157,40 @@ def _require_possible(request: Request, sources: Release) -> None:
 
 
 def _read(
-    path: StrPath,
     request: Request,
     rules: Rules,
+    reader: Reader,
     target: Target,
     staging: Staging,
     progress: Progress,
-) -> tuple[Analysis, Store]:
-    """Scan one source with its companions, and return where its bytes are."""
-    store, reader = staging.new_store(), _reader(request, rules, target)
-    source = analyse(
-        path,
-        rules,
-        progress,
-        reader,
-        with_=request.companions,
-        skip=target.leaves_out,
-        store=store,
-        retain=lambda member: reader.digests or is_index(member),
-        store_companions=request.runner is not None,
-    )
-    tree = dataclasses.replace(source.tree, left_out=tuple(sorted(target.left_out)))
-    return dataclasses.replace(source, tree=tree), store
+) -> tuple[Release, dict[str, Store], Contents]:
+    """Scan the sources and their companions.
+
+    Return them with the store of each source, and with the companions' bytes if --run needs those.
+    """
+    read = functools.partial(scan, reader=reader, platform=rules.platform, progress=progress)
+    companions: list[Inventory] = []
+    contents: Contents = {}
+    for path in request.companions:
+        store = staging.new_store()
+        companions.append(read(path, store=store if request.runner else None))
+        contents |= contents_of(companions[-1], store)
+    trees, stores = {}, {}
+    for path in request.sources:
+        store = staging.new_store()
+        tree = read(
+            path,
+            skip=target.leaves_out,
+            store=store,
+            retain=lambda member: reader.digests or is_index(member),
+        )
+        if tree.name in trees:
+            raise SdkVerifyError(f"two archives would both be named {tree.name}")
+        # It is packed as it is, even if it was a part of some split.
+        left_out = tuple(sorted(target.left_out))
+        trees[tree.name] = dataclasses.replace(tree, left_out=left_out, packing=Packing())
+        stores[tree.name] = store
+    return Release(trees, rules, companions=tuple(companions)), stores, contents
 
 
 def _rules_files(rules: Rules) -> list[str]:
@@ -174,9 +201,14 @@ def _rules_files(rules: Rules) -> list[str]:
 def _reader(request: Request, rules: Rules, target: Target) -> Reader:
     """Return a reader that takes digests only if files will be copied or rewritten, and that only
     skims what is certain to be dropped."""
-    digests = target.copies_files or rules.trim.shrink or bool(request.sdks)
+    digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
     reader = reader_for(rules, request.depth, digests)
-    if not (rules.keep or rules.drop) or rules.trim.follow_dependencies or target.only_adds:
+    if (
+        not (rules.keep or rules.drop)
+        or rules.trim.follow_dependencies
+        or target.only_adds
+        or request.companions
+    ):
         return reader
 
     def is_dropped(path: str) -> bool:

@@ -2,18 +2,20 @@
 
 import os
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec.structs import replace
 
-from sdkverify.analysis import Analysis
+from sdkverify.analysis import count_examined
 from sdkverify.analysis.coverage import code_by_arch, shares
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import Review, passes
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.sets import OF_BUNDLES
-from sdkverify.commands.inputs import Words, analyse, make_rules, reader_for
+from sdkverify.checks.review import Review, passes
+from sdkverify.commands.inputs import Words, make_rules
+from sdkverify.commands.reading import Reading
+from sdkverify.commands.rows import with_archives
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Bundle, File
 from sdkverify.policy.rules import Bundles
@@ -35,7 +37,7 @@ def bundles(
     deep: bool = False,
     progress: Progress = no_progress,
 ) -> BundlesResult:
-    """List every offload bundle, and sum them up by arch.
+    """List every offload bundle of a source or a release, and sum them up by arch.
 
     Fails if one is not compressed as `require` says, if one of `archs` is not served, or if a
     library has more than `max_per_arch` .co files for an arch.
@@ -43,32 +45,34 @@ def bundles(
     if require not in (None, "zstd", "zlib"):
         raise SdkVerifyError(f"require is '{require}', not 'zstd' or 'zlib'")
     policy = replace(make_rules(None, archs), bundles=Bundles(require, max_per_arch))
-    analysis = analyse(
-        source, policy, progress, reader_for(policy, Depth.DEEP if deep else Depth.WHOLE)
+    release = Reading(policy, progress, Depth.DEEP if deep else Depth.WHOLE).release([source])
+    review = Review(release, "bundles")
+    review.check_release()
+    review.check("bundle list", release)
+    findings, files = review.findings, release.files
+    held = {path: tree.files for path, tree in release.trees.items() if release.is_folder}
+    rows = with_archives(
+        {path: bundle_rows(its, require) for path, its in (held or {"": files}).items()}
     )
-    review = Review(analysis, OF_BUNDLES)
-    review.check("tree", analysis)
-    review.check("bundle list", analysis)
-    findings, rows = review.findings, bundle_rows(analysis)
     return BundlesResult(
         ok=passes(findings),
         source=os.fspath(source),
-        platform=analysis.tree.platform.name,
-        examined=analysis.examined,
+        platform=release.installs[0].analysis.tree.platform.name,
+        examined=count_examined(files),
         findings=findings,
         require=require,
         exempt=sum(row.verdict == "exempt" for row in rows),
-        archs=arch_sizes(analysis),
+        archs=arch_sizes(files),
         bundles=rows,
     )
 
 
-def arch_sizes(analysis: Analysis) -> dict[str, ArchSizes]:
+def arch_sizes(files: Iterable[File]) -> dict[str, ArchSizes]:
     """Return each arch's totals over the .co files and the bundles inside binaries."""
     co_files, co_bytes, code_bytes = Counter[str](), Counter[str](), Counter[str]()
     embedded = Counter[str]()
     methods: dict[str, Counter[str]] = defaultdict(Counter)
-    for file in analysis.files:
+    for file in files:
         for bundle in file.bundles:
             for arch, size in code_by_arch(bundle).items():
                 code_bytes[arch] += size
@@ -87,9 +91,8 @@ def arch_sizes(analysis: Analysis) -> dict[str, ArchSizes]:
     }
 
 
-def bundle_rows(analysis: Analysis) -> tuple[BundleRow, ...]:
-    """Return a row for each bundle, with a verdict if the rules require a compression."""
-    required = analysis.rules.bundles.compression
+def bundle_rows(files: Iterable[File], required: str | None) -> tuple[BundleRow, ...]:
+    """Return a row for each bundle, with a verdict if a compression is required."""
 
     def verdict(file: File, bundle: Bundle) -> Literal["ok", "wrong", "exempt"]:
         if not is_judged(file, bundle):
@@ -108,6 +111,6 @@ def bundle_rows(analysis: Analysis) -> tuple[BundleRow, ...]:
             tuple(EntryRow(e.id, e.arch, e.size, e.kernels) for e in bundle.entries),
             verdict(file, bundle) if required else None,
         )
-        for file in analysis.files
+        for file in files
         for bundle in file.bundles
     )

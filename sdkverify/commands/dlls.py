@@ -4,13 +4,14 @@ import os
 from collections import defaultdict
 from typing import cast
 
-from sdkverify.analysis import Analysis
+from sdkverify.analysis import Analysis, count_examined
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import Review, passes
-from sdkverify.checks.sets import OF_DLLS
-from sdkverify.commands.inputs import Paths, Words, analyse, make_rules
+from sdkverify.checks.review import Review, passes
+from sdkverify.commands.inputs import Paths, Words, listed, make_rules
+from sdkverify.commands.reading import Reading
+from sdkverify.commands.rows import with_archives
 from sdkverify.model import LoadedHow
 from sdkverify.results import (
     DllsResult,
@@ -32,18 +33,20 @@ def dlls(
 
     The arguments are those of `verify`. `libs` is a second name of this function.
     """
-    analysis = analyse(source, make_rules(rules, external=external), progress, with_=with_)
-    review = Review(analysis, OF_DLLS)
-    review.check("tree", analysis)
-    review.check("module list", analysis)
+    reading = Reading(make_rules(rules, external=external), progress)
+    release = reading.release([source], listed(with_))
+    review = Review(release, "dlls")
+    review.check_release()
+    review.check("module list", release)
     findings = review.findings
+    rows = {each.archives[0]: module_rows(each.analysis) for each in release.main_installs}
     return DllsResult(
         ok=passes(findings),
         source=os.fspath(source),
-        platform=analysis.tree.platform.name,
-        examined=analysis.examined,
+        platform=release.installs[0].analysis.tree.platform.name,
+        examined=count_examined(release.files),
         findings=findings,
-        modules=module_rows(analysis),
+        modules=with_archives(rows),
     )
 
 

@@ -4,28 +4,32 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.families.cmake import listed_folders
+from sdkverify.analysis.release import Release
 from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base import globs, names
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.base.text import count
-from sdkverify.checks import CHECKS, Problem, passes, run_checks
+from sdkverify.checks import CHECKS
 from sdkverify.checks.bundles import is_judged
 from sdkverify.checks.cmake import builders_paths
 from sdkverify.checks.examined import nothing_examined
 from sdkverify.checks.imports import dll_missing
+from sdkverify.checks.registry import Problem
+from sdkverify.checks.review import passes, review
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.checks.shipping import secret_file
 from sdkverify.checks.waivers import apply_waivers
-from sdkverify.commands.inputs import analyse
+from sdkverify.commands.reading import Reading
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory
+from sdkverify.model import Inventory
 from sdkverify.policy.draft import with_header
 from sdkverify.policy.file import parse_rules
 from sdkverify.policy.rules import Archs, Rules, Waive
@@ -34,8 +38,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
-from sdkverify.scan import Depth, Reader
-from sdkverify.scan.release import list_release
+from sdkverify.scan import Depth
 
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
@@ -56,22 +59,27 @@ def init(source: StrPath, *, progress: Progress = no_progress) -> InitResult:
 
     Each fault that the source has gets a waiver of its own, and is among the result's findings.
     """
-    analysis = analyse(source, Rules(), progress, Reader(depth=Depth.WHOLE))
-    never_waived = run_checks(analysis, [nothing_examined, secret_file])
+    release = Reading(Rules(), progress, Depth.WHOLE).release([source])
+    if release.is_folder:
+        raise SdkVerifyError(
+            f"{source}: cannot draft rules for a release; name one of the archives"
+        )
+    analysis, unruled = release.installs[0].analysis, review(release)
+    never_waived = (f for f in unruled if f.check in (nothing_examined.id, secret_file.id))
     _refuse_if_any(source, list(filter(_is_fault, never_waived)))
     kept = Analysis(_after_presets(analysis.tree), Rules())
     tables = [
         _package(analysis),
         _require(analysis, kept),
         _bundles(analysis),
-        _dlls(analysis),
+        _dlls(analysis, unruled),
         _cmake(kept),
     ]
     text = _joined(tables)
-    findings = _verify(analysis.tree, text)
+    findings = _verify(release, text)
     if faults := list(filter(_is_fault, findings)):
-        text = _joined([[text.rstrip()], *_waiver_tables(faults, analysis.tree)])
-        findings = _verify(analysis.tree, text)
+        text = _joined([[text.rstrip()], *_waiver_tables(faults, _own_patterns(analysis.tree))])
+        findings = _verify(release, text)
         _refuse_if_any(source, list(filter(_is_fault, findings)))
     waived = tuple(finding for finding in findings if finding.severity == "waived")
     return InitResult(
@@ -90,13 +98,12 @@ def _is_fault(finding: Finding) -> bool:
 def _refuse_if_any(source: StrPath, faults: Sequence[Finding]) -> None:
     if faults:
         where = "" if faults[0].path == "." else f"{faults[0].path}: "
-        advice = "; name one of the archives" if list_release(source) else ""
-        raise SdkVerifyError(f"{source}: cannot draft rules: {where}{faults[0].message}{advice}")
+        raise SdkVerifyError(f"{source}: cannot draft rules: {where}{faults[0].message}")
 
 
-def _verify(tree: Inventory, text: str) -> tuple[Finding, ...]:
-    """Return what `verify` finds in a tree under the rules in `text`."""
-    return run_checks(Analysis(tree, replace(parse_rules(text), extends=("the draft",))))
+def _verify(release: Release, text: str) -> tuple[Finding, ...]:
+    """Return what `verify` finds in a source under the rules in `text`."""
+    return review(replace(release, rules=replace(parse_rules(text), extends=("the draft",))))
 
 
 def _after_presets(tree: Inventory) -> Inventory:
@@ -134,11 +141,11 @@ def _can_be_listed(arch: str) -> bool:
 
 def _require(analysis: Analysis, kept: Analysis) -> Iterator[str]:
     """Yield the lines of [require]: the libraries, tools, code and headers that presets keep."""
-    rivals = [file for file, _ in analysis.inventory.modules]
+    own_patterns = _own_patterns(analysis.inventory)
     modules = [file for file, _ in kept.inventory.modules]
     dlls = [file for file in modules if not file.is_exe]
     tools = [file for file in modules if _TOOLS.fullmatch(file.name.lower())]
-    patterns = [_own_pattern(file, rivals) for file in dlls + tools or modules]
+    patterns = [own_patterns[file.path] for file in dlls + tools or modules]
     tensile = {entry.file.path for entry in kept.graph.tensile.files}
     for file in kept.files:
         if file.is_code_object and file.path not in tensile:
@@ -157,7 +164,7 @@ def _require(analysis: Analysis, kept: Analysis) -> Iterator[str]:
         yield _toml_list("files", patterns)
     for file, module in kept.inventory.modules:
         if library_of(file.path) == HIPRTC and "hiprtcCompileProgram" in module.exports:
-            hiprtc = _toml_string(_own_pattern(file, rivals))
+            hiprtc = _toml_string(own_patterns[file.path])
             yield f'exports = {{ {hiprtc} = ["hiprtcCompileProgram"] }}'
             break
 
@@ -171,7 +178,7 @@ def _bundles(analysis: Analysis) -> Iterator[str]:
         yield f'compression = "{methods.pop()}"'
 
 
-def _dlls(analysis: Analysis) -> Iterator[str]:
+def _dlls(analysis: Analysis, findings: Iterable[Finding]) -> Iterator[str]:
     """Yield the lines of [dlls]: the right suffixes, and the libraries that users supply."""
     hip = libraries.major_minor(analysis.hip_version)
     suffixed = [
@@ -183,8 +190,9 @@ def _dlls(analysis: Analysis) -> Iterator[str]:
     shipped = {library_of(f.path) for f in analysis.files if libraries.is_library_name(f.path)}
     external = [
         missing.path if "*" in missing.path else _any_version(missing.path)
-        for missing in run_checks(analysis, [dll_missing])
-        if missing.severity == "error" and _is_left_to_users(missing, shipped)
+        for missing in findings
+        if (missing.check, missing.severity) == (dll_missing.id, "error")
+        if _is_left_to_users(missing, shipped)
     ]
     if suffixed or external:
         yield "[dlls]"
@@ -223,9 +231,9 @@ def _cmake(analysis: Analysis) -> Iterator[str]:
         yield _toml_list("packages", sound)
 
 
-def _waiver_tables(faults: Sequence[Finding], tree: Inventory) -> Iterator[list[str]]:
+def _waiver_tables(faults: Sequence[Finding], modules: Mapping[str, str]) -> Iterator[list[str]]:
     """Yield the lines of a comment, and then of each [[waive]] that the faults need."""
-    waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault, tree)))
+    waivers = list(dict.fromkeys(waiver for fault in faults for waiver in _waivers(fault, modules)))
     problems = (
         Problem(f.path, "", paths=f.paths, needed_by=f.needed_by, archs=f.archs, check=f.check)
         for f in faults
@@ -244,25 +252,25 @@ def _waiver_tables(faults: Sequence[Finding], tree: Inventory) -> Iterator[list[
             ]
 
 
-def _waivers(fault: Finding, tree: Inventory) -> list[Waive]:
+def _waivers(fault: Finding, modules: Mapping[str, str]) -> list[Waive]:
     """Return the narrowest waivers of a fault: one for each file of a group, else one for its
     path, its archs and the files that suffer from it."""
     reason = _UNWRITABLE.sub("?", f"already so when drafted: {fault.message}")
     if fault.paths and fault.path not in fault.paths:
-        return [Waive(fault.check, reason, _waived(path, tree)) for path in fault.paths]
+        return [Waive(fault.check, reason, _waived(path, modules)) for path in fault.paths]
     archs = Archs(fault.archs if all(map(_can_be_listed, fault.archs)) else ())
-    users = globs.Globs(_waived(path, tree) for path in fault.needed_by)
-    return [Waive(fault.check, reason, _waived(fault.path, tree), archs, users)]
+    users = globs.Globs(_waived(path, modules) for path in fault.needed_by)
+    return [Waive(fault.check, reason, _waived(fault.path, modules), archs, users)]
 
 
-def _waived(path: str, tree: Inventory) -> globs.Glob:
-    """Return the pattern that waives a path. A Linux library's name changes with each release."""
+def _waived(path: str, modules: Mapping[str, str]) -> globs.Glob:
+    """Return the pattern that waives a path. A Linux library's name changes with each release.
+
+    `modules` has the pattern of each module.
+    """
     if libraries.without_so_version(path) == path or names.is_outside(path):
         return _exactly(path)
-    if (file := tree.find(path)) and file.path == path:
-        rivals = [other for other, _ in tree.modules if other.folder == file.folder]
-        return globs.Glob(_own_pattern(file, rivals))
-    return _any_build(path)
+    return globs.Glob(modules.get(path) or _any_build(path))
 
 
 def _escaped(text: str) -> str:
@@ -294,18 +302,23 @@ def _any_build(path: str) -> globs.Glob:
     return globs.Glob(_any_version(path if "/" in path else f"./{path}"))
 
 
-def _own_pattern(file: File, rivals: list[File]) -> str:
-    """Return a pattern for any version of a file, or a narrower one if a rival would match too.
-
-    Copies with one SONAME, which a wheel has in place of symlinks, are no rivals.
-    """
-    pattern, soname = _any_build(file.path), file.module and file.module.soname
-    others = (r for r in rivals if not (soname and r.module and r.module.soname == soname))
-    if not any(pattern.matches(other.path) for other in others if other.path != file.path):
-        return pattern
-    if soname and file.name.startswith(f"{soname}."):
-        return f"{_exactly(names.join(file.folder, soname))}.*"
-    return _exactly(file.path)
+def _own_patterns(tree: Inventory) -> dict[str, str]:
+    """Return for each module a pattern for any version of it, or a narrower one if that would match
+    another module too. Copies with one SONAME, which a wheel has in place of symlinks, are one."""
+    patterns = {file.path: _any_build(file.path) for file, _ in tree.modules}
+    all_patterns, matched = globs.Globs(set(patterns.values())), defaultdict[str, set[str]](set)
+    for file, module in tree.modules:
+        for pattern in all_patterns.matching(file.path):
+            matched[pattern].add(module.soname or file.path)
+    narrowed: dict[str, str] = {}
+    for file, module in tree.modules:
+        if len(matched[patterns[file.path]]) <= 1:
+            narrowed[file.path] = patterns[file.path]
+        elif module.soname and file.name.startswith(f"{module.soname}."):
+            narrowed[file.path] = f"{_exactly(names.join(file.folder, module.soname))}.*"
+        else:
+            narrowed[file.path] = _exactly(file.path)
+    return narrowed
 
 
 def _joined(tables: Iterable[Iterable[str]]) -> str:

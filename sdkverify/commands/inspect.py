@@ -8,22 +8,18 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis, count_examined
 from sdkverify.analysis.floor import floor_of
-from sdkverify.analysis.release import Release
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.checks import Review
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.merging import checks_for, merge_findings
-from sdkverify.checks.sets import OF_READING
-from sdkverify.commands.releases import archive_rows, read_release
+from sdkverify.checks.review import review
+from sdkverify.commands.reading import Reading, archive_rows
 from sdkverify.commands.rows import largest
 from sdkverify.diffing.groups import group_files
 from sdkverify.model import File, Inventory, ReleaseInfo
 from sdkverify.policy.rules import Rules
-from sdkverify.results import Cell, Finding, Group, InspectResult, Versions
+from sdkverify.results import Cell, Group, InspectResult, Versions
 from sdkverify.rocm.archs import is_concrete, members
 from sdkverify.rocm.gpus import PRODUCTS, oldest_first
-from sdkverify.scan import Reader
 
 
 def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> InspectResult:
@@ -32,15 +28,15 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
     A folder of archives or manifests is described as one release, and one part of a split together
     with the parts that it is unpacked over.
     """
-    release = read_release(source, Rules(), Reader(), progress, takes_manifests=True)
-    analyses, trees = [each.analysis for each in release.archives], list(release.trees.values())
-    files = tuple(f for tree in trees for f in tree.files) if trees[1:] else analyses[0].files
+    release = Reading(Rules(), progress, takes_manifests=True).release([source])
+    analyses, trees = [each.analysis for each in release.main_installs], release.trees.values()
+    files = release.files
     served = members(sorted({arch for each in analyses for arch in each.coverage.archs}))
     return InspectResult(
         source=os.fspath(source),
         platform=analyses[0].tree.platform.name,
         examined=count_examined(files),
-        findings=_notes(release),
+        findings=tuple(replace(each, severity="note") for each in review(release, "inspect")),
         versions=Versions(
             rocm=_each_once(each.versions.rocm for each in analyses) or None,
             hip=_each_once(each.versions.hip for each in analyses) or None,
@@ -50,7 +46,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         groups=size_groups(files),
         needs_from_machine=_united(each.graph.from_machine() for each in analyses),
         comes_with_torch=_united(each.graph.from_torch() for each in analyses),
-        floor=floor_of(*analyses, *(Analysis(part, Rules()) for part in release.siblings.values())),
+        floor=floor_of(*analyses),
         gpus={arch: PRODUCTS.get(arch, ()) for arch in oldest_first(filter(is_concrete, served))},
         compiles_at_run_time=any(each.compilers for each in analyses),
         gemm=_gemm(analyses),
@@ -65,19 +61,6 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         meta=_meta([tree.meta for tree in trees]),
         unpacked_with=tuple(release.siblings),
     )
-
-
-def _notes(release: Release) -> tuple[Finding, ...]:
-    """Return what could not be read and what the release lacks, all as notes."""
-    reviews = []
-    for archive in release.archives:
-        checks = [check for check in checks_for(archive.standing) if check in OF_READING]
-        reviews.append(Review(archive.analysis, checks))
-        reviews[-1].check("tree", archive.analysis)
-    of_the_set = Review(reviews[0].analysis)
-    of_the_set.check("release", release)
-    findings = merge_findings(reviews, list(release.trees), of_the_set.findings)
-    return tuple(replace(finding, severity="note") for finding in findings)
 
 
 def _united(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:

@@ -3,24 +3,29 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from sdkverify.analysis import count_examined
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
-from sdkverify.commands.build import Request, build
+from sdkverify.commands.build import Built, Request, build
 from sdkverify.commands.inputs import (
     Paths,
     Words,
     as_usage_error,
-    find_runner,
     listed,
     make_rules,
     with_trim_flags,
 )
-from sdkverify.commands.rows import added_rows, grown_wheels, hip_needed, rewritten_rows
+from sdkverify.commands.probes import find_runner
+from sdkverify.commands.rows import (
+    added_rows,
+    grown_wheels,
+    hip_needed,
+    rewritten_rows,
+    with_archives,
+)
 from sdkverify.errors import SdkVerifyError
 from sdkverify.planning.plan import Label
 from sdkverify.policy import Rules
@@ -28,10 +33,7 @@ from sdkverify.policy.rules import Splits
 from sdkverify.results import PackResult, Step
 from sdkverify.scan import Depth
 from sdkverify.writing.archives import Archives, Packaging
-from sdkverify.writing.name import read_version_file, validate_parts
-
-if TYPE_CHECKING:
-    from sdkverify.commands.build import Built
+from sdkverify.writing.name import format_in, read_version_file, validate_parts, without_extension
 
 
 def pack(
@@ -97,7 +99,7 @@ def pack(
         sources,
         listed(from_),
         listed(with_),
-        scope="all" if verify else "caused errors",
+        scope="verify" if verify else "no-verify",
         depth=depth if verify else Depth.QUICK,
         strict=strict,
         runner=find_runner(run, runner),
@@ -107,14 +109,12 @@ def pack(
     return _result(sources, build(request, policy, target, progress), verify)
 
 
-def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackResult:
+def _result(sources: Sequence[StrPath], built: Built, verified: bool) -> PackResult:
     """Sum up the archives of a build."""
-    from sdkverify.checks.merging import by_archive
-
     plans = built.plans
     files = tuple(file for plan in plans for file in plan.tree.files)
-    added = by_archive([added_rows(plan) for plan in plans], built.names)
-    rewritten = by_archive([rewritten_rows(plan) for plan in plans], built.names)
+    added = with_archives({name: added_rows(part) for name, part in built.outputs.items()})
+    rewritten = with_archives({name: rewritten_rows(part) for name, part in built.outputs.items()})
     saved = Counter[Step]()
     for plan in plans:
         saved.update(plan.saved)
@@ -129,9 +129,9 @@ def _result(sources: Sequence[StrPath], built: "Built", verified: bool) -> PackR
         verified=verified,
         dropped_bytes=sum(item.file.size for plan in plans for item in plan.dropped.values()),
         kept_bytes=sum(file.size for file in files),
-        added=tuple(replace(row, archives=names) for row, names in added.items()),
+        added=added,
         added_bytes=sum(row.size for row in added),
-        rewritten=tuple(replace(row, archives=names) for row, names in rewritten.items()),
+        rewritten=rewritten,
         saved=dict(saved),
         hip_needed=hip_needed(built.plans),
         runs=built.runs,
@@ -160,8 +160,6 @@ def _with_package(rules: Rules, split: Words | None, **flags: object) -> Rules:
     A flag that is None was not given. One that is wins over the rules, also where it is the name
     that says the format.
     """
-    from sdkverify.writing.name import format_in, without_extension
-
     package = rules.package
     if split is not None:
         with as_usage_error():

@@ -2,8 +2,12 @@
 
 import heapq
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sdkverify.analysis.loadable import oldest_reader
 from sdkverify.base.disk import StrPath, long_path
@@ -13,6 +17,21 @@ from sdkverify.results import Added, Archive, Rewritten, RuledFile, SizedPath
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Item, Plan
+
+
+Row = TypeVar("Row", bound=Struct)
+
+
+def with_archives(rows: Mapping[str, Iterable[Row]]) -> tuple[Row, ...]:
+    """Return each row of several archives once. One that only some have names them."""
+    holders = defaultdict[Row, list[str]](list)
+    for archive, its_rows in rows.items():
+        for row in dict.fromkeys(its_rows):
+            holders[row].append(archive)
+    return tuple(
+        row if len(archives) == len(rows) else replace(row, archives=tuple(archives))
+        for row, archives in holders.items()
+    )
 
 
 def largest(files: Iterable[File], most: int) -> tuple[SizedPath, ...]:

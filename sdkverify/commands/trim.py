@@ -46,7 +46,7 @@ def trim(
     request = Request(
         [source],
         companions=listed(with_),
-        scope="caused",
+        scope="trim",
         depth=Depth.QUICK,
         why=why,
         reserved=listed(reserved),

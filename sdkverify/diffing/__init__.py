@@ -1,26 +1,31 @@
 """Compares two trees: what was lost, what grew, and why."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from sdkverify.analysis import Analysis
 from sdkverify.diffing.pairing import Pair, pair_files
+from sdkverify.model import Standing
 from sdkverify.results import Change
 
 
-class Comparison(Struct, frozen=True, dict=True):
-    """The two sides of a diff, and what the user asked of the new one.
+class Gates(NamedTuple):
+    """The flags of `diff` by which a new release fails."""
 
-    unasked: the IDs of the checks that do not apply to the new side, as a part of a split.
-    """
-
-    old: Analysis
-    new: Analysis
     max_growth: str | int | None = None
     fail_on_new: bool = False
     fail_on_change: bool = False
-    unasked: frozenset[str] = frozenset()
+
+
+class Comparison(Struct, frozen=True, dict=True):
+    """Two installs, or two archives, side by side. `standing` is that of the new one."""
+
+    old: Analysis
+    new: Analysis
+    gates: Gates = Gates()
+    standing: Standing = "whole"
 
     @cached_property
     def pairs(self) -> list[Pair]:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -72,15 +73,14 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
     return [*pairs, *((file, None) for file in olds), *((None, file) for file in news)]
 
 
-def with_facts_of(tree: Inventory, other: Inventory) -> Inventory:
+def with_facts_of(tree: Inventory, known: Mapping[Any, File]) -> Inventory:
     """Return a manifest's tree with the other side's facts for the files that both have.
 
-    A manifest has only the facts that its release knew, so an old fault would look new. Files are
-    matched by their bytes and name. Any other kind of tree is returned as it is.
+    A manifest has only the facts that its release knew, so an old fault would look new. `known` has
+    files by their digest and name. Any other kind of tree is returned as it is.
     """
     if tree.kind != "manifest":
         return tree
-    known = {_same_bytes_and_name(file): file for file in other.files}
     twins = ((file, known.get(_same_bytes_and_name(file), file)) for file in tree.files)
     return tree.with_files(
         replace(

@@ -1,20 +1,18 @@
-"""Finds each archive of the old release in the new one, and prepares each pair for comparison."""
+"""Finds each archive and each install of the old release in the new one."""
 
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec.structs import replace
-
-from sdkverify.analysis import Analysis
-from sdkverify.analysis.release import Release, Released
+from sdkverify.analysis.release import Install, Release
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.diffing import Comparison
+from sdkverify.diffing import Comparison, Gates
 from sdkverify.diffing.contents import without_version
 from sdkverify.model import Inventory
+from sdkverify.results import Change
 from sdkverify.rocm.archs import family_of
 from sdkverify.rocm.series import series_of
 
@@ -62,11 +60,13 @@ def pair_archives(old: Trees, new: Trees) -> dict[str, str]:
     that several archives of one side share pairs none of them.
     """
     paired: dict[str, str] = {}
+    taken = set[str]()
     for key in _KEYS:
         olds, news = _only_holders(old, key), _only_holders(new, key)
         for value, path in news.items():
-            if value in olds and path not in paired and olds[value] not in paired.values():
+            if value in olds and path not in paired and olds[value] not in taken:
                 paired[path] = olds[value]
+                taken.add(olds[value])
     return dict(sorted(paired.items()))
 
 
@@ -80,86 +80,86 @@ def _only_holders(trees: Trees, key: Callable[[str, Inventory], object]) -> dict
 
 @dataclass(frozen=True)
 class ReleaseComparison:
-    """The two sides of a diff as releases, and what the user asked of each new archive.
-
-    paired: the old path of each new archive that has one.
-    """
+    """Two releases side by side. Two single trees are a pair whatever their names."""
 
     old: Release
     new: Release
-    paired: Mapping[str, str]
-    max_growth: str | int | None = None
-    fail_on_new: bool = False
-    fail_on_change: bool = False
+    gates: Gates
+
+    @cached_property
+    def paired(self) -> dict[str, str]:
+        """The old path of each new archive that has one."""
+        if self.new.is_folder:
+            return pair_archives(self.old.trees, self.new.trees)
+        return dict(zip(self.new.trees, self.old.trees, strict=True))
 
     @property
     def gone(self) -> list[str]:
         """The old archives that have no counterpart."""
-        return [path for path in self.old.trees if path not in self.paired.values()]
+        return sorted(self.old.trees.keys() - self.paired.values())
 
     @property
-    def added(self) -> list[Released]:
+    def added(self) -> list[str]:
         """The new archives that have no counterpart."""
-        return [archive for archive in self.new.archives if archive.name not in self.paired]
+        return sorted(self.new.trees.keys() - self.paired.keys())
 
-    def old_of_its_series(self, archive: Released) -> list[str]:
+    def old_of_its_series(self, path: str) -> list[str]:
         """Return the old archives whose names differ from a new one's only in versions."""
-        series = _series(archive.name, archive.analysis.tree)
-        return [path for path, tree in self.old.trees.items() if _series(path, tree) == series]
+        series = _series(path, self.new.trees[path])
+        return [old for old, tree in self.old.trees.items() if _series(old, tree) == series]
 
     @cached_property
-    def comparisons(self) -> dict[str, Comparison]:
-        """The comparison of each pair, by the new archive's path."""
-        olds = {archive.name: archive for archive in self.old.archives}
-        news = {archive.name: archive for archive in self.new.archives}
-        return {new: self._compare(olds[old], news[new]) for new, old in self.paired.items()}
+    def archives(self) -> dict[str, Comparison]:
+        """The comparison of each pair of archives, by the new one's path. It shows what changed."""
+        return {
+            new: Comparison(self.old.alone[old], self.new.alone[new], self.gates)
+            for new, old in self.paired.items()
+        }
 
-    def _compare(self, old: Released, new: Released) -> Comparison:
-        """Return a pair's comparison. How it was packed counts only if both sides can tell."""
-        was, now = old.analysis, new.analysis
-        if old.lacks or new.lacks or (was.tree.release is None) != (now.tree.release is None):
-            was = Analysis(was.tree, self.old.rules, old.wheels)
-            now = Analysis(now.tree, self.new.rules, new.wheels)
-        return Comparison(was, now, self.max_growth, self.fail_on_new, self.fail_on_change)
+    @cached_property
+    def installs(self) -> dict[Install, Comparison]:
+        """The comparison of each pair of installs, by the new one. It shows what users lose."""
+        olds = {(each.archives[0], each.is_base): each for each in self.old.installs}
+        comparisons = {}
+        for new in self.new.installs:
+            if not self.new.is_folder:
+                old: Install | None = self.old.installs[0]
+            else:
+                old = olds.get((self.paired.get(new.archives[0], ""), new.is_base))
+            if old and _are_alike(old, new):
+                sides = Comparison(old.analysis, new.analysis, self.gates, new.standing)
+                comparisons[new] = sides
+                continue
+            if self.new.covers(new) or (not old and new.archives[0] not in self.paired):
+                continue
+            # One side cannot tell how it was packed, or lacks parts, so its archives stand alone.
+            for path in filter(self.paired.get, new.archives):
+                was = dataclasses.replace(self.archives[path].old, rules=self.old.rules)
+                now = dataclasses.replace(self.archives[path].new, rules=self.new.rules)
+                comparisons[Install(now, (path,))] = Comparison(was, now, self.gates)
+        return comparisons
 
-    def undoing_moves(self, path: str) -> Comparison:
-        """Return a pair's comparison as if no file had moved between it and another part."""
-        sides = self.comparisons[path]
-        old = _with_moved(sides.old, sides.new.tree, self.old)
-        new = _with_moved(sides.new, sides.old.tree, self.new)
-        if old is sides.old and new is sides.new:
-            return sides
-        return replace(sides, old=old, new=new)
+    @property
+    def added_installs(self) -> list[Install]:
+        """The new installs that have an archive which nothing is compared with."""
+        compared = {path for install in self.installs for path in install.archives}
+        return [each for each in self.new.main_installs if not compared.issuperset(each.archives)]
 
+    @property
+    def unpacked(self) -> Change:
+        """The bytes of the files in all archives."""
+        return Change(*(sum(t.size for t in side.trees.values()) for side in (self.old, self.new)))
 
-def _with_moved(side: Analysis, counterpart: Inventory, release: Release) -> Analysis:
-    """Return one side with the files of its counterpart that another part of its release has.
-
-    A library that the side needs and no longer finds is left out, since that is a real loss.
-    """
-    tree, parts = side.tree, list(_unpacked_with(side.tree, release))
-    if not parts:
-        return side
-    unmet = {tree.platform.fold(need.name) for need in side.graph.needs if not need.targets}
-    needed = {file.path for part in parts for name in unmet for file in part.named(name)}
-    files = {
-        file.path: file
-        for part in parts
-        for file in part.files
-        if counterpart.find(file.path) and not tree.find(file.path)
-        if not (file.module and file.path in needed)
-    }
-    if not files:
-        return side
-    absent = {link.path for link in counterpart.links} - {link.path for link in tree.links}
-    links = {link.path: link for part in parts for link in part.links if link.path in absent}
-    tree = tree.with_files([*tree.files, *files.values()])
-    tree = dataclasses.replace(tree, links=(*tree.links, *links.values()))
-    return dataclasses.replace(side, tree=tree)
+    @property
+    def download(self) -> Change:
+        """The bytes of all archives. A directory has no such size."""
+        sizes = ([t.download_size for t in side.trees.values()] for side in (self.old, self.new))
+        return Change(*(None if None in each else sum(filter(None, each)) for each in sizes))
 
 
-def _unpacked_with(tree: Inventory, release: Release) -> Iterator[Inventory]:
-    """Yield the parts that a tree is unpacked over, and those that are unpacked over it."""
-    for other in release.trees.values():
-        if other.name in tree.packing.over or tree.name in other.packing.over:
-            yield other
+def _are_alike(old: Install, new: Install) -> bool:
+    """Say whether two installs have as much of their releases, and were judged for their archs in
+    the same way: either both by manifests, or neither."""
+    has_manifest = [each.analysis.tree.release is not None for each in (old, new)]
+    is_complete = "incomplete" not in (old.standing, new.standing)
+    return is_complete and old.is_base == new.is_base and has_manifest[0] == has_manifest[1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-from sdkverify.analysis.release import Release
 from sdkverify.diffing import Comparison
 from sdkverify.diffing.growth import file_changes
 from sdkverify.diffing.pairing import Pair
@@ -30,17 +29,6 @@ def version_change(comparisons: Iterable[Comparison]) -> VersionChange:
     )
 
 
-def unpacked_size(release: Release) -> int:
-    """Return the bytes of the files in all archives."""
-    return sum(tree.size for tree in release.trees.values())
-
-
-def download_size(release: Release) -> int | None:
-    """Return the bytes of all archives, or None for a directory."""
-    sizes = [tree.download_size for tree in release.trees.values()]
-    return None if None in sizes else sum(filter(None, sizes))
-
-
 def archive_changes(
     releases: ReleaseComparison, old_rows: Iterable[Archive], new_rows: Iterable[Archive]
 ) -> Iterator[ArchiveChange]:
@@ -48,7 +36,7 @@ def archive_changes(
     olds = dict(zip(releases.old.trees, old_rows, strict=True))
     for (path, tree), row in zip(releases.new.trees.items(), new_rows, strict=True):
         facts = path, row.size, row.sha256, row.archs, row.variant
-        if sides := releases.comparisons.get(path):
+        if sides := releases.archives.get(path):
             old_path = releases.paired[path]
             yield ArchiveChange(
                 *facts,

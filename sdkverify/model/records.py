@@ -12,10 +12,10 @@ from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform, PlatformName
 Container = Literal["ccob", "bundle", "elf"]
 Compression = Literal["zstd", "zlib", "none"]
 LoadedHow = Literal["import", "delay", "loaded"]
-# What is asked of an archive: all that the rules ask; only that it works alone, as the "base" that
-# other parts are unpacked over; or not even its GPUs' files, as the "host" of device parts. No more
-# is asked of an sdist or a pure "python" wheel that ships beside archives with binaries.
-Standing = Literal["whole", "base", "host", "python"]
+# How much of a release some archives are: all that a user needs; the "base" that other parts are
+# unpacked over; the "host" of device parts; an sdist or a pure "python" wheel beside archives with
+# binaries; or an "incomplete" set of parts. A manifest stores only the first three.
+Standing = Literal["whole", "base", "host", "python", "incomplete"]
 # What the strings in a DLL give away; see formats/clues.py.
 Clue = Literal[
     "zstd", "no-zstd", "zlib", "no-zlib", "ccob", "ccob-v3",

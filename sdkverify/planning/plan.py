@@ -86,14 +86,12 @@ class Part(NamedTuple):
     """An archive's place among those that are unpacked together.
 
     name: its variant, such as `host`, or "" for what the components leave.
-    whole: the analysis of them all as one tree.
-    over: the `part_id` of each other part that it is judged with.
+    whole: the plan of them all as one tree.
     """
 
     name: str
-    whole: Analysis
+    whole: "Plan"
     standing: Standing = "whole"
-    over: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -129,13 +127,9 @@ class Plan:
         return self.analysis.tree
 
     @property
-    def whole(self) -> Analysis:
-        """The analysis of this plan together with its other parts, if it has any."""
-        return self.part.whole if self.part else self.analysis
-
-    @property
-    def standing(self) -> Standing:
-        return self.part.standing if self.part else "whole"
+    def whole(self) -> "Plan":
+        """The plan that this one is a part of, or else itself."""
+        return self.part.whole if self.part else self
 
     @property
     def saved(self) -> Counter[Step]:

@@ -2,17 +2,19 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sdkverify.analysis.release import Release
 from sdkverify.analysis.selection import select
+from sdkverify.base.globs import Globs
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import Standing
+from sdkverify.model import Inventory, Packing, ReleaseInfo, Standing
 from sdkverify.planning.plan import Part, Plan
 from sdkverify.policy import Rules
-from sdkverify.policy.rules import Archs, Component
+from sdkverify.policy.rules import Archs
 from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on, serves_any
 
 RUNTIME, DEV, HOST, DEVICE = "runtime", "dev", "host", "device"
@@ -26,7 +28,11 @@ def archs_served(plan: Plan) -> tuple[str, ...]:
     if plan.rules.package.archs:
         return plan.rules.package.archs
     own = plan.deployment.archs if plan.deployment else ()
-    found = [arch for arch in plan.whole.coverage.concrete_archs if not own or runs_on(own, arch)]
+    found = [
+        arch
+        for arch in plan.whole.analysis.coverage.concrete_archs
+        if not own or runs_on(own, arch)
+    ]
     return tuple(sorted({*found, *filter(is_concrete, own)}))
 
 
@@ -75,53 +81,62 @@ class _Share(NamedTuple):
     name: str
     paths: Collection[str]
     archs: tuple[str, ...] = ()
+    standing: Standing = "whole"
 
 
 def split_into_parts(plan: Plan, runtime_preset: Rules) -> list[Plan]:
     """Return the parts that, unpacked together, are this plan. The base comes first.
 
     Each path goes to the first that claims it: a device part, a component, or the dev part. What is
-    left is the base, which must stand alone. Any other part is judged over all that it may be
-    unpacked with, which for a device part is everything but the other device parts.
+    left is the base, which must stand alone.
     """
     split = plan.rules.package.split
     shares = _device_shares(plan) if "device" in split else []
     if "component" in split:
-        shares += (_component_share(plan, component) for component in plan.rules.component)
+        shares += _component_shares(plan)
     if "runtime" in split:
         shares.append(_dev_share(plan, runtime_preset))
-    base = _Share(
-        RUNTIME if "runtime" in split else HOST if "device" in split else "", _paths(plan)
-    )
-    left, parts = set(base.paths), []
-    for share in (*shares, base):
-        parts.append(_part(plan, share, left.intersection(share.paths)))
-        left.difference_update(share.paths)
-    *others, first = parts
+    name = RUNTIME if "runtime" in split else HOST if "device" in split else ""
+    base = _Share(name, _paths(plan), standing="host" if "device" in split else "base")
+
+    owners = {
+        path: n for n, share in reversed(list(enumerate([*shares, base]))) for path in share.paths
+    }
+    paths = defaultdict[int, set[str]](set)
+    for path in base.paths:
+        paths[owners[path]].add(path)
+    *others, first = (_part(plan, share, paths[n]) for n, share in enumerate([*shares, base]))
     _require_filled(plan, first, others)
+    return [first, *others]
 
-    standing: Standing = "host" if "device" in split else "base"
-    result = [dataclasses.replace(first, part=Part(base.name, plan.analysis, standing))]
-    for part in others:
-        is_device = _name(part) == DEVICE
-        over = [
-            p for p in (first, *others) if p is not part and not (is_device and _name(p) == DEVICE)
-        ]
-        companions = (*(other.tree for other in over), *plan.analysis.companions)
-        result.append(
-            dataclasses.replace(
-                part,
-                analysis=dataclasses.replace(part.analysis, companions=companions),
-                dropped={},  # what the rules dropped is counted once, with the base
-                part=Part(_name(part), plan.analysis, "whole", tuple(map(part_id, over))),
-            )
+
+def packing_of(name: str, outputs: Mapping[str, Plan]) -> Packing:
+    """Return the place of one output of a build among all, which are given by their names.
+
+    A part is unpacked over all others of its plan, but a device part over no other device part.
+    """
+    plan = outputs[name]
+    if not plan.part or plan.part.standing != "whole":
+        return Packing(
+            tuple(plan.rules.package.archs), plan.part.standing if plan.part else "whole"
         )
-    return result
+    kin = (other for other, part in outputs.items() if part.whole is plan.whole and other != name)
+    over = (other for other in kin if not _name(plan) == _name(outputs[other]) == DEVICE)
+    return Packing(tuple(plan.rules.package.archs), over=tuple(over))
 
 
-def part_id(plan: Plan) -> str:
-    """Return what tells a part from every other plan of one build."""
-    return " ".join([_name(plan), *plan.rules.package.archs])
+def as_release(
+    outputs: Mapping[str, Plan], rules: Rules, companions: tuple[Inventory, ...]
+) -> Release:
+    """Return the release that a build's outputs will be, as `verify` would read it."""
+    names = tuple(outputs)
+    trees = {
+        name: dataclasses.replace(
+            plan.tree, release=ReleaseInfo(parts=names), packing=packing_of(name, outputs)
+        )
+        for name, plan in outputs.items()
+    }
+    return Release(trees, rules, is_folder=True, companions=companions)
 
 
 def _name(plan: Plan) -> str:
@@ -143,8 +158,17 @@ def _device_shares(plan: Plan) -> list[_Share]:
     return [_Share(DEVICE, own, group) for group, own in paths.items()]
 
 
-def _component_share(plan: Plan, component: Component) -> _Share:
-    return _Share(component.name, list(filter(component.paths.matches, _paths(plan))))
+def _component_shares(plan: Plan) -> list[_Share]:
+    """Return for each component the files that its patterns match."""
+    components, matched = plan.rules.component, defaultdict(list)
+    patterns = Globs(glob for component in components for glob in component.paths)
+    for path in _paths(plan):
+        for glob in patterns.matching(path):
+            matched[glob].append(path)
+    return [
+        _Share(component.name, [path for glob in component.paths for path in matched[glob]])
+        for component in components
+    ]
 
 
 def _dev_share(plan: Plan, preset: Rules) -> _Share:
@@ -156,7 +180,7 @@ def _dev_share(plan: Plan, preset: Rules) -> _Share:
 
 def _part(plan: Plan, share: _Share, paths: set[str]) -> Plan:
     """Return the plan of only these files and empty folders, and the links that lead to them."""
-    items = [item for path, item in plan.items.items() if path in paths]
+    items = [plan.items[path] for path in paths if path in plan.items]
     folders = tuple(folder for folder in plan.tree.empty_folders if folder in paths)
     part = plan.with_items(items, dataclasses.replace(plan.tree, empty_folders=folders))
     while stranded := set(part.tree.stranded_links()):
@@ -164,7 +188,7 @@ def _part(plan: Plan, share: _Share, paths: set[str]) -> Plan:
         part = part.with_items(items, dataclasses.replace(part.tree, links=links))
     rules = _promising(plan.rules, share.archs) if share.archs else plan.rules
     analysis = dataclasses.replace(part.analysis, rules=rules)
-    return dataclasses.replace(part, analysis=analysis, part=Part(share.name, plan.analysis))
+    return dataclasses.replace(part, analysis=analysis, part=Part(share.name, plan, share.standing))
 
 
 def _require_filled(plan: Plan, base: Plan, others: list[Plan]) -> None:

@@ -11,12 +11,11 @@ from sdkverify.base import disk, names
 from sdkverify.base.parallel import Progress
 from sdkverify.base.version import VERSION
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import Inventory, Packing, ReleaseInfo
+from sdkverify.model import Inventory, ReleaseInfo
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.planning.split import archs_served, part_id, split_into_parts
-from sdkverify.policy.file import load_rules
+from sdkverify.planning.split import archs_served, packing_of
 from sdkverify.policy.rules import Package
-from sdkverify.results import Archive
+from sdkverify.results import Archive, Finding
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
 from sdkverify.writing.destinations import FORMATS, Destination
@@ -54,7 +53,7 @@ class Archives(Target):
     Making one checks the format, the level and the name, before anything is read.
     """
 
-    copies_files = True
+    copies_files = splits = True
 
     def __init__(
         self, sources: Sequence[disk.StrPath], out: disk.StrPath, package: Package, flags: Packaging
@@ -97,20 +96,16 @@ class Archives(Target):
         self.left_out.append(path)
         return True
 
-    def prepare(self, staged: Staged) -> list[Staged]:
-        """Return the tree as the format will hold it, in its parts if there are several."""
-        plan, store, _ = staged if self._format.keeps_symlinks else staged.without_links()
+    def prepare(self, staged: Staged) -> Staged:
+        """Return the tree as the format will hold it."""
+        plan, store = staged if self._format.keeps_symlinks else staged.without_links()
         for folder in (self._inside, *names.parents(self._inside)) if self._inside else ():
             if folder in store.stamps:  # an earlier pack may have given it the clock's date
                 store.stamps[folder] = store.stamps[folder]._replace(date=None)
         tree = self._format.prepare(plan.tree, store)
         own = (plan.items.get(file.path) or Item(file, Origin(file)) for file in tree.files)
         items = (item._replace(file=file) for item, file in zip(own, tree.files, strict=True))
-        plan = plan.with_items(items, tree)
-        parts = [plan]
-        if self._package.split.into_parts:
-            parts = split_into_parts(plan, load_rules("runtime", ()))
-        return [Staged(self._with_layout_fault(part), store) for part in parts]
+        return Staged(self._with_layout_fault(plan.with_items(items, tree)), store)
 
     def _with_layout_fault(self, plan: Plan) -> Plan:
         """Return a plan that knows what would be wrong with its archive's leading directory."""
@@ -128,12 +123,12 @@ class Archives(Target):
         return "-".join(filter(None, [self._flags.variant_prefix, plan.part.name]))
 
     def names(self, plans: Sequence[Plan]) -> list[str]:
-        found: list[str] = []
+        found: dict[str, str] = {}
         for plan in plans:
             name = plan.tree.name
             if not self._keeps_names:
                 name = archive_name(plan, self._variant(plan), self._kind)
-            if name.lower() in map(str.lower, found):
+            if name.lower() in found:
                 remedy = (
                     "; to tell them apart the name needs {archs} with no --arch-tag, or {family}, "
                     "and for parts that are unpacked together, {variant}"
@@ -141,21 +136,21 @@ class Archives(Target):
                 raise SdkVerifyError(
                     f"two archives would both be named {name}{'' if self._keeps_names else remedy}"
                 )
-            found.append(name)
-        return found
+            found[name.lower()] = name
+        return list(found.values())
 
     def _format_for(self, plan: Plan) -> Destination:
         """Return the format with the leading directory of one archive.
 
         Parts that are unpacked together all get that of their whole.
         """
-        whole = dataclasses.replace(plan, analysis=plan.whole, part=None)
-        return self._format_with(fill_in(root_folder(self._package), whole, self._package.variant))
+        root = fill_in(root_folder(self._package), plan.whole, self._package.variant)
+        return self._format_with(root)
 
     def write(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> list[Archive]:
         self._publication = Publication(self._out, guard, self._flags.sidecars)
         names = self.names([output.plan for output in outputs])
-        for (plan, store, _), name in zip(outputs, names, strict=True):
+        for (plan, store), name in zip(outputs, names, strict=True):
             archive = self._publication.stage(
                 name, self._format_for(plan), plan.tree, store, progress
             )
@@ -164,17 +159,28 @@ class Archives(Target):
             )
         return self._written
 
-    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
+    def publish(
+        self,
+        outputs: Sequence[Staged],
+        findings: Sequence[Finding],
+        guard: Guard,
+        progress: Progress,
+    ) -> None:
         assert self._publication
-        pairs = list(zip(outputs, self._written, strict=True))
-        part_names = {part_id(output.plan): archive.name for output, archive in pairs}
-        for output, archive in pairs:
-            self._publication.describe(archive, self._described(output, archive, part_names))
+        plans = {
+            archive.name: each.plan for archive, each in zip(self._written, outputs, strict=True)
+        }
+        for archive in self._written:
+            own = (each for each in findings if archive.name in (each.archives or [archive.name]))
+            waived = sorted({each.check for each in own if each.severity == "waived"})
+            self._publication.describe(archive, self._described(archive, plans, tuple(waived)))
         self._publication.publish()
 
-    def _described(self, output: Staged, archive: Archive, part_names: dict[str, str]) -> Inventory:
+    def _described(
+        self, archive: Archive, plans: dict[str, Plan], waived: tuple[str, ...]
+    ) -> Inventory:
         """Return an archive's tree with what its manifest says of the release."""
-        plan, others = output.plan, [each for each in self._written if each is not archive]
+        plan = plans[archive.name]
         info = ReleaseInfo(
             what=self._package.what,
             version=version_of(plan),
@@ -183,17 +189,12 @@ class Archives(Target):
             variant=archive.variant,
             parts=tuple(each.name for each in self._written),
             verified=self._flags.verified,
-            waived=output.waived,
+            waived=waived,
             tool=f"sdkverify {VERSION}",
             meta=_built_from(plan) | self._package.meta,
         )
-        over = plan.part.over if plan.part else ()
-        packing = Packing(
-            promised=tuple(plan.rules.package.archs),
-            standing=plan.standing,
-            over=tuple(part_names[each] for each in over),
-            digests={each.name: each.sha256 for each in others},
-        )
+        digests = {each.name: each.sha256 for each in self._written if each is not archive}
+        packing = replace(packing_of(archive.name, plans), digests=digests)
         root = self._format_for(plan).root.removeprefix(".")
         return dataclasses.replace(plan.tree, root=root, release=info, packing=packing)
 

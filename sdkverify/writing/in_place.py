@@ -9,6 +9,7 @@ from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.planning.plan import Item, Plan
+from sdkverify.results import Finding
 from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store
@@ -36,12 +37,18 @@ class DeployInPlace(InPlace):
 
     only_adds = True
 
-    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
+    def publish(
+        self,
+        outputs: Sequence[Staged],
+        findings: Sequence[Finding],
+        guard: Guard,
+        progress: Progress,
+    ) -> None:
         """Copy all files under a temporary name, and then give each its own.
 
         A DLL comes after its data, its licence and its imports, so one that is there is complete.
         """
-        ((plan, store, _),) = outputs
+        ((plan, store),) = outputs
         files = [item.file for item in reversed(list(plan.items.values())) if item.is_deployed]
         files.sort(key=lambda file: (file.module is not None, not is_licence(file.path)))
         guard.require_unreserved(self.root, Inventory(tuple(files)))
@@ -68,18 +75,24 @@ class DeployInPlace(InPlace):
 class TrimInPlace(InPlace):
     """Rewrites and removes files of the source. Its links stay links."""
 
-    def prepare(self, staged: Staged) -> list[Staged]:
+    def prepare(self, staged: Staged) -> Staged:
         """Refuse the folder above an SDK, in which a keep-list for bin/ would keep nothing."""
         if prefix := nested_prefix(file.path for file in staged.plan.untrimmed.tree.files):
             raise SdkVerifyError(
                 f"{self.source} is the folder above an SDK; trim its {prefix} instead"
             )
-        return [staged]
+        return staged
 
-    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
+    def publish(
+        self,
+        outputs: Sequence[Staged],
+        findings: Sequence[Finding],
+        guard: Guard,
+        progress: Progress,
+    ) -> None:
         """Replace each rewritten file in one step, and only then remove any, so that no index
         names a shard that is gone."""
-        ((plan, store, _),) = outputs
+        ((plan, store),) = outputs
         _require_links_intact(plan)
         guard.require_inputs_stay(self.root, plan.dropped)
         # What is reached through a link changes with the file that it leads to.

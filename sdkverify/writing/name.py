@@ -145,6 +145,6 @@ def _no_version(plan: Plan) -> NoReturn:
 
 def _any_arch(plan: Plan) -> str:
     """Return the arch part of the name of a release that has no device code."""
-    if plan.whole.needs_no_device_code:
+    if plan.whole.analysis.needs_no_device_code:
         return _ANY_ARCH
     raise SdkVerifyError(f"{plan.tree.name} has no arch to name the archive by; pass --arch-tag")

@@ -18,14 +18,10 @@ from sdkverify.scan.store import Spool
 
 
 class Staged(NamedTuple):
-    """A plan whose files are as they will be written, and the store that gives their bytes.
-
-    waived: the checks of which a finding was waived, once they have run.
-    """
+    """A plan whose files are as they will be written, and the store that gives their bytes."""
 
     plan: Plan
     store: Store
-    waived: tuple[str, ...] = ()
 
     def without_links(self) -> "Staged":
         """Return the same with a copy of each file in place of the links that lead to it."""

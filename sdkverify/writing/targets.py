@@ -7,7 +7,7 @@ from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.planning.plan import Plan
-from sdkverify.results import Archive
+from sdkverify.results import Archive, Finding
 from sdkverify.scan.roles import Role, role_of
 from sdkverify.writing.destinations import Folder
 from sdkverify.writing.guard import Guard
@@ -19,20 +19,22 @@ class Target:
 
     copies_files: whether every kept file is written, and so needs a digest.
     only_adds: whether the source's own files must stay as they are.
+    splits: whether the rules may split the result into parts.
     left_out: the earlier output that `leaves_out` has met in the source.
     """
 
     copies_files = False
     only_adds = False
+    splits = False
     left_out: Sequence[str] = ()
 
     def leaves_out(self, path: str) -> bool:
         """Say whether a path in the source is this command's own output, and so is not read."""
         return False
 
-    def prepare(self, staged: Staged) -> list[Staged]:
+    def prepare(self, staged: Staged) -> Staged:
         """Return what is to be checked and written for a plan."""
-        return [staged]
+        return staged
 
     def names(self, plans: Sequence[Plan]) -> list[str]:
         """Return the file name of each plan's archive."""
@@ -42,7 +44,13 @@ class Target:
         """Write the archives under temporary names, and read them back."""
         return []
 
-    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
+    def publish(
+        self,
+        outputs: Sequence[Staged],
+        findings: Sequence[Finding],
+        guard: Guard,
+        progress: Progress,
+    ) -> None:
         """Make the result appear under its own name."""
 
     def close(self) -> None:
@@ -63,11 +71,17 @@ class NewFolder(Target):
     def leaves_out(self, path: str) -> bool:
         return path == self._inside
 
-    def prepare(self, staged: Staged) -> list[Staged]:
-        return [staged if staged.plan.rules.package.links else staged.without_links()]
+    def prepare(self, staged: Staged) -> Staged:
+        return staged if staged.plan.rules.package.links else staged.without_links()
 
-    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
-        ((plan, store, _),) = outputs
+    def publish(
+        self,
+        outputs: Sequence[Staged],
+        findings: Sequence[Finding],
+        guard: Guard,
+        progress: Progress,
+    ) -> None:
+        ((plan, store),) = outputs
         Folder(self._out, guard, plan.rules.package.links).write(plan.tree, store, progress)
 
 

@@ -11,10 +11,10 @@ import pytest
 
 import sdkverify
 from sdkverify.analysis import Analysis
-from sdkverify.checks import run_checks
 from sdkverify.policy.rules import Rules
 from sdkverify.scan import scan
 from tests.support.build import pe
+from tests.support.checking import run_checks
 from tests.support.elf import elf
 from tests.support.tree import Tree, fresh, member, rules, summary
 

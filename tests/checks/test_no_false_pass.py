@@ -7,12 +7,12 @@ import pytest
 
 import sdkverify
 from sdkverify.analysis import Analysis
-from sdkverify.checks import run_checks
 from sdkverify.checks.files import unreadable_file
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from tests.checks.test_linux import needing, tarball, wheel
 from tests.support import build
+from tests.support.checking import run_checks
 from tests.support.elf import elf
 from tests.support.tree import Tree, fresh, rules, summary
 

@@ -9,10 +9,10 @@ import pytest
 
 import sdkverify
 from sdkverify.analysis import Analysis
-from sdkverify.checks import run_checks
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Budget, Rules, Size
 from tests.support import build
+from tests.support.checking import run_checks
 from tests.support.tree import ARCHS, MASTER, Tree, member, rules, summary, symlink
 
 

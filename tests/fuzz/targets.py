@@ -6,7 +6,7 @@ import tempfile
 
 import sdkverify
 from sdkverify.analysis import Analysis
-from sdkverify.checks import CHECKS, run_checks
+from sdkverify.checks import CHECKS
 from sdkverify.errors import FormatError
 from sdkverify.formats import tensile
 from sdkverify.model import Inventory
@@ -17,6 +17,7 @@ from sdkverify.scan import Depth
 from sdkverify.scan.checksums import against_record
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import decode_manifest, encode_manifest
+from tests.support.checking import run_checks
 
 
 def scanned_as(*paths, deep=False):
