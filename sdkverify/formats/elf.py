@@ -1,14 +1,15 @@
-"""Reads ELF files: the header of an AMDGPU code object, and the sections of a host binary.
+"""Reads ELF files: the header, the program headers and the section headers.
 
-The section table is read here because lief loads a whole file to list it. lief reads symbols.
+The tables are read here because lief loads a whole file to list them. lief lists GPU kernels.
 """
 
 import struct
 import sys
 import threading
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from sdkverify.base.buffers import Buffer
+from sdkverify.base.buffers import Buffer, chunks
 from sdkverify.errors import FormatError
 from sdkverify.rocm.archs import PROCESSORS
 
@@ -19,9 +20,15 @@ HOST_MACHINES = {
     62: "x64", 183: "arm64", 21: "ppc64", 243: "riscv64", 258: "loongarch64", 8: "mips64",
 }  # fmt: skip
 
-_HEADER = struct.Struct("<8xB7xHH12xQQI2xHHHHH")
-_SECTION = struct.Struct("<II16xQQ24x")
-_AMDGPU, _EXECUTABLE, _SHARED, _INTERPRETER, _NO_BITS = 224, 2, 3, 3, 8
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 4, 6, 0x6474E551
+SHT_NOBITS = 8
+PROGRAM_HEADER = struct.Struct("<II6Q")
+SECTION_HEADER = struct.Struct("<II4QIIQQ")
+
+_HEADER = struct.Struct("<8xB7xHH4xQQQI2xHHHHH")
+_AMDGPU, _EXECUTABLE, _SHARED = 224, 2, 3
+_LONGEST_NAME = 32  # of those that we look for
+_ROWS_AT_ONCE = 4096
 one_at_a_time = threading.Lock()
 
 
@@ -31,6 +38,7 @@ class Header(NamedTuple):
     abi_version: int
     type: int
     machine: int
+    entry_point: int
     segments_at: int
     sections_at: int
     flags: int
@@ -66,13 +74,68 @@ class Header(NamedTuple):
         return self.abi_version + 2
 
     @property
+    def segment_table(self) -> range:
+        """Return where the program headers lie."""
+        return range(self.segments_at, self.segments_at + self.segments * self.segment_size)
+
+    @property
+    def section_table(self) -> range:
+        """Return where the section headers lie."""
+        return range(self.sections_at, self.sections_at + self.sections * self.section_size)
+
+    @property
     def tables_end(self) -> int:
         """Return where the last table ends. Linkers put it last, so a shorter file has been cut."""
-        return max(
-            HEADER_SIZE,
-            self.sections_at + self.sections * self.section_size,
-            self.segments_at + self.segments * self.segment_size,
-        )
+        return max(HEADER_SIZE, self.section_table.stop, self.segment_table.stop)
+
+
+class ProgramHeader(NamedTuple):
+    """One program header, exactly as the file has it."""
+
+    type: int
+    flags: int
+    offset: int
+    address: int
+    physical_address: int
+    file_size: int
+    memory_size: int
+    alignment: int
+
+    @property
+    def stored(self) -> range:
+        """Return the segment's file offsets."""
+        return range(self.offset, self.offset + self.file_size)
+
+    @property
+    def mapped(self) -> range:
+        """Return the segment's addresses."""
+        return range(self.address, self.address + self.memory_size)
+
+
+class Section(NamedTuple):
+    """One section's name, and then its header, exactly as the file has it."""
+
+    name: str
+    name_at: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+    @property
+    def stored(self) -> range:
+        """Return the section's file offsets."""
+        return range(self.offset, self.offset + (0 if self.type == SHT_NOBITS else self.size))
+
+    @property
+    def mapped(self) -> range:
+        """Return the addresses of a section that is loaded."""
+        return range(self.address, self.address + self.size)
 
 
 def read_header(head: bytes) -> Header | None:
@@ -101,7 +164,7 @@ def is_other_program(buffer: Buffer) -> bool:
     fields = "16xH10xI10xHH" if buffer[4:5] == b"\1" else "16xH14xQ14xHH"
     file_type, table_at, size, count = struct.unpack_from(order + fields, buffer[:HEADER_SIZE])
     types = (buffer[at : at + 4] for at in (table_at + i * size for i in range(count)))
-    return file_type == _EXECUTABLE or struct.pack(f"{order}I", _INTERPRETER) in types
+    return file_type == _EXECUTABLE or struct.pack(f"{order}I", PT_INTERP) in types
 
 
 def require_whole(header: Header, size: int) -> None:
@@ -118,33 +181,55 @@ def require_section_table(buffer: Buffer, header: Header, start: int = 0) -> Non
     The last section's header ends the file, so an interrupted copy leaves zeros there.
     """
     last = start + header.sections_at + (header.sections - 1) * header.section_size
-    if header.sections > 1 and not any(buffer[last : last + _SECTION.size]):
+    if header.sections > 1 and not any(buffer[last : last + SECTION_HEADER.size]):
         raise FormatError("its ELF section table is zeros, as after an interrupted copy")
+
+
+def rows(buffer: Buffer, span: range, row: struct.Struct) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows of a table, with only a few of them in memory at once."""
+    if span.stop > len(buffer) or len(span) % row.size:
+        raise FormatError("one of its tables is damaged or cut short")
+    for piece in chunks(buffer, span.start, span.stop, _ROWS_AT_ONCE * row.size):
+        yield from row.iter_unpack(piece)
+
+
+def name_at(buffer: Buffer, at: int) -> bytes:
+    """Return the start of the name of a section or a symbol."""
+    return buffer[at : at + _LONGEST_NAME].partition(b"\0")[0]
+
+
+def read_segments(buffer: Buffer, header: Header) -> tuple[ProgramHeader, ...]:
+    """Return every program header, or none if the file has no whole table of the usual form."""
+    if header.segment_size != PROGRAM_HEADER.size or header.segment_table.stop > len(buffer):
+        return ()
+    return tuple(map(ProgramHeader._make, rows(buffer, header.segment_table, PROGRAM_HEADER)))
+
+
+def read_sections(buffer: Buffer, header: Header) -> tuple[Section, ...]:
+    """Return every section, or none if the file has no table of the usual form."""
+    if header.section_size != SECTION_HEADER.size or header.names_section >= header.sections:
+        return ()
+    table = list(rows(buffer, header.section_table, SECTION_HEADER))
+    names = Section("", *table[header.names_section]).offset
+    return tuple(Section(name_at(buffer, names + row[0]).decode("latin-1"), *row) for row in table)
 
 
 def is_program(buffer: Buffer, header: Header) -> bool:
     """Return whether a host ELF file is an executable, position-independent ones included."""
-    offsets = (header.segments_at + i * header.segment_size for i in range(header.segments))
-    types = (int.from_bytes(buffer[at : at + 4], "little") for at in offsets)
-    return header.type == _EXECUTABLE or (header.type == _SHARED and _INTERPRETER in types)
+    types = (segment.type for segment in read_segments(buffer, header))
+    return header.type == _EXECUTABLE or (header.is_shared and PT_INTERP in types)
 
 
 def sections(buffer: Buffer, header: Header) -> dict[str, range]:
     """Return where each section with content lies in the file, by name."""
     require_whole(header, len(buffer))
     require_section_table(buffer, header)
-    if header.section_size != _SECTION.size or header.names_section >= header.sections:
-        return {}
-    table = buffer[header.sections_at : header.sections_at + header.sections * _SECTION.size]
-    rows = list(_SECTION.iter_unpack(table))
-    names_at = rows[header.names_section][2]
     found = {}
-    for name_at, kind, offset, size in rows:
-        if kind != _NO_BITS and size:
-            if offset + size > len(buffer):
+    for section in read_sections(buffer, header):
+        if span := section.stored:
+            if span.stop > len(buffer):
                 raise FormatError("it is cut short: a section ends past the end of the file")
-            name = buffer[names_at + name_at : names_at + name_at + 32].partition(b"\0")[0]
-            found[name.decode("latin-1")] = range(offset, offset + size)
+            found[section.name] = span
     return found
 
 

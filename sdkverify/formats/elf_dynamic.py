@@ -9,13 +9,14 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats.elf import HOST_MACHINES, Header
-from sdkverify.formats.elf_segments import PF_X, PT_DYNAMIC, PT_GNU_STACK, Image
+from sdkverify.formats.elf import HOST_MACHINES, PT_DYNAMIC, PT_GNU_STACK, Header
+from sdkverify.formats.elf_segments import Image
 from sdkverify.model import Import, Module, SymbolsByVersion
 
 
@@ -56,7 +57,7 @@ _DEFINITION = struct.Struct("<HHH6xII")  # revision, flags, index, distance to i
 _LIBRARY = struct.Struct("<H2xIII")  # revision, name, distance to its versions
 _VERSION = struct.Struct("<4xHHII")  # flags, index, name
 
-_DF_1_PIE = 0x0800_0000
+_DF_1_PIE, _PF_X = 0x0800_0000, 1
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSION_INDEX = 1, 2, 0x7FFF
 _STB_LOCAL, _STB_WEAK = 0, 2
 _SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
@@ -73,11 +74,10 @@ class _NeededVersion(NamedTuple):
 def read_module(buffer: Buffer, header: Header) -> Module:
     """Return the facts of a linked host file. Raises FormatError if it is damaged."""
     image = Image(buffer, header)
-    entries = dynamic_entries(image)
-    if header.is_shared and not entries:
+    tables = _Tables(image)
+    if header.is_shared and not tables.entries:
         raise FormatError("it has no dynamic section")
-    tables = _Tables(image, dict(entries))
-    needed = [tables.name(value) for tag, value in entries if tag == Tag.NEEDED]
+    needed = [tables.name(value) for tag, value in tables.entries if tag == Tag.NEEDED]
     soname = tables.name(tables.tags[Tag.SONAME]) if Tag.SONAME in tables.tags else None
     defined_versions, needed_versions = tables.defined_versions(), tables.needed_versions()
     exports, symbols = tables.symbols(needed_versions, defined_versions)
@@ -107,7 +107,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
         rpath=tables.folders(Tag.RPATH) or (),
         runpath=tables.folders(Tag.RUNPATH),
         is_program=not header.is_shared or is_pie or is_older_pie,
-        exec_stack=stack is None or bool(stack.flags & PF_X),
+        exec_stack=stack is None or bool(stack.flags & _PF_X),
         symbol_versions=tuple(defined_versions.values()),
         exports_by_version=_by_version(exports) if defined_versions else (),
         interpreter=interpreter,
@@ -116,8 +116,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
 
 def symbol_rows(buffer: Buffer, header: Header) -> list[tuple[str, int, bool]]:
     """Return each dynamic symbol's name, its binding and type, and whether it is defined."""
-    image = Image(buffer, header)
-    tables = _Tables(image, dict(dynamic_entries(image)))
+    tables = _Tables(Image(buffer, header))
     rows = tables.symbol_table()
     return sorted((tables.text(at), info, section != _SHN_UNDEF) for at, info, section in rows)
 
@@ -128,13 +127,12 @@ def run_path_room(buffer: Buffer, header: Header) -> range:
     Linkers store a name that is the end of another only once.
     """
     image = Image(buffer, header)
-    entries = dynamic_entries(image)
-    starts = [value for tag, value in entries if tag in (Tag.RPATH, Tag.RUNPATH)]
+    tables = _Tables(image)
+    starts = [value for tag, value in tables.entries if tag in (Tag.RPATH, Tag.RUNPATH)]
     if len(starts) != 1:
         return range(0)
-    tables = _Tables(image, dict(entries))
     start, end = starts[0], tables.strings.find(b"\0", starts[0])
-    others = [value for tag, value in entries if tag in _NAME_TAGS]
+    others = [value for tag, value in tables.entries if tag in _NAME_TAGS]
     others += (name_at for name_at, _, _ in tables.symbol_table())
     whole = range(tables.strings.rfind(b"\0", 0, start) + 1, end)
     needed = (version.name for version in tables.needed_versions().values())
@@ -186,11 +184,12 @@ def dynamic_entries(image: Image) -> list[tuple[int, int]]:
 class _Tables:
     """The tables that a dynamic section points to."""
 
-    def __init__(self, image: Image, tags: dict[int, int]) -> None:
-        self._image, self.tags = image, tags
-        size = tags.get(Tag.STRSZ, 0)
+    def __init__(self, image: Image) -> None:
+        self._image, self.entries = image, dynamic_entries(image)
+        self.tags = dict(self.entries)
+        size = self.tags.get(Tag.STRSZ, 0)
         _require_within(size, limits.ELF_NAME_BYTES, "bytes of names")
-        self.strings = image.read(tags.get(Tag.STRTAB, 0), size, "table of names")
+        self.strings = image.read(self.tags.get(Tag.STRTAB, 0), size, "table of names")
         self._bytes_taken = self._versions_taken = 0
 
     def text(self, offset: int) -> str:
@@ -268,9 +267,7 @@ class _Tables:
         exports = defaultdict[str, set[str]](set)
         imports = defaultdict[str, _Symbols](lambda: defaultdict(set))
         version_names = set(defined_versions.values())
-        count = self._symbol_count()
-        _require_within(count, limits.SYMBOLS, "symbols")
-        symbols = self._image.rows(self.tags.get(Tag.SYMTAB, 0), count, _SYMBOL, "symbol table")
+        symbols, count = self.symbol_table(), self._symbol_count
         indexes: Iterator[tuple[int, ...]] = itertools.repeat((0,), count)
         if Tag.VERSYM in self.tags:
             indexes = self._image.rows(self.tags[Tag.VERSYM], count, _HALF, "version table")
@@ -288,10 +285,11 @@ class _Tables:
 
     def symbol_table(self) -> Iterator[tuple[Any, ...]]:
         """Yield each symbol's offset in the table of names, its binding and type, and section."""
-        count = self._symbol_count()
+        count = self._symbol_count
         _require_within(count, limits.SYMBOLS, "symbols")
         return self._image.rows(self.tags.get(Tag.SYMTAB, 0), count, _SYMBOL, "symbol table")
 
+    @cached_property
     def _symbol_count(self) -> int:
         """Return the length of the symbol table, which only the hash tables give away."""
         if Tag.GNU_HASH in self.tags and (count := self._hashed_symbols_end()):

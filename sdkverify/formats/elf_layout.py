@@ -12,11 +12,10 @@ from sdkverify.base.buffers import CHUNK, Buffer, chunks
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, elf_tables
 from sdkverify.formats.code_section import addresses_taken, overlap, wrapper_fields
-from sdkverify.formats.elf_segments import PT_LOAD
-from sdkverify.formats.elf_tables import ProgramHeader, Section, Symbol, Tables
+from sdkverify.formats.elf import PT_LOAD, PT_NOTE, ProgramHeader, Section
+from sdkverify.formats.elf_tables import Symbol, Tables
 from sdkverify.rocm.device_code import ELF
 
-_PT_NOTE = 4
 _NOTE = struct.Struct("<III4s")  # the sizes of its owner and content, its type, its owner
 _ABI_TAG, _BUILD_ID = 1, 3  # the notes that nothing needs in order to load the file
 _LONGEST_NOTES = 256
@@ -96,11 +95,12 @@ def _check_neighbours(buffer: Buffer, tables: Tables, code: Section, load: Progr
     """Refuse a file in which anything else shares the section's bytes or follows the tables."""
     sections = [section for section in tables.sections if section is not code]
     segments = [segment for segment in tables.segments if segment is not load]
-    stored = [*tables.own_bytes, *(s.stored for s in sections), *(s.stored for s in segments)]
+    headers = range(elf.HEADER_SIZE), tables.header.segment_table, tables.header.section_table
+    stored = [*headers, *(s.stored for s in sections), *(s.stored for s in segments)]
     if (
         any(span and overlap(span, code.stored) for span in stored)
         or any(s.mapped and overlap(s.mapped, code.mapped) for s in segments)
-        or tables.entry_point in code.mapped
+        or tables.header.entry_point in code.mapped
     ):
         raise FormatError(f"its headers point into {ELF.code}")
     if any(s.type == PT_LOAD and s.alignment.bit_count() > 1 for s in tables.segments):
@@ -112,7 +112,7 @@ def _check_neighbours(buffer: Buffer, tables: Tables, code: Section, load: Progr
 
 def _is_spare(buffer: Buffer, segment: ProgramHeader) -> bool:
     """Say whether a program header only points out notes that loading does not depend on."""
-    if segment.type != _PT_NOTE or segment.file_size > _LONGEST_NOTES:
+    if segment.type != PT_NOTE or segment.file_size > _LONGEST_NOTES:
         return False
     notes = buffer[segment.offset : segment.stored.stop]
     while len(notes) >= _NOTE.size:

@@ -1,31 +1,16 @@
-"""Reads the program headers of a linked ELF file, by which ld.so maps it into memory."""
+"""Maps a linked ELF file by its program headers, as ld.so does."""
 
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, chunks
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats.elf import Header
+from sdkverify.formats import elf
+from sdkverify.formats.elf import PT_INTERP, PT_LOAD, PT_PHDR, Header, ProgramHeader
 
-PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_PHDR, PT_GNU_STACK = 1, 2, 3, 6, 0x6474E551
-PF_X = 1
-
-_SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _PAGE = 4096  # the smallest that any 64-bit Linux has
-_ROWS_AT_ONCE = 4096
-
-
-class Segment(NamedTuple):
-    """One program header."""
-
-    type: int
-    flags: int
-    offset: int
-    address: int
-    file_size: int
-    memory_size: int
 
 
 class Image:
@@ -35,15 +20,13 @@ class Image:
     """
 
     def __init__(self, buffer: Buffer, header: Header) -> None:
-        table = buffer[header.segments_at : header.segments_at + header.segments * _SEGMENT.size]
-        if header.segment_size != _SEGMENT.size or len(table) != header.segments * _SEGMENT.size:
+        self._buffer, self._segments = buffer, elf.read_segments(buffer, header)
+        if header.segment_size != elf.PROGRAM_HEADER.size or len(self._segments) != header.segments:
             raise FormatError("its ELF program headers are damaged")
-        self._buffer = buffer
-        self._segments = [Segment._make(row) for row in _SEGMENT.iter_unpack(table)]
         self._loads = [segment for segment in self._segments if segment.type == PT_LOAD]
         self._require_loadable()
 
-    def segment(self, kind: int) -> Segment | None:
+    def segment(self, kind: int) -> ProgramHeader | None:
         """Return the last segment of a type, which is the one that ld.so uses."""
         return next((s for s in reversed(self._segments) if s.type == kind), None)
 
@@ -74,9 +57,7 @@ class Image:
         self, address: int, count: int, row: struct.Struct, what: str
     ) -> Iterator[tuple[Any, ...]]:
         """Yield the rows of a table, with only a few of them in memory at once."""
-        span = self.span(address, count * row.size, what)
-        for piece in chunks(self._buffer, span.start, span.stop, _ROWS_AT_ONCE * row.size):
-            yield from row.iter_unpack(piece)
+        return elf.rows(self._buffer, self.span(address, count * row.size, what), row)
 
     def span(self, address: int, size: int, what: str) -> range:
         """Return where a table lies in the file."""

@@ -1,83 +1,31 @@
-"""Reads the tables of an ELF file that is to be edited: every field, and where it lies.
+"""Reads the symbols and relocations of an ELF file that is to be edited, and where each lies.
 
 Each function raises FormatError, with a reason for the user, on whatever it cannot account for.
 """
 
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sdkverify.base.buffers import Buffer, chunks
+from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
+from sdkverify.formats.elf import PT_INTERP, ProgramHeader, Section
 from sdkverify.formats.elf_dynamic import Tag, dynamic_entries
-from sdkverify.formats.elf_segments import PT_INTERP, Image
+from sdkverify.formats.elf_segments import Image
 
-SHT_PROGBITS, SHT_SYMTAB, SHT_NOBITS, SHT_DYNSYM = 1, 2, 8, 11
+SHT_PROGBITS, SHT_SYMTAB, SHT_DYNSYM = 1, 2, 11
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
-SEGMENTS_FIELD_AT, SECTIONS_FIELD_AT = 32, 40  # where the file's header has its tables' offsets
-PROGRAM_HEADER = struct.Struct("<II6Q")
-SECTION_HEADER = struct.Struct("<II4QIIQQ")
 
 _SYMBOL = struct.Struct("<IBxHQQ")
 _RELOCATION = struct.Struct("<QIIq")  # address, type, symbol, addend
 _WORD = struct.Struct("<Q")
 _SHT_RELA, _STT_SECTION = 4, 3
 _DT_REL, _DT_RELRSZ, _DT_RELR = 17, 35, 36
-_LONGEST_NAME = 32  # of those that we look for
 # x86-64's kinds of dynamic relocation
 _ABSOLUTE, _RELATIVE, _INDIRECT = 1, 8, 37
 _BY_SYMBOL = (_ABSOLUTE, 2, 5, 6, 7, 10)
 _NO_ADDRESS = (0, 16, 17, 18, 36)  # none, and those for thread-local data
-
-
-class ProgramHeader(NamedTuple):
-    """One program header, exactly as the file has it."""
-
-    type: int
-    flags: int
-    offset: int
-    address: int
-    physical_address: int
-    file_size: int
-    memory_size: int
-    alignment: int
-
-    @property
-    def stored(self) -> range:
-        """Return the segment's file offsets."""
-        return range(self.offset, self.offset + self.file_size)
-
-    @property
-    def mapped(self) -> range:
-        """Return the segment's addresses."""
-        return range(self.address, self.address + self.memory_size)
-
-
-class Section(NamedTuple):
-    """One section's name, and then its header, exactly as the file has it."""
-
-    name: str
-    name_at: int
-    type: int
-    flags: int
-    address: int
-    offset: int
-    size: int
-    link: int
-    info: int
-    alignment: int
-    entry_size: int
-
-    @property
-    def stored(self) -> range:
-        """Return the section's file offsets."""
-        return range(self.offset, self.offset + (0 if self.type == SHT_NOBITS else self.size))
-
-    @property
-    def mapped(self) -> range:
-        """Return the addresses of a section that is loaded."""
-        return range(self.address, self.address + self.size)
 
 
 class Symbol(NamedTuple):
@@ -120,7 +68,6 @@ class Tables(NamedTuple):
     """A file's header, program headers and section headers."""
 
     header: elf.Header
-    entry_point: int
     segments: tuple[ProgramHeader, ...]
     sections: tuple[Section, ...]
 
@@ -128,16 +75,6 @@ class Tables(NamedTuple):
     def is_program(self) -> bool:
         """Return whether the kernel may be the one that loads the file."""
         return not self.header.is_shared or any(s.type == PT_INTERP for s in self.segments)
-
-    @property
-    def own_bytes(self) -> list[range]:
-        """Return where the header and the two tables lie."""
-        header = self.header
-        return [
-            range(elf.HEADER_SIZE),
-            range(header.segments_at, header.segments_at + header.segments * header.segment_size),
-            range(header.sections_at, header.sections_at + header.sections * header.section_size),
-        ]
 
     def section(self, name: str) -> Section:
         """Return the one section of this name."""
@@ -150,19 +87,7 @@ class Tables(NamedTuple):
         """Return the start of the name of a symbol in `table`."""
         if table.link >= len(self.sections):
             raise FormatError("its symbol table is damaged")
-        return _name(buffer, self.sections[table.link].offset + symbol.name_at)
-
-
-def _name(buffer: Buffer, at: int) -> bytes:
-    return buffer[at : at + _LONGEST_NAME].partition(b"\0")[0]
-
-
-def _rows(buffer: Buffer, span: range, row: struct.Struct) -> Iterator[tuple[Any, ...]]:
-    """Yield the rows of a table, with only a few of them in memory at once."""
-    if span.stop > len(buffer) or len(span) % row.size:
-        raise FormatError("one of its tables is damaged or cut short")
-    for piece in chunks(buffer, span.start, span.stop, 4096 * row.size):
-        yield from row.iter_unpack(piece)
+        return elf.name_at(buffer, self.sections[table.link].offset + symbol.name_at)
 
 
 def read_tables(buffer: Buffer) -> Tables:
@@ -173,36 +98,20 @@ def read_tables(buffer: Buffer) -> Tables:
     header = elf.read_header(buffer[: elf.HEADER_SIZE])
     if not header or not header.is_linked or elf.HOST_MACHINES.get(header.machine) != "x64":
         raise FormatError("it is not an x64 module")
-    sections = read_sections(buffer, header)
-    if not sections or header.segment_size != PROGRAM_HEADER.size:
+    sections, segments = elf.read_sections(buffer, header), elf.read_segments(buffer, header)
+    if not sections or not segments:
         raise FormatError("its headers have an unusual size")
-    tables = Tables(header, int.from_bytes(buffer[24:32], "little"), (), ())
-    _, segment_table, _ = tables.own_bytes
-    segments = tuple(map(ProgramHeader._make, _rows(buffer, segment_table, PROGRAM_HEADER)))
     stored = [*(s.stored for s in sections), *(s.stored for s in segments)]
     if any(span and span.stop > len(buffer) for span in stored):
         raise FormatError("it is cut short")
     if any(s.type == _SHT_RELA and not s.flags & SHF_ALLOC for s in sections):
         raise FormatError("it has an object file's relocations, as after --emit-relocs")
-    return tables._replace(segments=segments, sections=sections)
-
-
-def read_sections(buffer: Buffer, header: elf.Header) -> tuple[Section, ...]:
-    """Return every section of a file, or none if it has no table of the usual form."""
-    if header.section_size != SECTION_HEADER.size or header.names_section >= header.sections:
-        return ()
-    table = range(header.sections_at, header.sections_at + header.sections * header.section_size)
-    nameless = [Section("", *row) for row in _rows(buffer, table, SECTION_HEADER)]
-    names_at = nameless[header.names_section].offset
-    return tuple(
-        section._replace(name=_name(buffer, names_at + section.name_at).decode("latin-1"))
-        for section in nameless
-    )
+    return Tables(header, segments, sections)
 
 
 def symbols(buffer: Buffer, table: Section) -> Iterator[Symbol]:
     """Yield the symbols of a symbol table."""
-    for number, row in enumerate(_rows(buffer, table.stored, _SYMBOL)):
+    for number, row in enumerate(elf.rows(buffer, table.stored, _SYMBOL)):
         yield Symbol(table.offset + number * _SYMBOL.size, *row)
 
 
@@ -214,7 +123,7 @@ def relocated_pointers(buffer: Buffer, tables: Tables) -> Iterator[Pointer]:
         raise FormatError("it has relocations of an unusual form")
     for table, size in ((Tag.RELA, Tag.RELASZ), (Tag.JMPREL, Tag.PLTRELSZ)):
         span = image.span(tags.get(table, 0), tags.get(size, 0), "relocation table")
-        for number, row in enumerate(_rows(buffer, span, _RELOCATION)):
+        for number, row in enumerate(elf.rows(buffer, span, _RELOCATION)):
             addend_at = span.start + number * _RELOCATION.size + 16
             yield _pointer(buffer, image, tags[Tag.SYMTAB], addend_at, *row)
     span = image.span(tags.get(_DT_RELR, 0), tags.get(_DT_RELRSZ, 0), "relocation table")
@@ -246,7 +155,7 @@ def _pointer(
 def _packed_addresses(buffer: Buffer, span: range) -> Iterator[int]:
     """Yield the places in `.relr.dyn`. An even word is one; an odd one has bits for the next 63."""
     following = 0
-    for (word,) in _rows(buffer, span, _WORD):
+    for (word,) in elf.rows(buffer, span, _WORD):
         if word & 1:
             yield from (following + 8 * bit for bit in range(63) if word >> bit + 1 & 1)
             following += 8 * 63

@@ -11,14 +11,14 @@ from collections.abc import Iterator, Sequence
 
 from sdkverify.base.buffers import CHUNK, Buffer
 from sdkverify.errors import FormatError
-from sdkverify.formats import elf_tables
+from sdkverify.formats import elf
 from sdkverify.formats.code_section import NewCode
+from sdkverify.formats.elf import PT_LOAD, ProgramHeader, Section
 from sdkverify.formats.elf_layout import CodeLayout, check_references, read_layout
-from sdkverify.formats.elf_segments import PT_LOAD
-from sdkverify.formats.elf_tables import ProgramHeader, Section
 from sdkverify.formats.patches import Patches, patched, require_same
 
 _PAGE = 4096
+_SEGMENTS_FIELD_AT, _SECTIONS_FIELD_AT = 32, 40  # where the file's header has its tables' offsets
 
 
 def examine(old: Buffer, bundles_at: Sequence[int]) -> CodeLayout:
@@ -39,12 +39,10 @@ def changed_fields(old: Buffer, code_layout: CodeLayout, new: NewCode) -> Patche
         patches[at] = _u64(ends[new.moved[offset]] - new.moved[offset])
     if lost := _lost(code_layout, new):
         segments, sections = _segments(code_layout, lost), _sections(code_layout, lost)
-        patches[header.segments_at] = b"".join(elf_tables.PROGRAM_HEADER.pack(*s) for s in segments)
-        patches[header.sections_at] = b"".join(
-            elf_tables.SECTION_HEADER.pack(*s[1:]) for s in sections
-        )
-        patches[elf_tables.SEGMENTS_FIELD_AT] = _u64(_moved(header.segments_at, code, lost))
-        patches[elf_tables.SECTIONS_FIELD_AT] = _u64(_moved(header.sections_at, code, lost))
+        patches[header.segments_at] = b"".join(elf.PROGRAM_HEADER.pack(*s) for s in segments)
+        patches[header.sections_at] = b"".join(elf.SECTION_HEADER.pack(*s[1:]) for s in sections)
+        patches[_SEGMENTS_FIELD_AT] = _u64(_moved(header.segments_at, code, lost))
+        patches[_SECTIONS_FIELD_AT] = _u64(_moved(header.sections_at, code, lost))
     return patches
 
 

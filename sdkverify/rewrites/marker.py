@@ -9,7 +9,7 @@ from sdkverify.base.buffers import Buffer
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, kpack, pe_headers
 from sdkverify.formats.patches import patched, require_same
-from sdkverify.formats.pe_headers import Headers, checksum, u32
+from sdkverify.formats.pe_headers import checksum, u32
 from sdkverify.model import File
 from sdkverify.rewrites import Outcome
 from sdkverify.rocm.device_code import ELF, PE
@@ -24,36 +24,19 @@ class Repoint:
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
         if header := elf.read_header(old[: elf.HEADER_SIZE]):
-            return Outcome(self._in_elf(old, header, spool))
-        return Outcome(self._in_pe(old, spool))
-
-    def _in_elf(self, old: Buffer, header: elf.Header, spool: Spool) -> Buffer:
-        span = elf.sections(old, header)[ELF.marker][: kpack.MARKER_BYTES]
-        patches = {span.start: self._new_marker(old, span, len(span))}
+            marker = elf.sections(old, header)[ELF.marker][: kpack.MARKER_BYTES]
+            patches = {marker.start: self._new_marker(old, marker, len(marker))}
+        else:
+            patches = self._pe_fields(old)
         new = spool.append(patched(old, range(len(old)), patches))
-        self._require_repointed(old, new, patches, span)
-        return new
 
-    def _in_pe(self, old: Buffer, spool: Spool) -> Buffer:
-        headers = pe_headers.read_headers(old)
-        patches = self._marker_fields(old, headers)
-        whole = range(len(old))
-        # A wrong checksum is left wrong, since a new one would hide damage.
-        if pe_headers.has_true_checksum(old, headers):
-            total = checksum(patched(old, whole, patches), headers.checksum_at)
-            patches[headers.checksum_at] = u32(total)
-        new = spool.append(patched(old, whole, patches))
-        marker = pe_headers.read_headers(new).section(PE.marker).content
-        self._require_repointed(old, new, patches, marker)
-        return new
-
-    def _require_repointed(
-        self, old: Buffer, new: Buffer, patches: dict[int, bytes], marker: range
-    ) -> None:
-        """Prove that the marker has the new paths, and that nothing else has changed."""
+        # Prove that nothing else has changed, and that the marker has the new paths.
         require_same(old, range(len(old)), new, 0, patches)
+        if not header:
+            marker = pe_headers.read_headers(new).section(PE.marker).content
         if kpack.read_marker(new, marker, range(0)).search_paths != self.search_paths:
             raise FormatError("its kpack marker would not have the new paths")
+        return Outcome(new)
 
     def _new_marker(self, old: Buffer, span: range, room: int) -> bytes:
         """Return the marker with the new paths, at least as long as the old one."""
@@ -63,8 +46,9 @@ class Repoint:
             raise FormatError(f"its new kpack marker needs {len(marker)} bytes, and {room} fit")
         return marker.ljust(len(span), b"\0")
 
-    def _marker_fields(self, old: Buffer, headers: Headers) -> dict[int, bytes]:
-        """Return the new marker, and the section's new size if it grows, by their offsets."""
+    def _pe_fields(self, old: Buffer) -> dict[int, bytes]:
+        """Return a PE file's new marker, section size and checksum, by their offsets."""
+        headers = pe_headers.read_headers(old)
         section = headers.section(PE.marker)
         span = section.content[: kpack.MARKER_BYTES]
         # It may grow into the section's padding, as far as that is both stored and mapped.
@@ -74,4 +58,8 @@ class Repoint:
         patches = {section.offset: marker}
         if len(marker) > len(span):
             patches[section.at + 8] = u32(len(marker))
+        # A wrong checksum is left wrong, since a new one would hide damage.
+        if pe_headers.has_true_checksum(old, headers):
+            total = checksum(patched(old, range(len(old)), patches), headers.checksum_at)
+            patches[headers.checksum_at] = u32(total)
         return patches

@@ -1,6 +1,5 @@
 """Sets the run path of a Linux program or library."""
 
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from sdkverify.base.buffers import Buffer, chunks, sha256
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, elf_dynamic
-from sdkverify.formats.elf_tables import SECTION_HEADER, SHT_NOBITS, read_sections
+from sdkverify.formats.elf import SECTION_HEADER, SHT_NOBITS, read_sections
 from sdkverify.formats.patches import Patches, patched
 from sdkverify.model import File, Module
 from sdkverify.rewrites import Outcome
@@ -40,7 +39,8 @@ class SetRunPath:
         module = elf_dynamic.read_module(old, header)
         room = elf_dynamic.run_path_room(old, header)
         if len(text.encode()) <= len(room):
-            new = spool.append(_overwritten(old, room, text.encode()))
+            patches = {room.start: text.encode().ljust(len(room), b"\0")}
+            new = spool.append(patched(old, range(len(old)), patches))
         else:
             relinked = _relinked(old, text, module.runpath is not None)
             new = spool.append(patched(relinked, range(len(relinked)), _bss_headers(old, relinked)))
@@ -61,13 +61,6 @@ def _header(buffer: Buffer) -> elf.Header:
     if header is None:
         raise FormatError("it is not an ELF file")
     return header
-
-
-def _overwritten(old: Buffer, room: range, text: bytes) -> Iterator[bytes]:
-    """Yield a file with a text in place of a longer one."""
-    yield from chunks(old, 0, room.start)
-    yield text.ljust(len(room), b"\0")
-    yield from chunks(old, room.stop)
 
 
 def _relinked(old: Buffer, text: str, is_runpath: bool) -> bytes:

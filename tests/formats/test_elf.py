@@ -10,8 +10,8 @@ import pytest
 
 from sdkverify.base import limits
 from sdkverify.formats import elf as elf_format
+from sdkverify.formats.elf import PT_DYNAMIC, PT_GNU_STACK, PT_LOAD, PT_PHDR
 from sdkverify.formats.elf_dynamic import Tag
-from sdkverify.formats.elf_segments import PT_DYNAMIC, PT_GNU_STACK, PT_LOAD, PT_PHDR
 from sdkverify.model import Import
 from sdkverify.scan import Reader
 from tests.support import build

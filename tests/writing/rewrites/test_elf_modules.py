@@ -122,7 +122,7 @@ def test_what_is_cut_is_a_multiple_of_the_segments_alignment(alignment, cut):
 
 
 def with_headers_last(module):
-    table = module[64 : TABLES.own_bytes[1].stop]
+    table = module[64 : TABLES.header.segment_table.stop]
     return poked(32, "<Q", len(module), module=module) + table
 
 
