@@ -79,7 +79,7 @@ def _append_github_files(results: Sequence[Result]) -> None:
     """Add to the step's outputs and summary, where GitHub Actions asks for them."""
     first = results[0]
     if isinstance(first, PackResult) and first.archive:
-        _append("GITHUB_OUTPUT", github.outputs(first.archives or [first.archive]))
+        _append("GITHUB_OUTPUT", github.outputs(first.archives))
     if os.environ.get("GITHUB_STEP_SUMMARY") and not isinstance(first, InitResult | ExplainResult):
         _append("GITHUB_STEP_SUMMARY", render(results, "markdown") + "\n")
 

@@ -14,7 +14,8 @@ from sdkverify.probing.libraries import Library
 from sdkverify.probing.runner import Runner
 from sdkverify.results import Probe, Run
 
-# How a detail begins when the file is at fault, whatever comgr knows.
+# How a detail begins when the file is at fault, whatever comgr knows. Only under --no-verify
+# does such a file get this far, since no bundle has been read whole before.
 DAMAGED = "the bundle is damaged"
 
 _MOST_CHILDREN = 16  # each may hold a compiler

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import disk
-from sdkverify.base.buffers import Buffer, Cursor, View, sha256
+from sdkverify.base.buffers import View
 from sdkverify.base.text import count
 from sdkverify.errors import FormatError
-from sdkverify.formats.bundle import checked_content, content_of, read_table
+from sdkverify.formats.bundle_writer import unpack
 from sdkverify.model import Bundle, Entry, File
 from sdkverify.probing.child_process import Answer
 from sdkverify.probing.jobs import DAMAGED, ProbeJob, WrongAnswer, skipped
@@ -133,18 +133,8 @@ def _read_digests(folder: str, file: File) -> Digests:
     with disk.failing_as(f"cannot read {file.path}"), open(path, "rb") as stream:
         buffer = View(stream, file.size)
         bundles = (bundle for bundle in file.bundles if bundle.container != "elf")
-        return {(b.offset, name): d for b in bundles for name, d in _entry_digests(buffer, b)}
-
-
-def _entry_digests(buffer: Buffer, bundle: Bundle) -> Iterator[tuple[str, str]]:
-    """Yield each entry's ID and SHA-256, and check the bundle against its hash.
-
-    comgr checks no hash, so it would agree with us on the bytes of a damaged frame.
-    """
-    whole = Cursor(checked_content(buffer, bundle))
-    for row in sorted(read_table(whole)[0]):
-        # Entries may share their bytes.
-        content = whole if row.offset >= whole.position else Cursor(content_of(buffer, bundle))
-        content.skip_to(row.offset)
-        yield row.id, sha256(content.take(row.size))
-    whole.skip_to(bundle.uncompressed_size + 1)  # past the end, which checks size and hash
+        digests: Digests = {}
+        for bundle in bundles:
+            plain = unpack(buffer, bundle)  # it checks the bundle's hash, which comgr does not
+            digests |= {(bundle.offset, name): d.hex() for name, d in plain.digests(plain.rows)}
+        return digests

@@ -112,7 +112,7 @@ def pack_blocks(result: PackResult) -> Iterator[Block]:
     if not result.why:
         yield _added(result.added)._replace(detail=True)
         yield from _savings(result)
-    kept, archives = format_size(result.kept_bytes), result.archives or (result.archive,)
+    kept, archives = format_size(result.kept_bytes), result.archives
     size = format_size(sum(archive.size for archive in archives))
     if len(archives) == 1:
         lines = [f"Wrote {result.archive.path}"]
