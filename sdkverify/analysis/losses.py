@@ -1,12 +1,13 @@
 """Finds the needs that a tree met from its own files, and that a later state of it does not.
 
-The checks are lenient wherever users may have a file, such as ROCm itself or libxml2. A loss is a
-fact of two graphs and knows no such doubt. So `trim`, `pack`, `follow_dependencies` and `diff` all
-ask here.
+The checks pass a missing file that users may have, such as ROCm itself or libxml2, so they cannot
+tell that a trim took it away. Comparing the two graphs can. `trim`, `pack`, `follow_dependencies`
+and `diff` all do that here.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from sdkverify.analysis.graph import Graph
@@ -30,17 +31,24 @@ def lost_needs(before: Graph, after: Graph, renamed: Mapping[str, str] = {}) -> 
     """
     change = _Change(before, after, renamed)
     losses = {}
-    for root, need in _needs_by_root(before):
-        if (gone := change.gone_for(need)) and change.is_still_had(root, need):
-            losses[need.source, need.name, gone] = Loss(need, gone)
+    gone_for = cache(change.gone_for)  # many processes have the same need
+    for root, needs in _needs_by_root(before).items():
+        for need in needs:
+            if (gone := gone_for(need)) and change.is_still_had(root, need):
+                losses[need.source, need.name, gone] = Loss(need, gone)
     return list(losses.values())
 
 
-def _needs_by_root(graph: Graph) -> Iterator[tuple[str, Need]]:
-    """Yield each need with the program or plugin in whose process it arises, or else its source."""
+def _needs_by_root(graph: Graph) -> dict[str, list[Need]]:
+    """Group the needs for libraries by the program or plugin that starts their process, and other
+    needs by their source."""
+    by_root = defaultdict[str, list[Need]](list)
     for process in graph.processes:
-        yield from ((process.root.path, need) for need in process.needs)
-    yield from ((need.source, need) for need in graph.binding if need.how not in DLL_HOWS)
+        by_root[process.root.path] += process.needs
+    for need in graph.binding:
+        if need.how not in DLL_HOWS:
+            by_root[need.source].append(need)
+    return by_root
 
 
 class _Change:
@@ -55,18 +63,18 @@ class _Change:
         for each in after.arch_files:
             self._archs_left[each.library].update(each.archs)
 
-        unmet_before = {
-            (self._now(root), _key(need, self._now(need.source)))
-            for root, need in _needs_by_root(before)
-            if not need.targets and not need.elsewhere
-        }
+        unmet = defaultdict[str, list[Need]](list)
+        for root, needs in _needs_by_root(before).items():
+            unmet[self._now(root)] += (n for n in needs if not n.targets and not n.elsewhere)
         self._targets_now = defaultdict[object, set[str]](set)
         self._newly_unmet = set[object]()
-        for root, need in _needs_by_root(after):
-            key = _key(need, need.source)
-            self._targets_now[key].update(need.targets)
-            if not need.targets and (root, key) not in unmet_before:
-                self._newly_unmet.add(key)
+        for root, needs in _needs_by_root(after).items():
+            unmet_before = {_key(need, self._now(need.source)) for need in unmet[root]}
+            for need in needs:
+                key = _key(need, need.source)
+                self._targets_now[key].update(need.targets)
+                if not need.targets and key not in unmet_before:
+                    self._newly_unmet.add(key)
 
     def _now(self, path: str) -> str:
         return self._renamed.get(path, path)
@@ -75,8 +83,7 @@ class _Change:
         return self._now(path) in self._after.tree.paths
 
     def gone_for(self, need: Need) -> tuple[str, ...]:
-        """Return the files that met a need, and the links on the way, that are gone for no reason
-        that the rules give."""
+        """Return the files and links that met a need and are gone, unless the rules allow that."""
         gone = [path for path in need.targets if not self._stays(path)]
         if need.targets and self._gone_links:
             gone += self._gone_links_to(need)
@@ -88,8 +95,10 @@ class _Change:
         return tuple(gone if unexcused and need.how == "tensile-data" else unexcused)
 
     def _gone_namesakes(self, need: Need) -> list[str]:
-        """Return the copies of a library that lay off the search path, if none is left. A host may
-        have loaded one by its path."""
+        """Return the copies of a library that lay off the search path, if all are gone.
+
+        The loader never found them by name, but a host program may have loaded one by its path.
+        """
         if not need.elsewhere or self._after.tree.named(need.name):
             return []
         named = (link for link in self._gone_links if names.name_of(link) == need.name)
@@ -99,8 +108,9 @@ class _Change:
     def _gone_links_to(self, need: Need) -> list[str]:
         """Return the links that led to a need's files, and are gone.
 
-        The path that was asked for shows most. Those in a run path or inside a folder of data show
-        only in that the files are no longer found.
+        First come the links in the path that was asked for. The need does not record links in a run
+        path or inside a folder of data. So if a file is still there but is no longer found, the
+        links that led to it or to its folders are blamed.
         """
         tree, asked = self._before.tree, need.found_as or need.name
         along = tree.links_along(asked) if tree.resolve(asked) else []
@@ -119,8 +129,11 @@ class _Change:
         return [link for link in self._gone_links if tree.resolve(link) in places]
 
     def _is_cut(self, path: str) -> bool:
-        """Say whether a file is only for archs that the user has cut: those outside the promise,
-        or with no promise, those of which its library has nothing left while it serves others."""
+        """Say whether a file serves only archs that the user has cut.
+
+        Those are the archs outside `package.archs`. If that is not set, they are the archs for
+        which the file's library has no file left, provided it still has some for another arch.
+        """
         arch_file = self._arch_files.get(path)
         if not arch_file:
             return False
@@ -128,11 +141,11 @@ class _Change:
         return bool(served) and not serves_any(arch_file.archs, served)
 
     def is_still_had(self, root: str, need: Need) -> bool:
-        """Say whether the later tree still has a need for the files that are gone.
+        """Say whether the later tree still needs the files that met a need and are gone.
 
-        It has if its graph shows the need unmet. But the graph may not show it at all, since an
-        optional file is a need only where it ships. So it also has if the file in need is
-        unchanged, unless a new file meets the need instead.
+        It does if its graph shows the need as newly unmet. But an optional file is a need only
+        where it ships, so the need may have left the graph. It therefore also counts if the file in
+        need is unchanged, unless a new file meets the need instead.
         """
         key = _key(need, self._now(need.source))
         if key in self._newly_unmet:
@@ -149,5 +162,9 @@ class _Change:
 
 
 def _key(need: Need, source: str) -> tuple[str, str, str]:
-    """Return what a need is known by in both trees. A path means the same whoever needs it."""
+    """Return the key that matches a need between two trees.
+
+    A library's name is looked up for each importer, so the key has the source. Other needs name a
+    path, which is the same whoever needs it.
+    """
     return source if need.how in DLL_HOWS else "", need.how, need.name

@@ -7,6 +7,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.loaders import Process
 from sdkverify.analysis.loaders.linux import calls_dlopen
 from sdkverify.analysis.loaders.windows import place_beside
+from sdkverify.analysis.need import Need
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check
@@ -70,17 +71,23 @@ def _shadowed_by_hosts(processes: list[Process]) -> Iterator[Problem]:
 
 def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
     """Return a process's amdhip64 names by major version; if `certain`, without late loads."""
-    needs = [need for need in process.needs if not certain or need.how == "import"]
+    needs = _loaded_at_start(process) if certain else process.needs
+    wanted = dict.fromkeys(need.name for need in needs)
+    return {major_in(name): name for name in wanted if is_dll_of(name, HIP) and major_in(name)}
+
+
+def _loaded_at_start(process: Process) -> list[Need]:
+    """Return the needs that plain imports alone lead to from a process's root."""
+    imports = [need for need in process.needs if need.how == "import"]
     targets = defaultdict[str, list[str]](list)
-    for need in needs:
+    for need in imports:
         targets[need.source] += need.targets
     loaded, waiting = {process.root.path}, [process.root.path]
     while waiting:
         new = set(targets[waiting.pop()]) - loaded
         loaded |= new
         waiting += new
-    wanted = (need.name for need in needs if not certain or need.source in loaded)
-    return {major_in(name): name for name in wanted if is_dll_of(name, HIP) and major_in(name)}
+    return [need for need in imports if need.source in loaded]
 
 
 @check(

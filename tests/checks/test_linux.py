@@ -619,3 +619,18 @@ def test_only_a_runtime_and_a_compiler_need_no_device_code(more, severity):
 
 def test_a_compiler_without_the_runtime_serves_no_arch():
     assert found("arch-missing", {"bin/clang": PROGRAM}, archs=["gfx1100"]) == {("error", ".")}
+
+
+@pytest.mark.parametrize(("folder", "entry"), [("lib", "$ORIGIN"), ("Lib", "$ORIGIN/../Lib")])
+def test_the_run_path_in_a_fix_heeds_letter_case(folder, entry):
+    files = {"lib/app": needing("libmine.so.1", program=True), f"{folder}/libmine.so.1": elf()}
+    (finding,) = (each for each in verify(files).findings if each.check == "dll-unreachable")
+    assert finding.fix.startswith(f"add {entry} to the run path of app;")
+
+
+def test_programs_share_the_needs_of_a_library_that_they_all_load():
+    program = needing("libmine.so.1", program=True, runpath="$ORIGIN")
+    files = {"a": program, "b": program, "libmine.so.1": needing("libc.so.6")}
+    first, second = Analysis(scan(tarball(files)), Rules()).graph.processes
+    assert (first.needs[-1].source, first.needs[-1].name) == ("libmine.so.1", "libc.so.6")
+    assert first.needs[-1] is second.needs[-1]

@@ -1,4 +1,4 @@
-"""What the two systems' loaders have in common. Each module is judged by its own system's."""
+"""Defines what the Windows and Linux loaders share. A module is loaded by its own system's."""
 
 import abc
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -41,7 +41,7 @@ class Plugin(NamedTuple):
 
 
 class Process(Struct):
-    """What loading `root` brings into one process. `hosts` are the programs that may do so."""
+    """Holds what loading `root` brings into a process. `hosts` are programs that may load it."""
 
     root: File
     hosts: list[File]
@@ -71,7 +71,7 @@ class Loader(abc.ABC):
         self._ships_torch = any(is_torch_library(file.path) for file in self.modules)
 
     def processes(self) -> Iterator[Process]:
-        """Yield one for each program, then one for each module that no earlier process loads."""
+        """Yield a process for each program, then for each module that no earlier process loads."""
         wanted = (each for file in self.modules if file.module for each in file.module.imports)
         loaded = {file.path for each in wanted for file in self.tree.named(each.name)}
         loaded.update(plugin.file.path for plugins in self.plugins.values() for plugin in plugins)

@@ -15,7 +15,12 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sdkverify.analysis.loaders import Loader, Process, comes_with_torch, search_folders
+from sdkverify.analysis.loaders import (
+    Loader,
+    Process,
+    comes_with_torch,
+    search_folders,
+)
 from sdkverify.analysis.loaders.run_path_folders import RunPaths
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.analysis.wheels import own_metadata
@@ -71,7 +76,7 @@ class LinuxSearch(Struct, frozen=True):
         return self
 
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
-        need = Need(importer.path, how, name, "shipped", anchor=self.root.path)
+        need = Need(importer.path, how, name, "shipped")
         passed_over = []
         for path in self._paths_to_try(name, copies):
             if file := self.tree.find(path):
@@ -84,7 +89,8 @@ class LinuxSearch(Struct, frozen=True):
             return need._replace(kind=supplier)
         if passed_over:  # for the checks to say what is wrong with it
             return passed_over[0]
-        return need._replace(kind="missing", elsewhere=tuple(copy.path for copy in elsewhere))
+        paths = tuple(copy.path for copy in elsewhere)
+        return need._replace(kind="missing", elsewhere=paths, anchor=self.root.path)
 
     def _paths_to_try(self, name: str, copies: list[File] | None) -> Iterator[str]:
         """Yield each path at which ld.so looks. A name with a slash is a path already."""
@@ -154,10 +160,13 @@ def calls_dlopen(process: Process) -> bool:
 
 
 class _Hosts(Struct):
-    """What the tree's programs offer to a plugin. Which of them opens it is not known, so it may
-    use what any has loaded or passes on."""
+    """Holds the tree's programs, and all that they have loaded or pass on to a plugin.
+
+    Which program opens a plugin is not known, so the plugin may use what any of them offers.
+    """
 
     programs: list[File] = []
+    processes: dict[str, Process] = {}
     rpaths: tuple[str, ...] = ()
     by_name: dict[str, Need] = {}
     modules: set[str] = set()
@@ -209,13 +218,13 @@ class _Linking:
                 imports.append((need, wanted))
                 queue += self._enter(need, search)
         for need, wanted in imports:
-            self.process.needs.append(need._replace(symbols=self._must_define(need, wanted)))
+            need = need._replace(symbols=self._must_define(need, wanted))
+            self.process.needs.append(self._loader.known_needs.setdefault(need, need))
 
     def _reused(self, importer: File, how: How, name: str) -> Need | None:
         """Return a need as met by a library that is loaded already, if one has that name."""
         first = self._hosts.by_name.get(name) or self._by_name.get(name)
-        root = self.process.root.path
-        return first and first._replace(source=importer.path, how=how, name=name, anchor=root)
+        return first and first._replace(source=importer.path, how=how, name=name)
 
     def _remember(self, need: Need) -> None:
         """Note the name under which a library was loaded. A path's meaning varies with $ORIGIN."""
@@ -295,16 +304,16 @@ class LinuxLoader(Loader):
 
     def load(self, root: File) -> Process:
         if root.is_exe:
-            return self._programs[root.path].process
+            return self._hosts.processes[root.path]
         if _is_python_extension(root) and not self._ships_python:
             return _Linking(self, root, _Hosts()).process
         return _Linking(self, root, self._hosts).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
-        """Return the LD_LIBRARY_PATH with which a module finds alone what it does in a process.
+        """Return the LD_LIBRARY_PATH with which a module loads alone as it does in a process.
 
-        That is `dlls.search`, the folders from which other modules lend it a library, and those
-        that will be the system's.
+        That is `dlls.search`, the folders of the libraries that it gets only because another module
+        has loaded them, and the folders that will be the system's.
         """
         found = {need.name: need for need in process.needs if need.targets}
         wanted = self._unmet_alone(file)
@@ -321,23 +330,26 @@ class LinuxLoader(Loader):
         return [need for need in _Linking(self, file, _Hosts()).process.needs if not need.targets]
 
     @cached_property
-    def _programs(self) -> dict[str, _Linking]:
-        return {file.path: _Linking(self, file, _Hosts()) for file in self.modules if file.is_exe}
-
-    @cached_property
     def _hosts(self) -> _Hosts:
-        hosts = _Hosts()
-        for program in self._programs.values():
-            hosts.programs.append(program.process.root)
+        hosts = _Hosts(programs=[file for file in self.modules if file.is_exe])
+        rpaths: list[str] = []
+        for file in hosts.programs:
+            program = _Linking(self, file, _Hosts())
+            hosts.processes[file.path] = program.process
             hosts.modules.update(program.process.modules)
             hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
-        rpaths = (folder for each in self._programs.values() for folder in each.program_rpaths)
+            rpaths += program.program_rpaths
         hosts.rpaths = tuple(dict.fromkeys(rpaths))
         return hosts
 
     @cached_property
     def _ships_python(self) -> bool:
         return any(_is_or_embeds_python(file.module) for file in self.modules if file.module)
+
+    @cached_property
+    def known_needs(self) -> dict[Need, Need]:
+        """One copy of each need, which all processes with that need share to save memory."""
+        return {}
 
     @cached_property
     def _known_exports(self) -> dict[str, dict[str, frozenset[str]]]:
@@ -373,7 +385,7 @@ class LinuxLoader(Loader):
                 "it is named by a path, so no run path counts", "error", LINUX.not_found, fix=fix
             )
         if need.elsewhere:
-            way = names.relative(names.folder_of(need.elsewhere[0]), names.folder_of(need.source))
+            way = names.way_to(names.folder_of(need.elsewhere[0]), names.folder_of(need.source))
             entry = "/".join(filter(None, ["$ORIGIN", way]))
             return IfMissing(
                 "no run path leads ld.so to its folder",

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 from sdkverify.model import Inventory
 from sdkverify.rocm import linux
@@ -16,6 +17,7 @@ class RunPaths:
 
     def __init__(self, tree: Inventory) -> None:
         self._tree = tree
+        self._folders_of = cache(self._look_up)  # each process asks again for each of its modules
         # Only a tree that is installed over / has folders such as usr/lib/x86_64-linux-gnu.
         self.multiarch_folders = sorted(filter(linux.is_multiarch_folder, tree.folders))
         # pip moves a wheel's .data/platlib and .data/purelib up, and merges them with the rest.
@@ -28,7 +30,8 @@ class RunPaths:
         """Return the folders that some entries name, for a module found in the folder `origin`."""
         return tuple(folder for entry in entries for folder in self._folders_of(entry, origin))
 
-    def _folders_of(self, entry: str, origin: str) -> list[str]:
+    def _look_up(self, entry: str, origin: str) -> list[str]:
+        """Return the folders that one entry names."""
         if entry.startswith("/usr/") and self.multiarch_folders:
             with_and_without_usr = entry.removeprefix("/"), entry.removeprefix("/usr/")
             return list(filter(self._tree.has_folder, with_and_without_usr))

@@ -291,7 +291,7 @@ class WindowsLoader(Loader):
         while at_once or later:
             step, search = (at_once or later).popleft()
             if isinstance(step, Need):
-                need = _as_loaded(step, loaded)
+                need = _anchored(_as_loaded(step, loaded), search)
                 process.needs.append(need)
                 at_once += ((dll, search) for dll in map(self.tree.at, need.targets))
             elif step.path not in process.modules:
@@ -314,7 +314,7 @@ class WindowsLoader(Loader):
             imports = zip(search.imports_of(file), file.module.imports, strict=True)
             needs = [self._in_use(need, wanted, file) for need, wanted in imports]
             self._needs[key] = [*needs, *self.by_name(file, file.module, search)]
-        return [_anchored(need, search) for need in self._needs.get(key, [])]
+        return self._needs.get(key, [])
 
     def _in_use(self, need: Need, wanted: Import, file: File) -> Need:
         """Return a need without the forwarded exports that nothing imports. Real DLLs, such as
@@ -327,7 +327,7 @@ class WindowsLoader(Loader):
 
 
 def _as_loaded(need: Need, loaded: dict[str, Need]) -> Need:
-    """Return a need as met by the DLL of its name that is already loaded, or note its own."""
+    """Return a need as met by a loaded DLL of its name. If there is none, add it to `loaded`."""
     first = loaded.get(need.name.lower())
     if first and first.targets != need.targets:
         return need._replace(
@@ -339,14 +339,23 @@ def _as_loaded(need: Need, loaded: dict[str, Need]) -> Need:
 
 
 def _anchored(need: Need, search: WindowsSearch) -> Need:
-    """Return a need that another process looked up, with this one's place for a missing DLL."""
+    """Return a need with the place where this process should have its DLL.
+
+    Processes share their needs, so the anchor may be another's. Where the DLL is already in its
+    place no one asks for the anchor, and the need stays shared.
+    """
+    if need.how == "loaded" or (need.targets and not need.on_path):
+        return need
     anchor = search.program if need.how == "delay" else search.anchor
-    return need if need.how == "loaded" or need.anchor == anchor else need._replace(anchor=anchor)
+    return need if need.anchor == anchor else need._replace(anchor=anchor)
 
 
 def _is_added(folder: str, root: File, package: str | None, adds: bool) -> bool:
-    """Say whether Python searches a folder for a module's DLLs. Which folders a package `adds` is
-    not read, so any of its own will do."""
+    """Say whether Python searches a folder for a module's DLLs.
+
+    `adds` says that the module's package adds folders to the search. The scan does not read which,
+    so every folder of that package counts.
+    """
     installed = as_installed(f"{folder}/")
     is_beside = names.folder_of(installed) == names.folder_of(as_installed(root.path))
     is_own = adds and installed.startswith(f"{package}/".lstrip("/"))
