@@ -1,4 +1,4 @@
-"""All that follows from a tree and its rules: who needs what, which GPUs are served, what goes."""
+"""Works out what follows from a tree and its rules: needs, served GPUs and dropped files."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,7 +73,7 @@ class Analysis:
 
     @property
     def needs_no_device_code(self) -> bool:
-        """Whether it serves any GPU with no code of its own: by hiprtc, or as only the runtime."""
+        """Whether the tree works without device code: it uses hiprtc, or is a bare SDK."""
         modules = [file.path for file, _ in self.inventory.modules]
         is_only_runtime = bool(modules) and all(map(is_runtime_part, modules))
         return bool(self.compilers) or is_only_runtime or is_bare_sdk(self.tree, self.graph)

@@ -1,4 +1,4 @@
-"""The one matrix of which library has device code and data for which arch."""
+"""Works out which library has device code and data for which arch."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -18,8 +18,10 @@ from sdkverify.rocm.tensile import WITHOUT_HIPBLASLT, root_of
 
 
 class Carrier(NamedTuple):
-    """Holds a file that must serve every arch by itself, since it is named for none. `units` has,
-    for each of its bundles, the bytes of code by arch."""
+    """Holds a file that must have code for every arch, since it is not picked by the GPU's name.
+
+    `units` has, for each of its bundles, the bytes of code by arch.
+    """
 
     file: File
     units: list[dict[str, int]]
@@ -103,8 +105,7 @@ class Coverage:
         }
 
     def library_of(self, file: File) -> str:
-        """Return the library that a file counts under: a binary's own name, or a loose code
-        object's folder."""
+        """Return the matrix row of a file: its library, or a loose code object's folder."""
         if extra_symptom(file):
             return "hipblaslt"
         if tensile := self._tensile.get(file.path):
@@ -115,12 +116,12 @@ class Coverage:
         return "kernels" if not folder or arch_in(folder) else folder
 
     def does_without(self, library: str, arch: str) -> bool:
-        """Say whether upstream leaves a library out for an arch, which rocBLAS serves instead."""
+        """Say whether a library may lack an arch: rocBLAS serves those that hipBLASLt skips."""
         cell = self.matrix.get("rocblas", {}).get(arch)
         return library == "hipblaslt" and arch in WITHOUT_HIPBLASLT and bool(cell and cell.data)
 
     def is_placeholder(self, library: str, wanted: Collection[str]) -> bool:
-        """Say whether a library ships only so that rocBLAS loads."""
+        """Say whether a library may lack all archs, and ships only so that rocBLAS loads."""
         archs = wanted or [a for a, cell in self.matrix.get("rocblas", {}).items() if cell.data]
         return bool(archs) and all(self.does_without(library, arch) for arch in archs)
 
@@ -130,8 +131,7 @@ class Coverage:
 
     @cached_property
     def gemm(self) -> dict[str, dict[str, dict[str, int]]]:
-        """Return the bytes of Tensile shards by library, input type and arch, where their names
-        tell."""
+        """The bytes of Tensile shards by library, input type and arch, as their names state."""
         sizes: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
         for entry in self._tensile.values():
             kind = input_type(entry.shard)

@@ -1,4 +1,4 @@
-"""The rules that can drop a file, as values that reports only print."""
+"""Names the rule that drops a file, so that a report can say why the file goes."""
 
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ _STEPS: dict[Kind, Step] = {
 
 
 class DropRule(NamedTuple):
-    """A rule's key, and the pattern or the library that tells it from others of its kind."""
+    """Names a rule by its key in the rules file, and by its pattern or library if it has one."""
 
     kind: Kind
     detail: str = ""

@@ -33,7 +33,7 @@ def floor_of(*analyses: Analysis) -> Floor:
 
 
 def promised_glibc(analysis: Analysis) -> tuple[Version, str] | None:
-    """Return the oldest glibc that the release claims to run on, and what makes that claim."""
+    """Return the oldest glibc that the release claims to run on, and where it claims that."""
     tree, promises = analysis.tree, []
     if stated := analysis.rules.package.glibc:
         promises.append((linux.parse_version(stated), "package.glibc"))

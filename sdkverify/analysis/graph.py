@@ -1,4 +1,4 @@
-"""The one graph of "file A needs file B". Every check, trim and deploy reads it."""
+"""Holds the graph of "file A needs file B", which every check, trim and deploy reads."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -45,11 +45,11 @@ class Graph:
 
     @cached_property
     def own_kernels(self) -> OwnKernels:
-        """The device code that is no library's."""
+        """The device code that belongs to the application, and not to a ROCm library."""
         return OwnKernels(self.tree, self.rules, self._libraries_arch_files)
 
     def mismatches(self) -> list[Mismatch]:
-        """Return the libraries' files that are of another release than their library."""
+        """Return the data files that come from another release than the library that reads them."""
         return [mismatch for family in self._families for mismatch in family.mismatches()]
 
     def surplus(self, archs: Collection[str]) -> list[ArchFile]:
@@ -89,7 +89,7 @@ class Graph:
 
     @cached_property
     def binding(self) -> list[Need]:
-        """The needs that a trim must respect: all but those of unlisted CMakePackages packages."""
+        """The needs that a trim must keep met: all but those of unlisted CMake packages."""
         return [n for n in self.needs if n.how != "cmake" or self.cmake.is_listed(n.source)]
 
     @cached_property

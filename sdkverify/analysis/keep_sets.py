@@ -1,7 +1,7 @@
-"""What [[keep_tensile]], `trim.gemm` and `drop_other_archs` take out of the per-arch data.
+"""Works out which per-arch files [[keep_tensile]], `trim.gemm` and `drop_other_archs` drop.
 
-Files are judged by their own names, not by what a master lists, so that an interrupted trim can
-go on after the master has been rewritten.
+Files are judged by their own names, not by what a master lists, so that an interrupted trim can go
+on after the master has been rewritten.
 """
 
 from collections import defaultdict
@@ -30,7 +30,7 @@ def spellings(shard: str, arch: str | None) -> tuple[str, str]:
 
 
 def _can_be_cut(found: TensileSet) -> bool:
-    """Say whether a set's shards may go, which takes a readable lazy master to rewrite."""
+    """Say whether shards may be dropped from a set. Its master must be readable and lazy."""
     return bool(found.master and found.master.index and not found.master.index.has_solutions)
 
 
@@ -104,6 +104,5 @@ class DataCut:
 
 
 def _is_of(types: tuple[str, ...], shard: str) -> bool:
-    """Say whether a shard is of one of these types. One of unknown type counts, so that it
-    stays."""
+    """Say whether a shard has one of these GEMM types. An unknown type matches, so it is kept."""
     return not types or input_type(shard) in (None, *types)

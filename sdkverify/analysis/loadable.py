@@ -1,4 +1,4 @@
-"""The one answer to whether the runtime that will load some code reads it in a given form.
+"""Decides whether a HIP runtime can read a bundle, given its compression and its entries.
 
 `bundle-runtime` asks about bundles as they are, and `--shrink` about bundles as they would be.
 """
@@ -71,10 +71,10 @@ def why_not_zstd(
     wanted: Collection[str] = (),
     assume_zstd: bool = False,
 ) -> str | None:
-    """Return why these entries of a file might not load from a zstd bundle, and the way out.
+    """Return why these entries of a file might not load from a zstd bundle, with a fix.
 
-    It is None only if each of the `loaders` is known to read them. `assume_zstd` vouches for the
-    codec of a comgr that does not ship, and for nothing else.
+    It is None only if each of the `loaders` is known to read them. With `assume_zstd`, a comgr that
+    does not ship is taken to read zstd; every other doubt still counts.
     """
     for runtime in loaders:
         if reason := _too_old(runtime, entries):

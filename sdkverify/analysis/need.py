@@ -1,4 +1,4 @@
-"""One edge of the graph."""
+"""Defines a need: one edge of the graph, from a file to what it loads or reads."""
 
 from typing import Literal, NamedTuple
 

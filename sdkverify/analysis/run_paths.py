@@ -34,7 +34,7 @@ def _is_relative(entry: str) -> bool:
 
 
 def _is_builders(entry: str) -> bool:
-    """Say whether a run path's entry is an absolute folder that users have no reason to have."""
+    """Say whether a run path's entry is an absolute folder that only the build machine has."""
     return entry.startswith("/") and not (
         linux.is_system_folder(entry) or linux.is_rocm_folder(entry)
     )

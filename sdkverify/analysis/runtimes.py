@@ -61,7 +61,7 @@ class Runtimes:
         self._loaded: dict[str, list[Runtime]] = {}
 
     def of(self, file: File) -> list[Runtime]:
-        """Return the runtimes that will load a file's code, or else all that might: one or more."""
+        """Return the runtimes that will load a file's code, or all of them if that is unknown."""
         return self.of_owners(file) or self._all
 
     def of_owners(self, file: File) -> list[Runtime]:
@@ -77,10 +77,11 @@ class Runtimes:
         return self._loaded[module]
 
     def _bounded(self, runtime: Runtime, module: str) -> Runtime:
-        """Return a runtime without the releases that could not load a module.
+        """Return a runtime with its oldest possible release raised to what a module needs.
 
         ld.so refuses a library that lacks a needed symbol version, such as hip_6.2, and HIP names
-        each for the release that brought it. Who built the module proves nothing.
+        each version for the release that brought it. The compiler that built the module sets no
+        such bound.
         """
         oldest, newest = runtime.releases
         needed = (
@@ -107,8 +108,11 @@ def _distinct(runtimes: Iterable[Runtime]) -> list[Runtime]:
 
 
 def unserved_by_generic(analysis: "Analysis", file: File, arch: str) -> str | None:
-    """Return the runtime, such as "HIP 7.1", that loads `file` and asks for no generic code on the
-    GPU `arch`, or None. A runtime of unknown version asks for whatever any known one does."""
+    """Return the runtime, such as "HIP 7.1", that would not use a file's generic code on a GPU.
+
+    It is None if the runtime that loads the file would use it. A runtime of unknown version is
+    taken to use generic code wherever any known version does.
+    """
     runtimes = analysis.runtimes.of(file)
     ignoring = [each.releases for each in runtimes if ignores_generic(each.releases, arch)]
     if not ignoring:

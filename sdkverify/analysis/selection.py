@@ -1,4 +1,4 @@
-"""Which files the rules drop, and by which rule. Nothing here touches a file."""
+"""Works out which files the rules drop, and by which rule. Nothing here touches a file."""
 
 import dataclasses
 
@@ -21,7 +21,8 @@ class Selection(Struct):
     """Holds what the rules take out of a tree.
 
     `dropped` maps paths (of files, links, empty folders and hazards) to their rules. `followed` has
-    those that a rule would drop but a kept file or link needs. `cuts` is DataCut's.
+    those that a rule would drop but a kept file or link needs. `cuts` maps each Tensile index that
+    must be rewritten to the shards that it may still name.
     """
 
     dropped: dict[str, DropRule] = {}
@@ -73,7 +74,7 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 
 
 def _keep_listed_links_whole(inventory: Inventory, rules: Rules, selection: Selection) -> None:
-    """Take back the file behind each link that a keep-list names, unless a rule names it too."""
+    """Keep the file behind each link that [[keep]] lists, unless another rule drops it."""
     for link in inventory.links:
         is_kept = link.path not in selection.dropped and keeping_rule(link.path, rules)
         if is_kept and (target := inventory.find(link.path)):
@@ -123,7 +124,7 @@ def keeping_rule(path: str, rules: Rules) -> str | None:
 def _follow(
     inventory: Inventory, graph: Graph, rules: Rules, selection: Selection, never: set[str]
 ) -> None:
-    """Take back files until no kept file has lost anything that the whole tree gave it."""
+    """Keep each dropped file that a kept file needs, and repeat until no need is lost."""
     listed = {name.lower() for name in rules.cmake.packages}
     configs = {p.config.path for p in graph.cmake.packages if p.config and p.name in listed}
     while True:

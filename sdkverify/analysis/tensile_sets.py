@@ -52,7 +52,7 @@ class TensileSet(Struct):
 
 
 def linked_roots(inventory: Inventory) -> dict[str, str]:
-    """Return the folders that show a master through symlinks, each with the folder that has it."""
+    """Map each folder that has a symlink to a master to the folder where that master lies."""
     return {
         root_of(folder_of(path)): root_of(file.folder)
         for path, file in inventory.aliases.items()

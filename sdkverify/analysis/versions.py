@@ -1,4 +1,4 @@
-"""Which ROCm and HIP version a tree is."""
+"""Works out a tree's ROCm and HIP versions."""
 
 from collections import defaultdict
 
@@ -67,9 +67,10 @@ def runtimes_in(inventory: Inventory) -> list[File]:
 def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str, MajorMinor]:
     """Return the release of each amdhip64 for which it is known.
 
-    That is its own, or that of the nearest version file, or else the tree's, unless the tree's may
-    have come from another runtime. Where what is left of a trimmed tree gives an older version than
-    `hip_version`, that counts, as it will for whoever verifies the result.
+    The sources, in order, are the runtime itself, the nearest version file, and the tree's HIP
+    version. The last counts only if its major version fits this runtime and no runtime of known
+    release. If the files of a trimmed tree state an older version than `hip_version`, the older one
+    is used, since that is what a later `verify` will see.
     """
     runtimes = runtimes_in(inventory)
     own = {file.path: release_of(file) or _stated_around(file, inventory) for file in runtimes}
@@ -84,10 +85,10 @@ def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str,
 
 
 def _stated_around(runtime: File, inventory: Inventory) -> MajorMinor | None:
-    """Return the release that the innermost prefix around a runtime states for it.
+    """Return the release in the nearest HIP version file that can be this runtime's.
 
-    A newer major version than the runtime's name has is never its own. An older one is taken to be
-    if no runtime of that version ships.
+    A file is passed over if its major version is newer than the one in the runtime's name, or is
+    that of another runtime in the tree.
     """
     major = major_in(runtime.path) or 0
     others = {major_in(file.path) for file in runtimes_in(inventory)} - {major}

@@ -1,4 +1,4 @@
-"""One module for each kind of thing that has needs."""
+"""Lists the families. Each knows what one kind of library or tool needs."""
 
 from sdkverify.analysis.families.aotriton import Aotriton
 from sdkverify.analysis.families.family import Family

@@ -1,4 +1,4 @@
-"""CMake packages, and what their files need."""
+"""Finds a tree's CMake packages, and what their files need."""
 
 import fnmatch
 import re

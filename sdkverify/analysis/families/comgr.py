@@ -1,4 +1,4 @@
-"""comgr, which amdhip64 and hiprtc load by name, and which decompresses every bundle."""
+"""Finds the comgr that amdhip64 and hiprtc load by name, and which decompresses every bundle."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -108,7 +108,7 @@ def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
 
 
 def unclaimed_comgrs(tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...]:
-    """Return the comgrs that ship for a runtime which nothing in the tree names.
+    """Return the comgrs that a user's own runtime may load, in a tree that names no runtime.
 
     Those that hiprtc or another DLL loads are there for that DLL, and are left out.
     """

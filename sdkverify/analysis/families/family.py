@@ -1,4 +1,4 @@
-"""What every family is."""
+"""Defines the base class of the families, and the helpers that they share."""
 
 import re
 from collections.abc import Iterable

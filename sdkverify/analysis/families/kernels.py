@@ -1,4 +1,4 @@
-"""An application's own kernel files and plugins, of which it picks one by the GPU's name."""
+"""Finds an application's own kernel files and plugins, of which it picks one by the GPU's name."""
 
 import re
 from collections import defaultdict
@@ -21,8 +21,11 @@ class OwnKernels(Family):
         self._files = [file for file in tree.files if file.bundles and file.path not in claimed]
 
     def arch_files(self) -> Iterator[ArchFile]:
-        """Yield each file that nothing imports, whose name has an arch and whose code is all for
-        that arch. An import library that names only such a file goes with it."""
+        """Yield the files that the application picks by arch, and their import libraries.
+
+        Such a file has an arch in its name, holds code only for that arch, and is imported by
+        nothing.
+        """
         imports = {wanted.name for _, module in self.tree.modules for wanted in module.imports}
         imported = {file.path for name in imports for file in self.tree.named(name)}
         arch_of = {}
@@ -48,7 +51,7 @@ class OwnKernels(Family):
         return {_TARGET.sub("*", files[0].path): files for files in groups.values()}
 
     def sets(self) -> dict[str, list[File]]:
-        """Return the groups of several files. A lone file may be a faster way for one GPU."""
+        """Return the groups of several files. A lone file may only speed up one GPU."""
         return {pattern: files for pattern, files in self.groups.items() if len(files) > 1}
 
 

@@ -1,4 +1,4 @@
-"""The packs that hold a binary's device code."""
+"""Finds the packs that hold a binary's device code."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What PE files and import libraries need."""
+"""Finds the libraries that Windows and Linux modules and import libraries need."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -50,8 +50,10 @@ class Modules(Family):
                 yield self._for_library(file, wanted)
 
     def _for_library(self, library: File, wanted: Import) -> Need:
-        """Return an import library's need of its DLL, which any folder can meet: the programs that
-        link it bring their own search path."""
+        """Return an import library's need for its DLL.
+
+        A DLL in any folder meets it, since the programs that link it have their own search path.
+        """
         search = path_folders(self.rules.dlls)
 
         def misfit(copy: File) -> tuple[bool, bool]:

@@ -1,4 +1,4 @@
-"""What a Tensile library and its indexes need."""
+"""Finds what a Tensile library and its indexes need."""
 
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -57,7 +57,7 @@ class Tensile(Family):
         return [dll for dll in self._dlls if root in map(self._root_at, _folders(dll))]
 
     def unread_roots(self) -> dict[str, str]:
-        """Return each folder of data that no library reads, with the one that its library reads."""
+        """Map each folder of data that its library ignores to the folder that it reads instead."""
         needs = [self._data_need(dll) for dll in self._dlls]
         read = {library_of(need.source): need.found_in or "." for need in needs if need.targets}
         in_use = {root for need in needs for root in (need.found_in, *need.elsewhere)}

@@ -1,4 +1,4 @@
-"""What clang needs to compile HIP: the device libraries, its own headers, and HIP's.
+"""Finds what clang needs to compile HIP: the device libraries, its own headers, and HIP's.
 
 Only a tree with some oclc_*.bc is meant to compile, so no other is judged.
 """
