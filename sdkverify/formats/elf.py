@@ -199,10 +199,12 @@ def name_at(buffer: Buffer, at: int) -> bytes:
 
 
 def read_segments(buffer: Buffer, header: Header) -> tuple[ProgramHeader, ...]:
-    """Return every program header, or none if the file has no whole table of the usual form."""
-    if header.segment_size != PROGRAM_HEADER.size or header.segment_table.stop > len(buffer):
+    """Return the program headers that a file holds in full, or none if their size is unusual."""
+    if header.segment_size != PROGRAM_HEADER.size:
         return ()
-    return tuple(map(ProgramHeader._make, rows(buffer, header.segment_table, PROGRAM_HEADER)))
+    table = buffer[header.segments_at : header.segment_table.stop]
+    whole = table[: len(table) - len(table) % PROGRAM_HEADER.size]
+    return tuple(map(ProgramHeader._make, PROGRAM_HEADER.iter_unpack(whole)))
 
 
 def read_sections(buffer: Buffer, header: Header) -> tuple[Section, ...]:

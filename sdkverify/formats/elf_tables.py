@@ -99,7 +99,7 @@ def read_tables(buffer: Buffer) -> Tables:
     if not header or not header.is_linked or elf.HOST_MACHINES.get(header.machine) != "x64":
         raise FormatError("it is not an x64 module")
     sections, segments = elf.read_sections(buffer, header), elf.read_segments(buffer, header)
-    if not sections or not segments:
+    if not sections or len(segments) != header.segments:
         raise FormatError("its headers have an unusual size")
     stored = [*(s.stored for s in sections), *(s.stored for s in segments)]
     if any(span and span.stop > len(buffer) for span in stored):
