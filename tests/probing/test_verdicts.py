@@ -29,9 +29,9 @@ def run(fake, monkeypatch):
     script.write_text(KNOWS_GFX1151)
     runner = fake.replace(" -S ", f' -S "{script}" ', 1)
 
-    def verify(files, **options):
+    def verify(files, command=sdkverify.verify, **options):
         tree = Tree({"amd_comgr.dll": build.comgr(build.READS_V3, build.ZSTD), **files})
-        return sdkverify.verify(tree.directory(), run=True, runner=runner, **options)
+        return command(tree.directory(), run=True, runner=runner, **options)
 
     return verify
 
@@ -52,6 +52,13 @@ def test_a_damaged_bundle_fails_though_comgr_does_not_know_its_arch(run):
     result = run({"a.co": ccob(plain("gfx1100"), digest=b"not this")})
     assert ("unreadable-file", "error") in [(f.check, f.severity) for f in result.findings]
     assert detail(result, "unbundle", "a.co") == "it is unreadable"
+
+
+def test_the_probe_finds_a_damaged_bundle_that_no_check_has_read(run):
+    files = {"a.co": ccob(plain("gfx1100"), digest=b"not this")}
+    result = run(files, sdkverify.pack, out="dist", name="a", verify=False)
+    assert statuses(result, "unbundle") == {("a.co", "gfx1100"): "failed"}
+    assert detail(result, "unbundle", "a.co").startswith("the bundle is damaged")
 
 
 def test_a_finding_excuses_only_the_failure_of_its_own_arch(run):
