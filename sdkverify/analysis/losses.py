@@ -13,6 +13,7 @@ from typing import NamedTuple
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
+from sdkverify.rocm import linux, windows
 from sdkverify.rocm.archs import serves_any
 
 
@@ -57,7 +58,11 @@ class _Change:
     def __init__(self, before: Graph, after: Graph, renamed: Mapping[str, str]) -> None:
         self._before, self._after, self._renamed = before, after, renamed
         self._old_paths = {self._now(path) for path in before.tree.paths}
-        self._gone_links = [link.path for link in before.tree.links if not self._stays(link.path)]
+        self._gone_links = defaultdict[str | None, list[str]](list)  # by where they led
+        for link in before.tree.links:
+            if not self._stays(link.path):
+                self._gone_links[before.tree.resolve(link.path)].append(link.path)
+        self._found = {path for need in before.by(*DLL_HOWS) for path in need.targets}
         self._arch_files = {each.file.path: each for each in before.arch_files}
         self._archs_left = defaultdict[str, set[str]](set)
         for each in after.arch_files:
@@ -97,13 +102,18 @@ class _Change:
     def _gone_namesakes(self, need: Need) -> list[str]:
         """Return the copies of a library that lay off the search path, if all are gone.
 
-        The loader never found them by name, but a host program may have loaded one by its path.
+        The loader never found them, but a start script or a host program may have led it there.
+        Of a library that machines have, a copy that was found for another module is that one's.
         """
-        if not need.elsewhere or self._after.tree.named(need.name):
+        name, tree = need.name, self._before.tree
+        if linux.is_glibc(name) or windows.is_system(name) or self._after.tree.named(name):
             return []
-        named = (link for link in self._gone_links if names.name_of(link) == need.name)
-        links = [each for link in named for each in self._before.tree.links_along(link)]
-        return [path for path in (*need.elsewhere, *links) if not self._stays(path)]
+        copies = need.elsewhere or [f.path for f in tree.named(name) if f.path not in self._found]
+        links = [link for path in copies for link in self._gone_links.get(path, ())]
+        way = [
+            each for link in links if names.name_of(link) == name for each in tree.links_along(link)
+        ]
+        return [path for path in (*copies, *way) if not self._stays(path)]
 
     def _gone_links_to(self, need: Need) -> list[str]:
         """Return the links that led to a need's files, and are gone.
@@ -126,7 +136,7 @@ class _Change:
         places = {place for path in unfound for place in (path, *names.parents(path))}
         if need.found_as and unfound:
             places = {tree.resolve(folder) or "" for folder in names.parents(need.found_as)}
-        return [link for link in self._gone_links if tree.resolve(link) in places]
+        return [link for place in sorted(places) for link in self._gone_links.get(place, ())]
 
     def _is_cut(self, path: str) -> bool:
         """Say whether a file serves only archs that the user has cut.
@@ -148,7 +158,7 @@ class _Change:
         need is unchanged, unless a new file meets the need instead.
         """
         key = _key(need, self._now(need.source))
-        if key in self._newly_unmet:
+        if key in self._newly_unmet or (not need.targets and key in self._targets_now):
             return True
         if need.how == "tensile-data":  # that is a whole folder, whose indexes say what they need
             return False

@@ -45,6 +45,7 @@ class Release(Struct, frozen=True, dict=True):
     unread: the sidecars that could not stand for an absent archive, each with the reason.
     companions: the trees of --with.
     others: the files of the folder that are not examined, such as installers.
+    analysed: for a tree that stands alone, an analysis of it that has been made already.
     """
 
     trees: Mapping[str, Inventory]
@@ -54,6 +55,7 @@ class Release(Struct, frozen=True, dict=True):
     unread: Mapping[str, str] = {}
     companions: tuple[Inventory, ...] = ()
     others: Sequence[str] = ()
+    analysed: Mapping[str, Analysis] = {}
 
     @cached_property
     def installs(self) -> list[Install]:
@@ -169,6 +171,7 @@ class Release(Struct, frozen=True, dict=True):
         wheels = tuple(self.trees[other] for other in self.wheels.companions_of(path))
         tree = _as_one([self.all_trees[each] for each in paths])
         analysis = analyse_over(tree, self._rules_for(path), (*wheels, *self.companions))
+        analysis = self.analysed.get(path, analysis)
         if self._packing(paths[0]).standing == "host":  # then its device part tells it from others
             paths.reverse()
         return Install(analysis, tuple(paths), standing, wheels)

@@ -74,13 +74,15 @@ def select(inventory: Inventory, graph: Graph, rules: Rules) -> Selection:
 
 
 def _keep_listed_links_whole(inventory: Inventory, rules: Rules, selection: Selection) -> None:
-    """Keep the file behind each link that [[keep]] lists, unless another rule drops it."""
-    for link in inventory.links:
-        is_kept = link.path not in selection.dropped and keeping_rule(link.path, rules)
-        if is_kept and (target := inventory.find(link.path)):
-            for path in (*inventory.links_along(link.path), target.path):
-                if path in selection.dropped and selection.dropped[path].kind == "keep":
-                    selection.followed[path] = selection.dropped.pop(path)
+    """Keep the files behind each link that a keep-list names, unless a [[drop]] names them."""
+    for path, file in inventory.aliases.items():
+        way = inventory.links_along(path)
+        is_listed = keeping_rule(path, rules) or keeping_rule(way[0], rules)
+        rule = selection.dropped.get(way[0])
+        if is_listed and (not rule or rule.kind == "keep"):
+            for each in (*way, file.path):
+                if each in selection.dropped and selection.dropped[each].kind == "keep":
+                    selection.followed[each] = selection.dropped.pop(each)
 
 
 def _drop_stranded_links(inventory: Inventory, selection: Selection) -> None:

@@ -56,8 +56,8 @@ def _overruns(releases: ReleaseComparison) -> Iterator[tuple[tuple[str, ...], Pr
     for path, sides in releases.archives.items():
         for size, problem in overruns(sides.unpacked, sides.download, limit).items():
             by_size[size][path] = problem
-    for size, problem in overruns(releases.unpacked, releases.download, limit).items():
-        if size not in by_size:
+    for problem in overruns(releases.unpacked, releases.download, limit).values():
+        if not by_size:
             message = f"in sum, {problem.message}"
             yield tuple(releases.new.trees), problem._replace(message=message, check=size_budget.id)
     for by_path in by_size.values():

@@ -298,8 +298,7 @@ def _lost_permissions(sides: Comparison) -> Iterator[Problem]:
     paths = [
         new.path
         for old, new in sides.pairs
-        if old and new and old.mode is not None and new.mode is not None
-        if old.written_mode & ~new.written_mode & 0o555
+        if old and new and sides.modes_of(old, new)[0] & 0o555 and not new.lacks_exec_bit
     ]
     for loss in grouped({"lost a permission to be read or run": paths}, "restore it with chmod"):
         yield loss._replace(symptom='"Permission denied"', brief=count(len(paths), "permission"))

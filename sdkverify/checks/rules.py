@@ -153,7 +153,7 @@ def _paths(analysis: Analysis) -> list[str]:
     """Return every path that a pattern can match, those of unopened members included."""
     tree = analysis.inventory
     unopened = [hazard.path for hazard in tree.hazards] + [link.path for link in tree.links]
-    return [file.path for file in tree.files] + unopened
+    return [*(file.path for file in tree.files), *unopened, *tree.aliases]
 
 
 def _dead(

@@ -102,11 +102,11 @@ def _call(command: str, options: dict[str, Any]) -> list[tuple[str, Result | Sdk
 
         return list(zip(sources, verify_each(sources, **options), strict=True))
     outcomes: list[tuple[str, Result | SdkVerifyError]] = []
-    for source in sources:
+    for path in sources:
         try:
-            outcomes.append((source, function(source, **options)))
+            outcomes.append((path, function(path, **options)))
         except SdkVerifyError as error:
-            outcomes.append((source, error))
+            outcomes.append((path, error))
     return outcomes
 
 
@@ -130,13 +130,13 @@ def _command(
 
         # A source that cannot be read does not keep the others from being reported.
         results, errors = list[Result](), 0
-        for source, outcome in outcomes:
+        for path, outcome in outcomes:
             if isinstance(outcome, SdkVerifyError):
                 from sdkverify.commands.verify import not_verified  # others need none of its code
 
                 complain(str(outcome))
                 errors += 1
-                results += [not_verified(source, outcome)] if name == "verify" else []
+                results += [not_verified(path, outcome)] if name == "verify" else []
             else:
                 results.append(outcome)
         if errors < len(outcomes):

@@ -1,5 +1,6 @@
 """The `diff` command."""
 
+import dataclasses
 import os
 from collections import Counter
 
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import count_examined
 from sdkverify.analysis.release import Release
-from sdkverify.base.disk import StrPath
+from sdkverify.base.disk import StrPath, long_path
 from sdkverify.base.globs import Globs
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks.comparing import Judged, judge
@@ -20,6 +21,7 @@ from sdkverify.diffing.releases import ReleaseComparison
 from sdkverify.diffing.sides import as_they_would_ship, narrowed, with_shared_facts
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import DiffResult, Step
+from sdkverify.writing.publication import is_packed
 
 
 def diff(
@@ -73,7 +75,12 @@ def _read(source: str, reading: Reading) -> Release:
     release = reading.release([source])
     for manifest, reason in release.unread.items():
         raise SdkVerifyError(f"{source}: {manifest} {reason}")
-    return release
+    trees = dict(release.trees)
+    for path, tree in release.trees.items() if release.rules.extends else ():
+        place = long_path(os.path.join(source, path) if release.is_folder else source)
+        if tree.kind in ("tar", "zip") and is_packed(place):  # even without its manifest
+            trees[path] = dataclasses.replace(tree, has_manifest=True)
+    return replace(release, trees=trees)
 
 
 def _result(

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sdkverify.analysis import Analysis
 from sdkverify.diffing.pairing import Pair, pair_files
-from sdkverify.model import Standing
+from sdkverify.model import File, Standing
 from sdkverify.results import Change
 
 
@@ -37,6 +37,18 @@ class Comparison(Struct, frozen=True, dict=True):
         """The new path of each old file that still ships, and the new name of the tree."""
         paths = {before.path: after.path for before, after in self.pairs if before and after}
         return paths | {self.old.tree.name: self.new.tree.name}
+
+    def modes_of(self, old: File, new: File) -> tuple[int, int]:
+        """Return the permission bits that only the old file has, and those that only the new has.
+
+        A folder's files count as `pack` would write them. What the usual umask takes off is left
+        out, and so is all of a file that records no mode.
+        """
+        if old.mode is None or new.mode is None:
+            return 0, 0
+        was = old.written_mode if self.old.tree.kind == "directory" else old.mode
+        now = new.written_mode if self.new.tree.kind == "directory" else new.mode
+        return was & ~now & 0o755, now & ~was & 0o755
 
     @property
     def unpacked(self) -> Change:

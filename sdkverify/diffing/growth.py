@@ -23,7 +23,7 @@ def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
     for old, new in sides.pairs:
         if old and new and old.path != new.path:
             changes.append(FileChange(new.path, old.path, "renamed", old.size, new.size))
-        elif old and new and (old.sha256 != new.sha256 or _differ_in_mode(old, new)):
+        elif old and new and (old.sha256 != new.sha256 or any(sides.modes_of(old, new))):
             changes.append(FileChange(new.path, None, "changed", old.size, new.size))
         elif old and not new:
             changes.append(FileChange(old.path, None, "removed", old.size, 0))
@@ -35,11 +35,6 @@ def file_changes(sides: Comparison) -> tuple[FileChange, ...]:
             changes[number] = replace(change, status="changed")  # from a link to a file, or back
             del links[change.path]
     return largest_first([*changes, *links.values()])
-
-
-def _differ_in_mode(old: File, new: File) -> bool:
-    """Say whether two known modes differ by more than the usual umask takes off."""
-    return None not in (old.mode, new.mode) and bool((old.written_mode ^ new.written_mode) & 0o755)
 
 
 def _link_changes(old: Inventory, new: Inventory) -> Iterator[FileChange]:

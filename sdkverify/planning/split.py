@@ -136,7 +136,12 @@ def as_release(
         )
         for name, plan in outputs.items()
     }
-    return Release(trees, rules, is_folder=True, companions=companions)
+    alone = {
+        name: plan.analysis
+        for name, plan in outputs.items()
+        if not plan.part and plan.analysis.companions == companions
+    }
+    return Release(trees, rules, is_folder=True, companions=companions, analysed=alone)
 
 
 def _name(plan: Plan) -> str:

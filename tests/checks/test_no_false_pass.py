@@ -44,7 +44,7 @@ def test_a_link_in_bin_makes_a_program():
 @pytest.mark.parametrize(("mode", "paths"), [(0o755, ["AppRun"]), (0o644, []), (None, [])])
 def test_a_mode_makes_a_program(mode, paths):
     analysis = Analysis(Inventory((File("AppRun", 0, mode=mode),)), Rules())
-    assert [finding.path for finding in run_checks(analysis, [unreadable_file])] == paths
+    assert [f.path for f in run_checks(analysis) if f.check == unreadable_file.id] == paths
 
 
 def test_markers_and_blank_data_are_no_programs(app):

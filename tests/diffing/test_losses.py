@@ -314,3 +314,15 @@ def test_rules_that_leave_the_archs_to_a_flag_drop_no_arch(sdk):
     old, new = sdk.tar(), sdk.remove("*gfx1170*").tar()
     found = losses(old, new, rules=rules("[trim]\ndrop_other_archs = true"))
     assert found == ["no longer has Tensile data for gfx1170"]
+
+
+def test_an_archive_that_pack_wrote_has_shipped_even_without_its_manifest(sdk):
+    packed = sdkverify.pack(sdk.tar(), sidecars=False).archive.path
+    found = losses(packed, sdk.directory(), rules=rules('drop = [{ paths = ["opt.exe"] }]'))
+    assert found == ["no longer ships the program opt.exe"]
+
+
+def test_a_script_in_an_archive_may_not_lose_its_execute_permission():
+    files = {"lib/libfoo.so": elf(), "bin/run": b"#!/bin/sh\n"}
+    (finding,) = sdkverify.diff(tarball(files), tarball(files, mode=0o644)).findings
+    assert finding.paths == ("bin/run", "lib/libfoo.so")

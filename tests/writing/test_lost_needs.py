@@ -177,3 +177,19 @@ def test_a_credential_stops_a_copy_and_a_draft_but_no_trim_in_place(sdk):
     assert sdkverify.trim(folder, rules="hip-ep", in_place=True).ok
     with pytest.raises(sdkverify.SdkVerifyError, match=r"cannot draft rules: \.env"):
         sdkverify.init(folder)
+
+
+@pytest.mark.parametrize(("library", "ok"), [(XML, False), ("libc.so.6", True)])
+def test_a_library_that_only_a_start_script_leads_to_is_needed(library, ok):
+    files = {"bin/app": needing(library, program=True), f"lib/{library}.1": elf(soname=library)}
+    app = tarball(files, {f"lib/{library}": f"{library}.1"})
+    assert trim(app, drop("lib/*")).ok == ok
+    assert bool(trim(app, FOLLOW + drop("lib/*")).dropped) == ok
+
+
+@pytest.mark.parametrize("pattern", ["bin/**", "models", "bin/models/**"])
+def test_a_kept_link_to_a_folder_keeps_its_files(pattern):
+    files = {"bin/app": elf(program=True), "data/v1/m.bin": b"1", "data/v0/m.bin": b"0"}
+    text = f'keep = [{{ within = "**", only = ["app", "{pattern}"] }}]'
+    result = trim(tarball(files, {"bin/models": "../data/v1"}), text)
+    assert ([file.path for file in result.dropped], result.findings) == (["data/v0/m.bin"], ())
