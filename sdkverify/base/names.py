@@ -1,5 +1,6 @@
 """Works with a tree's paths, which use `/` and are relative to its root."""
 
+import bisect
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -20,6 +21,14 @@ def parents(path: str) -> Iterator[str]:
     """Yield the folders above a path, nearest first, without the root."""
     while path := folder_of(path):
         yield path
+
+
+def paths_below(folder: str, paths: list[str]) -> list[str]:
+    """Return those of a sorted list of paths that lie in a folder, at any depth."""
+    if not folder:
+        return paths
+    # "0" is the character after "/", so all that is below the folder sorts between the two.
+    return paths[bisect.bisect_left(paths, f"{folder}/") : bisect.bisect_left(paths, f"{folder}0")]
 
 
 def join(folder: str, *parts: str) -> str:

@@ -9,7 +9,7 @@ from sdkverify.base.names import name_of
 from sdkverify.checks import sets  # importing it registers every check
 from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, Check, Problem, Subject, find_problems
 from sdkverify.checks.rules import rule_unused
-from sdkverify.checks.waivers import apply_waivers
+from sdkverify.checks.waivers import Waivers
 from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding, Severity
 from sdkverify.rocm.platforms import LINUX
@@ -36,6 +36,7 @@ class Review:
         self.analysis, self._only = analysis, only
         self.problems: list[Problem] = []
         self._subjects: set[Subject] = set()
+        self._waivers = Waivers(analysis.rules.waive)
         self._used: set[Waive] = set()
         self._waived_errors: list[Problem] = []
 
@@ -52,7 +53,7 @@ class Review:
         for problem in problems:
             if _is_companions_affair(problem, self.analysis):
                 problem = problem._replace(severity="note")
-            parts, used = apply_waivers([problem], self.analysis.rules.waive)
+            parts, used = self._waivers.apply([problem])
             self.problems += parts
             self._used |= used
             if problem.severity == "error":

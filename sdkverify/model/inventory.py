@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sdkverify.base.names import follow_links, name_of, parents
+from sdkverify.base.names import follow_links, name_of, parents, paths_below
 from sdkverify.model.records import (
     File,
     Hazard,
@@ -145,8 +145,7 @@ class Inventory:
     @cached_property
     def aliases(self) -> dict[str, File]:
         """The further paths that the links give to files."""
-        links = (link.path for link in self.links if not link.endless)
-        return {path: file for link in links for path, file in self._seen_at(link)}
+        return {path: file for link in self._finite_links for path, file in self._seen_at(link)}
 
     def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
         """Yield each file that is visible at or below a path, under the path that leads to it."""
@@ -154,18 +153,17 @@ class Inventory:
             yield path, file
         elif (folder := self.resolve(path)) and depth < _LINKS_IN_LINKS:
             yield from ((path + file.path[len(folder) :], file) for file in self.below(folder))
-            for link in self.links:
-                if link.path.startswith(f"{folder}/") and not link.endless:
-                    yield from self._seen_at(path + link.path[len(folder) :], depth + 1)
+            for link in paths_below(folder, self._finite_links):
+                yield from self._seen_at(path + link[len(folder) :], depth + 1)
 
     def folder_aliases(self) -> Iterator[tuple[str, str]]:
         """Yield each further path that a link gives to a folder, with that folder."""
-        for link in self.links:
-            target = self.resolve(link.path)
-            if target in self.folders and not link.endless:
-                for folder in self.folders:
-                    if f"{folder}/".startswith(f"{target}/"):
-                        yield link.path + folder.removeprefix(target), folder
+        folders = sorted(self.folders)
+        for link in self._finite_links:
+            target = self.resolve(link)
+            if target in self.folders:
+                for folder in (target, *paths_below(target, folders)):
+                    yield link + folder.removeprefix(target), folder
 
     def stranded_links(self) -> list[str]:
         """Return the links that lead to no file or folder of this tree."""
@@ -175,6 +173,14 @@ class Inventory:
     @cached_property
     def _targets(self) -> dict[str, str]:
         return {link.path: link.target for link in self.links}
+
+    @cached_property
+    def _finite_links(self) -> list[str]:
+        return sorted(link.path for link in self.links if not link.endless)
+
+    @cached_property
+    def _folded_paths(self) -> list[str]:
+        return sorted(self._by_path)
 
     @cached_property
     def _by_exact_path(self) -> dict[str, File]:
@@ -227,8 +233,8 @@ class Inventory:
 
     def below(self, folder: str) -> list[File]:
         """Return the files in a folder, at any depth."""
-        prefix = f"{self._key(folder)}/".lstrip("/")
-        return [file for path, file in self._by_path.items() if path.startswith(prefix)]
+        paths = paths_below(self._key(folder).lstrip("/"), self._folded_paths)
+        return sorted((self._by_path[path] for path in paths), key=lambda file: file.path)
 
     def module(self, path: str) -> Module | None:
         file = self.find(path)

@@ -1,6 +1,5 @@
 """Turns members' names into a tree's paths: what is unsafe, where the root is, where links lead."""
 
-import bisect
 import contextlib
 import re
 from collections.abc import Collection, Iterable
@@ -8,7 +7,7 @@ from collections.abc import Collection, Iterable
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.names import folder_of, follow_links, parents
+from sdkverify.base.names import folder_of, follow_links, parents, paths_below
 from sdkverify.errors import FormatError
 from sdkverify.model import File, Hazard, Link
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
@@ -167,7 +166,8 @@ class Symlinks:
             raise _EndlessError
         if version_control_of(target) and not version_control_of(link):
             raise ValueError("belongs to version control")
-        if not (target in self._files or target in self._folders or self._inside(target)):
+        is_listed = target in self._files or target in self._folders
+        if not is_listed and not paths_below(target, self._sorted):
             raise ValueError("does not exist")
         return target
 
@@ -175,12 +175,6 @@ class Symlinks:
         with contextlib.suppress(ValueError):
             return bool(self._target_of(link))
         return False
-
-    def _inside(self, folder: str) -> list[str]:
-        """Return all paths below a folder."""
-        # "0" is the character after "/", so all that is below the folder sorts between the two.
-        start = bisect.bisect_left(self._sorted, f"{folder}/")
-        return self._sorted[start : bisect.bisect_left(self._sorted, f"{folder}0")]
 
     def _behind(
         self, link: str, seen_as: str, via: tuple[str, ...]
@@ -194,7 +188,7 @@ class Symlinks:
             return [(seen_as, self._files[target])]
         if link in via or len(via) > limits.LINK_HOPS:
             raise _EndlessError
-        inside = self._inside(target)
+        inside = paths_below(target, self._sorted)
         self._budget -= len(inside)
         if self._budget < 0:
             raise FormatError(
