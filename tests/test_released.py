@@ -36,14 +36,18 @@ def breaks(old, new, where=""):
 
 @pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.parent.name)
 def test_released_interface_holds(stored):
-    assert list(breaks(json.loads(stored.read_text()), interface())) == []
+    released = json.loads(stored.read_text())
+    for fields in released["classes"].values():
+        for field in fields.values():
+            field.pop("place", None)  # recorded before 0.4
+    assert list(breaks(released, interface())) == []
 
 
 def test_a_break_is_noticed():
     old, new = interface(), interface()
     del new["flags"]["pack"]["--no-links"]
     new["functions"]["pack"]["out"]["default"] = "'build'"
-    new["classes"]["Archive"]["extra"] = {"place": 4, "default": "required"}
+    new["classes"]["Archive"]["extra"] = {"default": "required"}
     assert len(list(breaks(old, new))) == 3
 
 

@@ -93,7 +93,13 @@ def inflate64(source: Cursor) -> Iterator[bytes]:
     The library puts no bound on its output, so it is fed 1 KiB at a time: at most 30 MB come out.
     It also never frees what it is fed, so one buffer is used again and again.
     """
-    from inflate64 import Inflater  # few zips need it
+    try:
+        from inflate64 import Inflater
+    except ImportError:
+        raise FormatError(
+            "the data is in Deflate64, which needs the package inflate64; install that with pip, "
+            "or unpack the zip and name the folder"
+        ) from None
 
     stream, feed, pending = Inflater(), bytearray(1 << 10), bytearray()
     try:

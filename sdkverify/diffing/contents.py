@@ -9,22 +9,12 @@ from sdkverify.diffing.capabilities import is_library
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.series import without_version
 
-_VERSION_PART = r"""
-    \d+(?:\.\d+)+ (?:[-.]?(?:alpha|beta|rc|dev|post|a|b)\d*(?![a-z]))*  # 1.2, 7.1.0rc2
-  | (?<![a-z\d]) [vbr]?\d+ (?![a-z\d])                                  # 22, b6100, 20251012
-  | (?<![a-z\d]) g?[\da-f]{7,40} (?![a-z\d])                            # a commit
-"""
-_VERSION = re.compile(rf"v?(?:{_VERSION_PART})(?:[-+._](?:{_VERSION_PART}))*", re.VERBOSE)
 _SCRIPT = re.compile(r"\.(bat|cmd|ps1|sh|pl)$", re.IGNORECASE)
 _PROGRAM_FOLDER = re.compile(r"|(.*/)?(s?bin|libexec)|(.*\.data/)?scripts", re.IGNORECASE)
 # An include folder, and the folder directly in it if the file lies in one.
 _HEADER_FOLDER = re.compile(r"((?:[^/]+/)*?include(?:/[^/]+)?)/", re.IGNORECASE)
-
-
-def without_version(name: str) -> str:
-    """Return a name in lower case, with `*` in place of each version in it."""
-    return _VERSION.sub("*", name.lower())
 
 
 def has_other_root(old: Inventory, new: Inventory) -> bool:

@@ -13,10 +13,9 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release, Released
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.diffing import Comparison
-from sdkverify.diffing.contents import without_version
 from sdkverify.model import Inventory
 from sdkverify.rocm.archs import family_of
-from sdkverify.rocm.series import series_of
+from sdkverify.rocm.series import series_of, without_version
 
 Trees = Mapping[str, Inventory]
 

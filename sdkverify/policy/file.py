@@ -112,7 +112,7 @@ def _read(path: str, check_ids: Collection[str]) -> Raw:
 def _parse(text: str) -> Raw:
     """Parse TOML, and explain the mistakes that Windows paths and word processors cause."""
     try:
-        raw = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1] if number else text
@@ -122,14 +122,6 @@ def _parse(text: str) -> Raw:
         elif re.search("[\u2018\u2019\u201c\u201d\u00a0]", line):
             hint = "; the line has curly quotes or a no-break space, which TOML does not take"
         raise ValueError(f"not valid TOML: {error}{hint}") from None
-    if "\ufffd" in repr(raw):
-        # Each stray byte becomes its line's number, and the parser says which are in values.
-        lines = (
-            line.replace("\ufffd", f"\ufffd{n};") for n, line in enumerate(text.split("\n"), 1)
-        )
-        first = re.findall(r"\ufffd(\d+);", repr(tomllib.loads("\n".join(lines))))[0]
-        raise ValueError(f"line {first} has a byte that is not UTF-8; save the file as UTF-8")
-    return raw
 
 
 def _reject_unknown_keys(raw: object, table: type[RulesTable], where: str) -> None:
@@ -149,7 +141,7 @@ def _reject_unknown_keys(raw: object, table: type[RulesTable], where: str) -> No
 
 
 def _reject_escapes(value: object, where: str) -> None:
-    """Raise ValueError for a string with a control character.
+    """Raise ValueError for a string with a control character, or a byte that was not UTF-8.
 
     "bin\\tools" is valid TOML with a tab in it, and would silently match nothing.
     """
@@ -161,6 +153,8 @@ def _reject_escapes(value: object, where: str) -> None:
         for item in value:
             _reject_escapes(item, where)
     elif isinstance(value, str):
+        if "\ufffd" in value:
+            raise ValueError(f"{where} has a byte that is not UTF-8; save the file as UTF-8")
         prose = where in ("waive.reason", "content.contains", "content.lacks", "package.archs")
         if re.search(r"[\b\f]" if prose else r"[\x00-\x1f]", value):
             raise ValueError(f"{where}: {value!r} holds a control character; {_BACKSLASH}")
@@ -191,7 +185,9 @@ def _merge(parent: Raw, child: Raw) -> Raw:
     merged = dict(parent)
     for key, value in child.items():
         old = parent.get(key)
-        if isinstance(old, dict):
+        if old and key == "meta":  # its keys are the user's, and may be named as our lists are
+            merged[key] = old | value
+        elif isinstance(old, dict):
             merged[key] = _merge(old, value)
         elif (
             old

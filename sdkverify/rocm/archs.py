@@ -80,6 +80,8 @@ FAMILIES = {
 _NO_FEATURES = re.compile(r"gfx(103\d|11\d\d|120\d)")
 
 ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fxX]))"
+# A GPU as the name of a file of kernels has it: with some of its features, or its generic target.
+TARGET = rf"(?:{ARCH}|{SPIRV})(?:-strict)?(?:[:_-](?:xnack|sramecc)[+-])*"
 _IN_TEXT = re.compile(ARCH)
 _IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
 

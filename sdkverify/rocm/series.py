@@ -1,4 +1,4 @@
-"""Tells from their names which archives of two releases stand for each other."""
+"""Tells from their names which archives and files of two releases stand for each other."""
 
 import re
 
@@ -7,10 +7,20 @@ from sdkverify.base.names import name_of
 # A version in an archive's name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit. A number of one or
 # two digits is none, as it is in clang-22: it tells part-1 from part-2, or x86_64 from x86_32.
 _VERSION = re.compile(
-    r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+(?:\.?(?:a|b|rc|dev|post)\d+|\+\w+)*|[vb]?\d{3,}|v\d+"
-    r"|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])",
-    re.IGNORECASE,
+    r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+"
+    r"(?:\.?[ab]\d+|[-.]?(?:dev|post)\d+|[-.]?(?:alpha|beta|rc)\d*|\+\w+)*"
+    r"|[vbr]?\d{3,}|v\d+|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])"
 )
+_NUMBER = re.compile(r"(?<![a-z\d])[br]?\d+(?![a-z\d])|\d+(?=\.[\d*])")  # clang-22, python3.12
+_SEVERAL = re.compile(r"\*([-_.+]\*)+")  # a version, a date and a commit count as one
+
+
+def without_version(name: str) -> str:
+    """Return the name of a file or a folder in lower case, with `*` for each version in it.
+
+    Here, unlike in the name of an archive, a short number is a version too.
+    """
+    return _SEVERAL.sub("*", _NUMBER.sub("*", _VERSION.sub("*", name.lower())))
 
 
 def series_of(name: str, version: str | None = None) -> str:
@@ -23,8 +33,7 @@ def series_of(name: str, version: str | None = None) -> str:
         return _series_of_wheel(name)
     if version:
         name = re.sub(rf"(?<![a-z\d]){re.escape(version.lower())}(?![a-z\d])", "*", name)
-    name = _VERSION.sub("*", name)
-    return re.sub(r"\*([-_.+]\*)+", "*", name)  # a version, a date and a commit count as one
+    return _SEVERAL.sub("*", _VERSION.sub("*", name))
 
 
 def _series_of_wheel(name: str) -> str:

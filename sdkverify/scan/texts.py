@@ -32,8 +32,9 @@ def read_text(file: File, buffer: Buffer, head: bytes, role: Role) -> File:
         return file
     if role is Role.PYTHON:
         file = replace(file, adds_dll_folders=bool(find_all(buffer, [b"add_dll_directory"])))
-        if not file.executable:
-            return file
+    shebang = buffer[: limits.NAME_LENGTH].partition(b"\n")[0] if file.executable else b""
+    if role is Role.PYTHON or b"python" in shebang:  # paths in the code are seldom a user's need
+        return replace(file, absolute_paths=plain_text.read_script(decode_text(shebang)))
     if role in (Role.WHEEL_METADATA, Role.WHEEL_TAGS):  # a long description may follow the fields
         return _parse(file, decode_text(buffer[: limits.TEXT_BYTES]), role)
     if len(buffer) > limits.TEXT_BYTES:

@@ -14,6 +14,7 @@ from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.policy.draft import is_unedited_draft
+from sdkverify.policy.file import presets
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
 from sdkverify.scan.roles import Role, role_of
 
@@ -113,12 +114,13 @@ class Guard:
 
 
 def _is_report(path: str) -> bool:
-    """Say whether a file is an earlier report or an unedited draft, or is empty, as mktemp leaves
-    one."""
+    """Say whether a file is an earlier report, an unedited draft or preset, or is empty, as mktemp
+    leaves one."""
     with open(path, "rb") as file:
         start = file.read(limits.TEXT_BYTES)
         file.seek(max(file.seek(0, 2) - 1024, len(start)))
         text = decode_text(start + file.read())
     ending = " ".join(text[-1024:].split())
     is_report = _REPORT_START.match(text) or _REPORT_END.search(ending)
-    return not start or bool(is_report) or is_unedited_draft(text)
+    is_preset = any(text == preset.read_text(encoding="utf-8") for preset in presets().values())
+    return not start or bool(is_report) or is_preset or is_unedited_draft(text)

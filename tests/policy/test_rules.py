@@ -169,9 +169,16 @@ def test_hip_ep_needs_hip_headers(sdk):
     assert ("required-file", "include/hip/hip_runtime.h") in summary(result)
 
 
-def test_a_stray_byte_in_a_value_names_its_line():
+def test_a_later_file_replaces_a_meta_key_that_is_named_as_a_list():
+    first, second = fresh(".toml"), fresh(".toml")
+    first.write_text("[package.meta]\nsigned = 'no'\nby = 'me'")
+    second.write_text("[package.meta]\nsigned = 'yes'")
+    assert load_rules([first, second], CHECKS).package.meta == {"signed": "yes", "by": "me"}
+
+
+def test_a_stray_byte_in_a_value_names_its_key():
     (file := fresh(".toml")).write_bytes("# é\n[[drop]]\npaths = ['#é.txt']".encode("cp1252"))
-    with pytest.raises(SdkVerifyError, match="line 3 has a byte that is not UTF-8"):
+    with pytest.raises(SdkVerifyError, match=r"drop\.paths has a byte that is not UTF-8"):
         load_rules(file, CHECKS)
 
 

@@ -1,11 +1,11 @@
 """Wrapped archives, zips of other kinds, and what is refused before it is read."""
 
 import struct
+import sys
 import tarfile
 import zipfile
 import zlib
 
-import inflate64
 import pytest
 import zstandard
 
@@ -83,7 +83,14 @@ def zip_of(packed, content, method):
     return path
 
 
+def test_deflate64_without_its_library_is_a_clear_error(monkeypatch):
+    monkeypatch.setitem(sys.modules, "inflate64", None)
+    with pytest.raises(SdkVerifyError, match=r"in a\.txt, .*needs the package inflate64"):
+        scan(zip_of(b"x", b"x", 9))
+
+
 def test_deflate64():
+    inflate64 = pytest.importorskip("inflate64")
     content, deflater = Tree.sdk()["bin/hipblaslt.dll"] + bytes(3 << 20), inflate64.Deflater()
     packed = deflater.deflate(content) + deflater.flush()
     assert digests(zip_of(packed, content, 9)) == digests(Tree({"a.txt": content}).directory())

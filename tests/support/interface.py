@@ -23,6 +23,11 @@ def _arguments(function):
     return {each.name: describe(position, each) for position, each in enumerate(parameters)}
 
 
+def _fields(result):
+    """A result's fields are promised by name. Their order is not."""
+    return {name: {"default": each["default"]} for name, each in _arguments(result).items()}
+
+
 def _flags(command):
     def describe(option):
         return {
@@ -51,7 +56,7 @@ def interface():
     ]
     return {
         "functions": {f.__name__: _arguments(f) for f in functions if inspect.isfunction(f)},
-        "classes": {each.__name__: _arguments(each) for each in classes},
+        "classes": {each.__name__: _fields(each) for each in classes},
         "flags": {name: _flags(command) for name, command in cli.commands.items()},
         "checks": {info.check: {} for info in sdkverify.explain().checks},
         "rules": _rule_keys(Rules),

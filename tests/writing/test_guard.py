@@ -224,6 +224,13 @@ def test_a_report_is_known_by_its_whole_start_or_end(cli, text, is_replaced):
     assert (Path("file").read_bytes() != text.encode()) == is_replaced
 
 
+def test_a_saved_preset_is_replaced_only_if_unedited(cli):
+    command, file = ["explain", "runtime", "--output", "rules.toml"], Path("rules.toml")
+    assert [cli(*command)[0], cli(*command)[0]] == [0, 0]
+    file.write_bytes(edited := file.read_bytes() + b"# mine\n")
+    assert (cli(*command)[0], file.read_bytes()) == (2, edited)
+
+
 @pytest.mark.parametrize("format", ["text", "json", "junit"])
 def test_a_report_of_several_sources_is_replaced(cli, format):
     command = ["verify", SDK, SDK, "--format", format, "--output", "report"]

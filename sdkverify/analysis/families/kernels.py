@@ -8,9 +8,9 @@ from functools import cached_property
 from sdkverify.analysis.families.family import ArchFile, Family
 from sdkverify.model import File, Inventory
 from sdkverify.policy import Rules
-from sdkverify.rocm.archs import ARCH, SPIRV, arch_in, is_named
+from sdkverify.rocm.archs import TARGET, arch_in, is_named
 
-_TARGET = re.compile(rf"(?:{ARCH}|{SPIRV})(?:[:_-](?:xnack|sramecc)[+-])*", re.IGNORECASE)
+_TARGET = re.compile(TARGET, re.IGNORECASE)
 
 
 class OwnKernels(Family):

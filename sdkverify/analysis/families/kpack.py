@@ -8,10 +8,7 @@ from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.need import Need, file_need
 from sdkverify.base import names
 from sdkverify.model import File, KpackMarker
-from sdkverify.rocm.archs import ARCH, SPIRV
-
-# What the runtime puts for @GFXARCH@: the GPU, with some of its features, or its generic target.
-_TARGET = rf"(?:{ARCH}|{SPIRV})(?:-strict)?(?:[:_-](?:xnack|sramecc)[+-])*"
+from sdkverify.rocm.archs import TARGET
 
 
 class Kpacks(Family):
@@ -37,14 +34,14 @@ class Kpacks(Family):
     def _need(self, binary: File, marker: KpackMarker) -> Need:
         """Return a binary's need for the packs that its marker names, or that a manifest lists."""
         paths = [names.join(binary.folder, path) for path in marker.search_paths]
-        found = self._matching(paths, _TARGET)
+        found = self._matching(paths, TARGET)
         listed = [
             names.join(manifest.folder, name)
             for manifest in found
             if manifest.kpack
             for name in manifest.kpack.packs
         ]
-        found += self._matching(listed, _TARGET)
+        found += self._matching(listed, TARGET)
         need = file_need(binary.path, "kpack", (paths or ["*.kpack"])[0], paths_of(found))
         only_manifests = all(pack.kpack and pack.kpack.packs for pack in found)
         if not only_manifests:
