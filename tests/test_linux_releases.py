@@ -12,6 +12,7 @@ from sdkverify.cli.commands import cli
 from sdkverify.policy import Rules
 from sdkverify.report import render
 from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import encode_manifest
 from tests.support.build import ccob, pe, plain
 from tests.support.elf import elf
@@ -303,7 +304,9 @@ def test_another_link_is_a_change():
 
 def manifest_of(source):
     path = fresh(".manifest.json")
-    path.write_bytes(encode_manifest(scan(source, digests=True), "r.tar", 1, "0" * 64))
+    path.write_bytes(
+        encode_manifest(scan(source, reader=Reader(digests=True)), "r.tar", 1, "0" * 64)
+    )
     return path
 
 

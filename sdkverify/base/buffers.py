@@ -63,16 +63,9 @@ def chunks(
         yield buffer[offset : min(offset + size, stop)]
 
 
-class Hasher(Protocol):
-    """Takes the SHA-256 of a stream piece by piece, as hashlib's objects do."""
-
-    def update(self, piece: bytes, /) -> None: ...
-    def hexdigest(self) -> str: ...
-
-
-def sha256(pieces: Iterable[bytes], hasher: Hasher | None = None) -> str:
-    """Return the SHA-256 of a stream in hex, taken with a new `hasher` or else with hashlib's."""
-    digest = hasher or hashlib.sha256()
+def sha256(pieces: Iterable[bytes]) -> str:
+    """Return the SHA-256 of a stream in hex."""
+    digest = hashlib.sha256()
     for piece in pieces:
         digest.update(piece)
     return digest.hexdigest()

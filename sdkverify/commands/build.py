@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release, analyse_over
-from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
 from sdkverify.checks import passes
@@ -23,7 +22,6 @@ from sdkverify.planning.why import why_file
 from sdkverify.policy import Rules
 from sdkverify.policy.file import presets
 from sdkverify.results import Archive, Finding, Run, Why
-from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import Depth, Reader, Store, scan
 from sdkverify.writing.guard import Guard
@@ -172,14 +170,6 @@ def _rules_files(rules: Rules) -> list[str]:
 
 
 def _reader(request: Request, rules: Rules, target: Target) -> Reader:
-    """Return a reader that takes digests only if files will be copied or rewritten, and that only
-    skims what is certain to be dropped."""
+    """Return a reader that takes digests only if files will be copied or rewritten."""
     digests = target.copies_files or rules.trim.shrink or bool(request.sdks)
-    reader = reader_for(rules, request.depth, digests)
-    if not (rules.keep or rules.drop) or rules.trim.follow_dependencies or target.only_adds:
-        return reader
-
-    def is_dropped(path: str) -> bool:
-        return all(dropping_rule(path, rules, each, is_text=True) for each in PLATFORMS.values())
-
-    return dataclasses.replace(reader, skim=is_dropped)
+    return reader_for(rules, request.depth, digests)

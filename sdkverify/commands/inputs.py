@@ -103,7 +103,7 @@ def analyse(
     """Scan a source and its companions. `skip`, `store` and `retain` are those of `scan`."""
     others, reader = listed(with_), reader or reader_for(rules)
     if others:  # where they share a path, the digests say whether that matters
-        reader = dataclasses.replace(reader, digests=True, skim=None)
+        reader = dataclasses.replace(reader, digests=True)
     # The last to be scanned is the one that the store remembers.
     shared = store if store_companions else None
     read = functools.partial(scan, reader=reader, platform=rules.platform, progress=progress)

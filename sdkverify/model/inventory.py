@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -69,6 +69,15 @@ class Inventory:
     def with_files(self, files: Iterable[File]) -> "Inventory":
         """Return the same tree with other files."""
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
+
+    def without(self, is_gone: Callable[[str], object]) -> "Inventory":
+        """Return the tree without some of its files, links and empty folders."""
+        return dataclasses.replace(
+            self,
+            files=tuple(file for file in self.files if not is_gone(file.path)),
+            links=tuple(link for link in self.links if not is_gone(link.path)),
+            empty_folders=tuple(path for path in self.empty_folders if not is_gone(path)),
+        )
 
     def without_links(self) -> "Inventory":
         """Return the tree without its links. One that no copy can stand for becomes a hazard."""

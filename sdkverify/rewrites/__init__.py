@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
-from sdkverify.base.buffers import Buffer, chunks
+from sdkverify.base.buffers import Buffer, chunks, sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import File
@@ -72,7 +72,7 @@ def _apply(
     for rewrite in rewrites:
         try:
             with store.open(file) as old:
-                if file.sha256 and not store.matches(file.sha256, chunks(old)):
+                if file.sha256 and sha256(chunks(old)) != file.sha256:
                     raise changed(file.path)
                 outcome = rewrite.apply(file, old, store.spool, pool)
         except FormatError as error:

@@ -32,7 +32,6 @@ def scan(
     path: disk.StrPath,
     reader: Reader = Reader(),  # noqa: B008 - it is frozen
     *,
-    digests: bool = False,
     skip: Callable[[str], bool] = lambda path: False,
     store: Store | None = None,
     retain: Callable[[str], bool] = lambda path: True,
@@ -46,7 +45,6 @@ def scan(
     """
     source = open_source(path, skip)
     record = checksums.record_in(source.names) if source.kind == "zip" else None
-    digests = digests or reader.digests
     threads = min(cores(), _MOST_THREADS)
     with (
         contextlib.closing(Store()) as scratch,
@@ -55,31 +53,24 @@ def scan(
         thread_pool(1) as hasher,
     ):
         sidecars = hasher.submit(checksums.against_sidecars, path, source)
-        reader = dataclasses.replace(
-            reader,
-            digests=digests or bool(record),
-            skim=reader.skim if source.kind == "directory" else None,
-            pool=bundle_pool,
-            fingerprints=store.spool.fingerprints if store else None,
-        )
+        digests = reader.digests or bool(record)
+        reader = dataclasses.replace(reader, digests=digests, pool=bundle_pool)
 
         def is_retained(member: str) -> bool:
             return member == record or (store is not None and retain(member))
 
-        members = MemberReader(reader, pool, threads, (store or scratch).spool, is_retained)
+        places = store or scratch  # a wheel's RECORD is read again once the tree is known
+        members = MemberReader(reader, pool, threads, places.spool, is_retained)
         name = os.path.basename(os.path.abspath(path))
-        # A wheel's RECORD is read again once the tree is known, so its place must be kept.
-        places = store or (scratch if record else None)
         try:
             builder = TreeBuilder(source, reader, members)
             tree = builder.build(name, places, progress, lambda: sidecars.result().manifest_paths)
         except FormatError as error:
             raise SdkVerifyError(f"{path}: {error}") from None
-        if store and digests:
-            for digest, stream in members.zip_streams().items():
-                store.spool.zip_streams[digest, None] = stream
+        for digest, stream in members.zip_streams().items():
+            places.spool.zip_streams[digest, None] = stream
         mismatches: list[Mismatch] = []
-        if places and record and (file := tree.find(record)):
+        if record and (file := tree.find(record)):
             with places.open(file) as data:
                 mismatches += checksums.against_record(tree, record, data[: limits.MANIFEST_BYTES])
         elif record:
@@ -107,23 +98,13 @@ def _for_platform(tree: Inventory, platform: Platform) -> Inventory:
     return dataclasses.replace(tree, platform=platform, files=files, empty_folders=tuple(empty))
 
 
-def _without(tree: Inventory, is_gone: Callable[[str], object]) -> Inventory:
-    """Return a tree without some of its files, links and empty folders."""
-    return dataclasses.replace(
-        tree,
-        files=tuple(file for file in tree.files if not is_gone(file.path)),
-        links=tuple(link for link in tree.links if not is_gone(link.path)),
-        empty_folders=tuple(path for path in tree.empty_folders if not is_gone(path)),
-    )
-
-
 def _without_backslashes(tree: Inventory, names: Mapping[str, str]) -> Inventory:
     """Return a Linux tree in which a name with a backslash is a hazard, as it is in a folder.
 
     Linux takes the backslash for a letter, and Windows for a separator.
     """
     hazards = (Hazard(name, BACKSLASH, in_tree=False) for name in names.values())
-    return dataclasses.replace(_without(tree, names.get), hazards=(*tree.hazards, *hazards))
+    return dataclasses.replace(tree.without(names.get), hazards=(*tree.hazards, *hazards))
 
 
 def _without_version_control(tree: Inventory) -> Inventory:
@@ -136,7 +117,7 @@ def _without_version_control(tree: Inventory) -> Inventory:
     found = sorted({*tree.version_control, *filter(None, map(version_control_of, paths))})
     if not found:
         return tree
-    tree = _without(tree, version_control_of)
+    tree = tree.without(version_control_of)
     emptied = sorted(set(map(folder_of, found)) - tree.folders - {""})
     return dataclasses.replace(
         tree, version_control=tuple(found), empty_folders=(*tree.empty_folders, *emptied)

@@ -1,16 +1,14 @@
 """Reads one file's facts: picks parsers by role and magic bytes, and records damage as a fact."""
 
 import functools
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sdkverify.base.buffers import Buffer, Hasher, chunks, find_all, sha256
-from sdkverify.base.fingerprints import Fingerprints
+from sdkverify.base.buffers import Buffer, chunks, find_all, sha256
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
@@ -40,7 +38,6 @@ class ScanNeeds(NamedTuple):
     role: Role
     has_content_rule: bool
     must_be_signed: bool
-    skimmed: bool
     may_be_apple_double: bool
 
     def gives_same_facts(self, other: "ScanNeeds", file: File) -> bool:
@@ -54,26 +51,15 @@ class ScanNeeds(NamedTuple):
 class Reader:
     """Turns bytes into a `File`.
 
-    `content` and `signed` name the files to search and to check a signature of. The files that
-    `skim` names will not be written, and get only a quick scan. `pool` decompresses bundles.
-    `fingerprints` learns each digest, for the commands that read the files a second time.
+    `content` and `signed` name the files to search and to check a signature of.
+    `pool` decompresses bundles.
     """
 
     digests: bool = False
     content: tuple[Content, ...] = ()
     depth: Depth = Depth.QUICK
     signed: Globs = Globs()  # noqa: RUF009 - a tuple
-    skim: Callable[[str], bool] | None = None
     pool: Executor | None = None
-    fingerprints: Fingerprints | None = None
-
-    def new_hasher(self) -> Hasher:
-        """Return what to take one file's SHA-256 with."""
-        return self.fingerprints.new_hasher() if self.fingerprints else hashlib.sha256()
-
-    def digest_of(self, pieces: Iterable[bytes]) -> str:
-        """Return the SHA-256 of a file's bytes."""
-        return sha256(pieces, self.new_hasher())
 
     def scan_needs(self, path: str) -> ScanNeeds:
         """Return what must be learnt of the file at this path."""
@@ -82,7 +68,6 @@ class Reader:
             has_content_rule=bool(self.content)
             and _matches_a_tail([rule.path for rule in self.content], path),
             must_be_signed=bool(self.signed) and _matches_a_tail(self.signed, path),
-            skimmed=self.skim is not None and self.skim(path),
             may_be_apple_double=has_apple_double_name(path),
         )
 
@@ -92,8 +77,7 @@ class Reader:
             return True
         if scan_needs.role is Role.HEADER:
             # These are most files of an SDK, so a quick scan reads only one that starts with zeros.
-            is_quick = self.depth is Depth.QUICK or scan_needs.skimmed
-            return not is_quick or not any(head)
+            return self.depth is not Depth.QUICK or not any(head)
         return scan_needs.role not in (Role.NONE, Role.ARCHIVE)
 
     def unparsed(self, path: str, scan_needs: ScanNeeds, size: int, head: bytes) -> File:
@@ -117,10 +101,10 @@ class Reader:
             file = File(path, len(buffer))
         elif self.must_parse(scan_needs, head):
             file = binaries.attempt(file, functools.partial(self._parse, buffer, head, scan_needs))
-        if not scan_needs.skimmed and private.may_hold_key(head, len(buffer)):
+        if private.may_hold_key(head, len(buffer)):
             file = replace(file, credential=private.credential_in(buffer))
-        if scan_needs.has_content_rule or (self.digests and not scan_needs.skimmed):
-            file = replace(file, sha256=digest or self.digest_of(chunks(buffer)))
+        if scan_needs.has_content_rule or self.digests:
+            file = replace(file, sha256=digest or sha256(chunks(buffer)))
         if scan_needs.has_content_rule:
             wanted = {text for rule in self.content for text in (*rule.contains, *rule.lacks)}
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}
@@ -130,7 +114,7 @@ class Reader:
 
     def _parse(self, buffer: Buffer, head: bytes, scan_needs: ScanNeeds, file: File) -> File:
         """Add the facts of whichever parser fits the file's role and first bytes."""
-        role, depth = scan_needs.role, Depth.QUICK if scan_needs.skimmed else self.depth
+        role, depth = scan_needs.role, self.depth
         if head.startswith(_LFS_POINTER):
             raise FormatError("it is a Git LFS pointer, not the file itself")
         if not head and role not in _MAY_BE_EMPTY:

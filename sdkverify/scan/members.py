@@ -1,18 +1,17 @@
 """Reads each member's facts in one pass over a source, those of large members on other threads."""
 
 import contextlib
+import hashlib
 import itertools
-import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, View, chunks, tapped, viewing
-from sdkverify.base.parallel import read_ahead, thread_pool
+from sdkverify.base.buffers import Buffer, View, sha256, tapped, viewing
+from sdkverify.base.parallel import read_ahead
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
@@ -26,9 +25,7 @@ from sdkverify.scan.store import Spool
 _WORTH_A_THREAD = limits.MIB
 _MOST_WAITING_ON_DISK = 256
 _IN_MEMORY = 4 * limits.MIB
-_WORTH_A_PIPELINE = 64 * limits.MIB
-_COMPARED_AT_ONCE = 128 << 10  # malloc would get new pages for each pair of larger pieces
-_PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
+_WORTH_READING_AHEAD = 64 * limits.MIB
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
@@ -37,21 +34,6 @@ Place = str | Buffer | None
 def facts_of(file: File | Future[File]) -> File:
     """Return a file's facts, and wait for them if they are only promised."""
     return file if isinstance(file, File) else file.result()
-
-
-class _FileOnDisk(NamedTuple):
-    location: str
-    facts: File | Future[File]
-
-
-def _have_same_bytes(first: str, second: str) -> bool:
-    """Return whether two files can both be read, and are equal."""
-    try:
-        with viewing(first) as one, viewing(second) as other:
-            pieces = chunks(one, size=_COMPARED_AT_ONCE), chunks(other, size=_COMPARED_AT_ONCE)
-            return len(one) == len(other) and all(map(operator.eq, *pieces))
-    except OSError:
-        return False
 
 
 class MemberReader:
@@ -68,14 +50,14 @@ class MemberReader:
         self._reader, self._pool, self._threads = reader, pool, threads
         self._spool, self._retain = spool, retain
         self._running: deque[Future[File]] = deque()
-        self._possible_twins: dict[tuple[int, ScanNeeds], _FileOnDisk] = {}
         self._streams: list[tuple[File | Future[File], ZipStream]] = []
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
         """Return a file's facts, or a promise of them, and where its bytes can be read again."""
         scan_needs = self._reader.scan_needs(path)
         if member.location is not None:
-            return self._start_on_disk(path, scan_needs, member), member.location
+            facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
+            return facts, member.location
         if self._retain(path):
             return self._retained(path, scan_needs, member)
 
@@ -86,7 +68,7 @@ class MemberReader:
         is_read = self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)
         if not (is_read or may_hold_key(head[:HEAD], member.size)):
             file = self._reader.unparsed(path, scan_needs, member.size, head)
-            digest = self._reader.digest_of(content) if self._reader.digests else None
+            digest = sha256(content) if self._reader.digests else None
             return replace(file, sha256=digest), None
         if member.size <= _IN_MEMORY:
             data = b"".join(content)
@@ -102,32 +84,6 @@ class MemberReader:
         future = self._submit(lambda: self._reader.read(path, scan_needs, view, digest))
         future.add_done_callback(lambda _: spool.close())
         return future, None
-
-    def _start_on_disk(
-        self, path: str, scan_needs: ScanNeeds, member: Member
-    ) -> File | Future[File]:
-        """Start reading a file on disk. A large one may turn out to be the twin of an earlier."""
-        likeness = member.size, scan_needs
-        if earlier := self._possible_twins.get(likeness):
-            return self._run(member, lambda: self._from_twin(earlier, path, scan_needs, member))
-        facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
-        is_hashed = self._reader.digests and not scan_needs.skimmed
-        if is_hashed and member.size >= _WORTH_A_THREAD:
-            self._possible_twins[likeness] = _FileOnDisk(member.location or "", facts)
-        return facts
-
-    def _from_twin(
-        self, earlier: _FileOnDisk, path: str, scan_needs: ScanNeeds, member: Member
-    ) -> File:
-        """Return an earlier file's facts if this one has the same bytes, or else read it.
-
-        Comparing two files is far quicker than hashing one. It waits until the earlier one has been
-        hashed, or an edit of that in between would be taken for the content of both.
-        """
-        facts = facts_of(earlier.facts)
-        if facts.sha256 and _have_same_bytes(earlier.location, member.location or ""):
-            return replace(facts, path=path)
-        return self._from_disk(path, scan_needs, member)
 
     def _retained(
         self, path: str, scan_needs: ScanNeeds, member: Member
@@ -152,26 +108,13 @@ class MemberReader:
         """Write a member to a spool. Return it there, with its digest if that was worked out.
 
         One library can be nearly all of a wheel. Hashing it afterwards would leave the other cores
-        idle, so a very large member is decompressed, written and hashed on three threads. The three
-        take about as long as each other.
+        idle, so a very large member is hashed while another thread decompresses it.
         """
-        if size < _WORTH_A_PIPELINE or not self._reader.digests:
+        if size < _WORTH_READING_AHEAD or not self._reader.digests:
             return spool.append(content), None
-        digest, waiting = self._reader.new_hasher(), deque[Future[None]]()
-        with (
-            thread_pool(1) as hasher,
-            contextlib.closing(read_ahead(filter(None, content))) as pieces,
-        ):
-
-            def hash_later(piece: bytes) -> None:
-                waiting.append(hasher.submit(digest.update, piece))
-                if len(waiting) > _PIECES_TO_HASH:
-                    waiting.popleft().result()
-
-            view = spool.append(tapped(pieces, hash_later))
-            for future in waiting:
-                future.result()
-        return view, digest.hexdigest()
+        digest = hashlib.sha256()
+        with contextlib.closing(read_ahead(filter(None, content))) as pieces:
+            return spool.append(tapped(pieces, digest.update)), digest.hexdigest()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

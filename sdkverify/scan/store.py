@@ -8,7 +8,6 @@ from typing import IO
 
 from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, View, chunks
-from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.scan.sources.member import Stamp, ZipStream
@@ -18,13 +17,11 @@ class Spool:
     """One temporary file that holds archive members and rewritten files. The OS removes it when it
     is closed.
 
-    All stores of a build share one. So it also has the `fingerprints` of the files that were read,
-    and knows, in `zip_streams`, where a zip already holds a file's bytes: by the file's digest and
-    the level, which is None for the source's own members.
+    All stores of a build share one. So it also knows, in `zip_streams`, where a zip already holds
+    a file's bytes: by the file's digest and the level, which is None for the source's own members.
     """
 
     def __init__(self) -> None:
-        self.fingerprints = Fingerprints()
         self.zip_streams: dict[tuple[str | None, int | None], ZipStream] = {}
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
@@ -97,10 +94,6 @@ class Store:
         """Yield a file's bytes in pieces."""
         with self.open(file) as buffer:
             yield from chunks(buffer)
-
-    def matches(self, digest: str | None, pieces: Iterable[bytes]) -> bool:
-        """Read a stream to its end, and return whether it has the bytes of this SHA-256."""
-        return self.spool.fingerprints.match(digest, pieces)
 
 
 def changed(path: str) -> SdkVerifyError:

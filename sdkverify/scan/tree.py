@@ -68,13 +68,13 @@ class TreeBuilder:
         self._dotted: set[bool] = set()
         self._apple_doubles: set[str] = set()
 
-    def _read(self, keep_places: bool, progress: Progress) -> None:
+    def _read(self, progress: Progress) -> None:
         """Take in every member, and set aside those whose paths collide."""
         size = 0
         with contextlib.closing(self._source.members()) as members:
             for member in members:
                 size += member.size
-                self._add(member, keep_places)
+                self._add(member)
                 progress("Reading", size, 0)
         files_and_links = self._files.keys() | self._links.keys()
         for hazard in blocked_by_a_file([*files_and_links, *self._folders], files_and_links):
@@ -86,16 +86,16 @@ class TreeBuilder:
     def build(
         self,
         name: str,
-        store: Store | None,
+        store: Store,
         progress: Progress,
         manifest_paths: Callable[[], Set[str] | None],
     ) -> Inventory:
-        """Read the source and return its tree. A `store` learns where each file's bytes are.
+        """Read the source and return its tree. `store` learns where each file's bytes are.
 
         `manifest_paths` gives what the manifest beside an archive lists. It is called after the
         members have been read, so that another thread can work it out meanwhile.
         """
-        self._read(store is not None, progress)
+        self._read(progress)
         files_and_links = self._files.keys() | self._links.keys()
         root, fault = "", None
         was_packed_flat = manifest_paths() == self._files.keys()
@@ -125,12 +125,11 @@ class TreeBuilder:
         files = {path: _with_mode(f, stamps[f.origin or path].mode) for path, f in files.items()}
         self.backslashed = {p.removeprefix(root): n for p, n in self.backslashed.items()}
         stamps.pop("", None)  # the root is the user's folder, and no part of the release
-        if store:
-            store.stamps.update(stamps)
-            for file in files.values():
-                place = self._places[root + (file.origin or file.path)]
-                if place is not None:
-                    store.places[file.path] = place
+        store.stamps.update(stamps)
+        for file in files.values():
+            place = self._places[root + (file.origin or file.path)]
+            if place is not None:
+                store.places[file.path] = place
 
         hazards = {replace(h, path=h.path.removeprefix(root)) for h in self._hazards} | set(broken)
         return Inventory(
@@ -156,7 +155,7 @@ class TreeBuilder:
         self._links.pop(path, None)
         self._folders.discard(path)
 
-    def _add(self, member: Member, keep_place: bool) -> None:
+    def _add(self, member: Member) -> None:
         """Record one member as a file, a folder, a link or a hazard."""
         path = normalise(member.name)
         if danger := danger_in(member.name, self._in_archive):
@@ -184,13 +183,11 @@ class TreeBuilder:
             if self._in_archive and has_apple_double_name(path):
                 member = self._note_apple_double(path, member)
             self._links.pop(path, None)
-            self._files[path], place = self._members.start(path, member)
-            if keep_place:
-                self._places[path] = place
+            self._files[path], self._places[path] = self._members.start(path, member)
         else:
-            self._add_link(path, member, keep_place)
+            self._add_link(path, member)
 
-    def _add_link(self, path: str, member: Member, keep_place: bool) -> None:
+    def _add_link(self, path: str, member: Member) -> None:
         """Record a symlink, or a hard link, which shares the facts of an earlier member."""
         target = normalise(member.target)
         if member.kind == "symlink" or target in self._links:
@@ -200,8 +197,7 @@ class TreeBuilder:
         elif target in self._files and not danger_in(member.target, in_archive=True):
             self._links.pop(path, None)
             self._files[path], self._stamps[path] = self._files[target], self._stamps[target]
-            if keep_place:
-                self._places[path] = self._places[target]
+            self._places[path] = self._places[target]
         else:
             reason = f"it is a hard link to {printable(member.target)}, which is no earlier member"
             self._hazards.append(Hazard(path, reason))

@@ -48,7 +48,7 @@ class Staging:
     def __init__(self, reader: Reader, progress: Progress) -> None:
         self._spool = Spool()
         self._sdks: list[Store] = []
-        self._reader = dataclasses.replace(reader, skim=None, fingerprints=self._spool.fingerprints)
+        self._reader = reader
         self._progress = progress
         self._examined: dict[tuple[int | None, str, str], File] = {}
 
@@ -70,12 +70,12 @@ class Staging:
         store.places.update(source.places)
         store.stamps.update(source.stamps)
         items = dict(plan.items)
-        skimmed = list(filter(self._was_skimmed, items.values()))
-        for path, (file, sdk) in ((item.file.path, item.origin) for item in skimmed):
-            if sdk is not None:
-                store.add_copy(path, self._sdks[sdk], file.path)
-        jobs = (functools.partial(self._examine, item, store) for item in skimmed)
-        for item, file in zip(skimmed, run_in_order(jobs, cores()), strict=True):
+        deployed = [item for item in items.values() if item.is_deployed]
+        for item in deployed:
+            assert item.origin.sdk is not None
+            store.add_copy(item.file.path, self._sdks[item.origin.sdk], item.origin.file.path)
+        jobs = (functools.partial(self._examine, item, store) for item in deployed)
+        for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
         rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
         work = [(item.file, item.rewrites) for item in rewriting]
@@ -99,13 +99,8 @@ class Staging:
         digest = sha256(self._sdks[rival.sdk].read(rival.file))
         return item._replace(rival=rival._replace(file=replace(rival.file, sha256=digest)))
 
-    def _was_skimmed(self, item: Item) -> bool:
-        """Say whether a file is an SDK's, or one that a rule drops and a link brought back."""
-        lacks_digest = self._reader.digests and not item.file.sha256
-        return item.is_deployed or (item.why.rule is not None and lacks_digest)
-
     def _examine(self, item: Item, store: Store) -> File:
-        """Read a file in full that was only skimmed.
+        """Read an SDK's file in full, under its new name. The SDK itself had only a quick scan.
 
         The archives of a split share most files, so each is read once.
         """

@@ -11,6 +11,7 @@ from sdkverify.diffing.pairing import pair_files
 from sdkverify.diffing.savings import debug_growth
 from sdkverify.report import render
 from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from tests.support import build
 from tests.support.build import ccob, plain
 from tests.support.tree import ARCHS, Tree, rules, summary
@@ -135,7 +136,7 @@ def test_debug_information_is_named_when_it_is_what_grew(sdk):
 
 
 def test_debug_sections_count_only_as_far_as_the_file_grew():
-    old = scan(Tree({"a.dll": build.pe()}).tar(), digests=True, progress=no_progress)
+    old = scan(Tree({"a.dll": build.pe()}).tar(), reader=Reader(digests=True), progress=no_progress)
 
     def growth(by):
         (file,) = old.files

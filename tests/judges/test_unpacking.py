@@ -11,6 +11,7 @@ import pytest
 
 import sdkverify
 from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from sdkverify.writing.destinations import zip_records
 from tests.support.judges import judge
 from tests.support.tree import Tree, fresh
@@ -108,7 +109,10 @@ def test_pip_installs_the_wheel():
 def test_deflate64_from_7zip(sdk):
     folder = sdk.put("share/big", BIG).put("share/empty", "").directory()
     judge("7z")("a", "-mm=Deflate64", "-mx=1", path := fresh(".zip"), ".", cwd=folder)
-    assert scan(path, digests=True).files == scan(folder, digests=True).files
+    assert (
+        scan(path, reader=Reader(digests=True)).files
+        == scan(folder, reader=Reader(digests=True)).files
+    )
 
 
 def test_every_part_of_a_split_zip():

@@ -14,6 +14,7 @@ import sdkverify
 from sdkverify import SdkVerifyError
 from sdkverify.base import limits
 from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from tests.support import build
 from tests.support.tree import SHARD, Tree, fresh, member, part, summary
 
@@ -41,7 +42,10 @@ def small():
 @pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
 def test_tarballs_are_told_by_content(sdk, compress):
     archive = saved(compress(sdk.tar(mode="w").read_bytes()))
-    assert scan(archive, digests=True).files == scan(sdk.directory(), digests=True).files
+    assert (
+        scan(archive, reader=Reader(digests=True)).files
+        == scan(sdk.directory(), reader=Reader(digests=True)).files
+    )
 
 
 def test_zip_from_powershell_with_backslashes(sdk):
@@ -181,7 +185,10 @@ def test_sparse_member():
     with tarfile.open(path := fresh(".tar"), "w") as tar:
         tar.addfile(info, io.BytesIO(content))
     expected = Tree({"a.txt": bytes(8997) + b"end"}).directory()
-    assert scan(path, digests=True).files == scan(expected, digests=True).files
+    assert (
+        scan(path, reader=Reader(digests=True)).files
+        == scan(expected, reader=Reader(digests=True)).files
+    )
 
 
 @pytest.mark.parametrize(("size", "cause"), [(8 << 30, "end of data"), ((8 << 30) + 1, "limit")])

@@ -13,6 +13,7 @@ import sdkverify
 from sdkverify import SdkVerifyError
 from sdkverify.base import limits
 from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.sources import open_source
 from tests.scan.test_archives import saved
 from tests.support.tree import Tree, fresh, member
@@ -27,7 +28,7 @@ def test_a_folders_large_files_come_first():
 
 
 def digests(path):
-    return scan(path, digests=True).files
+    return scan(path, reader=Reader(digests=True)).files
 
 
 @pytest.mark.parametrize("outer", [Tree.zip, Tree.tar])

@@ -22,13 +22,13 @@ Opener = Callable[[], AbstractContextManager[Buffer]]
 class ZipStream(NamedTuple):
     """A file's bytes as a zip holds them, deflated or stored, once they have been read through.
 
-    They lie at `span` in what `opened` gives, and have this `fingerprint`. `size` and `crc` are
+    They lie at `span` in what `opened` gives, and have this `sha256`. `size` and `crc` are
     those of the file.
     """
 
     opened: Opener
     span: range
-    fingerprint: bytes
+    sha256: str
     method: int
     size: int
     crc: int

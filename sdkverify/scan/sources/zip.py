@@ -2,6 +2,7 @@
 
 import calendar
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -10,7 +11,6 @@ import zipfile
 from collections.abc import Callable, Generator, Iterator
 from typing import IO, cast
 
-from xxhash import xxh3_128
 from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
@@ -229,7 +229,7 @@ def zip_content(
 ) -> Iterator[bytes]:
     """Yield one member's bytes. Several members can be read at once, on different threads."""
     start = data_start(buffer, info)
-    span, hasher = range(start, start + info.compress_size), xxh3_128()
+    span, hasher = range(start, start + info.compress_size), hashlib.sha256()
     pieces = chunks(buffer, span.start, span.stop)
     if not (watch and watch.is_on and info.compress_type in _USUAL_METHODS):
         watch = None
@@ -250,4 +250,4 @@ def zip_content(
         raise FormatError(f"in {info.filename}, {error}") from None
     if watch and source.position == len(span):
         method = info.compress_type
-        watch.stream = ZipStream(watch.opened, span, hasher.digest(), method, size, crc)
+        watch.stream = ZipStream(watch.opened, span, hasher.hexdigest(), method, size, crc)

@@ -27,7 +27,7 @@ ZSTD_END = b"\x01\0\0"  # an empty last block, before the checksum
 
 _ZSTD_WINDOW_LOG = 27  # the most that `zstd -d` accepts with no flag
 _ZSTD_JOB = 8 * MIB
-_ZSTD_WORKERS_MEMORY = 200 * MIB  # the window comes on top, and once more for the read-back
+_ZSTD_WORKERS_MEMORY = 200 * MIB  # the window comes on top
 
 
 def _deflate(block: bytes, history: bytes, level: int) -> bytes:

@@ -1,7 +1,6 @@
 """What every archive format has in common."""
 
 import abc
-from collections.abc import Iterable
 from typing import ClassVar
 
 from sdkverify.base.buffers import Buffer, sha256
@@ -95,12 +94,6 @@ class Destination(abc.ABC):
                 raise changed(file.path)
         if unexpected:
             raise SdkVerifyError(f"{AS_WRITTEN} read back with an extra member, {min(unexpected)}")
-
-
-def proved_digest(file: File | None, content: Iterable[bytes], store: Store) -> str | None:
-    """Return the digest of a member that should be `file`, or "" if it has any other bytes."""
-    digest = file.sha256 if file else None
-    return digest if store.matches(digest, content) else ""
 
 
 def with_new_record(tree: Inventory, record: str, store: Store) -> Inventory:

@@ -57,8 +57,7 @@ class Folder:
             # Renamed first, so that a run which is still writing there fails instead of going on.
             with disk.staging(disk.under(target, name)) as doomed:
                 disk.replace(disk.under(target, name), doomed)
-        paths = (*tree.folders, *(f.path for f in tree.files), *(link.path for link in tree.links))
-        missing = set(map(_top, paths)) - present
+        missing = set(map(_top, tree.folders | tree.paths)) - present
         _stamp_files(target, _part(tree, present), stamps)
         if not missing:
             return
@@ -121,10 +120,7 @@ def _top(path: str) -> str:
 
 def _part(tree: Inventory, tops: set[str]) -> Inventory:
     """Return the part of a tree that lies under these top-level names."""
-    files = tuple(file for file in tree.files if _top(file.path) in tops)
-    folders = tuple(path for path in tree.empty_folders if _top(path) in tops)
-    links = tuple(link for link in tree.links if _top(link.path) in tops)
-    return Inventory(files, folders, platform=tree.platform, links=links)
+    return tree.without(lambda path: _top(path) not in tops)
 
 
 def _is_leftover(folder: str, name: str) -> bool:

@@ -1,19 +1,17 @@
-"""Tarballs. Another thread reads the file back while it is still being written."""
+"""Writes tarballs, and reads them back."""
 
 import abc
 import contextlib
 import hashlib
 import os
 import tarfile
-import threading
 from collections.abc import Generator, Iterable
-from queue import SimpleQueue
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK, Buffer, tapped
-from sdkverify.base.parallel import Progress, cores, thread_pool
+from sdkverify.base.buffers import Buffer, chunks, sha256, tapped, viewing
+from sdkverify.base.parallel import Progress, cores
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory
+from sdkverify.model import Inventory
 from sdkverify.scan.paths import layout_fault
 from sdkverify.scan.sources.damage import reading
 from sdkverify.scan.sources.tar import tar_members
@@ -26,11 +24,7 @@ from sdkverify.writing.destinations.compressors import (
     gzip_stream,
     zstd_stream,
 )
-from sdkverify.writing.destinations.destination import (
-    AS_WRITTEN,
-    Destination,
-    proved_digest,
-)
+from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination
 from sdkverify.writing.destinations.stamps import Stamps
 
 _SMALLEST_TWIN = limits.MIB
@@ -57,27 +51,41 @@ class Tarball(Destination):
         return layout_fault([name for name, file in self.entries(tree) if file])
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
-        reader = _Follower(path, dict(self.entries(tree)), store)
         with (
             open(path, "xb") as file,
-            thread_pool(1) as pool,
-            contextlib.closing(reader),
             contextlib.closing(self._tar(tree, store, progress)) as tar,
             contextlib.closing(self.compress(tar)) as stream,
         ):
-            digests = pool.submit(reader.read_back)
-            for piece in filter(None, stream):
-                file.write(piece)
-                file.flush()
-                reader.grown.put(True)
-            reader.grown.put(False)
+            file.writelines(stream)
+            file.flush()
             os.fsync(file.fileno())
-            for done in iter(reader.done.get, None):
+        return self._read_back(path, tree, progress)
+
+    def _read_back(self, path: str, tree: Inventory, progress: Progress) -> str:
+        """Raise unless the tarball on disk holds the tree, and return its SHA-256."""
+        digests: dict[str, str | None] = {}
+        whole, symlinks, done = hashlib.sha256(), {}, 0
+        with (
+            reading(AS_WRITTEN),
+            viewing(path) as written,
+            contextlib.closing(tar_members(tapped(chunks(written), whole.update))) as members,
+        ):
+            for member in members:
+                if member.kind == "file":
+                    digests[member.name] = sha256(member.content)
+                elif member.kind == "hardlink":
+                    digests[member.name] = digests.get(member.target)
+                elif member.kind == "symlink":
+                    symlinks[member.name] = member.target
+                else:
+                    digests[f"{member.name}/"] = None
+                done += member.size
                 progress("Reading back", done, tree.size)
-            self.compare(tree, digests.result())
-        if reader.symlinks != self._symlinks(tree):
+        progress("Reading back", tree.size, tree.size)  # a hard link has no size of its own
+        self.compare(tree, digests)
+        if symlinks != self._symlinks(tree):
             raise SdkVerifyError(f"{AS_WRITTEN} read back with other symlinks")
-        return reader.digest.hexdigest()
+        return whole.hexdigest()
 
     def _twins(self, tree: Inventory, stamps: Stamps) -> dict[str, str]:
         """Return each member that is stored as a hard link, with the member that has its bytes.
@@ -160,60 +168,3 @@ class TarZst(Tarball):
     def wrote(cls, content: Buffer) -> bool:
         ends_as_ours = content[-64:][:-4].endswith(ZSTD_END)  # a checksum follows
         return content[: len(ZSTD_HEADER)] == ZSTD_HEADER and ends_as_ours
-
-
-class _Follower:
-    """Reads a tarball from the disk as it grows. `files` are what it should hold, by name.
-
-    The writer puts True in `grown` after each write, and False after the last. `done` gets the
-    bytes read back so far, then None.
-    """
-
-    def __init__(self, path: str, files: dict[str, File | None], store: Store) -> None:
-        self._path, self._files, self._store = path, files, store
-        self._closed = threading.Event()
-        self.grown: SimpleQueue[bool] = SimpleQueue()
-        self.done: SimpleQueue[int | None] = SimpleQueue()
-        self.digest = hashlib.sha256()
-        self.symlinks: dict[str, str] = {}
-
-    def close(self) -> None:
-        self._closed.set()
-        self.grown.put(False)
-
-    def _pieces(self) -> Generator[bytes, None, None]:
-        with open(self._path, "rb", buffering=0) as file:
-            while not self._closed.is_set():
-                if piece := file.read(CHUNK):
-                    yield piece
-                elif not self.grown.get():
-                    yield file.read()
-                    return
-
-    def read_back(self) -> dict[str, str | None]:
-        """Return the digest of each member, once the writer is done."""
-        digests: dict[str, str | None] = {}
-        sizes: dict[str, int] = {}
-        done = 0
-        try:
-            with (
-                reading(AS_WRITTEN),
-                contextlib.closing(self._pieces()) as pieces,
-                contextlib.closing(tar_members(tapped(pieces, self.digest.update))) as members,
-            ):
-                for member in members:
-                    if member.kind == "file":
-                        file = self._files.get(member.name)
-                        digests[member.name] = proved_digest(file, member.content, self._store)
-                        sizes[member.name] = member.size
-                    elif member.kind == "hardlink":
-                        digests[member.name] = digests.get(member.target)
-                    elif member.kind == "symlink":
-                        self.symlinks[member.name] = member.target
-                    else:
-                        digests[f"{member.name}/"] = None
-                    done += sizes.get(member.target, member.size)
-                    self.done.put(done)
-        finally:
-            self.done.put(None)
-        return digests

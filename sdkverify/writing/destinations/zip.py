@@ -15,7 +15,6 @@ from typing import IO
 
 from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, View, chunks, sha256, viewing
-from sdkverify.base.fingerprints import fingerprint
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
@@ -30,11 +29,7 @@ from sdkverify.writing.destinations.compressors import (
     Deflation,
     deflate_threads,
 )
-from sdkverify.writing.destinations.destination import (
-    AS_WRITTEN,
-    Destination,
-    proved_digest,
-)
+from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination
 from sdkverify.writing.destinations.stamps import Stamps
 from sdkverify.writing.destinations.zip_records import ZipMember, seal, trailer
 
@@ -228,27 +223,22 @@ class _Proof:
             if self._is_copy(info, stream):
                 # A folder's file may have changed since an earlier zip read it.
                 is_on_disk = isinstance(self.store.places[file.path], str)
-                if is_on_disk:
-                    return proved_digest(file, self.store.read(file), self.store)
-                return file.sha256
-            if fingerprint(_stream_bytes(stream, file)) != stream.fingerprint:
+                return sha256(self.store.read(file)) if is_on_disk else file.sha256
+            if sha256(_stream_bytes(stream, file)) != stream.sha256:
                 raise changed(file.path)
         watch = StreamWatch(self.opened, is_on=not stream)
         with reading(AS_WRITTEN):
-            digest = proved_digest(file, zip_content(self.written, info, watch), self.store)
+            digest = sha256(zip_content(self.written, info, watch))
         if watch.stream:
             self.streams[digest] = watch.stream
         return digest
 
     def _is_copy(self, info: zipfile.ZipInfo, stream: ZipStream) -> bool:
         """Say whether a member has a stream's bytes, and the directory says the same of them."""
-        if (info.compress_type, info.file_size, info.CRC) != (
-            stream.method,
-            stream.size,
-            stream.crc,
-        ):
+        listed = info.compress_type, info.file_size, info.CRC
+        if listed != (stream.method, stream.size, stream.crc):
             return False
         with reading(AS_WRITTEN):
             start = data_start(self.written, info)
             stored = chunks(self.written, start, start + info.compress_size)
-            return fingerprint(stored) == stream.fingerprint
+            return sha256(stored) == stream.sha256

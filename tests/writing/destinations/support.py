@@ -5,6 +5,7 @@ import random
 
 from sdkverify.base.parallel import no_progress
 from sdkverify.scan import Store, scan
+from sdkverify.scan.facts import Reader
 from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.publication import Publication
@@ -37,7 +38,7 @@ def files_of(tree):
 @contextlib.contextmanager
 def scanned(tree):
     with contextlib.closing(Store()) as store:
-        yield scan(tree.tar(mode="w"), digests=True, store=store), store
+        yield scan(tree.tar(mode="w"), reader=Reader(digests=True), store=store), store
 
 
 def publishing(out):

@@ -12,12 +12,10 @@ from pathlib import Path
 import pytest
 import zstandard
 
-import sdkverify
 from sdkverify import SdkVerifyError
-from sdkverify.base import fingerprints
-from sdkverify.base.fingerprints import Fingerprints
 from sdkverify.base.parallel import no_progress
-from sdkverify.scan import members, scan
+from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from sdkverify.writing.destinations import FORMATS, compressors, tar, zip_records
 from sdkverify.writing.destinations import zip as zip_destination
 from tests.support.tree import Tree, fresh
@@ -30,7 +28,9 @@ every_format = pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize("kind", ["tar.gz", "tar.zst", "zip"])
 def test_round_trip(kind, root):
     archive = written(sample(), kind, root)
-    found, expected = (scan(path, digests=True) for path in (archive.path, sample().tar()))
+    found, expected = (
+        scan(path, reader=Reader(digests=True)) for path in (archive.path, sample().tar())
+    )
     assert (found.files, found.empty_folders) == (expected.files, ("demo/none",))
     data = Path(archive.path).read_bytes()
     assert (archive.size, archive.sha256) == (len(data), hashlib.sha256(data).hexdigest())
@@ -177,29 +177,6 @@ def test_missing_and_extra_members_are_refused():
             destination.compare(tree, digests)
         with pytest.raises(SdkVerifyError, match="extra member, c"):
             destination.compare(tree, digests | {"b/": None, "c": ""})
-
-
-@every_format
-def test_bytes_are_proved_by_their_digest_where_no_fingerprint_is_known(kind):
-    with scanned(sample()) as (tree, store):
-        store.spool.fingerprints = Fingerprints()
-        assert FORMATS[kind]("top").write(str(fresh()), tree, store, no_progress)
-        store.places["demo/tool.exe"] = b"TOOL"
-        with pytest.raises(SdkVerifyError, match=r"demo/tool\.exe changed"):
-            FORMATS[kind]("top", 1).write(str(fresh()), tree, store, no_progress)
-
-
-@pytest.mark.parametrize("kind", ["tar.gz", "tar.zst", "zip"])
-@pytest.mark.parametrize("source", [Tree.directory, Tree.tar, Tree.zip])
-@pytest.mark.parametrize("pipeline_from", [0, 1 << 30])
-def test_a_read_back_needs_no_second_sha256(source, kind, pipeline_from, monkeypatch):
-    def only_of_nothing(pieces):
-        assert not any(pieces)
-
-    monkeypatch.setattr(fingerprints, "sha256", only_of_nothing)
-    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", pipeline_from)
-    tree = Tree({"a.bin": b"a" * 100, "b.txt": b"b"})
-    assert sdkverify.pack(source(tree), archive=kind, name="a", flat=True, verify=False).ok
 
 
 def test_a_damaged_header_of_a_folder_fails_a_zips_read_back(monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 from sdkverify import SdkVerifyError
 from sdkverify.base.parallel import no_progress
 from sdkverify.scan import Store, scan
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.sources.zip import data_start
 from sdkverify.writing.destinations import compressors, zip_records
 from sdkverify.writing.destinations import zip as zip_destination
@@ -51,7 +52,7 @@ def folder():
 def packer(source):
     """Give a function that writes one more archive of a source, as the archives of a split are."""
     with contextlib.closing(Store()) as store:
-        tree = scan(source, store=store, digests=True)
+        tree = scan(source, store=store, reader=Reader(digests=True))
 
         def write(destination):
             path = fresh()
