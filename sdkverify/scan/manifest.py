@@ -1,6 +1,7 @@
 """Reads and writes the manifest, which is an archive's inventory, saved beside it as JSON."""
 
 import re
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from sdkverify.rocm.platforms import LINUX, PLATFORMS, PlatformName
 
 SCHEMA = 1
 CHECKSUM, MANIFEST = ".sha256", ".manifest.json"
+
+T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
@@ -95,20 +98,22 @@ def _as_stored(file: File) -> File:
     return replace(file, bundles=bundles, index=index)
 
 
-def described_archive(data: bytes) -> Described:
-    """Return the archive that a manifest describes. Raises ValueError if it is not a manifest."""
+def _decode(data: bytes, kind: type[T]) -> T:
+    """Return as much of a manifest as `kind` holds. Raises ValueError with the cause."""
     try:
-        return msgspec.json.decode(decode_text(data), type=_Heading, strict=False).archive
+        return msgspec.json.decode(decode_text(data), type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(str(error)) from None
+
+
+def described_archive(data: bytes) -> Described:
+    """Return the archive that a manifest describes. Raises ValueError if it is not a manifest."""
+    return _decode(data, _Heading).archive
 
 
 def read_listing(data: bytes) -> ManifestListing:
     """Return a manifest without its files' facts. Raises ValueError with the cause."""
-    try:
-        listing = msgspec.json.decode(decode_text(data), type=ManifestListing, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(str(error)) from None
+    listing = _decode(data, ManifestListing)
     _require_plain_names(listing.packing)
     return listing
 
@@ -122,14 +127,10 @@ def _require_plain_names(packing: Packing) -> None:
 
 def decode_manifest(data: bytes) -> Inventory:
     """Return the inventory that a manifest holds. Raises ValueError with the cause."""
-    text = decode_text(data)
-    try:
-        schema = msgspec.json.decode(text, type=_Versioned, strict=False).schema
-        if schema != SCHEMA:
-            raise ValueError(f"it has schema {schema}, and this release reads {SCHEMA}; upgrade")
-        manifest = msgspec.json.decode(text, type=Manifest, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ValueError(str(error)) from None
+    schema = _decode(data, _Versioned).schema
+    if schema != SCHEMA:
+        raise ValueError(f"it has schema {schema}, and this release reads {SCHEMA}; upgrade")
+    manifest = _decode(data, Manifest)
     _require_plain_names(manifest.packing)
     files = {file.path: file for file in manifest.files}
     if len(files) != len(manifest.files):

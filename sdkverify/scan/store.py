@@ -70,9 +70,13 @@ class Store:
         self.places[path] = source.places[original]
         self.stamps[path] = source.stamp_of_copy(original)
 
+    def stamp(self, path: str) -> Stamp:
+        """Return what the source records of a path, which may be nothing."""
+        return self.stamps.get(path, Stamp())
+
     def stamp_of_copy(self, path: str) -> Stamp:
         """Return the stamp for a copy of a file, which is no hard link of it."""
-        return self.stamps.get(path, Stamp())._replace(inode=None)
+        return self.stamp(path)._replace(inode=None)
 
     def close(self) -> None:
         """Close the spool."""

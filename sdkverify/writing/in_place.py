@@ -44,7 +44,8 @@ class DeployInPlace(InPlace):
         ((plan, store, _),) = outputs
         files = [item.file for item in reversed(list(plan.items.values())) if item.is_deployed]
         files.sort(key=lambda file: (file.module is not None, not is_licence(file.path)))
-        guard.require_unreserved(self.root, Inventory(tuple(files)))
+        added = Inventory(tuple(files))
+        guard.require_unreserved(self.root, added)
         for file in files:
             guard.require_writable(self.on_disk(file.path))
         with disk.failing_as(f"cannot write in {self.source} (run the deploy again to finish it)"):
@@ -52,7 +53,6 @@ class DeployInPlace(InPlace):
                 disk.remove(self.on_disk(leftover))
             if not files:
                 return
-            added = Inventory(tuple(files))
             new_folders = [path for path in added.folders if not os.path.isdir(self.on_disk(path))]
             with disk.staging(self.on_disk("tree")) as temporary:
                 Folder(temporary).write(added, store, progress)

@@ -13,7 +13,6 @@ from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites
 from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan import Reader, Store
-from sdkverify.scan.sources.member import Stamp
 from sdkverify.scan.store import Spool
 
 
@@ -35,7 +34,7 @@ class Staged(NamedTuple):
             copies.append(Item(replace(file, path=path), Origin(file)))
         empty = set(plan.tree.empty_folders)
         for path, folder in plan.tree.folder_aliases():
-            self.store.stamps[path] = self.store.stamps.get(folder, Stamp())
+            self.store.stamps[path] = self.store.stamp(folder)
             if folder in empty:
                 empty.add(path)
         tree = dataclasses.replace(plan.tree.without_links(), empty_folders=tuple(sorted(empty)))
@@ -114,7 +113,7 @@ class Staging:
 
 def _with_mode(item: Item, store: Store, has_modes: bool) -> Item:
     """Return an item with the mode of its origin, which a file that was read again has lost."""
-    mode = store.stamps.get(item.file.path, Stamp()).mode if has_modes else None
+    mode = store.stamp(item.file.path).mode if has_modes else None
     return item._replace(file=replace(item.file, mode=mode))
 
 

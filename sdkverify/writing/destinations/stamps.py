@@ -5,7 +5,7 @@ import os
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.rocm.platforms import LINUX
-from sdkverify.scan.sources.member import SECOND, Stamp
+from sdkverify.scan.sources.member import SECOND
 from sdkverify.scan.store import Store
 
 _EARLIEST, _LATEST = -(2**31) * SECOND, 2**33 * SECOND  # an archive may claim any date
@@ -18,18 +18,15 @@ class Stamps:
     """
 
     def __init__(self, tree: Inventory, store: Store) -> None:
-        self._tree, self._recorded, self._fixed = tree, store.stamps, _source_date()
-        dates = (self._of(file.path).date for file in tree.files)
+        self._tree, self._store, self._fixed = tree, store, _source_date()
+        dates = (self._store.stamp(file.path).date for file in tree.files)
         self._newest = max((date for date in dates if date is not None), default=0)
-
-    def _of(self, path: str) -> Stamp:
-        return self._recorded.get(path, Stamp())
 
     def date(self, path: str) -> int:
         """Return a path's date in nanoseconds."""
         if self._fixed is not None:
             return self._fixed * SECOND
-        date = self._of(path).date
+        date = self._store.stamp(path).date
         return min(max(self._newest if date is None else date, _EARLIEST), _LATEST)
 
     def seconds(self, path: str) -> int:
@@ -38,12 +35,12 @@ class Stamps:
 
     def folder_mode(self, path: str) -> int | None:
         """Return the permissions that a Linux tree records for a folder."""
-        mode = self._of(path).mode
+        mode = self._store.stamp(path).mode
         return mode if mode is not None and self._tree.platform is LINUX else None
 
     def inode(self, path: str) -> object:
         """Return a value that two paths share only if they were hard links of one file."""
-        return self._of(path).inode or (path,)
+        return self._store.stamp(path).inode or (path,)
 
     def apply(self, path: str, place: str, mode: int | None) -> None:
         """Give what was written at `place` the date of a path, and a mode unless that is None."""

@@ -3,11 +3,10 @@
 import abc
 import contextlib
 import hashlib
-import os
 import tarfile
 from collections.abc import Generator, Iterable
 
-from sdkverify.base import limits
+from sdkverify.base import disk, limits
 from sdkverify.base.buffers import Buffer, chunks, sha256, tapped, viewing
 from sdkverify.base.parallel import Progress, cores
 from sdkverify.errors import SdkVerifyError
@@ -52,13 +51,10 @@ class Tarball(Destination):
 
     def write(self, path: str, tree: Inventory, store: Store, progress: Progress) -> str:
         with (
-            open(path, "xb") as file,
             contextlib.closing(self._tar(tree, store, progress)) as tar,
             contextlib.closing(self.compress(tar)) as stream,
         ):
-            file.writelines(stream)
-            file.flush()
-            os.fsync(file.fileno())
+            disk.write_new(path, stream, sync=True)
         return self._read_back(path, tree, progress)
 
     def _read_back(self, path: str, tree: Inventory, progress: Progress) -> str:
