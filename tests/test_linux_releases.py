@@ -9,7 +9,7 @@ import pytest
 import sdkverify
 from sdkverify.analysis import Analysis
 from sdkverify.cli.commands import cli
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.report import render
 from sdkverify.scan import scan
 from sdkverify.scan.facts import Reader

@@ -19,11 +19,14 @@ from sdkverify.planning import make_plans
 from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.why import why_file
-from sdkverify.policy import Rules
 from sdkverify.policy.file import presets
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
-from sdkverify.scan import Depth, Reader, Store, scan
+from sdkverify.scan import scan
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staging
 from sdkverify.writing.targets import Target

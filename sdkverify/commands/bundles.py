@@ -23,7 +23,7 @@ from sdkverify.results import (
     BundlesResult,
     EntryRow,
 )
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 
 
 def bundles(

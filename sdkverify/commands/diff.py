@@ -25,7 +25,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Change, DiffResult, Step
-from sdkverify.scan import Reader
+from sdkverify.scan.facts import Reader
 
 
 def diff(

@@ -34,7 +34,8 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
-from sdkverify.scan import Depth, Reader
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.release import list_release
 
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would

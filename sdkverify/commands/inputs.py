@@ -20,7 +20,10 @@ from sdkverify.policy.rules import Archs, Deploy, Rules, Types
 from sdkverify.results import Run
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
-from sdkverify.scan import Depth, Reader, Store, scan
+from sdkverify.scan import scan
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 
 if TYPE_CHECKING:  # their imports would slow every start
     from sdkverify.probing import Runners
@@ -131,7 +134,7 @@ def probe(
     Its files are in a folder, or are unpacked from a store.
     """
     from sdkverify.probing import run_probes
-    from sdkverify.writing.destinations import Folder
+    from sdkverify.writing.destinations.folder import Folder
 
     analysis = review.analysis
     runner = runners.of(analysis.tree.platform)

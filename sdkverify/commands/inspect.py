@@ -23,7 +23,7 @@ from sdkverify.policy.rules import Rules
 from sdkverify.results import Cell, Finding, Group, InspectResult, Versions
 from sdkverify.rocm.archs import is_concrete, members
 from sdkverify.rocm.gpus import PRODUCTS, oldest_first
-from sdkverify.scan import Reader
+from sdkverify.scan.facts import Reader
 
 
 def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> InspectResult:

@@ -23,10 +23,9 @@ from sdkverify.commands.inputs import (
 from sdkverify.commands.rows import added_rows, grown_wheels, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.planning.plan import Label
-from sdkverify.policy import Rules
-from sdkverify.policy.rules import Splits
+from sdkverify.policy.rules import Rules, Splits
 from sdkverify.results import PackResult, Step
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.writing.archives import Archives, Packaging
 from sdkverify.writing.name import read_version_file, validate_parts
 

@@ -13,14 +13,15 @@ from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive
-from sdkverify.scan import Reader, Store, scan
+from sdkverify.scan import scan
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import products_of, read_manifest
 from sdkverify.scan.release import list_release
 from sdkverify.scan.roles import is_readable_archive
 from sdkverify.scan.sources import is_manifest
-from sdkverify.scan.store import Spool
+from sdkverify.scan.store import Spool, Store
 
 
 class Stores:

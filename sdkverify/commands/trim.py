@@ -15,7 +15,7 @@ from sdkverify.commands.inputs import (
 )
 from sdkverify.commands.rows import hip_needed, largest, rewritten_rows, ruled_rows
 from sdkverify.results import TrimResult
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.writing.in_place import TrimInPlace
 
 

@@ -22,7 +22,7 @@ from sdkverify.commands.inputs import (
 from sdkverify.commands.releases import Stores, archive_rows, read_release
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import Finding, Run, VerifyResult
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.scan.release import list_release
 from sdkverify.scan.store import Spool
 

@@ -12,7 +12,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.drop_rule import DropRule
 from sdkverify.analysis.losses import Loss
 from sdkverify.model import File, Inventory, Packing, Standing
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Step, Versions
 from sdkverify.rewrites import Rewrite
 from sdkverify.scan.private import version_control_of

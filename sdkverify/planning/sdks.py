@@ -12,8 +12,7 @@ from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.planning.plan import Origin
-from sdkverify.policy import Rules
-from sdkverify.policy.rules import Archs, Package, Trim
+from sdkverify.policy.rules import Archs, Package, Rules, Trim
 from sdkverify.rocm.layout import is_licence, licence_folders
 from sdkverify.rocm.libraries import is_dll_of, library_of
 from sdkverify.rocm.platforms import LINUX

@@ -11,8 +11,7 @@ from sdkverify.analysis.selection import select
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Standing
 from sdkverify.planning.plan import Part, Plan
-from sdkverify.policy import Rules
-from sdkverify.policy.rules import Archs, Component
+from sdkverify.policy.rules import Archs, Component, Rules
 from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on, serves_any
 
 RUNTIME, DEV, HOST, DEVICE = "runtime", "dev", "host", "device"

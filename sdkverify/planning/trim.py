@@ -9,7 +9,7 @@ from sdkverify.analysis.losses import lost_needs
 from sdkverify.analysis.selection import Selection
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Step
 from sdkverify.rewrites.index import CutIndex
 

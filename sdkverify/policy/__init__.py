@@ -1,5 +1,1 @@
 """The rules: their types, their file and the presets."""
-
-from sdkverify.policy.rules import Rules
-
-__all__ = ["Rules"]

@@ -12,8 +12,8 @@ from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import File
 from sdkverify.results import Step
-from sdkverify.scan import Reader, Store, changed
-from sdkverify.scan.store import Spool
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Spool, Store, changed
 
 
 class Outcome(NamedTuple):

@@ -14,16 +14,13 @@ from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import Hazard, Inventory, Mismatch, platform_of
 from sdkverify.rocm.platforms import LINUX, PLATFORMS, WINDOWS, Platform
 from sdkverify.scan import checksums
-from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.members import MemberReader
 from sdkverify.scan.paths import BACKSLASH
 from sdkverify.scan.private import version_control_of
 from sdkverify.scan.sources import open_source
-from sdkverify.scan.store import Store, changed
+from sdkverify.scan.store import Store
 from sdkverify.scan.tree import TreeBuilder
-
-__all__ = ["Depth", "Reader", "Store", "changed", "scan"]
 
 _MOST_THREADS = 8  # beyond this, Python's share of the work sets the pace
 

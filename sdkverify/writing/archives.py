@@ -19,7 +19,8 @@ from sdkverify.policy.rules import Package
 from sdkverify.results import Archive
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
-from sdkverify.writing.destinations import FORMATS, Destination
+from sdkverify.writing.destinations import FORMATS
+from sdkverify.writing.destinations.destination import Destination
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.name import (
     archive_name,

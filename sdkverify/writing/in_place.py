@@ -12,7 +12,7 @@ from sdkverify.planning.plan import Item, Plan
 from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store
-from sdkverify.writing.destinations import Folder
+from sdkverify.writing.destinations.folder import Folder
 from sdkverify.writing.destinations.stamps import Stamps
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged

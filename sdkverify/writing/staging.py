@@ -12,8 +12,8 @@ from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites
 from sdkverify.rocm.platforms import LINUX
-from sdkverify.scan import Reader, Store
-from sdkverify.scan.store import Spool
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Spool, Store
 
 
 class Staged(NamedTuple):

@@ -9,7 +9,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.planning.plan import Plan
 from sdkverify.results import Archive
 from sdkverify.scan.roles import Role, role_of
-from sdkverify.writing.destinations import Folder
+from sdkverify.writing.destinations.folder import Folder
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged
 

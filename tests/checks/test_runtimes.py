@@ -5,7 +5,7 @@ import pytest
 import sdkverify
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.runtimes import unserved_by_generic
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.report import render
 from sdkverify.scan import scan
 from tests.support import build as b

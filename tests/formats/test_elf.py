@@ -13,7 +13,7 @@ from sdkverify.formats import elf as elf_format
 from sdkverify.formats.elf_dynamic import Tag
 from sdkverify.formats.elf_segments import PT_DYNAMIC, PT_GNU_STACK, PT_LOAD, PT_PHDR
 from sdkverify.model import Import
-from sdkverify.scan import Reader
+from sdkverify.scan.facts import Reader
 from tests.support import build
 from tests.support.elf import elf
 from tests.support.judges import judge

@@ -13,7 +13,7 @@ from sdkverify.model import Inventory
 from sdkverify.policy.file import load_rules
 from sdkverify.policy.rules import Rules
 from sdkverify.report import render
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.scan.checksums import against_record
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import decode_manifest, encode_manifest

@@ -14,7 +14,8 @@ import pytest
 
 import sdkverify
 from sdkverify.model import Link
-from sdkverify.scan import Reader, members, scan
+from sdkverify.scan import members, scan
+from sdkverify.scan.facts import Reader
 from tests.support.elf import elf
 from tests.support.tree import LINUX_APP, LINUX_SDK, Tree, member, symlink
 

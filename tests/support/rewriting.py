@@ -11,8 +11,9 @@ import zstandard
 from sdkverify.base.parallel import no_progress
 from sdkverify.model import File
 from sdkverify.rewrites import apply_rewrites
-from sdkverify.scan import Store, scan
+from sdkverify.scan import scan
 from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 from tests.support.tree import Tree
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdkverify.analysis.need import Need
 from sdkverify.model import File, Inventory, Mismatch
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.rocm.libraries import is_dll_of, library_of, without_so_version
 
 

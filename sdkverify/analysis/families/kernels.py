@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sdkverify.analysis.families.family import ArchFile, Family
 from sdkverify.model import File, Inventory
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import TARGET, arch_in, is_named
 
 _TARGET = re.compile(TARGET, re.IGNORECASE)

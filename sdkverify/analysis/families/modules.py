@@ -10,7 +10,7 @@ from sdkverify.analysis.loaders.linux import LinuxLoader
 from sdkverify.analysis.loaders.windows import WindowsLoader, path_folders
 from sdkverify.analysis.need import IfMissing, Need
 from sdkverify.model import File, Import, Inventory
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 
 
 class Modules(Family):

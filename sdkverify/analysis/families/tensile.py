@@ -9,7 +9,7 @@ from sdkverify.analysis.tensile_sets import TensileSet, linked_roots, tensile_fi
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.model import Clue, File, Inventory
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import (

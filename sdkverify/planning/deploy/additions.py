@@ -13,7 +13,7 @@ from sdkverify.model import File, Inventory, Link
 from sdkverify.planning.plan import Deployment, Item, Origin, Plan, Reason, copied
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.trim import cut_index
-from sdkverify.policy import Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.results import Versions
 from sdkverify.rewrites.marker import Repoint
 from sdkverify.rocm.archs import SPIRV, arch_in, is_named

@@ -1,12 +1,9 @@
 """Where a tree is written: a folder, or an archive in one of FORMATS."""
 
 from sdkverify.writing.destinations.destination import Destination
-from sdkverify.writing.destinations.folder import Folder
 from sdkverify.writing.destinations.tar import TarGz, TarZst
 from sdkverify.writing.destinations.wheel import Wheel
 from sdkverify.writing.destinations.zip import Zip
-
-__all__ = ["FORMATS", "Destination", "Folder"]
 
 FORMATS: dict[str, type[Destination]] = {
     "tar.gz": TarGz,

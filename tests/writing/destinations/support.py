@@ -4,8 +4,9 @@ import contextlib
 import random
 
 from sdkverify.base.parallel import no_progress
-from sdkverify.scan import Store, scan
+from sdkverify.scan import scan
 from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 from sdkverify.writing.destinations import FORMATS
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.publication import Publication

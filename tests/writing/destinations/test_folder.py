@@ -9,7 +9,7 @@ import pytest
 from sdkverify import SdkVerifyError
 from sdkverify.base import disk
 from sdkverify.base.parallel import no_progress
-from sdkverify.writing.destinations import Folder
+from sdkverify.writing.destinations.folder import Folder
 from tests.support.tree import Tree, fresh
 from tests.writing.destinations.support import files_of, scanned
 

@@ -9,9 +9,10 @@ import pytest
 
 from sdkverify import SdkVerifyError
 from sdkverify.base.parallel import no_progress
-from sdkverify.scan import Store, scan
+from sdkverify.scan import scan
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.sources.zip import data_start
+from sdkverify.scan.store import Store
 from sdkverify.writing.destinations import compressors, zip_records
 from sdkverify.writing.destinations import zip as zip_destination
 from sdkverify.writing.destinations.wheel import Wheel

@@ -13,8 +13,9 @@ from sdkverify import SdkVerifyError, rewrites
 from sdkverify.base.parallel import no_progress
 from sdkverify.formats import bundle_writer
 from sdkverify.rewrites.code import StoreCode
-from sdkverify.scan import Store, scan
+from sdkverify.scan import scan
 from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 from tests.support import build
 from tests.support.modules import hip_module
 from tests.support.rewriting import entries, rewritten, wrapped_entries
