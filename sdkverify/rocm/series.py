@@ -4,23 +4,24 @@ import re
 
 from sdkverify.base.names import name_of
 
-# A version in an archive's name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit. A number of one or
-# two digits is none, as it is in clang-22: it tells part-1 from part-2, or x86_64 from x86_32.
+_DOTTED = r"v?\d+(?:\.\d+)+(?:\.?[ab]\d+|[-.]?(?:dev|post)\d+|[-.]?(?:alpha|beta|rc)\d*|\+\w+)*"
+# A version in a name: 7.16.0, v1.2rc3, 20260102, b4567, or a commit. A number of one or two digits
+# is none, as it is in clang-22: it tells part-1 from part-2, or x86_64 from x86_32.
 _VERSION = re.compile(
-    r"(?<![a-z\d])(?:v?\d+(?:\.\d+)+"
-    r"(?:\.?[ab]\d+|[-.]?(?:dev|post)\d+|[-.]?(?:alpha|beta|rc)\d*|\+\w+)*"
-    r"|[vbr]?\d{3,}|v\d+|g?(?=[a-f]*\d)[\da-f]{7,40})(?![a-z\d])"
+    rf"(?<![a-z\d])(?:{_DOTTED}|[vbr]?\d{{3,}}|v\d+|g?(?=[a-f]*\d)[\da-f]{{7,40}})(?![a-z\d])"
 )
-_NUMBER = re.compile(r"(?<![a-z\d])[br]?\d+(?![a-z\d])|\d+(?=\.[\d*])")  # clang-22, python3.12
+_ANY_VERSION = re.compile(
+    rf"{_DOTTED}(?:[-.]?(?:dev|a|b)(?![a-z]))?|{_VERSION.pattern}|(?<![a-z\d])[br]?\d+(?![a-z\d])"
+)
 _SEVERAL = re.compile(r"\*([-_.+]\*)+")  # a version, a date and a commit count as one
 
 
 def without_version(name: str) -> str:
     """Return the name of a file or a folder in lower case, with `*` for each version in it.
 
-    Here, unlike in the name of an archive, a short number is a version too.
+    Unlike in an archive's name, here clang-22, python3.12 and app-1.2-dev end in versions.
     """
-    return _SEVERAL.sub("*", _NUMBER.sub("*", _VERSION.sub("*", name.lower())))
+    return _SEVERAL.sub("*", _ANY_VERSION.sub("*", name.lower()))
 
 
 def series_of(name: str, version: str | None = None) -> str:
