@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, View, sha256, tapped, viewing
-from sdkverify.base.parallel import read_ahead
+from sdkverify.base.parallel import read_ahead, thread_pool
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
@@ -25,7 +25,8 @@ from sdkverify.scan.store import Spool
 _WORTH_A_THREAD = limits.MIB
 _MOST_WAITING_ON_DISK = 256
 _IN_MEMORY = 4 * limits.MIB
-_WORTH_READING_AHEAD = 64 * limits.MIB
+_WORTH_A_PIPELINE = 64 * limits.MIB
+_PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
@@ -108,13 +109,26 @@ class MemberReader:
         """Write a member to a spool. Return it there, with its digest if that was worked out.
 
         One library can be nearly all of a wheel. Hashing it afterwards would leave the other cores
-        idle, so a very large member is hashed while another thread decompresses it.
+        idle, so a very large member is decompressed, written and hashed on three threads. The three
+        take about as long as each other.
         """
-        if size < _WORTH_READING_AHEAD or not self._reader.digests:
+        if size < _WORTH_A_PIPELINE or not self._reader.digests:
             return spool.append(content), None
-        digest = hashlib.sha256()
-        with contextlib.closing(read_ahead(filter(None, content))) as pieces:
-            return spool.append(tapped(pieces, digest.update)), digest.hexdigest()
+        digest, waiting = hashlib.sha256(), deque[Future[None]]()
+        with (
+            thread_pool(1) as hasher,
+            contextlib.closing(read_ahead(filter(None, content))) as pieces,
+        ):
+
+            def hash_later(piece: bytes) -> None:
+                waiting.append(hasher.submit(digest.update, piece))
+                if len(waiting) > _PIECES_TO_HASH:
+                    waiting.popleft().result()
+
+            view = spool.append(tapped(pieces, hash_later))
+            for future in waiting:
+                future.result()
+        return view, digest.hexdigest()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

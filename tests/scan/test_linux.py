@@ -173,13 +173,27 @@ LARGE = elf(sections={".data": b"x" * (5 << 20)})
 
 
 def test_very_large_member_is_hashed_as_it_passes(monkeypatch):
-    monkeypatch.setattr(members, "_WORTH_READING_AHEAD", 0)
+    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
     (file,) = scan(Tree({"liba.so": LARGE}).zip(), reader=Reader(digests=True)).files
     assert file.sha256 == hashlib.sha256(LARGE).hexdigest()
 
 
+def test_a_failure_to_hash_a_very_large_member_is_raised(monkeypatch):
+    class Failing:
+        sha256 = classmethod(lambda cls: cls())
+
+        def update(self, piece):
+            raise MemoryError
+
+    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
+    monkeypatch.setattr(members, "_PIECES_TO_HASH", 1)
+    monkeypatch.setattr(members, "hashlib", Failing)
+    with pytest.raises(MemoryError):
+        scan(Tree({"liba.so": LARGE}).zip(), Reader(digests=True))
+
+
 def test_damage_to_a_very_large_member_shows(monkeypatch):
-    monkeypatch.setattr(members, "_WORTH_READING_AHEAD", 0)
+    monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
     archive = Path(in_zip(LARGE, 0o644))
     archive.write_bytes(archive.read_bytes().replace(b"x" * 100, b"y" * 100, 1))
     with pytest.raises(sdkverify.SdkVerifyError, match="CRC"):
