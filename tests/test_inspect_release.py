@@ -102,11 +102,9 @@ def test_a_further_archive_adds_one_line(cli, sdk):
     assert list(result.gpus) == ARCHS
 
 
-@pytest.mark.parametrize("command", ["dlls", "bundles", "init"])
-def test_other_commands_ask_for_one_archive(cli, command):
+def test_init_asks_for_one_archive(cli):
     folder = Tree({"a.zip": Path(Tree({"a": b""}).zip()).read_bytes()}).directory()
-    _, out, err = cli(command, folder)
-    assert "name one of the archives" in out + err
+    assert "name one of the archives" in cli("init", folder)[2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

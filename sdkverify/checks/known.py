@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from sdkverify.analysis import Analysis
 from sdkverify.base.names import name_of
 from sdkverify.checks.registry import Command, Problem, Subject, find_problems
-from sdkverify.checks.waivers import apply_waivers
+from sdkverify.checks.waivers import Waivers
 from sdkverify.diffing import Comparison
 
 
@@ -51,7 +51,7 @@ def new_errors(
     sides: Comparison, subjects: Collection[Subject], command: Command = "verify"
 ) -> list[Problem]:
     """Return the errors that the new side of a diff has, and that are neither old nor waived."""
-    problems, _ = apply_waivers(find_problems(subjects, sides.new, command), sides.new.rules.waive)
+    problems, _ = Waivers(sides.new.rules.waive).apply(find_problems(subjects, sides.new, command))
     if errors := [problem for problem in problems if problem.severity == "error"]:
         return list(
             filter(KnownProblems(sides.old, subjects, command, sides.renamed).is_new, errors)

@@ -24,7 +24,7 @@ from sdkverify.checks.registry import (
 )
 from sdkverify.checks.rules import rule_unused
 from sdkverify.checks.tree import unsafe_member
-from sdkverify.checks.waivers import apply_waivers
+from sdkverify.checks.waivers import Waivers
 from sdkverify.policy.rules import Waive
 from sdkverify.results import Finding, Severity
 from sdkverify.rocm.platforms import LINUX
@@ -46,6 +46,7 @@ class Review:
         self.release, self.command = release, command
         self._sightings: list[_Sighting] = []
         self._subjects: set[Subject] = set()
+        self._waivers = Waivers(release.rules.waive)
         self._used: set[Waive] = set()
         self.briefs: list[str] = []  # what a diff's problems say is lost
 
@@ -85,7 +86,7 @@ class Review:
         self.briefs += (problem.brief for problem in problems if problem.brief)
         for is_error in (True, False):
             alike = (problem for problem in problems if (problem.severity == "error") == is_error)
-            parts, used = apply_waivers(alike, self.release.rules.waive)
+            parts, used = self._waivers.apply(alike)
             self._used |= used
             for part in parts:
                 finding, holders = _as_finding(part, analysis), self._holders(part, install)

@@ -107,7 +107,7 @@ def _dead_drops(plan: "Plan") -> Iterator[Problem]:
     """Yield the patterns that only drop, which the source alone can match."""
     paths = [*_paths(plan.untrimmed), *plan.untrimmed.inventory.empty_folders]
     has_keep_list = any(keep.only and not keep.optional for keep in plan.rules.keep)
-    was_trimmed = not plan.dropped and (plan.tree.has_manifest or has_keep_list)
+    was_trimmed = not plan.dropped and (plan.tree.was_packed or has_keep_list)
     severity: Severity = "note" if was_trimmed else "warning"
     for keep in plan.rules.keep:
         if not keep.only and not keep.optional:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdkverify.analysis.release import Release
-from sdkverify.analysis.selection import dropping_rule
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
 from sdkverify.checks.outputs import BuildReview, Scope
@@ -25,9 +24,11 @@ from sdkverify.planning.why import why_file
 from sdkverify.policy.file import load_rules, presets
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive, Finding, Run, Why
-from sdkverify.rocm.platforms import PLATFORMS
 from sdkverify.rocm.tensile import is_index
-from sdkverify.scan import Depth, Reader, Store, scan
+from sdkverify.scan import scan
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
+from sdkverify.scan.store import Store
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged, Staging
 from sdkverify.writing.targets import Target
@@ -78,7 +79,9 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
 
     If a check fails, or anything raises, nothing is published.
     """
-    reader = _reader(request, rules, target)
+    # Digests are for files that will be copied or rewritten, or that two trees may share.
+    digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
+    reader = reader_for(rules, request.depth, digests)
     inputs = [*request.sources, *request.sdks, *request.companions, *_rules_files(rules)]
     guard = Guard(inputs, request.reserved)
     with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
@@ -196,22 +199,3 @@ def _read(
 def _rules_files(rules: Rules) -> list[str]:
     """Return the files, and not the presets, that the rules were read from."""
     return [name for name in rules.extends if name not in presets()]
-
-
-def _reader(request: Request, rules: Rules, target: Target) -> Reader:
-    """Return a reader that takes digests only if files will be copied or rewritten, and that only
-    skims what is certain to be dropped."""
-    digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
-    reader = reader_for(rules, request.depth, digests)
-    if (
-        not (rules.keep or rules.drop)
-        or rules.trim.follow_dependencies
-        or target.only_adds
-        or request.companions
-    ):
-        return reader
-
-    def is_dropped(path: str) -> bool:
-        return all(dropping_rule(path, rules, each, is_text=True) for each in PLATFORMS.values())
-
-    return dataclasses.replace(reader, skim=is_dropped)

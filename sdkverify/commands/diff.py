@@ -79,7 +79,7 @@ def _read(source: str, reading: Reading) -> Release:
     for path, tree in release.trees.items() if release.rules.extends else ():
         place = long_path(os.path.join(source, path) if release.is_folder else source)
         if tree.kind in ("tar", "zip") and is_packed(place):  # even without its manifest
-            trees[path] = dataclasses.replace(tree, has_manifest=True)
+            trees[path] = dataclasses.replace(tree, was_packed=True)
     return replace(release, trees=trees)
 
 

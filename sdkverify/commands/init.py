@@ -26,7 +26,7 @@ from sdkverify.checks.registry import Problem
 from sdkverify.checks.review import passes, review
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.checks.shipping import secret_file
-from sdkverify.checks.waivers import apply_waivers
+from sdkverify.checks.waivers import Waivers
 from sdkverify.commands.reading import Reading
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
@@ -38,7 +38,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import arch_in, is_named, parse_archs
 from sdkverify.rocm.layout import as_flat
 from sdkverify.rocm.libraries import COMGR, HIPRTC, SUFFIX, library_of
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 
 # The presets that make a whole release smaller. `runtime` makes another product: to heed it would
 # leave an SDK's compiler and headers unguarded.
@@ -238,7 +238,7 @@ def _waiver_tables(faults: Sequence[Finding], modules: Mapping[str, str]) -> Ite
         Problem(f.path, "", paths=f.paths, needed_by=f.needed_by, archs=f.archs, check=f.check)
         for f in faults
     )
-    _, used = apply_waivers(problems, waivers)
+    _, used = Waivers(waivers).apply(problems)
     yield [f"# The source has {count(len(faults), 'fault')}. Mend each, then remove its waivers."]
     for waiver in waivers:
         if waiver in used:

@@ -28,10 +28,9 @@ from sdkverify.commands.rows import (
 )
 from sdkverify.errors import SdkVerifyError
 from sdkverify.planning.plan import Label
-from sdkverify.policy import Rules
-from sdkverify.policy.rules import Splits
+from sdkverify.policy.rules import Rules, Splits
 from sdkverify.results import PackResult, Step
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.writing.archives import Archives, Packaging
 from sdkverify.writing.name import format_in, read_version_file, validate_parts, without_extension
 

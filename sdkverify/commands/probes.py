@@ -12,7 +12,7 @@ from sdkverify.checks.review import Review
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.results import Run
-from sdkverify.scan import Store
+from sdkverify.scan.store import Store
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.probing import Runners

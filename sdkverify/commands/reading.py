@@ -13,11 +13,13 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Archive
-from sdkverify.scan import Depth, Reader, Store, scan
+from sdkverify.scan import scan
+from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.manifest import products_of, read_manifest
 from sdkverify.scan.release import ReleaseFiles, list_release
 from sdkverify.scan.sources import is_manifest
-from sdkverify.scan.store import Spool
+from sdkverify.scan.store import Spool, Store
 
 
 @dataclasses.dataclass

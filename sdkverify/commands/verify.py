@@ -18,7 +18,7 @@ from sdkverify.commands.probes import find_runner, probe
 from sdkverify.commands.reading import Reading, archive_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import Finding, VerifyResult
-from sdkverify.scan import Depth
+from sdkverify.scan.binaries import Depth
 from sdkverify.scan.release import list_release
 from sdkverify.scan.roles import is_readable_archive
 from sdkverify.scan.store import Spool

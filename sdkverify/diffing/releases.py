@@ -10,11 +10,10 @@ from functools import cached_property
 from sdkverify.analysis.release import Install, Release
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.diffing import Comparison, Gates
-from sdkverify.diffing.contents import without_version
 from sdkverify.model import Inventory
 from sdkverify.results import Change
 from sdkverify.rocm.archs import family_of
-from sdkverify.rocm.series import series_of
+from sdkverify.rocm.series import series_of, without_version
 
 Trees = Mapping[str, Inventory]
 

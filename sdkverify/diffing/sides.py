@@ -70,7 +70,7 @@ def _selections(release: Release) -> dict[str, Selection]:
     return {
         path: dataclasses.replace(analysis, rules=rules).selection
         for path, analysis in release.alone.items()
-        if analysis.tree.kind != "manifest" and not analysis.tree.has_manifest
+        if analysis.tree.kind != "manifest" and not analysis.tree.was_packed
     }
 
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
 
-from sdkverify.base.names import follow_links, name_of, parents
+from sdkverify.base.names import follow_links, name_of, parents, paths_below
 from sdkverify.model.records import (
     File,
     Hazard,
@@ -34,8 +34,8 @@ class Inventory:
     root: the leading folder that was taken off an archive's paths, or "" if it has none. It is None
         for what is no archive, and for a manifest that does not record it.
     layout_fault: what is wrong with a tarball's leading directory.
-    has_manifest: whether it is an archive beside the manifest that `pack` wrote for it.
-    release, packing: what that manifest says, if it is of 0.3 or later.
+    was_packed: whether it is known to be an archive that `pack` wrote, as by its manifest.
+    release, packing: what its manifest says, if it is of 0.3 or later.
     sha256: the archive's digest, where a sidecar gave cause to work it out.
     left_out: the earlier output of sdkverify that lies in the folder, and was not read.
     version_control: each .git, .hg and .svn of the source. They are no part of the tree.
@@ -54,7 +54,7 @@ class Inventory:
     download_size: int | None = None
     layout_fault: str | None = None
     mismatches: tuple[Mismatch, ...] = ()
-    has_manifest: bool = False
+    was_packed: bool = False
     release: ReleaseInfo | None = None
     packing: Packing = Packing()  # noqa: RUF009 - it is frozen
     sha256: str | None = None
@@ -69,6 +69,15 @@ class Inventory:
     def with_files(self, files: Iterable[File]) -> "Inventory":
         """Return the same tree with other files."""
         return dataclasses.replace(self, files=tuple(sorted(files, key=lambda file: file.path)))
+
+    def without(self, is_gone: Callable[[str], object]) -> "Inventory":
+        """Return the tree without some of its files, links and empty folders."""
+        return dataclasses.replace(
+            self,
+            files=tuple(file for file in self.files if not is_gone(file.path)),
+            links=tuple(link for link in self.links if not is_gone(link.path)),
+            empty_folders=tuple(path for path in self.empty_folders if not is_gone(path)),
+        )
 
     def without_links(self) -> "Inventory":
         """Return the tree without its links. One that no copy can stand for becomes a hazard."""
@@ -145,8 +154,7 @@ class Inventory:
     @cached_property
     def aliases(self) -> dict[str, File]:
         """The further paths that the links give to files."""
-        links = (link.path for link in self.links if not link.endless)
-        return {path: file for link in links for path, file in self._seen_at(link)}
+        return {path: file for link in self._finite_links for path, file in self._seen_at(link)}
 
     def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
         """Yield each file that is visible at or below a path, under the path that leads to it."""
@@ -154,18 +162,17 @@ class Inventory:
             yield path, file
         elif (folder := self.resolve(path)) and depth < _LINKS_IN_LINKS:
             yield from ((path + file.path[len(folder) :], file) for file in self.below(folder))
-            for link in self.links:
-                if link.path.startswith(f"{folder}/") and not link.endless:
-                    yield from self._seen_at(path + link.path[len(folder) :], depth + 1)
+            for link in paths_below(folder, self._finite_links):
+                yield from self._seen_at(path + link[len(folder) :], depth + 1)
 
     def folder_aliases(self) -> Iterator[tuple[str, str]]:
         """Yield each further path that a link gives to a folder, with that folder."""
-        for link in self.links:
-            target = self.resolve(link.path)
-            if target in self.folders and not link.endless:
-                for folder in self.folders:
-                    if f"{folder}/".startswith(f"{target}/"):
-                        yield link.path + folder.removeprefix(target), folder
+        folders = sorted(self.folders)
+        for link in self._finite_links:
+            target = self.resolve(link)
+            if target in self.folders:
+                for folder in (target, *paths_below(target, folders)):
+                    yield link + folder.removeprefix(target), folder
 
     def stranded_links(self) -> list[str]:
         """Return the links that lead to no file or folder of this tree."""
@@ -175,6 +182,14 @@ class Inventory:
     @cached_property
     def _targets(self) -> dict[str, str]:
         return {link.path: link.target for link in self.links}
+
+    @cached_property
+    def _finite_links(self) -> list[str]:
+        return sorted(link.path for link in self.links if not link.endless)
+
+    @cached_property
+    def _folded_paths(self) -> list[str]:
+        return sorted(self._by_path)
 
     @cached_property
     def _by_exact_path(self) -> dict[str, File]:
@@ -227,8 +242,8 @@ class Inventory:
 
     def below(self, folder: str) -> list[File]:
         """Return the files in a folder, at any depth."""
-        prefix = f"{self._key(folder)}/".lstrip("/")
-        return [file for path, file in self._by_path.items() if path.startswith(prefix)]
+        paths = paths_below(self._key(folder).lstrip("/"), self._folded_paths)
+        return sorted((self._by_path[path] for path in paths), key=lambda file: file.path)
 
     def module(self, path: str) -> Module | None:
         file = self.find(path)

@@ -13,8 +13,7 @@ from sdkverify.base.globs import Globs
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory, Packing, ReleaseInfo, Standing
 from sdkverify.planning.plan import Part, Plan
-from sdkverify.policy import Rules
-from sdkverify.policy.rules import Archs
+from sdkverify.policy.rules import Archs, Rules
 from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on, serves_any
 
 RUNTIME, DEV, HOST, DEVICE = "runtime", "dev", "host", "device"

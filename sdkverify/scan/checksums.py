@@ -170,7 +170,7 @@ def against_manifest(tree: Inventory, verdict: SidecarVerdict) -> Inventory:
         tree,
         mismatches=mismatches,
         sha256=verdict.digest,
-        has_manifest=manifest is not None,
+        was_packed=manifest is not None,
         release=manifest.release if manifest else None,
         packing=manifest.packing if manifest else Packing(),
     )

@@ -18,7 +18,8 @@ from sdkverify.policy.rules import Package
 from sdkverify.results import Archive, Finding
 from sdkverify.rocm.layout import PREFIX_FOLDERS, nested_prefix
 from sdkverify.scan.manifest import CHECKSUM, MANIFEST
-from sdkverify.writing.destinations import FORMATS, Destination
+from sdkverify.writing.destinations import FORMATS
+from sdkverify.writing.destinations.destination import Destination
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.name import (
     archive_name,

@@ -13,7 +13,7 @@ from sdkverify.results import Finding
 from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store
-from sdkverify.writing.destinations import Folder
+from sdkverify.writing.destinations.folder import Folder
 from sdkverify.writing.destinations.stamps import Stamps
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged
@@ -51,7 +51,8 @@ class DeployInPlace(InPlace):
         ((plan, store),) = outputs
         files = [item.file for item in reversed(list(plan.items.values())) if item.is_deployed]
         files.sort(key=lambda file: (file.module is not None, not is_licence(file.path)))
-        guard.require_unreserved(self.root, Inventory(tuple(files)))
+        added = Inventory(tuple(files))
+        guard.require_unreserved(self.root, added)
         for file in files:
             guard.require_writable(self.on_disk(file.path))
         with disk.failing_as(f"cannot write in {self.source} (run the deploy again to finish it)"):
@@ -59,7 +60,6 @@ class DeployInPlace(InPlace):
                 disk.remove(self.on_disk(leftover))
             if not files:
                 return
-            added = Inventory(tuple(files))
             new_folders = [path for path in added.folders if not os.path.isdir(self.on_disk(path))]
             with disk.staging(self.on_disk("tree")) as temporary:
                 Folder(temporary).write(added, store, progress)
