@@ -59,7 +59,8 @@ def random_tree(seed, links):
             os.link(chance.choice([file for file in files if str(file).isascii()]), path)
         else:
             path.write_bytes(chance.choice([b"", b"equal", chance.randbytes(700)]))
-            path.chmod(chance.choice([0o644, 0o600, 0o444, 0o664, 0o750, 0o4755]))
+            mode = chance.choice([0o644, 0o600, 0o444, 0o664, 0o750, 0o4755])
+            path.chmod(mode if path.stat().st_size else mode & 0o666)  # no program is empty
             files.append(path)
     for path in sorted(root.rglob("*")):
         os.utime(path, (0, chance.randrange(1, 2**31)), follow_symlinks=False)

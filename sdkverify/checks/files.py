@@ -63,7 +63,8 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
     that does not decompress to the size and hash in its header; and a PE file with a wrong
     checksum. That is a warning for an unsigned file, which a tool may have edited. A script, or a
     Linux file with no extension, is taken for a program if it lies in `bin`, `sbin` or `libexec`
-    or has execute permission. Of several sources, one that cannot be read at all is reported here.
+    or at the top with execute permission. Of several sources,
+    one that cannot be read at all is reported here.
 
     Users see: a load error or a crash when the file is first used
 
@@ -94,7 +95,9 @@ def _lost_programs(tree: Inventory) -> Iterator[File]:
     for file in tree.files:
         if file.error or (file.size and not file.is_blank):
             continue
-        is_run = _is_in_program_folder(file.path) or file.path in linked or (file.mode or 0) & 0o111
+        # Some file systems make every file executable, so deeper down a mode says too little.
+        has_mode = (file.mode or 0) & 0o111 and (file.size or not file.folder)
+        is_run = _is_in_program_folder(file.path) or file.path in linked or has_mode
         is_linux_program = may_be_linux and _LINUX_PROGRAM.fullmatch(file.name)
         if is_run and (is_linux_program or _SCRIPT.fullmatch(file.name)):
             yield file

@@ -21,7 +21,7 @@ COMPILER = [
     "lib/{clang,amdgcn}/**",
     "lib/lib{LLVM,clang-cpp,stdc++,gcc_s,z,zstd,xml2,iconv,lzma,icu*}.so*",
 ]
-RUNTIME = ["lib/lib{amdhip64,amd_comgr,hiprtc*,hsa-runtime64,numa,drm*,elf,bz2}.so*"]
+RUNTIME = ["lib/lib{amdhip64,amd_comgr,hiprtc*,hsa-runtime64,numa,drm*,pciaccess,elf,bz2}.so*"]
 MIXED = """
 [[waive]]
 check = "version-mismatch"

@@ -1,5 +1,6 @@
 """The parts of a split are judged as `pack` judged them, together and alone."""
 
+import json
 import sys
 import tarfile
 import zipfile
@@ -7,10 +8,11 @@ import zipfile
 import pytest
 
 import sdkverify
+from sdkverify.commands import reading
 from sdkverify.rocm.series import series_of
 from tests.releases.support import BLAS, copy, files_of, found, packed, remove
-from tests.support.build import pe
-from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, Tree, fresh, member, rules, summary
+from tests.support.build import pe, zlib_twin
+from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, SHARD, Tree, fresh, member, rules, summary
 
 SPLITS = [
     (SDK, "family", "zip"),
@@ -281,3 +283,57 @@ def test_series(one, other, is_same):
 
 def test_a_stated_version_need_not_look_like_one():
     assert series_of("sdk-Nightly.zip", "Nightly") == series_of("sdk-7.16.0.zip")
+
+
+def test_bundles_takes_a_release(cli):
+    dist = packed(SDK, split="device")[0].parent
+    whole, result = sdkverify.bundles(SDK), sdkverify.bundles(dist, require="zstd")
+    assert (result.ok, result.archs, result.examined) == (True, whole.archs, whole.examined)
+    assert {row.path for row in result.bundles} == {row.path for row in whole.bundles}
+
+    zlib = packed(zlib_twin(Tree.sdk()).directory(), split="device")
+    findings = sdkverify.bundles(zlib[0].parent, require="zstd").findings
+    assert {(f.check, f.archives) for f in findings} == {
+        ("bundle-compression", (part.name,)) for part in zlib[1:]
+    }
+    assert cli("bundles", zlib[0].parent / "*", "--require", "zstd")[0] == 1
+
+
+def test_dlls_sees_a_part_as_verify_does():
+    runtime, dev = packed(SDK, split="runtime")
+    for source in (dev, dev.parent):
+        result = sdkverify.dlls(source)
+        assert (result.modules, result.findings) == (sdkverify.dlls(SDK).modules, ())
+        assert result.examined == sdkverify.verify(source).examined
+    remove(runtime)
+    assert summary(sdkverify.dlls(dev)) == {("release-incomplete", runtime.name)}
+
+
+def test_a_row_names_the_archives_that_have_it():
+    dist = Tree().directory()
+    Tree({"a.dll": pe(), "b.dll": pe()}).zip().rename(dist / "one-1.0.zip")
+    Tree({"a.dll": pe()}).zip().rename(dist / "two-1.0.zip")
+    rows = sdkverify.dlls(dist).modules
+    assert [(row.path, row.archives) for row in rows] == [
+        ("a.dll", ()),
+        ("b.dll", ("one-1.0.zip",)),
+    ]
+
+
+def test_a_finding_names_the_parts_that_hold_its_files():
+    tree = Tree.sdk().put("bin/opt.exe", pe(imports={"gone.dll": ["f"]})).remove(f"{SHARD}.co")
+    host, gfx115x, _, dev = packed(tree.directory(), split="device,runtime", verify=False)
+    named = {f.check: f.archives for f in sdkverify.verify(host.parent).findings}
+    assert named == {"dll-missing": (dev.name,), "tensile-index": (gfx115x.name,)}
+
+
+def test_each_of_several_named_parts_is_read_once_and_has_its_own_verdict(cli, monkeypatch):
+    parts = packed(Tree.sdk().remove(f"{SHARD}.co").directory(), split="device", verify=False)
+    read, scan = [], reading.scan
+    monkeypatch.setattr(
+        reading, "scan", lambda path, *a, **k: read.append(path) or scan(path, *a, **k)
+    )
+    results = json.loads(cli("verify", *parts, "--format", "json")[1])
+    assert [result["ok"] for result in results] == [True, False, True]
+    assert read == list(map(str, parts))
+    assert sum(result["examined"]["files"] for result in results) == len(Tree.sdk()) - 1

@@ -47,3 +47,11 @@ def test_from_expands(cli, sdk):
     sdk.directory("sdk-7.16")
     assert cli("deploy", APP, "--from", "sdk-*", "--out", "out")[0] == 0
     assert Path("out/amdhip64_7.dll").is_file()
+
+
+def test_a_command_of_one_source_expands_a_pattern_that_matches_one(cli, parts):
+    assert cli("diff", "dist/*host*.json", "dist/*host*", "--fail-on-change")[0] == 0
+    assert cli("trim", "dist/*host*.gz")[0] == 0
+    code, _, err = cli("diff", "dist", "dist/*")
+    assert code == 2
+    assert all(text in err for text in ("dist/* matches", parts[0].name, "name one source"))
