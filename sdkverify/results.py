@@ -4,11 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sdkverify.model import Compression, Container, LoadedHow, ReleaseInfo
+from sdkverify.model import Compression, Container, ReleaseInfo
 from sdkverify.rocm.platforms import PlatformName
 
 Severity = Literal["error", "warning", "note", "waived"]
 NeedKind = Literal["shipped", "system", "machine", "external", "torch", "missing", "unknown"]
+NeedHow = Literal["import", "delay", "loaded", "named"]  # the last, if only a string shows it
 Cause = Literal["compression", "content", "files", "none"]
 Probe = Literal["load", "unbundle", "kpack", "compile", "build"]
 # What made a tree smaller: the keep and drop rules, other archs' files, other GEMM types, other
@@ -132,7 +133,7 @@ class NeedRow(Struct, frozen=True):
     """One library that a module needs, and the shipped file that it resolves to."""
 
     name: str
-    how: LoadedHow
+    how: NeedHow
     resolved: str | None
     kind: NeedKind
 

@@ -27,6 +27,9 @@ class Analysis:
     tree: Inventory
     rules: Rules
     companions: tuple[Inventory, ...] = ()
+    importers: Inventory | None = (
+        None  # the application, if this is an SDK that it is deployed from
+    )
 
     @cached_property
     def inventory(self) -> Inventory:
@@ -39,7 +42,7 @@ class Analysis:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.inventory, self.rules)
+        return Graph(self.inventory, self.rules, self.importers)
 
     @cached_property
     def coverage(self) -> Coverage:

@@ -16,6 +16,9 @@ def is_bare_sdk(tree: Inventory, graph: Graph) -> bool:
         return False
     parts = [file.path for file, _ in tree.modules if is_runtime_part(file.path)]
     runtime = {*parts, *(path for part in parts for path in graph.reach(part))}
+    runtime |= {
+        path for need in graph.by("named") if need.source in runtime for path in need.targets
+    }
     others = [(file, module) for file, module in tree.modules if file.path not in runtime]
     has_compiler = any(CLANG.fullmatch(file.name) for file, _ in others)
     named = [file.name for file, _ in others]

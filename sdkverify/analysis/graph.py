@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import cached_property
 
-from sdkverify.analysis.families import FAMILIES
 from sdkverify.analysis.families.cmake import CMakePackages
 from sdkverify.analysis.families.family import ArchFile
 from sdkverify.analysis.families.kernels import OwnKernels
+from sdkverify.analysis.families.kpack import Kpacks
 from sdkverify.analysis.families.modules import Modules
+from sdkverify.analysis.families.named import Named
+from sdkverify.analysis.families.taught import Taught
 from sdkverify.analysis.families.tensile import Tensile
-from sdkverify.analysis.need import DLL_HOWS, How, Need
+from sdkverify.analysis.families.toolchain import Toolchain
+from sdkverify.analysis.need import DLL_HOWS, NAMED_HOWS, How, Need
 from sdkverify.base.names import name_of
-from sdkverify.model import Inventory, Mismatch
+from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import serves_any
 
@@ -20,12 +23,17 @@ from sdkverify.rocm.archs import serves_any
 class Graph:
     """All needs of a tree, from every family, and the processes that its modules make."""
 
-    def __init__(self, tree: Inventory, rules: Rules) -> None:
+    def __init__(self, tree: Inventory, rules: Rules, importers: Inventory | None = None) -> None:
+        """`importers` is the application, if the tree is an SDK that it is deployed from."""
         self.tree, self.rules = tree, rules
         self.tensile, self.cmake = Tensile(tree, rules), CMakePackages(tree, rules)
-        self._families = [self.tensile, self.cmake, *(family(tree, rules) for family in FAMILIES)]
+        self.taught = Taught(tree, rules, importers or tree)
+        named = Named(tree, rules, self.taught, {each.file.path for each in self.tensile.files})
+        # Where two families know a file's archs, the earlier one counts.
+        self._families = [self.tensile, Kpacks(tree, rules), self.taught, named]
+        self._families += (self.cmake, Toolchain(tree, rules))
         others = [need for family in self._families for need in family.needs()]
-        dlls = Modules(tree, rules, (need for need in others if need.how == "data"))
+        dlls = Modules(tree, rules, (need for need in others if need.how == "data"), named)
         self.processes, self.if_missing = dlls.processes, dlls.if_missing
         self._fold = tree.platform.fold
         self.needs = [*dlls.needs(), *others]
@@ -47,10 +55,6 @@ class Graph:
     def own_kernels(self) -> OwnKernels:
         """The device code that belongs to the application, and not to a ROCm library."""
         return OwnKernels(self.tree, self.rules, self._libraries_arch_files)
-
-    def mismatches(self) -> list[Mismatch]:
-        """Return the data files that come from another release than the library that reads them."""
-        return [mismatch for family in self._families for mismatch in family.mismatches()]
 
     def surplus(self, archs: Collection[str]) -> list[ArchFile]:
         """Return the files that serve none of these archs."""
@@ -96,7 +100,13 @@ class Graph:
     def _loaders(self) -> dict[str, list[str]]:
         loaders = defaultdict(list)
         for need in self.needs:
-            if need.how not in ("import-library", "cmake", "toolchain", "tensile-data"):
+            if need.how not in (
+                "import-library",
+                "cmake",
+                "toolchain",
+                "tensile-data",
+                *NAMED_HOWS,
+            ):
                 for target in need.targets:
                     loaders[target].append(need.source)
         return loaders
@@ -109,6 +119,18 @@ class Graph:
             if len(chain) > 8:
                 break
         return chain
+
+    def second_names(self) -> list[Need]:
+        """Return the needs by which a Linux module names a library that its process has loaded
+        under its SONAME. Only a link can meet one: ld.so would load a copy a second time."""
+        found = []
+        for process in (each for each in self.processes if each.named):
+            loaded = {file.module.soname for file in process.modules.values() if file.module}
+            for need in (need for need in process.named if need.targets):
+                library = self.tree.module(need.targets[0])
+                if library and library.soname in loaded - {None, need.name}:
+                    found.append(need)
+        return list(dict.fromkeys(found))
 
     def from_machine(self) -> list[str]:
         """Return the libraries beyond the system's own that users must have."""

@@ -16,6 +16,8 @@ from sdkverify.base import names
 from sdkverify.rocm import linux, windows
 from sdkverify.rocm.archs import serves_any
 
+_LIBRARY_HOWS = (*DLL_HOWS, "named")
+
 
 class Loss(NamedTuple):
     """A need as the earlier tree met it, and the files and links for it that are gone."""
@@ -45,9 +47,9 @@ def _needs_by_root(graph: Graph) -> dict[str, list[Need]]:
     needs by their source."""
     by_root = defaultdict[str, list[Need]](list)
     for process in graph.processes:
-        by_root[process.root.path] += process.needs
+        by_root[process.root.path] += (*process.needs, *process.named)
     for need in graph.binding:
-        if need.how not in DLL_HOWS:
+        if need.how not in _LIBRARY_HOWS:
             by_root[need.source].append(need)
     return by_root
 
@@ -92,7 +94,7 @@ class _Change:
         gone = [path for path in need.targets if not self._stays(path)]
         if need.targets and self._gone_links:
             gone += self._gone_links_to(need)
-        elif not need.targets and need.how in DLL_HOWS:
+        elif not need.targets and need.how in _LIBRARY_HOWS:
             gone = self._gone_namesakes(need)
         if not gone or self._after.rules.dlls.external.matches(need.name):
             return ()
@@ -123,8 +125,13 @@ class _Change:
         links that led to it or to its folders are blamed.
         """
         tree, asked = self._before.tree, need.found_as or need.name
-        along = tree.links_along(asked) if tree.resolve(asked) else []
-        if gone := [path for path in along if not self._stays(path)]:
+        along = [
+            each
+            for way in (asked, *need.links)
+            if tree.resolve(way)
+            for each in tree.links_along(way)
+        ]
+        if gone := [path for path in dict.fromkeys(along) if not self._stays(path)]:
             return gone
         key = _key(need, self._now(need.source))
         staying = filter(self._stays, need.targets)
@@ -177,4 +184,4 @@ def _key(need: Need, source: str) -> tuple[str, str, str]:
     A library's name is looked up for each importer, so the key has the source. Other needs name a
     path, which is the same whoever needs it.
     """
-    return source if need.how in DLL_HOWS else "", need.how, need.name
+    return source if need.how in _LIBRARY_HOWS else "", need.how, need.name

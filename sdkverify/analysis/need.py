@@ -17,6 +17,8 @@ How = (
         "tensile-mapping",
         "kpack",
         "data",
+        "named",
+        "named-data",
         "toolchain",
         "cmake",
     ]
@@ -24,7 +26,9 @@ How = (
 
 DLL_HOWS: tuple[How, ...] = ("import", "delay", "loaded")
 # A DLL's needs for files that go wherever it goes.
-DATA_HOWS: tuple[How, ...] = ("tensile-data", "kpack", "data")
+DATA_HOWS: tuple[How, ...] = ("tensile-data", "kpack", "data", "named-data")
+# The needs that only a string shows: for a library, and for other files.
+NAMED_HOWS: tuple[How, ...] = ("named", "named-data")
 
 
 class IfMissing(NamedTuple):
@@ -47,6 +51,7 @@ class Need(NamedTuple):
     on_path: whether only `dlls.search` found the library.
     found_as: the path by which ld.so found the library, which may lead through links.
     found_in: the folder that holds the targets in place of the folder `name`.
+    links: the paths by which the targets are opened, if any of them leads through a link.
     loads_plainly: whether the plugins among the targets are loaded with no flags, so that their
         own folder is not searched.
     """
@@ -64,6 +69,7 @@ class Need(NamedTuple):
     if_missing: IfMissing | None = None
     limit: str = ""
     found_as: str = ""
+    links: tuple[str, ...] = ()
     loads_plainly: bool = False
 
     @property

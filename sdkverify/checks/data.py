@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.need import Need
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
 
 
 def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
@@ -37,11 +41,9 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     "library-data",
     """A library ships without files that it reads at run time.
 
-    AOTriton's images are an error to lack for a promised arch. hipDNN's engine plugins,
-    MIGraphX's targets, and the transform and extop files that hipBLASLt names, are warnings.
-    A solver without rocSPARSE, and MIOpen's databases in a folder that it does not read, are notes.
-    MIOpen's per-arch plugins and databases, hipDNN's heuristics, and rocFFT's helper and caches are
-    optional.
+    A `[[needs]]` rule says which files those are, and how grave it is to lack them. `explain rocm`
+    prints the rules for ROCm's own libraries. The transform and extop files that hipBLASLt names are
+    warnings, and so are files that `deploy` cannot put where their library looks.
 
     Users see: the library loads, and fails when that part of it is first used
 
@@ -52,6 +54,14 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
 )
 def library_data(analysis: Analysis) -> Iterator[Problem]:
     return _unmet(analysis, analysis.graph.missing("data"))
+
+
+@library_data.also_of("plan")
+def _outside_the_tree(plan: "Plan") -> Iterator[Problem]:
+    for library, folder in plan.deployment.unplaced if plan.deployment else ():
+        message = f"{CHAIN} reads it from there, which is outside the tree, so it is left out"
+        fix = "put the application's libraries in a folder such as lib/"
+        yield Problem(folder, message, fix, "warning", needed_by=[library])
 
 
 @check(

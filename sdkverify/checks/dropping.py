@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from sdkverify.analysis.losses import Loss
-from sdkverify.analysis.need import DLL_HOWS
+from sdkverify.analysis.need import DLL_HOWS, NAMED_HOWS
 from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
@@ -20,7 +20,8 @@ if TYPE_CHECKING:  # its imports would slow every start
 
     That holds even for what users may have, such as the HIP runtime, libxml2 or the VC++ runtime,
     and for a library's optional data. Where the result fails another check for it, that check
-    reports it. A file that stays against a `[[drop]]`, since a kept file needs it, is a note.
+    reports it. It is a warning if only a string in the kept file names it. A file that stays against
+    a `[[drop]]`, since a kept file needs it, is a note.
 
     Users see: a library that does not load, loads the machine's copy, or fails at first use
     Fix: keep it, or set trim.follow_dependencies; if users supply it, list it in dlls.external
@@ -29,18 +30,29 @@ if TYPE_CHECKING:  # its imports would slow every start
     also_in=["no-verify"],
 )
 def need_dropped(plan: "Plan") -> Iterator[Problem]:
-    by_cause = defaultdict[tuple[str, str], list[Loss]](list)
+    by_cause = defaultdict[tuple[str, str, bool], list[Loss]](list)
     for loss in plan.losses:
         library = loss.need.name if loss.need.how in DLL_HOWS else ""
-        by_cause[library, _rules_of({loss: plan})].append(loss)
-    for (_, rules), losses in by_cause.items():
+        by_cause[library, _rules_of({loss: plan}), loss.need.how in NAMED_HOWS].append(loss)
+    for (_, rules, is_named), losses in by_cause.items():
         gone = {path for loss in losses for path in loss.gone}
         yield Problem(
             names.common_path(gone),
-            f"{CHAIN} needs it, and {rules} drops it",
+            f"{CHAIN} {'may open it by name' if is_named else 'needs it'}, and {rules} drops it",
             _ways_out(losses),
+            "warning" if is_named else "error",
             paths=gone,
             needed_by=[loss.need.source for loss in losses],
+        )
+
+    for need, was_own in plan.left_out_names.items():
+        yield Problem(
+            need.found_as,
+            f"{CHAIN} may open it by name, but a copy in place of this link would load the library "
+            "twice, so it is left out",
+            "write a tarball, which keeps links",
+            "warning" if was_own else "note",
+            needed_by=[need.source],
         )
 
     overridden = defaultdict(list)
@@ -85,7 +97,7 @@ def _ways_out(losses: list[Loss]) -> str:
     """Return what users can do about some losses."""
     need = losses[0].need
     keep = "keep it in the rules, or set trim.follow_dependencies = true"
-    if need.how in DLL_HOWS:
+    if need.how in (*DLL_HOWS, "named"):
         return f"{keep}; if users supply it, add {need.name} to dlls.external"
     if need.how.startswith("tensile"):
         return f"{keep}; to ship less, use [[keep_tensile]], --gemm, or --archs with --shrink"

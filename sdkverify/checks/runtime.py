@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from sdkverify.analysis import Analysis
+from sdkverify.analysis.aotriton import mismatched_images
 from sdkverify.analysis.coverage import has_kernels
 from sdkverify.analysis.families.comgr import Comgr
 from sdkverify.analysis.loadable import Gap, doubtful_gpu, gaps
@@ -224,7 +225,7 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
     also_in=["inspect"],
 )
 def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
-    for mismatch in analysis.graph.mismatches():
+    for mismatch in mismatched_images(analysis.inventory):
         symptom = "the library cannot use these files, and fails when it first needs one"
         yield Problem(mismatch.path, mismatch.reason, symptom=symptom)
     for (product, prefix), files in version_files(analysis.inventory).items():

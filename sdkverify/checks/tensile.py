@@ -109,9 +109,8 @@ def tensile_data(analysis: Analysis) -> Iterator[Problem]:
         )
         if need.if_missing and not is_unused:
             message = f"{CHAIN} {need.if_missing.message}"
-            yield Problem(
-                need.name, message, severity=need.if_missing.severity, needed_by=[need.source]
-            )
+            fix, severity = need.if_missing.fix, need.if_missing.severity
+            yield Problem(need.name, message, fix, severity, needed_by=[need.source])
     yield from (_hiding(found) for found in _hidden(analysis) if found.library == "rocblas")
 
 

@@ -4,6 +4,8 @@ import os
 from collections import defaultdict
 from typing import cast
 
+from msgspec.structs import replace
+
 from sdkverify.analysis import Analysis, count_examined
 from sdkverify.analysis.need import DLL_HOWS
 from sdkverify.base.disk import StrPath
@@ -12,10 +14,10 @@ from sdkverify.checks.review import Review, passes
 from sdkverify.commands.inputs import Paths, Words, listed, make_rules
 from sdkverify.commands.reading import Reading
 from sdkverify.commands.rows import with_archives
-from sdkverify.model import LoadedHow
 from sdkverify.results import (
     DllsResult,
     ModuleRow,
+    NeedHow,
     NeedRow,
 )
 from sdkverify.rocm.libraries import split_suffix
@@ -53,11 +55,12 @@ def dlls(
 def module_rows(analysis: Analysis) -> tuple[ModuleRow, ...]:
     """Return a row for each module, with the libraries that it needs and where they resolve."""
     needs = defaultdict(list)
-    for need in analysis.graph.by(*DLL_HOWS):
-        resolved = need.targets[0] if need.targets else None
-        needs[need.source].append(
-            NeedRow(need.name, cast(LoadedHow, need.how), resolved, need.kind)
-        )
+    named = (need for need in analysis.graph.by("named") if need.targets or need.elsewhere)
+    for need in (*analysis.graph.by(*DLL_HOWS), *named):
+        row = NeedRow(need.name, cast(NeedHow, need.how), next(iter(need.targets), None), need.kind)
+        if need.how == "named" and not need.targets:  # its module may know where to look
+            row = replace(row, resolved=need.elsewhere[0], kind="shipped")
+        needs[need.source].append(row)
     return tuple(
         ModuleRow(f.path, module.machine, split_suffix(f.path)[1] or None, tuple(needs[f.path]))
         for f, module in analysis.inventory.modules

@@ -11,6 +11,7 @@ from sdkverify.base import disk
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.checks import CHECKS
 from sdkverify.errors import SdkVerifyError
+from sdkverify.policy.file import load_rules
 from sdkverify.policy.rules import Archs, Deploy, Rules, Types
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
@@ -26,8 +27,6 @@ def make_rules(rules: Paths | None, archs: Words | None = None, external: Words 
     """Return the rules files, if any, each laid over the one before, with these flags on top."""
     loaded = Rules()
     if files := listed(() if rules is None else rules):
-        from sdkverify.policy.file import load_rules  # its imports would slow every start
-
         loaded = load_rules(files, CHECKS)
     package = loaded.package
     with as_usage_error():

@@ -111,6 +111,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
         symbol_versions=tuple(defined_versions.values()),
         exports_by_version=_by_version(exports) if defined_versions else (),
         interpreter=interpreter,
+        unversioned=_all_of(symbols[""]),
     )
 
 
@@ -263,7 +264,10 @@ class _Tables:
     def symbols(
         self, needed_versions: dict[int, _NeededVersion], defined_versions: dict[int, str]
     ) -> tuple[_Symbols, defaultdict[str, _Symbols]]:
-        """Return the exports, and for each library the versioned symbols that it must have."""
+        """Return the exports, and for each library the versioned symbols that it must have.
+
+        The symbols with no version are under the library "".
+        """
         exports = defaultdict[str, set[str]](set)
         imports = defaultdict[str, _Symbols](lambda: defaultdict(set))
         version_names = set(defined_versions.values())
@@ -279,8 +283,10 @@ class _Tables:
                 # GNU ld adds a symbol for each version, which is nothing to call.
                 if section != _SHN_ABS or name not in version_names:
                     exports[defined_versions.get(index & _VERSION_INDEX, "")].add(name)
-            elif binding != _STB_WEAK and (version := needed_versions.get(index & _VERSION_INDEX)):
-                imports[version.library][version.name].add(name)
+            elif binding != _STB_WEAK:
+                version = needed_versions.get(index & _VERSION_INDEX)
+                library, version_name = (version.library, version.name) if version else ("", "")
+                imports[library][version_name].add(name)
         return exports, imports
 
     def symbol_table(self) -> Iterator[tuple[Any, ...]]:

@@ -85,7 +85,11 @@ class Module(Record, frozen=True):
     The fields after `platform` are Linux's. `runpath` is None without a DT_RUNPATH, and only then
     does `rpath` count. `symbol_versions` are those that the module defines. If it has any,
     `exports_by_version` has the exports again, with those that have no version under "".
-    `interpreter` is the path of the ld.so with which the kernel starts it.
+    `interpreter` is the path of the ld.so with which the kernel starts it. `unversioned` has the
+    symbols that it must find and that have no version, and so name no library.
+
+    `named_libraries` are the file names among its read-only strings. `named_paths` are the paths
+    there that hold its own name, or in a stub that runs another program, all paths.
     """
 
     machine: str
@@ -111,6 +115,14 @@ class Module(Record, frozen=True):
     symbol_versions: tuple[str, ...] = ()
     exports_by_version: SymbolsByVersion = ()
     interpreter: str | None = None
+    unversioned: tuple[str, ...] = ()
+    named_libraries: tuple[str, ...] = ()
+    named_paths: tuple[str, ...] = ()
+
+    @property
+    def imported_symbols(self) -> list[str]:
+        """All that it takes from other modules, with a version or without."""
+        return [*(symbol for each in self.imports for symbol in each.symbols), *self.unversioned]
 
     @property
     def run_path(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.drop_rule import DropRule
 from sdkverify.analysis.losses import Loss
+from sdkverify.analysis.need import Need
 from sdkverify.model import File, Inventory, Packing, Standing
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Step, Versions
@@ -75,11 +76,15 @@ class Deployment(NamedTuple):
 
     archs: those whose data came along, or () for all.
     stranded: the kpack-split modules that cannot be made to find their packs.
+    unplaced: each library whose data would lie outside the tree, with that data's folder.
+    links: the symlinks that it added.
     """
 
     sdks: "SourceSdks"
     archs: tuple[str, ...]
     stranded: frozenset[str]
+    unplaced: tuple[tuple[str, str], ...]
+    links: frozenset[str]
 
 
 class Part(NamedTuple):
@@ -101,6 +106,8 @@ class Plan:
     items, analysis: its files, and what follows from them.
     dropped, untrimmed: the files that the rules took out, and the tree that still had them.
     losses: what the kept files needed of those.
+    left_out_names: the needs for second names that a format with no links cannot meet, each with
+        whether the source itself had that link.
     versions: those of the source and its SDKs, whether or not the files that state them stay.
     only_adds: whether the source's own files must stay as they are, as in `deploy --in-place`.
     version_control: the source's .git, .hg and .svn, which are neither copied nor touched.
@@ -114,6 +121,7 @@ class Plan:
     only_adds: bool = False
     dropped: Mapping[str, Item] = field(default_factory=dict)
     losses: Sequence[Loss] = ()
+    left_out_names: Mapping[Need, bool] = field(default_factory=dict)
     deployment: Deployment | None = None
     part: Part | None = None
     version_control: tuple[str, ...] = ()

@@ -1,5 +1,7 @@
 """The SDKs that an application is deployed from."""
 
+import copy
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -29,8 +31,14 @@ class SourceSdks:
         trees = [tree if tree.modules else tree.as_seen_by(platform) for tree in trees]
         self._trees, self._search = trees, path_folders(rules.dlls)
         self._licences = [_Licences(tree) for tree in trees]
-        own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search))
+        own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search), needs=rules.needs)
         self.merged = Analysis(trees[0].over(trees[1:]), own_rules)
+
+    def for_application(self, app: Inventory) -> "SourceSdks":
+        """Return the SDKs with the [[needs]] in force that this application's imports call for."""
+        sdks = copy.copy(self)
+        sdks.merged = dataclasses.replace(self.merged, importers=app)
+        return sdks
 
     def require_platform(self, app: Inventory) -> None:
         """Refuse an SDK whose programs and libraries are all for another system than the app's."""

@@ -1,10 +1,10 @@
 """Reads a rules file or a preset into `Rules`."""
 
+import functools
 import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Sequence
-from functools import reduce
 from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -16,7 +16,7 @@ from sdkverify.base import disk, limits
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.text import decode_text, parse_size
 from sdkverify.errors import SdkVerifyError, nearest
-from sdkverify.policy.rules import Archs, Rules, RulesTable, Size, Splits, Types
+from sdkverify.policy.rules import Archs, Needs, Rules, RulesTable, Size, Splits, Types
 from sdkverify.rocm import windows
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
@@ -54,8 +54,20 @@ def load_rules(names: disk.StrPath | Sequence[disk.StrPath], check_ids: Collecti
     if any("search" in layer.get("dlls", {}) for layer in layers[1:]):
         # A later layer's folders add to the default ones.
         layers[0].setdefault("dlls", {}).setdefault("search", list(windows.USUAL_PATH))
-    merged = reduce(_merge, layers) | {"extends": [path for path, _ in read]}
+    merged = functools.reduce(_merge, layers) | {"extends": [path for path, _ in read]}
     return msgspec.convert(merged, Rules, dec_hook=_convert)
+
+
+@functools.cache
+def rocm_needs() -> tuple[Needs, ...]:
+    """Return what sdkverify itself knows of ROCm's libraries. Every run reads this, so its patterns
+    are compiled only if they are used."""
+
+    def unchecked(kind: type, patterns: list[str]) -> Globs:
+        return Globs(str.__new__(Glob, pattern) for pattern in patterns)
+
+    tables = tomllib.loads(presets()["rocm"].read_text(encoding="utf-8"))
+    return msgspec.convert(tables["needs"], tuple[Needs, ...], dec_hook=unchecked)
 
 
 def parse_rules(text: str) -> Rules:

@@ -134,6 +134,38 @@ class Deploy(RulesTable, frozen=True):
     add: Globs = Globs()
 
 
+class Needs(RulesTable, frozen=True):
+    """Says that the modules `by` open some `files` at run time, counted from their own folder.
+
+    when: the functions of which one must be imported for the need to arise.
+    symptom: what users see without the files.
+    kernels: whether the files serve their archs, as device code does.
+    plain_load: whether DLLs among them are loaded so that their own folder is not searched.
+    misplaced_in: a folder in which some SDKs have the files, and in which the module does not look.
+    """
+
+    by: Globs
+    files: Globs
+    missing: Literal["error", "warning", "note", "ignore"] = "error"
+    when: Globs = Globs()
+    symptom: str = ""
+    kernels: bool = False
+    plain_load: bool = False
+    misplaced_in: str = ""
+
+    def __post_init__(self) -> None:
+        for key in ("by", "files"):
+            if not getattr(self, key):
+                raise ValueError(f"needs.{key} is empty")
+        for pattern in self.files:
+            if re.match(r"[/\\]|[A-Za-z]:", pattern):
+                raise ValueError(f"needs.files: '{pattern}' must count from the module's folder")
+            if unknown := re.search(r"\{(?!arch\})\w*\}", pattern):
+                raise ValueError(
+                    f"needs.files: '{pattern}' has {unknown[0]}; did you mean {{arch}}?"
+                )
+
+
 class Require(RulesTable, frozen=True):
     """Files that must ship, each as a list of alternatives; what DLLs must export; and the GEMM
     types that each promised arch must have."""
@@ -222,6 +254,7 @@ class Rules(RulesTable, frozen=True):
     waive: tuple[Waive, ...] = ()
     deploy: Deploy = Deploy()
     component: tuple[Component, ...] = ()
+    needs: tuple[Needs, ...] = ()
 
     @property
     def platform(self) -> Platform | None:

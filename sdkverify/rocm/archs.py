@@ -171,6 +171,18 @@ def arch_at_start(name: str) -> str | None:
     return max(filter(name.lower().startswith, KNOWN), key=len, default=None)
 
 
+def archs_in_path(path: str) -> tuple[str, ...]:
+    """Return the archs that a path is named for: by its first folder that names any, or its name."""
+    if "gfx" not in path.lower():
+        return ()
+    *folders, name = (part[max(part.find("gfx"), 0) :] for part in path.lower().split("/"))
+    if archs := next(filter(None, map(archs_like, folders)), None):
+        return archs
+    arch = arch_in(name)
+    arch = arch if arch in KNOWN else arch_at_start(name) or arch
+    return (arch,) if arch else ()
+
+
 def lacks_features(arch: str) -> bool:
     """Return whether a GPU has neither xnack nor sramecc."""
     return bool(_NO_FEATURES.fullmatch(arch))

@@ -84,6 +84,11 @@ def is_runtime(path: str) -> bool:
     return is_dll_of(path, HIP, HIPRTC)
 
 
+def opens_comgr(path: str) -> bool:
+    """Return whether this is amdhip64, hiprtc or the OpenCL runtime."""
+    return is_dll_of(path, HIP, HIPRTC, "amdocl64")
+
+
 def is_comgr(path: str) -> bool:
     """Return whether this is a comgr, whatever follows amd_comgr in its name."""
     name = name_of(path).lower()
@@ -102,6 +107,11 @@ def is_rocm_library(path: str) -> bool:
     """
     is_library = is_library_name(path) and _LIBRARIES.fullmatch(library_of(path))
     return bool(is_library) or is_dll_of(path, *_RUNTIME_PARTS)
+
+
+def comes_with_rocm(name: str) -> bool:
+    """Return whether an installed ROCm has a library. Distributions give their OpenMP a version."""
+    return is_rocm_library(name) or name == "libomp.so"
 
 
 def comes_with_driver(name: str) -> bool:

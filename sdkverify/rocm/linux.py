@@ -16,7 +16,7 @@ _GLIBC = re.compile(
 )
 # What users install from their distribution or their GPU's driver, and a release seldom bundles.
 _PACKAGED = re.compile(
-    r"lib(gomp|omp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
+    r"libomp\.so(\.\d+)+|lib(gomp|iomp5|gfortran|quadmath|numa|drm(_\w+)?|elf|dw|lzma|zstd|bz2|lz4|tinfo|ncursesw?"
     r"|edit|ffi|xml2|crypt|crypto|ssl|uuid|udev|cap|pciaccess|sqlite3|ibverbs|rdmacm|mpi\w*"
     r"|hwloc|OpenCL|vulkan|EGL|GLX|OpenGL|GLU|gbm|va(-\w+)?|X\w+|xcb[\w-]*|xkbcommon[\w-]*"
     r"|wayland-\w+|asound|pulse[\w-]*|dbus-1|fontconfig|freetype|cuda|nvidia-\w+|ze_loader"
@@ -41,6 +41,11 @@ _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 def is_system(name: str) -> bool:
     """Say whether a library is part of any distribution."""
     return bool(_SYSTEM.fullmatch(name))
+
+
+def links_to_system(name: str) -> bool:
+    """Say whether this is how a linker names a system library, such as libstdc++.so."""
+    return any(is_system(f"{name}.{major}") for major in range(7))
 
 
 def is_glibc(name: str) -> bool:

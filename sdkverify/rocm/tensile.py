@@ -78,11 +78,9 @@ def folder_arch(folder: str) -> str | None:
 
 
 def library_at(root: str) -> str:
-    """Return the library that a folder is named for: rocblas for rocblas/library."""
-    name = name_of(root).lower()
-    if name == "library":
-        name = name_of(folder_of(root)).lower()
-    return name or "tensile"
+    """Return the library that a folder is named for, such as rocblas/library, or Debian's
+    rocblas/4.4.1/library."""
+    return name_of(re.sub(r"(/[\d.]+)?(^|/)library$", "", root.lower())) or "tensile"
 
 
 def is_built_uncompressed(name: str) -> bool:

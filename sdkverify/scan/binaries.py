@@ -14,13 +14,15 @@ from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
-from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay
+from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay, strings
 from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
+from sdkverify.rocm.libraries import library_of
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
+_STUB_STRINGS = 1024  # a program with fewer that calls execv only stands for another
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
 _LIBRARY_PATH = re.compile(rb"[\w./+-]*\.so[\w.+-]*")
 
@@ -140,6 +142,7 @@ class Binary(Struct, frozen=True):
         if is_for_linux and not elf.is_debug_file(sections):
             module = elf_dynamic.read_module(self.buffer, header)
             module = self._with_clues(replace(module, debug_bytes=elf.debug_bytes(sections)))
+            module = self._with_names(module, file, sections)
             file = replace(file, module=module, executable=file.executable or module.is_program)
         return attempt(file, functools.partial(self._embedded, sections, ELF))
 
@@ -150,7 +153,9 @@ class Binary(Struct, frozen=True):
         module, parts = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
             module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
-        file = replace(file, module=self._with_clues(module))
+        file = replace(
+            file, module=self._with_names(self._with_clues(module), file, parts.sections)
+        )
         if python := pe_overlay.launcher_python(self.buffer, parts.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
@@ -177,6 +182,20 @@ class Binary(Struct, frozen=True):
         if self.role in (Role.TENSILE_HOST, Role.SO_TENSILE_HOST):
             module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
         return module
+
+    def _with_names(self, module: Module, file: File, sections: dict[str, range]) -> Module:
+        """Add the libraries and the paths that the module's read-only strings name."""
+        spans = [span for name, span in sections.items() if name.startswith((".rdata", ".rodata"))]
+        own = module.soname or file.name
+        start = own.lower().find(library := library_of(own))
+        spelt = own[start : start + len(library)]
+        libraries, paths = strings.named_in(self.buffer, spans, spelt, file.is_host_elf)
+        is_small = sum(map(len, spans)) <= _STUB_STRINGS
+        if is_small and module.is_program and "execv" in module.imported_symbols:
+            paths = strings.paths_in(b"\0".join(self.buffer[s.start : s.stop] for s in spans))
+        imported = {own.lower(), *(each.name.lower() for each in module.imports)}
+        libraries = tuple(name for name in libraries if name.lower() not in imported)
+        return replace(module, named_libraries=libraries, named_paths=paths)
 
     def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:
         """Add the bundles in a host binary's sections, or the kpack marker that replaced them."""

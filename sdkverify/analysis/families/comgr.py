@@ -25,19 +25,22 @@ class Comgr(NamedTuple):
 
 def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     """Yield the need of amdhip64 or hiprtc for the comgr that it loads by name."""
-    if not libraries.is_runtime(runtime.path) or _has_comgr(runtime):
+    if not libraries.opens_comgr(runtime.path) or _has_comgr(runtime):
         return
-    if any(libraries.is_comgr(dll.name) for dll in module.imports):
-        return  # an ordinary import
+    literals = module.comgr_names or filter(libraries.is_comgr, module.named_libraries)
+    imported = {dll.name for dll in module.imports if libraries.is_comgr(dll.name)}
+    certain = libraries.certain_comgr_names(runtime.path, literals, module.machine)
+    # It opens comgr even if it imports it too, and auditwheel renames only the import.
+    if imported and (runtime.platform is not LINUX or imported.issuperset(certain)):
+        return
     search = search.of_runtime(runtime)
-    certain = libraries.certain_comgr_names(runtime.path, module.comgr_names, module.machine)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
     if met:
         need = met[0]
     elif needs:
         need = needs[0]
-    elif runtime.platform is LINUX:
+    elif runtime.platform is LINUX or not libraries.is_runtime(runtime.path):
         return  # only Windows' runtimes put the name together
     else:
         need = _assembled(runtime, module, search)

@@ -1,13 +1,12 @@
 """Defines the base class of the families, and the helpers that they share."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sdkverify.analysis.need import Need
-from sdkverify.model import File, Inventory, Mismatch
+from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.libraries import is_dll_of, library_of, without_so_version
+from sdkverify.rocm.libraries import is_dll_of
 
 
 class ArchFile(NamedTuple):
@@ -38,10 +37,6 @@ class Family:
         """Return the needs for its files. An optional file is a need only where it ships."""
         return ()
 
-    def mismatches(self) -> Iterable[Mismatch]:
-        """Return its files that are of another release than the files that they work with."""
-        return ()
-
     def paths(self) -> list[tuple[str, File]]:
         """Return each path that leads to a file, those through symlinks included."""
         return [*((file.path, file) for file in self.tree.files), *self.tree.aliases.items()]
@@ -58,11 +53,10 @@ class Family:
         depth = prefix.count("/")
         return {path.split("/", depth)[-1]: file for path, file in (*held, *linked)}
 
-    def builds_in(self, folder: str, name: str) -> list[File]:
-        """Return a folder's builds of a library or a program, damaged ones included."""
-        held = ((p, f) for p, f in self.files_below(folder).items() if f.module or f.error)
-        builds = {f.path: f for p, f in held if "/" not in p and library_of(p) == name}
-        return list(builds.values())
+    def links_among(self, found: Mapping[str, File]) -> tuple[str, ...]:
+        """Return the paths of some files if a link leads to any of them, and else nothing."""
+        is_linked = any(self.fold(path) != self.fold(file.path) for path, file in found.items())
+        return tuple(found) if is_linked else ()
 
     def dlls(self, *libraries: str) -> list[File]:
         """Return the tree's builds of these libraries, whatever their prefix and suffix."""
@@ -71,17 +65,3 @@ class Family:
 
 def paths_of(files: Iterable[File]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(file.path for file in files))
-
-
-def is_named_as_library(file: File) -> bool:
-    """Say whether a file is named as a shared library is."""
-    return is_dll_of(file.path, library_of(file.path))
-
-
-def sibling_name(dll: File, library: str) -> str:
-    """Return the file name that another library has in the same build as this one.
-
-    Each Linux library has a version of its own, so that is left out.
-    """
-    name = without_so_version(dll.name)
-    return re.sub(re.escape(library_of(name)), library, name, count=1, flags=re.IGNORECASE)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from sdkverify.analysis.families.comgr import comgr_need
 from sdkverify.analysis.families.family import Family, paths_of
-from sdkverify.analysis.loaders import Plugin
+from sdkverify.analysis.families.named import Named
+from sdkverify.analysis.loaders import Plugin, Search
 from sdkverify.analysis.loaders.linux import LinuxLoader
 from sdkverify.analysis.loaders.windows import WindowsLoader, path_folders
 from sdkverify.analysis.need import IfMissing, Need
-from sdkverify.model import File, Import, Inventory
+from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Rules
 
 
@@ -19,15 +20,21 @@ class Modules(Family):
     The libraries among the targets of `data_needs` are plugins, which join their owner's process.
     """
 
-    def __init__(self, tree: Inventory, rules: Rules, data_needs: Iterable[Need]) -> None:
+    def __init__(
+        self, tree: Inventory, rules: Rules, data_needs: Iterable[Need], named: Named
+    ) -> None:
         super().__init__(tree, rules)
+
+        def by_name(file: File, module: Module, search: Search) -> list[Need]:
+            return [*comgr_need(file, module, search), *named.libraries_of(file, module, search)]
+
         plugins = defaultdict[str, list[Plugin]](list)
         for need in data_needs:
             files = filter(None, map(tree.find, need.targets))
             libraries = (file for file in files if file.module and not file.is_exe)
             plugins[need.source] += (Plugin(file, not need.loads_plainly) for file in libraries)
-        self._windows = WindowsLoader(tree, rules.dlls, comgr_need, plugins)
-        self._loaders = (self._windows, LinuxLoader(tree, rules.dlls, comgr_need, plugins))
+        self._windows = WindowsLoader(tree, rules.dlls, by_name, plugins)
+        self._loaders = (self._windows, LinuxLoader(tree, rules.dlls, by_name, plugins))
         self.processes = [process for loader in self._loaders for process in loader.processes()]
 
     def if_missing(self, need: Need) -> IfMissing:
@@ -40,7 +47,7 @@ class Modules(Family):
         """Yield each need. A module in several processes has one for each different outcome."""
         outcomes: dict[object, Need] = {}
         for process in self.processes:
-            for need in process.needs:
+            for need in (*process.needs, *process.named):
                 outcomes.setdefault(
                     (need.source, need.how, need.name, need.kind, need.targets), need
                 )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
+from sdkverify.analysis.families.named import named_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.analysis.tensile_sets import TensileSet, linked_roots, tensile_files, tensile_sets
 from sdkverify.base import names
@@ -11,7 +12,7 @@ from sdkverify.base.text import short_list
 from sdkverify.model import Clue, File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import arch_in
-from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.libraries import is_vendored, library_of
 from sdkverify.rocm.tensile import (
     TENSILE_LIBRARIES,
     XNACK_VARIANTS,
@@ -54,7 +55,23 @@ class Tensile(Family):
 
     def owners(self, root: str) -> list[File]:
         """Return the libraries that may read a library folder."""
-        return [dll for dll in self._dlls if root in map(self._root_at, _folders(dll))]
+        return [dll for dll in self._dlls if root in map(self._root_at, self._all_folders(dll))]
+
+    def _folders(self, dll: File) -> list[str]:
+        """Return where a library looks for its data, in order. A distribution's build, such as
+        Debian's, first tries a folder of its own, which its strings name."""
+        library = library_of(dll.path)
+        usual = data_folders(dll.folder, library)
+        named = named_folders(self.tree, dll, dll.module) if dll.module else []
+        own = (each for each in named if each not in (*usual, newer_folder(dll.folder, library)))
+        return [*filter(self._root_at, own), *usual]
+
+    def _all_folders(self, dll: File) -> list[str]:
+        """Return every folder in which some release of a library looks for its data."""
+        return [
+            *self._folders(dll),
+            *filter(None, [newer_folder(dll.folder, library_of(dll.path))]),
+        ]
 
     def unread_roots(self) -> dict[str, str]:
         """Map each folder of data that its library ignores to the folder that it reads instead."""
@@ -90,7 +107,7 @@ class Tensile(Family):
         """Return a library's need for the data in the first of its folders that exists."""
         library = library_of(dll.path)
         home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
-        first = next(filter(self.tree.has_folder, data_folders(dll.folder, library)), home)
+        first = next(filter(self.tree.has_folder, self._folders(dll)), home)
         root, if_missing = self._root_at(first), None
         newer_root = self._root_at(newer)
         if newer_root and root is None:
@@ -101,6 +118,12 @@ class Tensile(Family):
         elif newer and not newer_root and self.tree.has_folder(newer):
             if_missing = IfMissing(
                 f"tries {newer}, which has no data, if it is a recent build", "warning"
+            )
+        if library == "rocblas" and is_vendored(dll.name):
+            if_missing = IfMissing(
+                "finds its own folder only if its name has 'rocblas.' in it, and this one is renamed",
+                "warning",
+                fix="keep auditwheel from renaming it, or set ROCBLAS_TENSILE_LIBPATH on import",
             )
         if root is not None:
             data = tuple(entry.file.path for entry in self.files if entry.root == root)
@@ -142,12 +165,6 @@ def extra_symptom(file: File) -> str | None:
 def _named(paths: Iterable[str], pattern: str, fold: Callable[[str], str]) -> list[str]:
     """Return the paths whose file name matches a pattern."""
     return [path for path in paths if fnmatchcase(fold(names.name_of(path)), fold(pattern))]
-
-
-def _folders(dll: File) -> list[str]:
-    """Return every folder in which some release of a library looks for its data."""
-    library = library_of(dll.path)
-    return [*data_folders(dll.folder, library), *filter(None, [newer_folder(dll.folder, library)])]
 
 
 def _clues(tree: Inventory, dll: File) -> set[Clue]:

@@ -49,6 +49,7 @@ class Process(Struct):
     in_python: bool = False
     modules: dict[str, File] = {}
     needs: list[Need] = []
+    named: list[Need] = []  # the libraries that its modules only name, which are not loaded
 
 
 ByName = Callable[[File, Module, Search], Iterable[Need]]

@@ -29,7 +29,7 @@ from sdkverify.model import File, Import, Inventory, Module
 from sdkverify.policy.rules import Dlls
 from sdkverify.results import NeedKind
 from sdkverify.rocm import linux
-from sdkverify.rocm.libraries import is_rocm_library
+from sdkverify.rocm.libraries import comes_with_rocm, is_rocm_library
 from sdkverify.rocm.platforms import LINUX
 
 
@@ -117,7 +117,7 @@ class LinuxSearch(Struct, frozen=True):
         if comes_with_torch(name) and self.loader.relies_on_torch(self.root):
             return "torch"
         leaves_rocm_to_users = not ships and not self.tree.ships_runtime
-        if linux.is_packaged(file_name) or (is_rocm_library(name) and leaves_rocm_to_users):
+        if linux.is_packaged(file_name) or (comes_with_rocm(name) and leaves_rocm_to_users):
             return "machine"
         return None
 
@@ -199,6 +199,9 @@ class _Linking:
         if file.module:
             for need in self._loader.by_name(file, file.module, search):
                 need = self._reused(file, need.how, need.name) or need
+                if need.how == "named":
+                    self.process.named.append(need)
+                    continue
                 self._remember(need)
                 self.process.needs.append(need)
                 self._load(need, inherited)

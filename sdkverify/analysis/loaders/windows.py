@@ -297,7 +297,9 @@ class WindowsLoader(Loader):
             elif step.path not in process.modules:
                 process.modules[step.path] = step
                 for need in self._needs_of(step, search):
-                    if need.how == "delay":
+                    if need.how == "named":
+                        process.named.append(need)
+                    elif need.how == "delay":
                         later.append((need, search.plain()))
                     else:
                         at_once.append((need, search))

@@ -30,11 +30,20 @@ def deploy(app: Plan, sdks: SourceSdks) -> Plan:
 
 
 def _supplied(app: Plan, sdks: SourceSdks) -> Plan:
-    additions = Additions(app, sdks)
-    additions.complete_own_libraries()
-    _SUPPLY[app.tree.platform.name](additions)
-    additions.add_licences()
-    return additions.finish()
+    """Return the application with all that it needs of the SDKs.
+
+    If a library that was taken calls for a further [[needs]] rule, start again with that in force.
+    """
+    importers = app.tree
+    while True:
+        additions = Additions(app, sdks.for_application(importers))
+        additions.complete_own_libraries()
+        _SUPPLY[app.tree.platform.name](additions)
+        additions.add_licences()
+        plan, taught = additions.finish(), additions.sdks.merged.graph.taught
+        if len(taught.rows_in_force(plan.tree)) <= len(taught.in_force):
+            return plan
+        importers = plan.tree
 
 
 def _going(app: Plan) -> dict[str, Item]:

@@ -20,6 +20,7 @@ from sdkverify.rocm.archs import SPIRV, arch_in, is_named
 from sdkverify.rocm.gemm import input_type
 from sdkverify.rocm.layout import as_installed, wheel_metadata
 from sdkverify.rocm.libraries import is_rocm_library, is_runtime, major_minor
+from sdkverify.rocm.platforms import LINUX
 from sdkverify.rocm.tensile import classify, master_name, part_of, stem_of
 
 
@@ -49,6 +50,7 @@ class Additions:
         self.counterparts: dict[str, File] = {}  # for each DLL that the SDK serves, the SDK's own
         self._users = defaultdict[str, set[str]](set)
         self._stranded: set[str] = set()
+        self._unplaced: dict[tuple[str, str], None] = {}
 
     def plan(self) -> Plan:
         """Return the application with what has been added so far."""
@@ -70,7 +72,7 @@ class Additions:
     def finish(self) -> Plan:
         """Return the plan, in which each added file says who needs it."""
         plan = self.plan()
-        for need in plan.analysis.graph.by(*DLL_HOWS):
+        for need in plan.analysis.graph.by(*DLL_HOWS, "named"):
             for path in need.targets:
                 self._users[path].add(need.source)
         items = (
@@ -81,7 +83,13 @@ class Additions:
             plan.with_items(items),
             untrimmed=plan.analysis,
             versions=self._versions(),
-            deployment=Deployment(self.sdks, self._archs, frozenset(self._stranded)),
+            deployment=Deployment(
+                self.sdks,
+                self._archs,
+                frozenset(self._stranded),
+                tuple(self._unplaced),
+                frozenset(link.path for link in self._links),
+            ),
         )
 
     def complete_own_libraries(self) -> None:
@@ -214,17 +222,34 @@ class Additions:
         """Add the files that the SDK's `twin` of a DLL finds, where `dll` will look for them."""
         count = len(self.items)
         for need in self._sdk.graph.of(twin.path):
-            wanted = (path for path in need.targets if path not in self._other_archs.dropped)
-            files = list(map(self._sdk.tree.at, wanted)) if need.how in DATA_HOWS else []
-            paths = [names.relative(_where_asked(need, file), twin.folder) for file in files]
-            if files and need.how == "kpack":
+            found = self._as_opened(need) if need.how in DATA_HOWS else {}
+            paths = [names.relative(_where_asked(need, path), twin.folder) for path in found]
+            if found and need.how == "kpack":
                 paths = self._places_for_packs(dll, twin, paths)
-            for file, path in zip(files, paths, strict=False):
-                placed = names.join(dll.folder, path)
-                if not names.is_outside(placed):
-                    self.take(file, placed, dll.path)
+            placed: dict[str, File | None] = {}
+            for file, path in zip(found.values(), paths, strict=False):
+                place, first = names.join(dll.folder, path), placed.get(file.path)
+                if names.is_outside(place):
+                    self._unplaced[dll.path, names.folder_of(place)] = None
+                elif first and first.platform is LINUX and not self.app.only_adds:
+                    self.link(place, first)
+                else:
+                    placed[file.path] = self.take(file, place, dll.path)
         if len(self.items) > count:
             self.counterparts[dll.path] = twin
+
+    def _as_opened(self, need: Need) -> dict[str, File]:
+        """Return the SDK's files for a need by the paths that they are opened by, less those for
+        other archs. A library comes first under its SONAME."""
+        tree = self._sdk.tree
+        found = {path: file for path in need.links or need.targets if (file := tree.find(path))}
+
+        def is_second_name(path: str) -> bool:
+            module = found[path].module
+            return bool(module and module.soname and module.soname != names.name_of(path))
+
+        wanted = (path for path in found if found[path].path not in self._other_archs.dropped)
+        return {path: found[path] for path in sorted(wanted, key=is_second_name)}
 
     def _places_for_packs(self, dll: File, twin: File, packs: list[str]) -> list[str]:
         """Return where a split DLL's packs go, as seen from it; nothing if they can go nowhere.
@@ -271,11 +296,11 @@ def _may_be_edited_copy(own: File, offered: File, rules: Rules) -> bool:
     return any(edits) and all(getattr(ours, fact) == getattr(theirs, fact) for fact in unedited)
 
 
-def _where_asked(need: Need, file: File) -> str:
+def _where_asked(need: Need, path: str) -> str:
     """Return a file's path, had it been in the folder that every release of its library tries."""
     if need.found_in is None:
-        return file.path
-    return names.join(need.name, names.relative(file.path, need.found_in))
+        return path
+    return names.join(need.name, names.relative(path, need.found_in))
 
 
 def _without_ups(path: str) -> str:

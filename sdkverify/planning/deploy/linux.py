@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from sdkverify.analysis.loaders import Process
 from sdkverify.analysis.loaders.linux import LinuxSearch
-from sdkverify.analysis.need import DLL_HOWS, Need
+from sdkverify.analysis.need import DLL_HOWS, How, Need
 from sdkverify.base import names
 from sdkverify.model import File, Inventory, Module
 from sdkverify.planning.deploy.additions import Additions
 from sdkverify.planning.deploy.run_paths import set_run_paths
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
-from sdkverify.rocm.libraries import HIP, is_dll_of, is_rocm_library
+from sdkverify.rocm.libraries import HIP, comes_with_rocm, is_dll_of, is_rocm_library
 from sdkverify.rocm.platforms import LINUX
 
 
@@ -26,6 +26,7 @@ class _Wanted(NamedTuple):
 
     file: File
     path: str
+    is_only_named: bool = False
 
 
 def supply(additions: Additions) -> None:
@@ -33,6 +34,7 @@ def supply(additions: Additions) -> None:
     supplier = _Supplier(additions)
     supplier.add_libraries()
     supplier.add_asked_files()
+    supplier.add_opened_libraries()
     set_run_paths(additions, supplier.home)
 
 
@@ -78,6 +80,24 @@ class _Supplier:
                 matched = [by_soname]
             self._take_all([(_Wanted(file, matched[0]), None)], None)
 
+    def add_opened_libraries(self) -> None:
+        """Add the libraries that modules only name, and those that their plugins import.
+
+        These come last, so that a library which is imported too gets its file under that name.
+        """
+        for process in self._processes:
+            named = (
+                (self._offer(need, process.modules[need.source]), need) for need in process.named
+            )
+            self._take_all([(each, need.source) for each, need in named if each], process)
+        done = set[str]()
+        while added := [path for path in self._additions.counterparts if path not in done]:
+            done.update(added)
+            for path in added:
+                twin = self._additions.counterparts[path]
+                found = self._found_by(twin, (*DLL_HOWS, "named"))
+                self._take_all([(each, path) for each in found], None)
+
     def _lacking(self, process: Process) -> Iterator[tuple[File, _Wanted]]:
         """Yield each library of the SDK that a module lacks, with that module."""
         for need in process.needs:
@@ -87,23 +107,30 @@ class _Supplier:
 
     def _offer(self, need: Need, importer: File) -> _Wanted | None:
         """Return the SDK's library for a need that nothing meets, or only an installed ROCm."""
-        # The OpenMP runtime of ROCm's clang has another name than that of the distributions.
-        is_rocms = is_rocm_library(need.name) or need.name == "libomp.so"
-        if need.kind != "missing" and not (need.kind == "machine" and is_rocms):
+        if need.kind != "missing" and not (need.kind == "machine" and comes_with_rocm(need.name)):
             return None
         machine = importer.module.machine if importer.module else ""
         file = self._sdks.dll(need.name, machine, self._sdk_home)
-        return _Wanted(file, names.join(file.folder, need.name)) if file else None
+        return (
+            _Wanted(file, names.join(file.folder, need.name), need.how == "named") if file else None
+        )
 
-    def _found_by(self, library: File) -> Iterator[_Wanted]:
+    def _found_by(self, library: File, hows: tuple[How, ...] = DLL_HOWS) -> Iterator[_Wanted]:
         """Yield the libraries that one of the SDK's finds there."""
         for need in self._sdk.graph.of(library.path):
-            if need.how not in DLL_HOWS or linux.is_glibc(need.name):
+            is_named = (
+                need.how == "named"
+            )  # then what machines have is optional, and best their own
+            if (
+                need.how not in hows
+                or linux.is_glibc(need.name)
+                or (is_named and linux.is_packaged(need.name))
+            ):
                 continue
             if need.targets:
                 folder = self._sdk.tree.resolve(names.folder_of(need.found_as)) or ""
                 path = names.join(folder, names.name_of(need.name))
-                yield _Wanted(self._sdk.tree.at(need.targets[0]), path)
+                yield _Wanted(self._sdk.tree.at(need.targets[0]), path, is_named)
             elif wanted := self._offer(need, library):
                 yield wanted
 
@@ -137,6 +164,8 @@ class _Supplier:
         path = self._place_for_module(wanted.path)
         if first and not self._app.only_adds:
             self._additions.link(path, first)
+            return first
+        if first and wanted.is_only_named:  # a copy would be loaded a second time
             return first
         placed = self._additions.take(wanted.file, path, user)
         if placed:

@@ -37,7 +37,7 @@ class _Round:
         self._additions, self._home = additions, home
         plan = additions.plan()
         self._analysis, self._tree = plan.analysis, plan.tree
-        self._needs = self._analysis.graph.by(*DLL_HOWS)
+        self._needs = self._analysis.graph.by(*DLL_HOWS, "named")
         self._deployed = {path for path, item in additions.items.items() if item.is_deployed}
         self._paths = defaultdict[str, list[str]](list)
         for path in (*(file.path for file, _ in self._tree.modules), *self._tree.aliases):
@@ -66,6 +66,9 @@ class _Round:
         for need in process.needs:
             path = None if need.targets else self._path_for(need)
             if path and (need.kind == "missing" or (loads_sdk and path in self._deployed)):
+                yield process.modules[need.source]
+        for need in (need for need in process.named if not need.targets):
+            if (path := self._path_for(need)) and self._tree.resolve(path) in self._deployed:
                 yield process.modules[need.source]
 
     @cached_property
@@ -133,7 +136,7 @@ class _Round:
                     entries.append(f"$ORIGIN/{way}" if way else "$ORIGIN")
         uses_installed = any(
             is_rocm_library(need.name) and need.kind in ("external", "machine")
-            for need in self._needs
+            for need in self._analysis.graph.by(*DLL_HOWS)
         )
         absolute = [
             entry

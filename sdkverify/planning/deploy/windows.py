@@ -37,7 +37,7 @@ def _supply_to(additions: Additions, processes: list[Process]) -> bool:
     count = len(additions.items)
     for process in processes:
         loaded = {need.name.lower() for need in process.needs}
-        queue = [(need, process.modules[need.source]) for need in process.needs]
+        queue = [(need, process.modules[need.source]) for need in (*process.needs, *process.named)]
         for need, importer in queue:
             if not _is_wanting(additions, need, process):
                 continue
