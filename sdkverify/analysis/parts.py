@@ -16,7 +16,11 @@ _BASE_VARIANTS = {"host", "runtime", "trimmed"}
 
 
 class _Name(NamedTuple):
-    """An archive's name, taken apart. `product` has all that the parts of one split share."""
+    """An archive's name, taken apart as in `sdk-7.1-gfx1151-device.zip`.
+
+    product: what all parts of one split share: the folder, the extension, `sdk` and `7.1`.
+    variant: the words that are left without the archs, here `device`.
+    """
 
     product: tuple[str, ...]
     archs: tuple[str, ...]
@@ -40,7 +44,10 @@ def _parse(path: str) -> _Name:
 
 
 def named_as_parts(path: str, paths: Iterable[str]) -> list[str]:
-    """Return the archives that are named as one split with this one, the base first, or none."""
+    """Return the archives whose names make them parts of one split with this one, the base first.
+
+    The list is empty if the names show no split.
+    """
     own = _parse(path)
     names = {each: _parse(each) for each in paths if _EXTENSION.search(each.lower())}
     kin = {each: name for each, name in names.items() if name.product == own.product}
@@ -56,8 +63,11 @@ def named_as_parts(path: str, paths: Iterable[str]) -> list[str]:
 
 
 def named_share(path: str, paths: Iterable[str], promised: Collection[str]) -> tuple[str, ...]:
-    """Return the archs in an archive's name, if it is one of a split by family or arch whose names
-    have all the promised archs between them."""
+    """Return the archs in an archive's name, if they are its share of a split by family or arch.
+
+    They are if other archives differ from it only in the archs in their names, and all those names
+    together cover the promised archs.
+    """
     own = _parse(path)
     kin = [name for name in map(_parse, paths) if name._replace(archs=own.archs) == own]
     archs = {arch for name in kin for arch in name.archs}
@@ -66,7 +76,10 @@ def named_share(path: str, paths: Iterable[str], promised: Collection[str]) -> t
 
 
 def found_parts(path: str, trees: Mapping[str, Inventory]) -> list[str]:
-    """Return `named_as_parts` if they unpack into one folder and share no file, and else none."""
+    """Return the parts of an archive's split, the base first, or an empty list if it has none.
+
+    They must be named as parts, have one leading folder and one platform, and share no file.
+    """
     paths = named_as_parts(path, (each for each, tree in trees.items() if not tree.release))
     parts = [trees[each] for each in paths]
     files = [file.path for part in parts for file in part.files]

@@ -19,10 +19,10 @@ from sdkverify.policy.rules import Archs, Rules
 class Install(Struct, frozen=True, eq=False):
     """What one user has on disk: an archive, or some parts of a split laid over each other.
 
-    analysis: those as one tree. The wheels that go with it and the trees of --with are companions.
-    archives: their paths in the release. The first tells this install from the others.
-    standing: how much of the release it has, and so what can be asked of it.
-    wheels: the companions that are wheels of the release, and so are installs themselves.
+    analysis: of all those files as one tree, with `wheels` and the trees of --with as companions.
+    archives: their paths in the release. A device part comes first, and otherwise the base does.
+    standing: whether it is all that a user needs, or less. That decides which checks run on it.
+    wheels: the other wheels of the release that pip installs with it.
     """
 
     analysis: Analysis
@@ -37,15 +37,15 @@ class Install(Struct, frozen=True, eq=False):
 
 
 class Release(Struct, frozen=True, dict=True):
-    """The trees that a command was given. Any source that is no folder of archives is one tree.
+    """The trees that a command was given: the archives of a folder, or else a single tree.
 
     trees: those to judge, by their paths in the folder.
-    is_folder: whether they are meant to be all that is published.
+    is_folder: whether the source was a folder of archives, so that no part may be absent.
     siblings: further parts that were read only because one of `trees` is unpacked with them.
-    unread: the sidecars that could not stand for an absent archive, each with the reason.
+    unread: the manifests and checksums whose archives are absent, each with what to say of it.
     companions: the trees of --with.
     others: the files of the folder that are not examined, such as installers.
-    analysed: for a tree that stands alone, an analysis of it that has been made already.
+    analysed: analyses that a build has made already, by path, so that none is made twice.
     """
 
     trees: Mapping[str, Inventory]
@@ -67,7 +67,8 @@ class Release(Struct, frozen=True, dict=True):
         by_parts: dict[frozenset[str], str] = {}
         for path in self.trees:
             by_parts.setdefault(frozenset([path, *filter(None, self._parts_under(path))]), path)
-        # A component lies over all device parts, but each user has only one of them.
+        # A component is packed over all device parts, but a user has only one of them. So a set of
+        # parts is no install if it contains a smaller set of several.
         of_several = [parts for parts in by_parts if len(parts) > 1]
         return [
             self._install(path)
@@ -76,13 +77,13 @@ class Release(Struct, frozen=True, dict=True):
         ]
 
     def covers(self, install: Install) -> bool:
-        """Say whether an install is a base that a larger install has too."""
+        """Say whether an install is a base part by itself, which a larger install also contains."""
         others = (other for other in self.installs if other is not install)
         return install.is_base and any(install.archives[0] in other.archives for other in others)
 
     @cached_property
     def main_installs(self) -> list[Install]:
-        """The installs that no other covers."""
+        """The installs without the base parts that a larger install contains."""
         return [install for install in self.installs if not self.covers(install)]
 
     @property
@@ -113,13 +114,18 @@ class Release(Struct, frozen=True, dict=True):
         return paths
 
     def may_go_with(self, part: str, archive: str) -> bool:
-        """Say whether a part may be of an archive's split. It is not if it lies in another folder,
-        which has an archive of the same name itself."""
+        """Say whether a part may belong to the same split as an archive.
+
+        Of `a/host.zip` and `b/host.zip`, only the second goes with `b/device.zip`.
+        """
         namesake = join(folder_of(part), name_of(archive))
         return namesake == archive or namesake not in self.all_trees
 
     def path_of(self, part: str, named_by: str) -> str | None:
-        """Return where a part is that an archive's manifest names, as it does without a folder."""
+        """Return the path of a part that the manifest of `named_by` lists, or None if it is absent.
+
+        A manifest has only the part's file name. A part in its own folder is preferred.
+        """
         paths = self._paths_by_name.get(part, [])
         beside_first = sorted(paths, key=lambda path: folder_of(path) != folder_of(named_by))
         return next((path for path in beside_first if self.may_go_with(path, named_by)), None)
@@ -147,8 +153,11 @@ class Release(Struct, frozen=True, dict=True):
         return {path for path, tree in self.trees.items() if is_only_python(tree)}
 
     def _packing(self, path: str) -> Packing:
-        """Return an archive's place in its split. One that was packed alone has none, whatever its
-        manifest says."""
+        """Return which parts an archive is unpacked over, and whether it is a base.
+
+        An archive that was packed alone is whole, even if its manifest claims otherwise. Else an
+        edited manifest could switch checks off.
+        """
         if split := self.undescribed_splits.get(path):
             others = tuple(name_of(part) for part in split if part != path)
             return Packing(standing="host") if path == split[0] else Packing(over=others)
@@ -156,7 +165,7 @@ class Release(Struct, frozen=True, dict=True):
         return tree.packing if parts_with(tree) else Packing()
 
     def _parts_under(self, path: str) -> list[str | None]:
-        """Return the parts that an archive is unpacked over, the base first. None is absent."""
+        """Return the paths of the parts under an archive, the base first. An absent one is None."""
         return [self.path_of(part, path) for part in self._packing(path).over]
 
     def _install(self, path: str) -> Install:
@@ -172,15 +181,15 @@ class Release(Struct, frozen=True, dict=True):
         tree = _as_one([self.all_trees[each] for each in paths])
         analysis = analyse_over(tree, self._rules_for(path), (*wheels, *self.companions))
         analysis = self.analysed.get(path, analysis)
-        if self._packing(paths[0]).standing == "host":  # then its device part tells it from others
+        if self._packing(paths[0]).standing == "host":  # put the device part first
             paths.reverse()
         return Install(analysis, tuple(paths), standing, wheels)
 
     def _rules_for(self, path: str) -> Rules:
-        """Return the rules with the archs that an archive must serve.
+        """Return the rules with `package.archs` set to the archs that one archive must serve.
 
-        Those are the ones that `pack` promised for it, if the user names none, or if it has only a
-        share of them because of a split. Otherwise they are the user's own.
+        An archive of a split must serve only its share of the user's archs. If the user names none,
+        an archive must serve those that `pack` promised for it.
         """
         tree, asked = self.trees[path], self.rules.package.archs
         own = tree.packing.promised
@@ -207,7 +216,10 @@ def _as_one(parts: list[Inventory]) -> Inventory:
 
 
 def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory]) -> Analysis:
-    """Return the analysis of a tree with its companions. Mere data is for their platform."""
+    """Return the analysis of a tree with its companions.
+
+    A tree of mere data shows no platform of its own, so it takes that of the first companion.
+    """
     if companions and not tree.modules and not tree.links:
         tree = tree.as_seen_by(companions[0].platform)
     return Analysis(tree, rules, tuple(companions))

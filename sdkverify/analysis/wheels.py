@@ -45,7 +45,10 @@ class WheelSet:
         self._wheels = {wheel.path: wheel for wheel in wheels if wheel}
 
     def companions_of(self, path: str) -> list[str]:
-        """Return the wheels that require this one, and all that any of them requires in turn."""
+        """Return the wheels that pip installs with this one.
+
+        Those are the wheels that require it, and all that it or they require in turn.
+        """
         if path not in self._wheels:
             return []
         own = self._wheels[path]
@@ -74,7 +77,10 @@ class WheelSet:
     def _builds(
         self, project: str, user: ReleasedWheel, beside: ReleasedWheel
     ) -> list[ReleasedWheel]:
-        """Return a project's wheels that install beside one, first those that `user` accepts."""
+        """Return the wheels of a project that fit the system and the Python of `beside`.
+
+        Those whose version `user` accepts come first.
+        """
         builds = (w for w in self._wheels.values() if w.project == project and _fit(w, beside))
         return sorted(builds, key=lambda wheel: not _meets(wheel, user.requires[project]))
 
@@ -103,7 +109,7 @@ def _meets(wheel: ReleasedWheel, requirement: "Requirement") -> bool:
 
 
 def _fit(one: ReleasedWheel, other: ReleasedWheel) -> bool:
-    """Say whether two wheels can be for one system and one Python."""
+    """Say whether two wheels can be installed on the same system and in the same Python."""
 
     def agree(a: "Tag", b: "Tag") -> bool:
         systems = {"linux" in tag.platform for tag in (a, b) if tag.platform != "any"}

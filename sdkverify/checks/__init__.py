@@ -1,4 +1,4 @@
-"""The checks. Importing a module registers those that it has, and `review` runs them."""
+"""The checks. Importing a module registers those that it has, and `Review` runs them."""
 
 from sdkverify.checks import (  # noqa: F401
     archs,

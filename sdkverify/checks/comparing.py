@@ -29,29 +29,37 @@ def judge(releases: ReleaseComparison) -> Judged:
     """Return what the new release lost, and what it breaks of the user's gates."""
     review, gates = Review(releases.new, "diff"), releases.gates
     review.add(_of_the_set(releases))
+
+    # What users can do is judged by install, so a file may move from one part to another.
     for install, sides in releases.installs.items():
         if gates.fail_on_new:
             review.add(new_errors(sides, SUBJECTS_OF[install.standing]), install)
         is_covered = releases.new.covers(install)
         review.check("base comparison" if is_covered else "comparison", sides, install)
+
+    # Changed files and the leading folder are judged by archive.
     for path, sides in releases.archives.items():
         alone = Install(sides.new, (path,))
         if gates.fail_on_new:
             review.add(new_errors(sides, ["archive"]), alone)
         review.check("archive comparison", sides, alone)
-    for install in releases.added_installs if gates.fail_on_new else ():
-        review.add(_errors_of_added(releases, review, install), install)
+
+    if gates.fail_on_new:
+        for install in releases.added_installs:
+            review.add(_errors_of_added(releases, review, install), install)
     for paths, problem in _overruns(releases):
         review.add([problem], Install(releases.new.installs[0].analysis, paths))
     review.check_waivers()
 
-    # Only by severity, since the losses are in the order in which they matter.
+    # Sort only by severity, since the losses already come in the order in which they matter.
     return Judged(tuple(sorted(review.merged(), key=weight)), tuple(dict.fromkeys(review.briefs)))
 
 
 def _overruns(releases: ReleaseComparison) -> Iterator[tuple[tuple[str, ...], Problem]]:
-    """Yield a problem for each kind of size that grew by more than --max-growth, with the archives
-    in which it did. If it did in none, it may still have in their sum."""
+    """Yield the sizes that grew by more than --max-growth, each with the archives in which it did.
+
+    The sum of all archives is reported only if no single one is.
+    """
     limit, by_size = releases.gates.max_growth, defaultdict[str, dict[str, Problem]](dict)
     for path, sides in releases.archives.items():
         for size, problem in overruns(sides.unpacked, sides.download, limit).items():
@@ -112,7 +120,7 @@ def _of_the_set(releases: ReleaseComparison) -> Iterator[Problem]:
 
 
 def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
-    """Yield a problem where the new side escaped the gates, such as by how it is named."""
+    """Yield a problem if some of the new side was not compared, so that this is no silent pass."""
     unclear = {path: olds for path in releases.added if (olds := releases.old_of_its_series(path))}
     compared = [side for each in releases.installs.values() for side in (each.old, each.new)]
     if unclear:
@@ -142,6 +150,6 @@ def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
 
 
 def _problem(check: Check, paths: list[str], message: str, **fields: Any) -> Problem:
-    """Return a check's problem with some archives."""
+    """Return a problem of the given check about some archives."""
     path = paths[0] if len(paths) == 1 else "."
     return Problem(path, message, paths=paths, check=check.id, **fields)

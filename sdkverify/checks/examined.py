@@ -1,4 +1,4 @@
-"""The check of what was not looked at."""
+"""The check that there was something to judge, and the notes on what was not examined."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

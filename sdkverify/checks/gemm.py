@@ -15,8 +15,10 @@ _SYMPTOM = "no GEMM solution for that type on that GPU"
 
 
 def missing_types(analysis: Analysis) -> Iterator[Problem]:
-    """Yield the required types that a library lacks for a promised arch, or with no promise for
-    any arch that it has data for."""
+    """Yield a problem for each type in `require.gemm` that a library lacks for a promised arch.
+
+    If no archs are promised, every arch that the library has data for counts.
+    """
     required, wanted = analysis.rules.require.gemm, analysis.rules.package.archs
     if not required:
         return
@@ -45,7 +47,7 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
 def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:
     """Return the input types of the shards that a master leads to and that have solutions.
 
-    None among them stands for kernels that may be of any type, since no name tells.
+    The set holds None if some kernels may be of any type, because their names state none.
     """
     index = found.master.index if found.master else None
     if not index:

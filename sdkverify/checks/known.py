@@ -11,10 +11,10 @@ from sdkverify.diffing import Comparison
 
 
 class KnownProblems:
-    """The problems of an earlier tree.
+    """The problems of an earlier tree, which tell whether a problem of a later tree is new.
 
-    Between releases folders move and suffixes change. For those, `renamed` gives each file's path
-    in the later tree, and a file is known by its name alone.
+    With `renamed`, which maps earlier paths to later ones, files are matched by name alone, since
+    folders move between releases. Without it, as in a trim, they are matched by path.
     """
 
     def __init__(
@@ -25,25 +25,26 @@ class KnownProblems:
         renamed: Mapping[str, str] | None = None,
     ) -> None:
         self._renamed = renamed
-        self._files = {self._then(file.path) for file in before.files}
+        self._files = {self._old_key(file.path) for file in before.files}
         self._known: set[tuple[str, ...]] = set()
         for problem in find_problems(subjects, before, command):
-            paths = [self._then(path) for path in problem.paths or [problem.path]]
-            self._known.update(_parts(problem, paths, ["", *map(self._then, problem.needed_by)]))
+            paths = [self._old_key(path) for path in problem.paths or [problem.path]]
+            self._known.update(_parts(problem, paths, ["", *map(self._old_key, problem.needed_by)]))
 
-    def _then(self, path: str) -> str:
-        return self._now((self._renamed or {}).get(path, path))
+    def _old_key(self, path: str) -> str:
+        """Return the key of a file of the earlier tree, as it is called in the later one."""
+        return self._key((self._renamed or {}).get(path, path))
 
-    def _now(self, path: str) -> str:
+    def _key(self, path: str) -> str:
         return path if self._renamed is None else name_of(path)
 
     def is_new(self, problem: Problem) -> bool:
-        """Say whether a problem touches a file or an arch that it did not.
+        """Say whether a problem has a file, an arch or a cause that it did not have before.
 
-        That a file which is new suffers from an old fault does not make the fault new.
+        An old fault does not become new because a newly added file also suffers from it.
         """
-        paths = [self._now(path) for path in problem.paths or [problem.path]]
-        users = self._files.intersection(map(self._now, problem.needed_by))
+        paths = [self._key(path) for path in problem.paths or [problem.path]]
+        users = self._files.intersection(map(self._key, problem.needed_by))
         return not self._known.issuperset(_parts(problem, paths, ["", *users]))
 
 
@@ -52,14 +53,16 @@ def new_errors(
 ) -> list[Problem]:
     """Return the errors that the new side of a diff has, and that are neither old nor waived."""
     problems, _ = Waivers(sides.new.rules.waive).apply(find_problems(subjects, sides.new, command))
-    if errors := [problem for problem in problems if problem.severity == "error"]:
-        return list(
-            filter(KnownProblems(sides.old, subjects, command, sides.renamed).is_new, errors)
-        )
-    return []
+    errors = [problem for problem in problems if problem.severity == "error"]
+    if not errors:  # then the old side need not be checked
+        return []
+    return list(filter(KnownProblems(sides.old, subjects, command, sides.renamed).is_new, errors))
 
 
 def _parts(problem: Problem, paths: list[str], users: list[str]) -> Iterator[tuple[str, ...]]:
-    """Take a problem apart, so that a group which only shrank is not taken for a new one."""
+    """Yield each combination of a problem's file, user, arch and cause.
+
+    Problems are compared by these, so that one which only lost some files is not taken for new.
+    """
     kind = f"{problem.check} {problem.severity}"
     return itertools.product([kind], paths, users, problem.archs or [""], problem.causes or [""])

@@ -90,7 +90,10 @@ def capability_lost(sides: Comparison) -> Iterator[Problem]:
 
 @capability_lost.also_of("base comparison")
 def _lost_by_the_base(sides: Comparison) -> Iterator[Problem]:
-    """Yield what a base part needs and no longer has. Its other files may move to other parts."""
+    """Yield the files that a base part needs and no longer has.
+
+    Any other file may have moved to another part, which the comparison of whole installs shows.
+    """
     return (loss._replace(severity="warning") for loss in _lost_needs(sides, []))
 
 
@@ -190,10 +193,8 @@ def _lost_libraries(sides: Comparison) -> Iterator[Problem]:
 
 def _lost_sonames(sides: Comparison) -> Iterator[Problem]:
     """Yield a loss for each library that programs no longer find by the name that they recorded."""
-    for before, after in sides.pairs:
-        if not (before and after and before.module and after.module):
-            continue
-        was, now = before.module.soname, after.module.soname
+    for file, before, after in sides.modules:
+        was, now = before.soname, after.soname
         if not was or is_vendored(was) or sides.new.tree.named(was):
             continue
         if was != now:
@@ -203,21 +204,19 @@ def _lost_sonames(sides: Comparison) -> Iterator[Problem]:
         else:
             continue
         symptom = '"cannot open shared object file" in programs built with the last release'
-        yield Problem(after.path, message, symptom=symptom, brief=was)
+        yield Problem(file.path, message, symptom=symptom, brief=was)
 
 
 def _lost_symbol_versions(sides: Comparison) -> Iterator[Problem]:
     """Yield a loss for each library that keeps its SONAME, and defines fewer symbol versions."""
-    for before, after in sides.pairs:
-        if not (before and after and before.module and after.module):
-            continue
-        gone = set(before.module.symbol_versions).difference(after.module.symbol_versions)
-        if gone and before.module.soname == after.module.soname:
+    for file, before, after in sides.modules:
+        gone = set(before.symbol_versions).difference(after.symbol_versions)
+        if gone and before.soname == after.soname:
             yield Problem(
-                after.path,
+                file.path,
                 f"no longer defines the symbol version {short_list(sorted(gone))}",
                 symptom='"version not found" in programs built with the last release',
-                brief=f"{after.name}'s {short_list(sorted(gone), 2)}",
+                brief=f"{file.name}'s {short_list(sorted(gone), 2)}",
             )
 
 
@@ -258,7 +257,7 @@ def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
 
 
 def _newly_broken(sides: Comparison, told: list[Problem]) -> list[Problem]:
-    """Return the new errors of what still ships, but for those that were `told` already."""
+    """Return the errors that only the new side has, except those that a loss in `told` reports."""
     subjects = [(loss.path, set(loss.needed_by)) for loss in told]
     errors = new_errors(sides, SUBJECTS_OF[sides.standing], "diff")
     return [error for error in errors if (error.path, set(error.needed_by)) not in subjects]
@@ -275,7 +274,7 @@ def _now_fails(error: Problem) -> Problem:
 
 
 def _lost_needs(sides: Comparison, told: list[Problem]) -> Iterator[Problem]:
-    """Yield one loss for the files that others still need, unless they were `told` already."""
+    """Yield one loss for the files that are gone and still needed, unless `told` reports them."""
     named = {path for loss in told for path in (loss.path, *loss.paths)}
     losses = [
         loss
@@ -334,22 +333,20 @@ def _other_version(sides: Comparison) -> Iterator[Problem]:
 
 
 def _lost_exports(sides: Comparison) -> tuple[list[Problem], dict[str, list[str]]]:
-    """Return the lost exports: as losses where a shipped module imports them, else by module."""
+    """Return losses for the gone exports that a shipped module imports, and the rest by module."""
     imported, unimported = [], {}
-    for before, after in sides.pairs:
-        if not (before and after and before.module and after.module):
+    for file, before, after in sides.modules:
+        gone = set(before.exports).difference(after.exports)
+        if not gone or not after.exports_complete:
             continue
-        gone = set(before.module.exports).difference(after.module.exports)
-        if not gone or not after.module.exports_complete:
-            continue
-        needs = [need for need in sides.new.graph.by(*DLL_HOWS) if after.path in need.targets]
+        needs = [need for need in sides.new.graph.by(*DLL_HOWS) if file.path in need.targets]
         if used := sorted(gone.intersection(name for need in needs for name in need.symbols)):
             users = {need.source for need in needs if gone.intersection(need.symbols)}
             message = f"no longer exports {short_list(used)}"
-            brief = f"{after.name}'s {short_list(used, 2)}"
-            imported.append(Problem(after.path, message, needed_by=users, brief=brief))
+            brief = f"{file.name}'s {short_list(used, 2)}"
+            imported.append(Problem(file.path, message, needed_by=users, brief=brief))
         if unused := sorted(gone.difference(used)):
-            unimported[after.path] = unused
+            unimported[file.path] = unused
     return imported, unimported
 
 

@@ -23,7 +23,10 @@ Scope = Literal["verify", "trim", "no-verify"]
 
 
 class BuildReview(Review):
-    """The review of a build's outputs. `plans` has the plan that each was made by or cut from."""
+    """The review of a build's outputs.
+
+    `plans` has the plan of each output by its name. For a part, that is the plan of the whole.
+    """
 
     def __init__(
         self, release: Release, plans: Mapping[str, Plan], scope: Scope, copies_files: bool
@@ -43,7 +46,7 @@ class BuildReview(Review):
             self.check("plan", subject, Install(plan.analysis, archives))
 
     def problems_of(self, install: Install, command: Command) -> list[Problem]:
-        """Return all problems, with what the plan knows of their causes."""
+        """Return an install's problems that count for this build, with the rule or SDK to blame."""
         plan, problems = self._plans[install.archives[0]], super().problems_of(install, "verify")
         if plan.deployment:
             problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
@@ -54,7 +57,10 @@ class BuildReview(Review):
         return problems
 
     def _caused(self, problems: Iterable[Problem], plan: Plan) -> Iterator[Problem]:
-        """Yield the problems that count. For a trim, the other errors of its source are notes."""
+        """Yield the problems that the plan caused, and those that count whatever their cause.
+
+        A trim also yields the errors that its source had already, as notes.
+        """
         is_trim = self._scope == "trim"
         known = KnownProblems(plan.untrimmed, [*SUBJECTS_OF["whole"], "archive"])
         for problem in problems:

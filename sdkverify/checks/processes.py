@@ -47,7 +47,10 @@ def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _shadowed_by_hosts(processes: list[Process]) -> Iterator[Problem]:
-    """Yield the libraries that ship for Linux plugins, but that all hosts take from the machine."""
+    """Warn of a library that ships for a Linux plugin, but that the plugin will never get.
+
+    That is so if every program that could load the plugin has loaded the machine's copy first.
+    """
     linux = [process for process in processes if process.root.platform is LINUX]
     hosts = [process for process in linux if process.root.is_exe and calls_dlopen(process)]
     if not hosts:

@@ -9,27 +9,27 @@ from sdkverify.base.names import common_path
 from sdkverify.model import Standing
 from sdkverify.results import CheckInfo, Severity
 
-# Waivers can take entries off a problem's lists, so a message names them only through these.
+# Placeholders for a message. They are filled in after waivers have taken entries off its lists.
 CHAIN = "\0chain"  # the files that load each other, down to one of `needed_by`
 ARCHS = "\0archs"
 
-# What a check's function is given. The first four are the Analysis of an install, and each asks
-# for more of the release to be there than the one before.
+# What a check's function is given. The first four are all the Analysis of an install. They differ
+# in how much of the install must be there for the check to run; see SUBJECTS_OF.
 Subject = Literal[
-    "files",  # any of its parts
-    "tree",  # at least the base
-    "gpu data",  # and the device parts, if it has any
-    "install",  # all that a user needs
-    "archive",  # the Analysis of one archive alone
-    "release",  # a Release, as a set
-    "module list",  # the same, by the command that lists modules
-    "bundle list",  # the same, by the command that lists bundles
+    "files",  # runs even if parts are absent
+    "tree",  # also runs on a host or base part by itself
+    "gpu data",  # does not run on a host part without a device part
+    "install",  # runs only on all that a user needs
+    "archive",  # the Analysis of one archive without its other parts
+    "release",  # a Release
+    "module list",  # a Release, only in `dlls`
+    "bundle list",  # a Release, only in `bundles`
     "plan",  # a Plan, once it is staged
-    "written",  # a WrittenArchive
+    "written",  # the WrittenArchives of a `pack`
     "runs",  # the answers to --run
     "comparison",  # the Comparison of two installs
-    "base comparison",  # the same, of two bases whose whole installs are compared too
-    "archive comparison",  # the same, of two archives alone
+    "base comparison",  # that of two base parts, which are also compared with their other parts
+    "archive comparison",  # that of two archives without their other parts
 ]
 SUBJECTS_OF: dict[Standing, tuple[Subject, ...]] = {
     "incomplete": ("files",),
@@ -39,15 +39,15 @@ SUBJECTS_OF: dict[Standing, tuple[Subject, ...]] = {
     "whole": ("files", "tree", "gpu data", "install"),
 }
 
-# `verify`, `pack` and `deploy` run every check. These run only the checks that name them:
+# `verify`, `pack` and `deploy` run every check. What it means to name another in `also_in`:
 Command = Literal[
     "verify",
-    "bundles",
+    "bundles",  # these three run only the checks that name them
     "dlls",
     "inspect",
-    "diff",  # which reports a new error of such a check as a loss
-    "trim",  # for which any other check fails only if the source passed it
-    "no-verify",  # the same, for `pack --no-verify`; these also stop any copy of the source
+    "diff",  # reports a new error of the check as a loss
+    "trim",  # fails on the check even if the source did too
+    "no-verify",  # so do `pack --no-verify`, and a `trim` that copies the files
 ]
 
 
@@ -133,7 +133,10 @@ def check(
 def find_problems(
     subjects: Collection[Subject], value: object, command: Command = "verify"
 ) -> list[Problem]:
-    """Run the checks that a command has for some subjects, which are all given the same value."""
+    """Run a command's checks of these subjects on one value, and return the problems.
+
+    Only `diff` has comparisons, so a check of one runs without naming that command.
+    """
     return [
         problem._replace(check=each.id)
         for each in CHECKS.values()

@@ -44,7 +44,7 @@ def release_incomplete(release: Release) -> Iterator[Problem]:
 
 
 def _without_manifest(release: Release) -> list[str]:
-    """Return the archives that other parts' manifests vouch for, and that have none themselves."""
+    """Return the archives that have no manifest, though another part's manifest lists them."""
     vouched = {each for tree in release.trees.values() for each in tree.packing.digests.items()}
     return [
         path
@@ -69,7 +69,7 @@ def _parts_of(release: Release, tree: Inventory) -> tuple[str, ...]:
 
 
 def _stand_in(release: Release, absent: str, user: str) -> str | None:
-    """Return the archive of another version that lies where an absent part should."""
+    """Return an archive that is another version of the part `absent`, which `user` needs."""
     series = series_of(absent, release.trees[user].release_version)
     for path, tree in release.all_trees.items():
         if series_of(path, tree.release_version) == series and release.may_go_with(path, user):
@@ -122,7 +122,10 @@ def _differ(tree: Inventory, name: str, other: Inventory) -> bool:
 
 @arch_missing.also_of("release")
 def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
-    """Yield the promised archs that every archive leaves to some other."""
+    """Yield the promised archs that no archive was packed for.
+
+    Each archive of a split is checked only for its own share, so none of them would report these.
+    """
     judged = defaultdict[str, set[str]](set)
     for install in release.installs:
         tree, wanted = install.analysis.tree, install.analysis.rules.package.archs

@@ -31,7 +31,11 @@ from sdkverify.rocm.platforms import LINUX
 
 
 class _Sighting(NamedTuple):
-    """A finding in one install. `holders` are the archives that it is about, if that is known."""
+    """A finding as it arose in one install.
+
+    holders: the archives that hold its files, if that is known.
+    is_error: whether it was an error before the waivers were applied.
+    """
 
     finding: Finding
     install: Install
@@ -40,7 +44,11 @@ class _Sighting(NamedTuple):
 
 
 class Review:
-    """Gathers the findings of one release. A `command` other than `verify` runs fewer checks."""
+    """Gathers the findings of one release.
+
+    Call `check_release`, then `check` for any further subject, then `check_waivers`, and read
+    `findings`. A `command` other than `verify` runs only the checks that name it.
+    """
 
     def __init__(self, release: Release, command: Command = "verify") -> None:
         self.release, self.command = release, command
@@ -48,7 +56,7 @@ class Review:
         self._subjects: set[Subject] = set()
         self._waivers = Waivers(release.rules.waive)
         self._used: set[Waive] = set()
-        self.briefs: list[str] = []  # what a diff's problems say is lost
+        self.briefs: list[str] = []  # for a diff: each loss in a few words
 
     def check_release(self) -> None:
         """Run the checks of each install, of each archive, and of the set."""
@@ -58,9 +66,9 @@ class Review:
         self.check("release", self.release)
 
     def problems_of(self, install: Install, command: Command) -> list[Problem]:
-        """Return the problems of an install and of its archives.
+        """Return the problems of an install and of its archives, before any waiver is applied.
 
-        Those of another wheel of the release are left out, since that is an install too.
+        Problems that lie only in another wheel of the release are left to that wheel's own install.
         """
         analysis = install.analysis
         problems = find_problems(SUBJECTS_OF[install.standing], analysis, command)
@@ -73,12 +81,13 @@ class Review:
         return problems
 
     def check(self, subject: Subject, value: object, install: Install | None = None) -> None:
-        """Run the checks of a further subject, which belongs to one install or to the set."""
+        """Run a subject's checks on a value, which is about one install or else the whole release.
+        """
         self._subjects.add(subject)
         self.add(find_problems([subject], value, self.command), install)
 
     def add(self, problems: Iterable[Problem], install: Install | None = None) -> None:
-        """Take problems of one install, or of the set, and apply the waivers to them."""
+        """Apply the waivers to the problems of an install or the whole release, and record them."""
         if install is None:
             install = Install(self.release.installs[0].analysis, tuple(self.release.trees))
         analysis = install.analysis
@@ -95,9 +104,10 @@ class Review:
     @cached_property
     def _archives_by_file(self) -> dict[str, list[str]]:
         archives = defaultdict(list)
-        for path, tree in self.release.trees.items() if len(self.release.trees) > 1 else ():
-            for file in tree.files:
-                archives[file.path].append(path)
+        if len(self.release.trees) > 1:  # the findings of a single tree name no archive
+            for path, tree in self.release.trees.items():
+                for file in tree.files:
+                    archives[file.path].append(path)
         return archives
 
     def _holders(self, problem: Problem, install: Install) -> tuple[str, ...]:
@@ -111,8 +121,8 @@ class Review:
     def check_waivers(self) -> None:
         """Report the waivers that covered nothing. Call it once all subjects have been checked.
 
-        A waiver is judged only if its check has run, and has no subject that another command would
-        be sure to give it.
+        One rules file serves several commands. So a waiver is not reported if its check did not
+        run, or if the check also looks at a plan or an install that this command did not give it.
         """
         unseen = {"plan", "archive", *SUBJECTS_OF["whole"]} - self._subjects
         for waiver in self.release.rules.waive:
@@ -150,14 +160,18 @@ class Review:
             archives = {
                 path for each in sightings for path in each.holders or each.install.archives
             }
-            # The files may all be the host's, though only one of its device parts lacks something.
+            # If only some installs have the finding, name those too: its files may all lie in the
+            # host part, while the fault is that one device part lacks something.
             if (showing := main.intersection(each.install for each in sightings)) != main:
                 archives.update(install.archives[0] for install in showing)
             named = tuple(sorted(archives & trees.keys()))
             yield replace(finding, archives=named if len(named) < len(trees) else ())
 
     def _is_unused_everywhere(self, sightings: Sequence[_Sighting]) -> bool:
-        """Say whether no install uses a rule. If some archives were not read, that is unknown."""
+        """Say whether all installs found a rule unused.
+
+        Given only some parts of a split, the rule may be for the others, so only `diff` reports it.
+        """
         release = self.release
         if not release.is_folder and any(map(parts_with, release.trees.values())):
             return self.command == "diff"
@@ -167,7 +181,7 @@ class Review:
 
 
 def review(release: Release, command: Command = "verify") -> tuple[Finding, ...]:
-    """Return the findings of a release that needs no other subjects checked."""
+    """Do a whole review and return its findings, for a command that has no further subjects."""
     result = Review(release, command)
     result.check_release()
     if rule_unused.is_run_by(command):
@@ -219,10 +233,10 @@ def _lies_in_companions(finding: Finding | Problem, analysis: Analysis) -> bool:
 
 
 def _softened(problem: Problem, analysis: Analysis) -> Problem:
-    """Return a problem as a note if it is only with how a Linux companion is packaged.
+    """Turn a problem into a note if it is only about how a Linux tree of --with is packaged.
 
-    Users have installed that themselves. Its broken link does harm, though, if a library is asked
-    for by the link's name.
+    Users install that tree themselves, so its modes and links are not the release's fault. A broken
+    link in it stays an error if a library is needed by the link's name.
     """
     tree = analysis.tree
     is_of_packaging = problem.check in (unsafe_member.id, exec_bit.id, runpath.id)

@@ -104,7 +104,7 @@ def rule_unused(analysis: Analysis) -> Iterator[Problem]:
 
 @rule_unused.also_of("plan")
 def _dead_drops(plan: "Plan") -> Iterator[Problem]:
-    """Yield the patterns that only drop, which the source alone can match."""
+    """Yield the patterns for dropping files that match nothing in the untrimmed source."""
     paths = [*_paths(plan.untrimmed), *plan.untrimmed.inventory.empty_folders]
     has_keep_list = any(keep.only and not keep.optional for keep in plan.rules.keep)
     was_trimmed = not plan.dropped and (plan.tree.was_packed or has_keep_list)

@@ -158,7 +158,7 @@ def _doubtful_gpus(analysis: Analysis, compressed: list[File]) -> Iterator[Probl
 
 
 def _codecs(analysis: Analysis, compressed: list[File]) -> Iterator[Problem]:
-    """Hold each compressed file against the comgr of its own runtime."""
+    """Check that the comgr of each compressed file's runtime can decompress it."""
     needing = defaultdict[Comgr, dict[str, list[str]]](lambda: defaultdict(list))
     unjudged = []
     for file in compressed:
@@ -244,7 +244,7 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
 def _against_runtimes(
     analysis: Analysis, file: File, release: libraries.MajorMinor | None, folder: str
 ) -> Iterator[Problem]:
-    """Report a file whose release is that of no amdhip64 in the folder, if each states one."""
+    """Report a file whose HIP version is that of no amdhip64 in a folder, if all state theirs."""
     fold = analysis.inventory.platform.fold
     stated = {
         runtime.path: runtime.module.version or runtime.name.partition(".so.")[2]
@@ -260,7 +260,7 @@ def _against_runtimes(
 
 @version_mismatch.also_of("plan")
 def _against_label(plan: "Plan") -> Iterator[Problem]:
-    """Hold the version that the user gave against the tree's.
+    """Warn if the version that the user gave for the archive's name is not the tree's.
 
     An application is named for its own version, so only version files count against --version.
     """

@@ -80,7 +80,11 @@ def _unserved_libraries(analysis: Analysis) -> Iterator[Problem]:
 
 @arch_missing.also_of("plan")
 def _sets_left_out(plan: "Plan") -> Iterator[Problem]:
-    """Yield what a set of kernel files lacks, if so few are kept that the result shows no set."""
+    """Warn of a promised arch that a set of kernel files lacks, as the set was before the trim.
+
+    A set is several files such as `kernel_gfx1100.co` that differ only in their arch. If a trim
+    leaves one of them or none, the check of the result no longer sees a set.
+    """
     served = [a for a in plan.rules.package.archs if runs_on(plan.analysis.coverage.archs, a)]
     other_archs = {path for path, item in plan.dropped.items() if item.why.rule == OTHER_ARCHS}
     if not other_archs:
@@ -130,8 +134,11 @@ def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[
 
 
 def _generic_kernel_files(analysis: Analysis) -> Iterator[Problem]:
-    """Yield a warning where a file that is loaded by name serves a promised arch only with generic
-    code that its runtime does not take, and no other file of its set has code for that arch."""
+    """Warn if a kernel file has only generic code for a promised arch, and its runtime ignores
+    that.
+
+    There is no warning if another file of its set has code for exactly that arch.
+    """
     for files in analysis.graph.own_kernels.groups.values():
         exact = code_by_arch(*(bundle for file in files for bundle in file.bundles))
         if SPIRV in exact:
@@ -226,11 +233,12 @@ def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
 
 
 def _askers(analysis: Analysis, owners: set[str]) -> dict[str, set[str]]:
-    """Return, for each arch that a BLAS should serve where none is promised, the modules that have
-    code for it.
+    """Return the archs that a BLAS should have data for when none are promised, each with the
+    modules that have code for it.
 
-    An application's archs count, unless another BLAS stands between, which can do without this one.
-    So do the BLAS's own, but only those that an application in the tree could use.
+    `owners` are the BLAS's files. The archs of an application that uses it count, unless it does so
+    only through another BLAS, which can do without this one. The BLAS's own archs count too, but if
+    applications use it, only those that they could run on.
     """
     code, graph = analysis.coverage.kernels, analysis.graph
     reached = {path: graph.reach(path) for path in code}
@@ -256,7 +264,10 @@ def _is_blas(path: str) -> bool:
 def _owners_code(
     analysis: Analysis, owners: set[str], wanted: tuple[str, ...], data: set[str]
 ) -> Iterator[Problem]:
-    """Yield what a Tensile library's own code lacks, beyond what `package.archs` asks of it."""
+    """Compare a Tensile library's own device code with `data`, the archs that it has data for.
+
+    With promised archs `_code` judges that code, and this only notes a library that has none.
+    """
     for owner in sorted(owners):
         held = analysis.coverage.kernels.get(owner)
         if wanted and not held:

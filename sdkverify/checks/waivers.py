@@ -36,9 +36,9 @@ class Waivers:
         return result, used
 
     def _matches(self, problem: Problem) -> dict[Glob | None, set[str]]:
-        """Return a problem's paths by the patterns that match them.
+        """Return a problem's paths by the waivers' patterns that match them.
 
-        Under None, for the waivers that name no path, is the problem's own.
+        The key None stands for the waivers that name no path, and has the problem's own path.
         """
         matches: dict[Glob | None, set[str]] = {None: {problem.path}}
         for path in (problem.path, *problem.paths, *problem.needed_by):

@@ -47,38 +47,42 @@ def diff(
     if any file differs. The files that `rules` drop are left out of an untrimmed side.
     """
     if max_growth is not None:
-        growth.parse_growth(max_growth)
+        growth.parse_growth(max_growth)  # refuse a wrong limit before the long read
     policy = make_rules(rules)
-    # These rules want more of a file than a manifest has.
+    # Leave out the rules that need a file's bytes, since a side may be only a manifest.
     policy = replace(policy, content=(), dlls=replace(policy.dlls, signed=Globs()))
 
     # Read both sides. Of a folder that is compared with one archive, keep only its counterpart.
-    names = os.fspath(old), os.fspath(new)
+    old, new = os.fspath(old), os.fspath(new)
     reading = Reading(policy, progress, digests=True, takes_manifests=True)
-    old_read, new_read = (_read(name, reading) for name in names)
-    old_side = narrowed(old_read, new_read, *names)
-    new_side = narrowed(new_read, old_read, *reversed(names))
+    old_read, new_read = _read(old, reading), _read(new, reading)
+    old_side = narrowed(old_read, new_read, old, new)
+    new_side = narrowed(new_read, old_read, new, old)
 
-    # Take out the differences that are not the release's own.
-    shipping = as_they_would_ship(
+    # Even out what is no change: facts that an old manifest lacks, and files that the rules drop.
+    old_side, new_side = as_they_would_ship(
         with_shared_facts(old_side, new_side), with_shared_facts(new_side, old_side)
     )
 
     # Pair their archives and their installs, judge each pair, and sum up.
-    releases = ReleaseComparison(*shipping, Gates(max_growth, fail_on_new, fail_on_change))
+    releases = ReleaseComparison(old_side, new_side, Gates(max_growth, fail_on_new, fail_on_change))
     judged = judge(releases)
-    return _result(releases, judged, *names, ok=passes(judged.findings, strict))
+    return _result(releases, judged, old, new, ok=passes(judged.findings, strict))
 
 
 def _read(source: str, reading: Reading) -> Release:
-    """Return one side. An unreadable manifest is refused, as its archive would escape the gates."""
+    """Read one side. An unreadable manifest is an error, or its archive would escape the gates."""
     release = reading.release([source])
-    for manifest, reason in release.unread.items():
+    if release.unread:
+        manifest, reason = next(iter(release.unread.items()))
         raise SdkVerifyError(f"{source}: {manifest} {reason}")
+    if not release.rules.extends:
+        return release
+    # The rules must drop nothing from what `pack` wrote, even if its manifest is not beside it.
     trees = dict(release.trees)
-    for path, tree in release.trees.items() if release.rules.extends else ():
+    for path, tree in release.trees.items():
         place = long_path(os.path.join(source, path) if release.is_folder else source)
-        if tree.kind in ("tar", "zip") and is_packed(place):  # even without its manifest
+        if tree.kind in ("tar", "zip") and is_packed(place):
             trees[path] = dataclasses.replace(tree, was_packed=True)
     return replace(release, trees=trees)
 
@@ -93,7 +97,7 @@ def _result(
     gained = [*releases.added, *(gain for sides in installs for gain in capabilities.gains(sides))]
     saved = Counter[Step]()
     for sides in archives.values():
-        saved.update(savings.savings(sides.old, sides.new, sides.pairs))
+        saved.update(savings.savings(sides))
     files = {path: growth.file_changes(sides) for path, sides in archives.items()}
     meta = {path: summary.meta_changes(s.old.tree, s.new.tree) for path, s in archives.items()}
     rows = archive_rows(old, releases.old), archive_rows(new, releases.new)

@@ -39,7 +39,11 @@ def contents_of(tree: Inventory, store: Store) -> Contents:
 def probe(
     review: Review, where: Contents | str, runners: "Runners", progress: Progress
 ) -> tuple[Run, ...]:
-    """Run the probes on each install that can work. Its files are in a folder, or are unpacked."""
+    """Run the probes on each install that is complete and has binaries, and check the answers.
+
+    `where` is the folder that holds the files. Or it says where their bytes are, and then each
+    install is unpacked into a temporary folder.
+    """
     from sdkverify.probing import run_probes
 
     runs: list[Run] = []

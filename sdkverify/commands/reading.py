@@ -44,7 +44,7 @@ class Reading:
         self, sources: Sequence[disk.StrPath], with_: Sequence[disk.StrPath] = ()
     ) -> Release:
         """Read one source, or several archives of one folder, with the trees of --with."""
-        # Where trees share a path, the digests say whether that matters.
+        # Digests show whether a companion's file of the same path differs, and are keys for --run.
         self.digests = self.digests or bool(with_) or self.spool is not None
         companions = tuple(map(self._tree, with_))
         if files := list_release(sources[0]):
@@ -83,9 +83,11 @@ class Reading:
     def _folder(
         self, folder: disk.StrPath, files: ReleaseFiles
     ) -> tuple[dict[str, Inventory], dict[str, str]]:
-        """Return the trees of a release's folder, and its sidecars that lack their archives."""
+        """Return the trees of a release's folder, and what is wrong with each sidecar that is
+        alone.
+        """
         trees = {path: self._archive(os.path.join(folder, path)) for path in files.archives}
-        # The check of the parts names those of them that are absent.
+        # `release-incomplete` reports an absent part by itself, so its sidecars are passed over.
         parts = {part for tree in trees.values() if tree.release for part in tree.release.parts}
         unread = {}
         for path in files.lone_manifests:

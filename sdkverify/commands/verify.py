@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from sdkverify.commands.inputs import Paths, Words, listed, make_rules
 from sdkverify.commands.probes import find_runner, probe
 from sdkverify.commands.reading import Reading, archive_rows
 from sdkverify.errors import SdkVerifyError
+from sdkverify.model import File, Inventory
 from sdkverify.results import Finding, VerifyResult
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.release import list_release
@@ -45,10 +46,7 @@ def verify(
     `deep` also reads each kernel's name. `strict` makes warnings fail. `run` executes the
     source's own libraries and compiler, in the Python that `runner` starts or else in this one.
     """
-    (result,) = _verify(
-        [source], rules, archs, with_, external, deep, strict, run, runner, progress
-    )
-    return result
+    return _verify([source], rules, archs, with_, external, deep, strict, run, runner, progress)[0]
 
 
 def _verify(
@@ -62,42 +60,60 @@ def _verify(
     run: bool,
     runner: str | None,
     progress: Progress,
-) -> Iterator[VerifyResult]:
-    """Verify one source, or several archives of one folder together. Yield a result for each."""
+) -> list[VerifyResult]:
+    """Verify one source, or several archives of one folder together. Return a result for each."""
     policy, companions = make_rules(rules, archs, external), listed(with_)
     runners = find_runner(run, runner)
-    # --run needs all files on disk. A plain folder has them there, and all else is unpacked.
-    folder = os.fspath(sources[0])
-    is_on_disk = not companions and os.path.isdir(long_path(folder)) and not list_release(folder)
+    first = os.fspath(sources[0])
     with contextlib.closing(Spool()) as spool:
+        # Read. --run executes a plain folder where it is, and needs the bytes of any other source.
+        is_plain = not companions and os.path.isdir(long_path(first)) and not list_release(first)
         reading = Reading(policy, progress, Depth.DEEP if deep else Depth.WHOLE)
-        reading.spool = spool if run and not is_on_disk else None
+        reading.spool = spool if run and not is_plain else None
         release = reading.release(sources, companions)
 
+        # Check the facts, then what the code answers to --run, and last that each waiver was used.
         review = Review(release)
         review.check_release()
-        where = folder if is_on_disk else reading.contents
+        where = first if is_plain else reading.contents
         runs = probe(review, where, runners, progress) if runners else ()
         review.check_waivers()
 
     findings = review.findings
-    for source, (name, analysis) in zip(sources, release.alone.items(), strict=False):
-        own, files = findings, release.files if len(sources) == 1 else analysis.tree.files
-        if len(sources) > 1:
-            own = tuple(replace(f, archives=()) for f in own if name in (f.archives or [name]))
-        entries = (entry for file in files for bundle in file.bundles for entry in bundle.entries)
-        yield VerifyResult(
-            ok=passes(own, strict),
-            source=os.fspath(source),
-            platform=analysis.tree.platform.name,
-            examined=count_examined(files),
-            findings=own,
-            kernels=sum(entry.kernels or 0 for entry in entries) if deep else None,
-            runs=runs
-            if len(sources) == 1
-            else tuple(r for r in runs if analysis.tree.find(r.path)),
-            archives=archive_rows(source, release),
-        )
+    result = VerifyResult(
+        ok=passes(findings, strict),
+        source=first,
+        platform=next(iter(release.alone.values())).tree.platform.name,
+        examined=count_examined(release.files),
+        findings=findings,
+        kernels=_count_kernels(release.files) if deep else None,
+        runs=runs,
+        archives=archive_rows(first, release),
+    )
+    if len(sources) == 1:
+        return [result]
+    return [
+        _share_of(result, source, analysis.tree, strict)
+        for source, analysis in zip(sources, release.alone.values(), strict=True)
+    ]
+
+
+def _share_of(whole: VerifyResult, source: StrPath, tree: Inventory, strict: bool) -> VerifyResult:
+    """Return what concerns one archive, out of the result for several."""
+    own = [f for f in whole.findings if not f.archives or tree.name in f.archives]
+    return VerifyResult(
+        ok=passes(own, strict),
+        source=os.fspath(source),
+        platform=tree.platform.name,
+        examined=count_examined(tree.files),
+        findings=tuple(replace(finding, archives=()) for finding in own),
+        kernels=None if whole.kernels is None else _count_kernels(tree.files),
+        runs=tuple(run for run in whole.runs if tree.find(run.path)),
+    )
+
+
+def _count_kernels(files: Sequence[File]) -> int:
+    return sum(entry.kernels or 0 for f in files for b in f.bundles for entry in b.entries)
 
 
 def verify_each(sources: Sequence[str], **options: Any) -> list[VerifyResult | SdkVerifyError]:
@@ -111,12 +127,15 @@ def verify_each(sources: Sequence[str], **options: Any) -> list[VerifyResult | S
         groups[os.path.dirname(source) if is_archive else source, is_archive].append(source)
     outcomes: dict[str, VerifyResult | SdkVerifyError] = {}
     waiting = list(groups.values())
-    for group in waiting:  # it grows by the members of a group in which one cannot be read
+    while waiting:
+        group = waiting.pop(0)
         try:
             outcomes.update(zip(group, _verify(group, **options), strict=True))
         except SdkVerifyError as error:
-            outcomes[group[0]] = error
-            waiting += [[source] for source in group] if group[1:] else []
+            if len(group) == 1:
+                outcomes[group[0]] = error
+            else:  # one archive that cannot be read must not cost the others their results
+                waiting += [[source] for source in group]
     return [outcomes[source] for source in sources]
 
 

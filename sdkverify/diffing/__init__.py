@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sdkverify.analysis import Analysis
 from sdkverify.diffing.pairing import Pair, pair_files
-from sdkverify.model import File, Standing
+from sdkverify.model import File, Module, Standing
 from sdkverify.results import Change
 
 
@@ -32,6 +32,17 @@ class Comparison(Struct, frozen=True, dict=True):
         """Every file of either side, with its counterpart if it has one."""
         return pair_files(self.old.tree, self.new.tree)
 
+    @property
+    def removed(self) -> list[File]:
+        """The old files that have no counterpart."""
+        return [old for old, new in self.pairs if old and not new]
+
+    @property
+    def modules(self) -> list[tuple[File, Module, Module]]:
+        """Each new program or library that has a counterpart, with its old and its new facts."""
+        pairs = ((old, new) for old, new in self.pairs if old and new)
+        return [(new, old.module, new.module) for old, new in pairs if old.module and new.module]
+
     @cached_property
     def renamed(self) -> dict[str, str]:
         """The new path of each old file that still ships, and the new name of the tree."""
@@ -41,8 +52,9 @@ class Comparison(Struct, frozen=True, dict=True):
     def modes_of(self, old: File, new: File) -> tuple[int, int]:
         """Return the permission bits that only the old file has, and those that only the new has.
 
-        A folder's files count as `pack` would write them. What the usual umask takes off is left
-        out, and so is all of a file that records no mode.
+        A folder's files count with the modes that `pack` would give them. Write access for the
+        group and for others is ignored, as it depends on the umask. A file with no mode has no
+        difference.
         """
         if old.mode is None or new.mode is None:
             return 0, 0

@@ -93,7 +93,10 @@ def _shards(analysis: Analysis) -> dict[tuple[str, str], set[str]]:
 
 
 def libraries_only_in_first(pairs: list[Pair]) -> list[str]:
-    """Return the libraries with no readable counterpart. One that only changed folder has one."""
+    """Return the libraries that are first in a pair, and whose second is absent or unreadable.
+
+    A library that only moved to another folder is left out.
+    """
     arrived = {_known_as(other) for one, other in pairs if other and other.module and not one}
     paths = []
     for one, other in pairs:

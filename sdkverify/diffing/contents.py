@@ -45,7 +45,7 @@ def lost_programs(sides: Comparison) -> list[str]:
 
     new = sides.new.inventory
     shipped = set(map(known_as, [*(f.path for f in new.files if _is_program(f)), *links(new)]))
-    removed = [old.path for old, after in sides.pairs if old and not after and _is_program(old)]
+    removed = [file.path for file in sides.removed if _is_program(file)]
     return sorted(p for p in (*removed, *links(sides.old.tree)) if known_as(p) not in shipped)
 
 
@@ -59,7 +59,7 @@ def _is_program(file: File) -> bool:
 
 
 def lost_development_links(sides: Comparison) -> list[str]:
-    """Return the names such as libfoo.so, by which a linker finds a library that still ships."""
+    """Return the links such as libfoo.so that are gone, though their library still ships."""
     old, new = sides.old.tree, sides.new.inventory
     links = (link.path for link in old.links if link.path.endswith(".so"))
     return [
@@ -73,8 +73,8 @@ def lost_development_links(sides: Comparison) -> list[str]:
 def lost_import_libraries(sides: Comparison) -> list[str]:
     """Return the paths of the import libraries that the new side has in no folder or spelling."""
     shipped = {library_of(file.path) for file in sides.new.files if file.import_library}
-    removed = (old for old, new in sides.pairs if old and not new)
-    return sorted(f.path for f in removed if f.import_library and library_of(f.path) not in shipped)
+    removed = (file.path for file in sides.removed if file.import_library)
+    return sorted(path for path in removed if library_of(path) not in shipped)
 
 
 def lost_header_folders(sides: Comparison) -> list[str]:

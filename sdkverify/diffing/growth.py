@@ -155,13 +155,18 @@ class _ArchTally(Struct):
         return ArchChange(self.old, self.new, cause, shared, explanation)
 
 
+def methods_of(file: File) -> str:
+    """Return how a file's bundles are compressed, such as "zstd" or "none+zlib"."""
+    return "+".join(sorted({bundle.compression for bundle in file.bundles}))
+
+
 def _arch_shares(file: File | None) -> dict[str, _ArchShare]:
     """Return each arch's share of a .co file, and nothing for any other file."""
     if not file or not file.is_co:
         return {}
     stored = shares(file, file.size)
     uncompressed = shares(file, sum(bundle.uncompressed_size for bundle in file.bundles))
-    method = "+".join(sorted({bundle.compression for bundle in file.bundles}))
+    method = methods_of(file)
     digest = "".join(bundle.hash for bundle in file.bundles)
     archs = code_by_arch(*file.bundles)
     return {arch: _ArchShare(stored[arch], uncompressed[arch], method, digest) for arch in archs}

@@ -2,10 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
-from typing import Any
-
-from msgspec.structs import replace
+from collections.abc import Callable
 
 from sdkverify.base import names
 from sdkverify.model import File, Inventory
@@ -41,7 +38,8 @@ def _soname(file: File) -> object:
     return file.folder, (file.module and file.module.soname) or file.name, _identity(file)
 
 
-def _same_bytes_and_name(file: File) -> object:
+def bytes_and_name(file: File) -> object:
+    """Return the key that two files share if they differ only in their folder."""
     return file.sha256, file.name.lower()
 
 
@@ -57,7 +55,7 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
         lambda file: file.path.lower(),
         _soname,
         _identity,
-        _same_bytes_and_name,
+        bytes_and_name,
     ]
     for key in keys:
         waiting: dict[object, deque[File]] = defaultdict(deque)
@@ -71,25 +69,3 @@ def pair_files(old: Inventory, new: Inventory) -> list[Pair]:
                 unpaired.append(file)
         olds, news = [file for files in waiting.values() for file in files], unpaired
     return [*pairs, *((file, None) for file in olds), *((None, file) for file in news)]
-
-
-def with_facts_of(tree: Inventory, known: Mapping[Any, File]) -> Inventory:
-    """Return a manifest's tree with the other side's facts for the files that both have.
-
-    A manifest has only the facts that its release knew, so an old fault would look new. `known` has
-    files by their digest and name. Any other kind of tree is returned as it is.
-    """
-    if tree.kind != "manifest":
-        return tree
-    twins = ((file, known.get(_same_bytes_and_name(file), file)) for file in tree.files)
-    return tree.with_files(
-        replace(
-            twin,
-            path=file.path,
-            link=None,
-            origin=None,
-            lacks_exec_bit=file.lacks_exec_bit,
-            mode=file.mode,
-        )
-        for file, twin in twins
-    )

@@ -22,6 +22,7 @@ _ARCH_LIST = re.compile(rf"{_ARCH.pattern}(?:[-_+]{_ARCH.pattern})*")
 
 
 def _series(path: str, tree: Inventory) -> str:
+    """Return an archive's name with `*` for its versions, which is the same in each release."""
     return series_of(path, tree.release_version)
 
 
@@ -41,6 +42,7 @@ def _without_archs(path: str, tree: Inventory) -> str:
     return _ARCH_LIST.sub("*", _series(path, tree))
 
 
+# What two archives must share to be paired, from the strictest to the loosest.
 _KEYS: tuple[Callable[[str, Inventory], object], ...] = (
     lambda path, tree: path,
     lambda path, tree: name_of(path),
@@ -118,29 +120,40 @@ class ReleaseComparison:
     @cached_property
     def installs(self) -> dict[Install, Comparison]:
         """The comparison of each pair of installs, by the new one. It shows what users lose."""
-        olds = {(each.archives[0], each.is_base): each for each in self.old.installs}
         comparisons = {}
         for new in self.new.installs:
-            if not self.new.is_folder:
-                old: Install | None = self.old.installs[0]
-            else:
-                old = olds.get((self.paired.get(new.archives[0], ""), new.is_base))
+            old = self._counterpart(new)
             if old and _are_alike(old, new):
-                sides = Comparison(old.analysis, new.analysis, self.gates, new.standing)
-                comparisons[new] = sides
-                continue
-            if self.new.covers(new) or (not old and new.archives[0] not in self.paired):
-                continue
-            # One side cannot tell how it was packed, or lacks parts, so its archives stand alone.
-            for path in filter(self.paired.get, new.archives):
-                was = dataclasses.replace(self.archives[path].old, rules=self.old.rules)
-                now = dataclasses.replace(self.archives[path].new, rules=self.new.rules)
-                comparisons[Install(now, (path,))] = Comparison(was, now, self.gates)
+                comparisons[new] = Comparison(old.analysis, new.analysis, self.gates, new.standing)
+            elif (old or new.archives[0] in self.paired) and not self.new.covers(new):
+                comparisons |= self._archive_by_archive(new)
+        return comparisons
+
+    @cached_property
+    def _old_installs(self) -> dict[tuple[str, bool], Install]:
+        return {(each.archives[0], each.is_base): each for each in self.old.installs}
+
+    def _counterpart(self, new: Install) -> Install | None:
+        """Return the old install whose first archive is paired with that of a new one."""
+        if not self.new.is_folder:
+            return self.old.installs[0]
+        return self._old_installs.get((self.paired.get(new.archives[0], ""), new.is_base))
+
+    def _archive_by_archive(self, install: Install) -> dict[Install, Comparison]:
+        """Compare each archive of an install as if it stood alone, under the user's own rules.
+
+        That is all one can do if a side lacks parts, or has no manifests to say how it was packed.
+        """
+        comparisons = {}
+        for path in filter(self.paired.get, install.archives):
+            old = dataclasses.replace(self.archives[path].old, rules=self.old.rules)
+            new = dataclasses.replace(self.archives[path].new, rules=self.new.rules)
+            comparisons[Install(new, (path,))] = Comparison(old, new, self.gates)
         return comparisons
 
     @property
     def added_installs(self) -> list[Install]:
-        """The new installs that have an archive which nothing is compared with."""
+        """The new installs with an archive that has no counterpart in the old release."""
         compared = {path for install in self.installs for path in install.archives}
         return [each for each in self.new.main_installs if not compared.issuperset(each.archives)]
 
@@ -157,8 +170,11 @@ class ReleaseComparison:
 
 
 def _are_alike(old: Install, new: Install) -> bool:
-    """Say whether two installs have as much of their releases, and were judged for their archs in
-    the same way: either both by manifests, or neither."""
+    """Say whether two installs can be compared as wholes.
+
+    Neither may lack a part, and both or neither must be a base. Both or neither must have a
+    manifest too, since that sets the archs which an install is checked for.
+    """
     has_manifest = [each.analysis.tree.release is not None for each in (old, new)]
     is_complete = "incomplete" not in (old.standing, new.standing)
     return is_complete and old.is_base == new.is_base and has_manifest[0] == has_manifest[1]

@@ -1,24 +1,25 @@
-"""What the steps of a trim saved between two trees, and what debug information added."""
+"""Works out what the steps of a trim saved between two trees, and what debug information added."""
 
 from collections import Counter
 
-from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch, shares
+from sdkverify.diffing import Comparison
+from sdkverify.diffing.growth import methods_of
 from sdkverify.diffing.pairing import Pair
 from sdkverify.model import File
 from sdkverify.results import Step
 from sdkverify.rocm.gemm import input_type
 
 
-def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
+def savings(sides: Comparison) -> Counter[Step]:
     """Return the bytes that each step of a trim saved. Weaker compression counts as negative."""
-    saved = Counter[Step]()
+    old, new, saved = sides.old, sides.new, Counter[Step]()
     kept_archs = {arch for arch_file in new.graph.arch_files for arch in arch_file.archs}
-    # Where no arch stays, a whole library went.
+    # If no arch is left, a whole library was removed, which is no saving by arch.
     gone = {d.file.path for d in old.graph.surplus(kept_archs)} if kept_archs else set()
     shards = {entry.file.path: entry for entry in old.graph.tensile.files}
     types = new.coverage.gemm
-    for before, after in pairs:
+    for before, after in sides.pairs:
         if before and after:
             saved.update(_inside_bundles(before, after))
         elif before and before.path in gone:
@@ -27,7 +28,7 @@ def savings(old: Analysis, new: Analysis, pairs: list[Pair]) -> dict[Step, int]:
             kind = input_type(shard.shard)
             if kind and shard.library in types and kind not in types[shard.library]:
                 saved["gemm"] += before.size
-    return {step: size for step, size in saved.most_common() if size}
+    return saved
 
 
 def _inside_bundles(old: File, new: File) -> dict[Step, int]:
@@ -42,7 +43,7 @@ def _inside_bundles(old: File, new: File) -> dict[Step, int]:
         return {}
     was, now = (shares(file, sum(b.size for b in file.bundles)) for file in (old, new))
     saved: dict[Step, int] = {"entries": sum(was[arch] for arch in was.keys() - kept)}
-    if {b.compression for b in old.bundles} != {b.compression for b in new.bundles}:
+    if methods_of(old) != methods_of(new):
         as_before = sum(was[arch] * new_code[arch] // (old_code[arch] or 1) for arch in kept)
         saved["compression"] = as_before - sum(now[arch] for arch in kept)
     return saved

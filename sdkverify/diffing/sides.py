@@ -8,15 +8,17 @@ from msgspec.structs import replace
 from sdkverify.analysis.release import Release
 from sdkverify.analysis.selection import Selection
 from sdkverify.base.text import short_list
-from sdkverify.diffing.pairing import with_facts_of
+from sdkverify.diffing.pairing import bytes_and_name
 from sdkverify.diffing.releases import pair_archives
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import Inventory
+from sdkverify.model import File, Inventory
 
 
 def narrowed(release: Release, other: Release, name: str, other_name: str) -> Release:
-    """Return a side as it is, or of a folder that is compared with one archive, only that one's
-    counterpart. The names are for errors."""
+    """If a folder of archives is compared with one archive, keep only that archive's counterpart.
+
+    Any other side is returned as it is. The names are those of the two sources, for errors.
+    """
     if other.is_folder or not release.is_folder:
         return release
     archives = short_list(list(release.trees), 3)
@@ -36,11 +38,28 @@ def narrowed(release: Release, other: Release, name: str, other_name: str) -> Re
 
 
 def with_shared_facts(release: Release, other: Release) -> Release:
-    """Return a side whose manifests have the other side's facts for the files that both have."""
-    known = {(f.sha256, f.name.lower()): f for t in other.all_trees.values() for f in t.files}
+    """Return a side whose manifests have the other side's facts for the files that both have.
+
+    A manifest has only the facts that the sdkverify which wrote it could read. Without the others,
+    an old fault would look new.
+    """
+    known = {bytes_and_name(f): f for tree in other.all_trees.values() for f in tree.files}
+
+    def twin_of(file: File) -> File:
+        return replace(
+            known.get(bytes_and_name(file), file),
+            path=file.path,
+            link=None,
+            origin=None,
+            lacks_exec_bit=file.lacks_exec_bit,
+            mode=file.mode,
+        )
 
     def updated(trees: Mapping[str, Inventory]) -> dict[str, Inventory]:
-        return {path: with_facts_of(tree, known) for path, tree in trees.items()}
+        return {
+            path: tree.with_files(map(twin_of, tree.files)) if tree.kind == "manifest" else tree
+            for path, tree in trees.items()
+        }
 
     return replace(release, trees=updated(release.trees), siblings=updated(release.siblings))
 

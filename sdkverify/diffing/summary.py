@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from sdkverify.diffing import Comparison
-from sdkverify.diffing.growth import file_changes
+from sdkverify.diffing.growth import file_changes, methods_of
 from sdkverify.diffing.pairing import Pair
 from sdkverify.diffing.releases import ReleaseComparison
-from sdkverify.model import File, Inventory
+from sdkverify.model import Inventory
 from sdkverify.results import Archive, ArchiveChange, Change, MetaChange, VersionChange, Versions
 
 
@@ -20,7 +20,7 @@ def meta_changes(old: Inventory, new: Inventory) -> Iterator[MetaChange]:
 
 
 def version_change(comparisons: Iterable[Comparison]) -> VersionChange:
-    """Return the versions of the first pair in which they changed, or else that states any."""
+    """Return the versions of the first pair in which they changed, or else of one that has any."""
     changes = (VersionChange(sides.old.versions, sides.new.versions) for sides in comparisons)
     return max(
         changes,
@@ -59,9 +59,5 @@ def archive_changes(
 
 def _method_changes(pairs: list[Pair]) -> tuple[str, ...]:
     """Return the ways in which bundles changed their compression, such as "zstd to zlib"."""
-    methods = {(_methods(old), _methods(new)) for old, new in pairs if old and new}
+    methods = {(methods_of(old), methods_of(new)) for old, new in pairs if old and new}
     return tuple(sorted(f"{was} to {now}" for was, now in methods if was and now and was != now))
-
-
-def _methods(file: File) -> str:
-    return "+".join(sorted({bundle.compression for bundle in file.bundles}))

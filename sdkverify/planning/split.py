@@ -110,9 +110,10 @@ def split_into_parts(plan: Plan, runtime_preset: Rules) -> list[Plan]:
 
 
 def packing_of(name: str, outputs: Mapping[str, Plan]) -> Packing:
-    """Return the place of one output of a build among all, which are given by their names.
+    """Return what an output's manifest says of its split. `outputs` are all of them, by name.
 
-    A part is unpacked over all others of its plan, but a device part over no other device part.
+    A part is unpacked over all other parts of its plan, but a device part over no other device
+    part.
     """
     plan = outputs[name]
     if not plan.part or plan.part.standing != "whole":
