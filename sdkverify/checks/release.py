@@ -1,7 +1,7 @@
 """Checks that the archives of a release are all there, and belong together."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from sdkverify.analysis.release import Release, parts_with
 from sdkverify.base.names import name_of
@@ -34,13 +34,21 @@ def release_incomplete(release: Release) -> Iterator[Problem]:
     for sidecar, reason in release.unread.items():
         yield Problem(sidecar, reason)
     for name, users in _absent(release).items():
-        yield Problem(name, f"was packed with {short_list(users, 1)}, and is not there")
+        message = f"was packed with {short_list(users, 1)}, and is not there"
+        yield from _about(users, Problem(name, message))
     for path in _without_manifest(release):
         message = "was packed with others, but without its manifest it is judged alone"
-        yield Problem(path, message, severity="warning", symptom="a part that cannot be verified")
+        symptom = "a part that cannot be verified"
+        yield Problem(path, message, severity="warning", symptom=symptom, archive=path)
     for base, *parts in dict.fromkeys(map(tuple, release.undescribed_splits.values())):
         message = f"has no manifest; it is taken to be unpacked with {short_list(parts)}"
-        yield Problem(base, f"{message}, and whether a part is absent is unknown", severity="note")
+        message += ", and whether a part is absent is unknown"
+        yield from _about([base, *parts], Problem(base, message, severity="note"))
+
+
+def _about(archives: Iterable[str], problem: Problem) -> Iterator[Problem]:
+    """Yield a problem for each of some archives, so that no other archive fails by it."""
+    return (problem._replace(archive=archive) for archive in archives)
 
 
 def _without_manifest(release: Release) -> list[str]:
@@ -100,18 +108,19 @@ def _parts_of_other_builds(release: Release) -> Iterator[Problem]:
             how = f"is of {own}, but {name_of(others[0])} is of {theirs}"
             if not own or own == theirs:
                 how = f"was not packed together with {name_of(others[0])}"
-            yield Problem(outlier, how, fix, symptom=symptom)
+            yield from _about([outlier, *others], Problem(outlier, how, fix, symptom=symptom))
 
 
 def _wheels_of_other_versions(release: Release) -> Iterator[Problem]:
     """Yield each wheel whose version is not one that another wheel of the release accepts."""
     for wheel, requirement, offered in release.wheels.unmet_pins():
-        yield Problem(
+        problem = Problem(
             offered.path,
             f"is of {offered.version}, but {name_of(wheel.path)} requires {requirement.specifier}",
             "build all of the release's wheels at one version",
             symptom="pip finds no version that fits, or takes another from the index",
         )
+        yield from _about([offered.path, wheel.path], problem)
 
 
 def _differ(tree: Inventory, name: str, other: Inventory) -> bool:
@@ -133,7 +142,8 @@ def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
             judged[tree.platform.title].update(wanted)
         elif install.is_base and tree.release and not release.covers(install):
             # Its other parts are not here to show whether they have code for these archs.
-            yield from _not_packed_for(wanted, tree.release.archs, tree.platform.title)
+            for problem in _not_packed_for(wanted, tree.release.archs, tree.platform.title):
+                yield from _about(install.archives, problem)
     for platform, archs in judged.items():
         yield from _not_packed_for(release.rules.package.archs, archs, platform)
 

@@ -81,8 +81,7 @@ class Review:
         return problems
 
     def check(self, subject: Subject, value: object, install: Install | None = None) -> None:
-        """Run a subject's checks on a value, which is about one install or else the whole release.
-        """
+        """Run a subject's checks on a value, which is of one install or of the whole release."""
         self._subjects.add(subject)
         self.add(find_problems([subject], value, self.command), install)
 

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from sdkverify.analysis.release import Release
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress
@@ -22,7 +24,7 @@ from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.split import as_release, split_into_parts
 from sdkverify.planning.why import why_file
 from sdkverify.policy.file import load_rules, presets
-from sdkverify.policy.rules import Rules
+from sdkverify.policy.rules import Rules, Splits
 from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import scan
@@ -79,6 +81,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
 
     If a check fails, or anything raises, nothing is published.
     """
+    if not target.splits:  # one rules file serves all commands, but only `pack` splits
+        rules = replace(rules, package=replace(rules.package, split=Splits()))
     # Digests are for files that will be copied or rewritten, or that two trees may share.
     digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
     reader = reader_for(rules, request.depth, digests)
@@ -133,7 +137,7 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
 def _outputs(staged: list[Staged], target: Target) -> dict[str, Staged]:
     """Return what is to be written, by name: each plan, or the parts that it is split into."""
     outputs = staged
-    if target.splits and staged[0].plan.rules.package.split.into_parts:
+    if staged[0].plan.rules.package.split.into_parts:
         preset = load_rules("runtime", ())
         parts = (
             (part, each.store) for each in staged for part in split_into_parts(each.plan, preset)

@@ -52,6 +52,8 @@ class Reading:
             return Release(trees, self.rules, True, {}, unread, companions, files.others)
         read = self._tree if len(sources) == 1 else self._archive
         trees = {tree.name: tree for tree in map(read, sources)}
+        if len(trees) < len(sources):
+            raise SdkVerifyError(f"an archive beside {sources[0]} is named twice")
         siblings = self._siblings(os.path.dirname(sources[0]), trees)
         return Release(trees, self.rules, siblings=siblings, companions=companions)
 

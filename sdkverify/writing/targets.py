@@ -19,7 +19,7 @@ class Target:
 
     copies_files: whether every kept file is written, and so needs a digest.
     only_adds: whether the source's own files must stay as they are.
-    splits: whether the rules may split the result into parts.
+    splits: whether `package.split` applies.
     left_out: the earlier output that `leaves_out` has met in the source.
     """
 

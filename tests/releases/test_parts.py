@@ -337,3 +337,31 @@ def test_each_of_several_named_parts_is_read_once_and_has_its_own_verdict(cli, m
     assert [result["ok"] for result in results] == [True, False, True]
     assert read == list(map(str, parts))
     assert sum(result["examined"]["files"] for result in results) == len(Tree.sdk()) - 1
+
+
+@pytest.mark.parametrize("fault", ["release-incomplete", "version-mismatch"])
+def test_a_fault_of_a_split_does_not_fail_an_archive_beside_it(cli, fault):
+    host, device, _ = packed(SDK, split="device")
+    remove(host)
+    if fault == "version-mismatch":
+        other_host, *_ = packed(Tree.sdk().put("new.txt", "x").directory(), split="device")
+        copy(other_host, host.parent)
+    bystander = host.with_name(LINUX_SDK.name)
+    bystander.write_bytes(LINUX_SDK.read_bytes())
+    results = json.loads(cli("verify", device, bystander, "--format", "json")[1])
+    assert [[each["check"] for each in r["findings"]] for r in results] == [[fault], []]
+
+
+def test_one_archive_under_two_spellings(cli):
+    (archive,) = packed(SDK)
+    code, out, _ = cli("verify", archive, f"{archive.parent}//{archive.name}", "--format", "json")
+    assert (code, [result["ok"] for result in json.loads(out)]) == (0, [True, True])
+
+
+@pytest.mark.parametrize("split", ["family", "arch", "device", "runtime"])
+def test_only_pack_heeds_the_split_in_the_rules(split):
+    policy = rules(f'[package]\nsplit = ["{split}"]')
+    trimmed = sdkverify.trim(SDK, rules=policy, archs="gfx1151,gfx1170")
+    assert (trimmed.ok, trimmed.dropped) == (True, ())
+    deployed = sdkverify.deploy(APP, from_=SDK, rules=policy)
+    assert (deployed.ok, deployed.added) == (True, sdkverify.deploy(APP, from_=SDK).added)
