@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sdkverify.analysis.release import Install
-from sdkverify.base.text import count, short_list
+from sdkverify.base.text import count, format_change, short_list
 from sdkverify.checks.examined import has_binaries, nothing_examined
 from sdkverify.checks.files import file_content
 from sdkverify.checks.known import KnownProblems, new_errors
 from sdkverify.checks.losses import capability_lost
 from sdkverify.checks.registry import SUBJECTS_OF, Check, Problem, find_problems
 from sdkverify.checks.review import Review, weight
-from sdkverify.checks.tree import overruns, size_budget
+from sdkverify.checks.tree import size_budget
+from sdkverify.diffing import Comparison
+from sdkverify.diffing.growth import parse_growth
 from sdkverify.diffing.releases import ReleaseComparison
 from sdkverify.results import Finding
 from sdkverify.rocm.series import series_of
@@ -60,19 +62,34 @@ def _overruns(releases: ReleaseComparison) -> Iterator[tuple[tuple[str, ...], Pr
 
     The sum of all archives is reported only if no single one is.
     """
-    limit, by_size = releases.gates.max_growth, defaultdict[str, dict[str, Problem]](dict)
+    by_kind = defaultdict[str, dict[str, str]](dict)
     for path, sides in releases.archives.items():
-        for size, problem in overruns(sides.unpacked, sides.download, limit).items():
-            by_size[size][path] = problem
-    for problem in overruns(releases.unpacked, releases.download, limit).values():
-        if not by_size:
-            message = f"in sum, {problem.message}"
-            yield tuple(releases.new.trees), problem._replace(message=message, check=size_budget.id)
-    for by_path in by_size.values():
-        (first, problem), *others = by_path.items()
+        for kind, message in _over_the_limit(sides):
+            by_kind[kind][path] = message
+    if not by_kind:
+        for _, message in _over_the_limit(releases):
+            yield tuple(releases.new.trees), _too_large(f"in sum, {message}")
+    for by_path in by_kind.values():
+        (first, message), *others = by_path.items()
         opening = f"{count(len(by_path), 'archive')} grew too much. In {first}, " if others else ""
-        message = opening + problem.message
-        yield tuple(by_path), problem._replace(message=message, check=size_budget.id)
+        yield tuple(by_path), _too_large(opening + message)
+
+
+def _over_the_limit(sides: Comparison | ReleaseComparison) -> Iterator[tuple[str, str]]:
+    """Yield each kind of size that grew by more than --max-growth, with a message."""
+    limit = sides.gates.max_growth
+    for kind, change in (("unpacked", sides.unpacked), ("download", sides.download)):
+        old, new = change.old, change.new
+        if limit is None or old is None or new is None:
+            continue
+        if new - old > parse_growth(limit)(old):
+            amount = format_change(old, new)
+            yield kind, f"the {kind} size changed by {amount}; the limit is {limit}"
+
+
+def _too_large(message: str) -> Problem:
+    fix = "find the cause in this report, or raise --max-growth"
+    return _problem(size_budget, [], message, fix=fix)
 
 
 def _errors_of_added(

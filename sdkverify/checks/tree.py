@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
-from sdkverify.base.text import format_change, format_size
+from sdkverify.base.text import format_size
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.registry import Problem, check, grouped
-from sdkverify.diffing.growth import parse_growth
-from sdkverify.results import Change
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.rocm.platforms import WINDOWS
 
@@ -146,20 +144,6 @@ def _written_size(written: Sequence[WrittenArchive]) -> Iterator[Problem]:
     for key, plan, archive in written:
         for problem in _archive_size(archive.name, archive.size, plan.rules.budget.archive):
             yield problem._replace(archive=key)
-
-
-def overruns(unpacked: Change, download: Change, limit: str | int | None) -> dict[str, Problem]:
-    """Return a problem for each of the two sizes that grew by more than --max-growth."""
-    problems = {}
-    for what, change in (("unpacked", unpacked), ("download", download)):
-        old, new = change.old, change.new
-        if limit is None or old is None or new is None:
-            continue
-        if new - old > parse_growth(limit)(old):
-            message = f"the {what} size changed by {format_change(old, new)}; the limit is {limit}"
-            fix = "find the cause in this report, or raise --max-growth"
-            problems[what] = Problem(".", message, fix)
-    return problems
 
 
 def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:

@@ -31,7 +31,7 @@ from sdkverify.commands.reading import Reading
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.policy.draft import with_header
-from sdkverify.policy.file import parse_rules
+from sdkverify.policy.file import load_rules, parse_rules
 from sdkverify.policy.rules import Archs, Rules, Waive
 from sdkverify.results import Finding, InitResult
 from sdkverify.rocm import libraries
@@ -108,8 +108,6 @@ def _verify(release: Release, text: str) -> tuple[Finding, ...]:
 
 def _after_presets(tree: Inventory) -> Inventory:
     """Return the tree without what a preset would drop, of those whose required files it has."""
-    from sdkverify.policy.file import load_rules
-
     files = tree.files
     for name in _TRIMMING_PRESETS:
         preset = load_rules(name, CHECKS)
