@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sdkverify.analysis.release import Install
-from sdkverify.base.text import count, short_list
+from sdkverify.base.text import count, format_change, short_list
 from sdkverify.checks.examined import has_binaries, nothing_examined
 from sdkverify.checks.files import file_content
 from sdkverify.checks.known import KnownProblems, new_errors
 from sdkverify.checks.losses import capability_lost
 from sdkverify.checks.registry import SUBJECTS_OF, Check, Problem, find_problems
 from sdkverify.checks.review import Review, weight
-from sdkverify.checks.tree import overruns, size_budget
+from sdkverify.checks.tree import size_budget
+from sdkverify.diffing import Comparison
+from sdkverify.diffing.growth import parse_growth
 from sdkverify.diffing.releases import ReleaseComparison
 from sdkverify.results import Finding
 from sdkverify.rocm.series import series_of
@@ -29,42 +31,65 @@ def judge(releases: ReleaseComparison) -> Judged:
     """Return what the new release lost, and what it breaks of the user's gates."""
     review, gates = Review(releases.new, "diff"), releases.gates
     review.add(_of_the_set(releases))
+
+    # What users can do is judged by install, so a file may move from one part to another.
     for install, sides in releases.installs.items():
         if gates.fail_on_new:
             review.add(new_errors(sides, SUBJECTS_OF[install.standing]), install)
         is_covered = releases.new.covers(install)
         review.check("base comparison" if is_covered else "comparison", sides, install)
+
+    # Changed files and the leading folder are judged by archive.
     for path, sides in releases.archives.items():
         alone = Install(sides.new, (path,))
         if gates.fail_on_new:
             review.add(new_errors(sides, ["archive"]), alone)
         review.check("archive comparison", sides, alone)
-    for install in releases.added_installs if gates.fail_on_new else ():
-        review.add(_errors_of_added(releases, review, install), install)
+
+    if gates.fail_on_new:
+        for install in releases.added_installs:
+            review.add(_errors_of_added(releases, review, install), install)
     for paths, problem in _overruns(releases):
         review.add([problem], Install(releases.new.installs[0].analysis, paths))
     review.check_waivers()
 
-    # Only by severity, since the losses are in the order in which they matter.
+    # Sort only by severity, since the losses already come in the order in which they matter.
     return Judged(tuple(sorted(review.merged(), key=weight)), tuple(dict.fromkeys(review.briefs)))
 
 
 def _overruns(releases: ReleaseComparison) -> Iterator[tuple[tuple[str, ...], Problem]]:
-    """Yield a problem for each kind of size that grew by more than --max-growth, with the archives
-    in which it did. If it did in none, it may still have in their sum."""
-    limit, by_size = releases.gates.max_growth, defaultdict[str, dict[str, Problem]](dict)
+    """Yield the sizes that grew by more than --max-growth, each with the archives in which it did.
+
+    The sum of all archives is reported only if no single one is.
+    """
+    by_kind = defaultdict[str, dict[str, str]](dict)
     for path, sides in releases.archives.items():
-        for size, problem in overruns(sides.unpacked, sides.download, limit).items():
-            by_size[size][path] = problem
-    for problem in overruns(releases.unpacked, releases.download, limit).values():
-        if not by_size:
-            message = f"in sum, {problem.message}"
-            yield tuple(releases.new.trees), problem._replace(message=message, check=size_budget.id)
-    for by_path in by_size.values():
-        (first, problem), *others = by_path.items()
+        for kind, message in _over_the_limit(sides):
+            by_kind[kind][path] = message
+    if not by_kind:
+        for _, message in _over_the_limit(releases):
+            yield tuple(releases.new.trees), _too_large(f"in sum, {message}")
+    for by_path in by_kind.values():
+        (first, message), *others = by_path.items()
         opening = f"{count(len(by_path), 'archive')} grew too much. In {first}, " if others else ""
-        message = opening + problem.message
-        yield tuple(by_path), problem._replace(message=message, check=size_budget.id)
+        yield tuple(by_path), _too_large(opening + message)
+
+
+def _over_the_limit(sides: Comparison | ReleaseComparison) -> Iterator[tuple[str, str]]:
+    """Yield each kind of size that grew by more than --max-growth, with a message."""
+    limit = sides.gates.max_growth
+    for kind, change in (("unpacked", sides.unpacked), ("download", sides.download)):
+        old, new = change.old, change.new
+        if limit is None or old is None or new is None:
+            continue
+        if new - old > parse_growth(limit)(old):
+            amount = format_change(old, new)
+            yield kind, f"the {kind} size changed by {amount}; the limit is {limit}"
+
+
+def _too_large(message: str) -> Problem:
+    fix = "find the cause in this report, or raise --max-growth"
+    return _problem(size_budget, [], message, fix=fix)
 
 
 def _errors_of_added(
@@ -112,7 +137,7 @@ def _of_the_set(releases: ReleaseComparison) -> Iterator[Problem]:
 
 
 def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
-    """Yield a problem where the new side escaped the gates, such as by how it is named."""
+    """Yield a problem if some of the new side was not compared, so that this is no silent pass."""
     unclear = {path: olds for path in releases.added if (olds := releases.old_of_its_series(path))}
     compared = [side for each in releases.installs.values() for side in (each.old, each.new)]
     if unclear:
@@ -142,6 +167,6 @@ def _not_compared(releases: ReleaseComparison) -> Iterator[Problem]:
 
 
 def _problem(check: Check, paths: list[str], message: str, **fields: Any) -> Problem:
-    """Return a check's problem with some archives."""
+    """Return a problem of the given check about some archives."""
     path = paths[0] if len(paths) == 1 else "."
     return Problem(path, message, paths=paths, check=check.id, **fields)
