@@ -7,7 +7,7 @@ import pytest
 import sdkverify
 from sdkverify import SdkVerifyError
 from tests.support import build
-from tests.support.tree import Tree, fresh, rules, summary
+from tests.support.tree import COMGR, Tree, fresh, rules, summary
 
 LOST, NOT_COMPARED = "capability-lost", "nothing-examined"
 
@@ -198,3 +198,24 @@ def test_an_unreadable_manifest_is_refused(old):
     next(broken.iterdir()).write_text("{")
     with pytest.raises(SdkVerifyError, match="not a readable manifest"):
         sdkverify.diff(broken, old)
+
+
+def test_a_new_archive_may_have_an_old_error_in_another_folder():
+    tree = one_dll().put("bin/cut.dll", build.pe()[:200])
+    was = folder_of({"a.zip": tree})
+    now = folder_of({"a.zip": tree, "b.zip": Tree(tree).move("bin/", "tools/")})
+    assert summary(sdkverify.diff(was, now, fail_on_new=True)) == set()
+
+
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_the_manifest_of_a_part_is_judged_with_those_beside_it(old, is_folder):
+    new = packed(Tree.sdk().remove(COMGR), "1.1", verify=False)
+    was, now = (next(manifests(side).glob("*gfx115x-1*.json")) for side in (old, new))
+    result = sdkverify.diff(was, now.parent if is_folder else now, fail_on_new=True)
+    assert ("dll-missing", "amd_comgr0716.dll") in summary(result, "error")
+
+
+def test_a_host_may_gain_a_library_whose_data_is_in_the_device_parts():
+    was = packed(Tree.sdk().remove("bin/hipblaslt.dll"), "1.0", verify=False)
+    was_host, host = (next(side.glob("*host*.gz")) for side in (was, packed(Tree.sdk(), "1.1")))
+    assert summary(sdkverify.diff(was_host, host)) == {(LOST, "vcruntime140.dll")}  # newly needed

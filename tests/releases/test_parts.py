@@ -12,7 +12,19 @@ from sdkverify.commands import reading
 from sdkverify.rocm.series import series_of
 from tests.releases.support import BLAS, copy, files_of, found, packed, remove
 from tests.support.build import pe, zlib_twin
-from tests.support.tree import APP, LINUX_SDK, ROOT, SDK, SHARD, Tree, fresh, member, rules, summary
+from tests.support.tree import (
+    APP,
+    COMGR,
+    LINUX_SDK,
+    ROOT,
+    SDK,
+    SHARD,
+    Tree,
+    fresh,
+    member,
+    rules,
+    summary,
+)
 
 SPLITS = [
     (SDK, "family", "zip"),
@@ -337,3 +349,43 @@ def test_each_of_several_named_parts_is_read_once_and_has_its_own_verdict(cli, m
     assert [result["ok"] for result in results] == [True, False, True]
     assert read == list(map(str, parts))
     assert sum(result["examined"]["files"] for result in results) == len(Tree.sdk()) - 1
+
+
+def test_the_base_must_have_its_own_gpu_data():
+    policy = rules('[[component]]\nname = "kernels"\npaths = ["*.co"]')
+    result = sdkverify.pack(SDK, split="component", rules=policy)
+    assert {check for check, _ in summary(result, "error")} == {"tensile-index"}
+
+
+def test_each_part_is_packed_with_the_companions(sdk):
+    comgr = Tree({COMGR: sdk.pop(COMGR)}).zip()
+    assert ("dll-missing", "amd_comgr0716.dll") in summary(
+        sdkverify.pack(sdk.tar(), split="device")
+    )
+    assert summary(sdkverify.pack(sdk.tar(), split="device", with_=comgr)) == set()
+
+
+def test_a_release_lists_each_bundle_with_the_part_that_holds_it():
+    host, _, gfx1170 = packed(SDK, split="device")
+    rows = sdkverify.bundles(host.parent).bundles
+    assert {row.archives for row in rows if "gfx1170" in row.path} == {(gfx1170.name,)}
+    assert {row.archives for row in rows if row.path.endswith(".dll")} == {(host.name,)}
+
+
+def test_bundles_and_dlls_leave_the_layout_to_verify(sdk):
+    archive = sdk.tar(root="")
+    assert found(archive) == {("archive-layout", archive.name)}
+    assert summary(sdkverify.bundles(archive)) == summary(sdkverify.dlls(archive)) == set()
+
+
+def test_a_failed_run_names_its_archive(monkeypatch):
+    monkeypatch.setenv("FAKE_BUILD", '{"failed": "error: no luck"}')
+    runner = (
+        f'"{sys.executable}" -S "{ROOT / "tests/support/fake_runner.py"}" "{Tree().directory()}"'
+    )
+    hip = {"include/hip/hip_runtime.h": b"//", "lib/amdgcn/bitcode/ocml.bc": b"BC\xc0\xde"}
+    dist = Tree().directory()
+    Tree({**hip, "bin/clang.exe": pe(), "bin/a.dll": pe()}).zip().rename(dist / "sdk-1.0.zip")
+    Tree({"bin/clang.exe": pe()}).zip().rename(dist / "tools-1.0.zip")
+    findings = sdkverify.verify(dist, run=True, runner=runner).findings
+    assert [f.archives for f in findings if "no luck" in f.message] == [("sdk-1.0.zip",)]

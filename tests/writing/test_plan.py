@@ -228,3 +228,9 @@ def test_hip_ep_takes_its_newer_builds(sdk):
     assert {"bin/libhipblaslt.dll", "bin/origami.dll"} <= trimmed(sdk, 'extends = "hip-ep"')[
         1
     ].keys()
+
+
+def test_a_budget_that_the_source_broke_does_not_stop_a_trim(sdk):
+    file = rules('budget.unpacked = "1 kB"\n[[drop]]\npaths = ["bin/opt.exe"]')
+    result = sdkverify.trim(sdk.tar(), rules=file)
+    assert (summary(result), summary(result, "note")) == (set(), {("size-budget", ".")})
