@@ -42,8 +42,8 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     """A library ships without files that it reads at run time.
 
     A `[[needs]]` rule says which files those are, and how grave it is to lack them. `explain rocm`
-    prints the rules for ROCm's own libraries. The transform and extop files that hipBLASLt names are
-    warnings, and so are files that `deploy` cannot put where their library looks.
+    prints the rules for ROCm's own libraries. The transform and extop files that hipBLASLt names
+    are warnings, and so are files that `deploy` cannot put where their library looks.
 
     Users see: the library loads, and fails when that part of it is first used
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:  # its imports would slow every start
 
     That holds even for what users may have, such as the HIP runtime, libxml2 or the VC++ runtime,
     and for a library's optional data. Where the result fails another check for it, that check
-    reports it. It is a warning if only a string in the kept file names it. A file that stays against
-    a `[[drop]]`, since a kept file needs it, is a note.
+    reports it. It is a warning if only a string in the kept file names it. A file that stays
+    against a `[[drop]]`, since a kept file needs it, is a note.
 
     Users see: a library that does not load, loads the machine's copy, or fails at first use
     Fix: keep it, or set trim.follow_dependencies; if users supply it, list it in dlls.external

@@ -172,7 +172,7 @@ def arch_at_start(name: str) -> str | None:
 
 
 def archs_in_path(path: str) -> tuple[str, ...]:
-    """Return the archs that a path is named for: by its first folder that names any, or its name."""
+    """Return the archs in the first part of a path, folder or file name, that names any."""
     if "gfx" not in path.lower():
         return ()
     *folders, name = (part[max(part.find("gfx"), 0) :] for part in path.lower().split("/"))

@@ -69,7 +69,7 @@ def test_flat_archive_keeps_its_paths_inside_an_artifact():
     artifact = Tree.read(packed(APP, "a.zip", flat=True).parent).zip("")
     inventory = scan(artifact)
     assert [file.path for file in inventory.files] == list(APP)
-    assert inventory.has_manifest
+    assert inventory.was_packed
 
 
 def test_manifest_of_other_files_excuses_no_layout(sdk):
@@ -80,13 +80,13 @@ def test_manifest_of_other_files_excuses_no_layout(sdk):
 
 def test_manifest_must_have_the_archives_digest():
     archive = packed(APP, "a.zip", flat=True)
-    assert scan(archive).has_manifest
+    assert scan(archive).was_packed
     APP.zip("").replace(archive)
-    assert not scan(archive).has_manifest
+    assert not scan(archive).was_packed
 
 
 def test_manifest_must_have_the_archives_name():
     archive = packed(APP, "a.zip", flat=True)
     renamed = archive.rename("b.zip")
     manifest_of(archive).rename(manifest_of(renamed))
-    assert not scan(renamed).has_manifest
+    assert not scan(renamed).was_packed

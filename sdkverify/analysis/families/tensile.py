@@ -121,7 +121,7 @@ class Tensile(Family):
             )
         if library == "rocblas" and is_vendored(dll.name):
             if_missing = IfMissing(
-                "finds its own folder only if its name has 'rocblas.' in it, and this one is renamed",
+                "finds its own folder only by a name that holds 'rocblas.', and it is renamed",
                 "warning",
                 fix="keep auditwheel from renaming it, or set ROCBLAS_TENSILE_LIBPATH on import",
             )
