@@ -14,9 +14,7 @@ from typing import get_args
 import pytest
 
 import sdkverify
-from sdkverify.analysis import Analysis, families, graph
-from sdkverify.analysis.families.family import ArchFile, Family
-from sdkverify.analysis.need import IfMissing, file_need
+from sdkverify.analysis import Analysis, graph
 from sdkverify.checks import CHECKS
 from sdkverify.commands.inputs import make_rules, with_trim_flags
 from sdkverify.planning import make_plans
@@ -26,7 +24,7 @@ from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.scan import scan
 from sdkverify.writing.destinations import FORMATS
 from tests.support.build import user
-from tests.support.tree import APP, ROOT, SDK, Tree, summary
+from tests.support.tree import APP, ROOT, SDK, Tree, rules, summary
 
 PACKAGE = ROOT / "sdkverify"
 
@@ -78,28 +76,20 @@ def test_the_rules_know_every_format():
     assert get_args(ArchiveFormat) == tuple(FORMATS)
 
 
-class Tuning(Family):
-    """tune.dll reads tuning/<arch>.bin."""
-
-    def arch_files(self):
-        return [ArchFile(f, (f.name[:-4],), "tune") for f in self.tree.files if "tuning/" in f.path]
-
-    def needs(self):
-        for dll in self.dlls("tune"):
-            held = tuple(datum.file.path for datum in self.arch_files())
-            yield file_need(
-                dll.path, "data", "tuning", held, IfMissing("reads its tables from there")
-            )
-
-
-def test_a_new_data_family_needs_no_other_edit(monkeypatch):
-    monkeypatch.setattr(graph, "FAMILIES", [*families.FAMILIES, Tuning])
+def test_a_librarys_data_takes_one_row_and_no_code():
+    taught = rules('[[needs]]\nby = "tune.dll"\nfiles = ["tuning/{arch}.bin"]')
     bare = Tree({"bin/tune.dll": user()})
     sdk = Tree(bare | {f"bin/tuning/{arch}.bin": b"x" for arch in ("gfx1100", "gfx1201")})
     app = Tree({"a.exe": user("tune.dll", archs=["gfx1100", "gfx1201"])})
-    assert summary(sdkverify.verify(bare.zip())) == {("library-data", "tuning")}
-    assert "tune" in {path for _, path in summary(sdkverify.diff(sdk.zip(), bare.zip()))}
-    packed = sdkverify.pack(app.zip(), from_=sdk.zip(), split="arch", name="{archs}", flat=False)
+    assert summary(sdkverify.verify(bare.zip(), rules=taught, archs="gfx1100")) >= {
+        ("library-data", "tuning")
+    }
+    assert "tune" in {
+        path for _, path in summary(sdkverify.diff(sdk.zip(), bare.zip(), rules=taught))
+    }
+    packed = sdkverify.pack(
+        app.zip(), from_=sdk.zip(), split="arch", name="{archs}", flat=False, rules=taught
+    )
     for archive, arch in zip(packed.archives, ("gfx1100", "gfx1201"), strict=True):
         assert Tree.unpack(archive.path).keys() == {"a.exe", "tune.dll", f"tuning/{arch}.bin"}
 

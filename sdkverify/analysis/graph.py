@@ -120,17 +120,20 @@ class Graph:
                 break
         return chain
 
-    def second_names(self) -> list[Need]:
+    def second_names(self) -> dict[Need, str]:
         """Return the needs by which a Linux module names a library that its process has loaded
-        under its SONAME. Only a link can meet one: ld.so would load a copy a second time."""
-        found = []
+        under another name, each with the loaded file. ld.so would load a copy a second time."""
+        found = {}
         for process in (each for each in self.processes if each.named):
-            loaded = {file.module.soname for file in process.modules.values() if file.module}
+            modules = process.modules.values()
+            loaded = {file.module.soname: file.path for file in modules if file.module}
+            imported = {need.name for need in process.needs}
             for need in (need for need in process.named if need.targets):
                 library = self.tree.module(need.targets[0])
-                if library and library.soname in loaded - {None, need.name}:
-                    found.append(need)
-        return list(dict.fromkeys(found))
+                soname = library.soname if library else None
+                if soname and soname in loaded and need.name not in {soname, *imported}:
+                    found[need] = loaded[soname]
+        return found
 
     def from_machine(self) -> list[str]:
         """Return the libraries beyond the system's own that users must have."""

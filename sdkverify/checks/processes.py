@@ -99,7 +99,7 @@ def _loaded_at_start(process: Process) -> list[Need]:
     """One process would load the HIP runtimes of two major versions.
 
     It is a warning where one of them comes only through a delay import or a plugin, since the
-    program may pick one.
+    program may pick one. So is a copy of a loaded Linux library that a module names.
 
     Users see: a crash or "invalid resource handle", as each runtime rejects the other's memory
 
@@ -125,6 +125,16 @@ def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
     for (both, severity), roots in mixes.items():
         message = f"{'loads' if severity == 'error' else 'may load'} {both} into one process"
         yield from (Problem(root, message, severity=severity) for root in roots)
+    if analysis.inventory.kind in ("directory", "zip"):  # a tarball has a copy as a hard link
+        for need, loaded in analysis.graph.second_names().items():
+            if need.targets[0] != loaded:
+                yield Problem(
+                    need.targets[0],
+                    f"{CHAIN} may open it by name, and so load {loaded} a second time",
+                    "make it a symlink, or leave it out",
+                    "warning",
+                    needed_by=[need.source],
+                )
 
 
 @check(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
@@ -23,11 +24,17 @@ class Staged(NamedTuple):
     store: Store
 
     def without_links(self) -> "Staged":
-        """Return the same with a copy of each file in place of the links that lead to it."""
+        """Return the same with a copy of each file in place of the links that lead to it.
+
+        A loaded library's second name that only a string asks for is left out.
+        """
         plan, copies = self.plan, []
+        left_out = _second_names(plan)
+        plan = dataclasses.replace(plan, left_out_names=left_out)
         for path, file in plan.tree.aliases.items():
-            self.store.add_copy(path, self.store, file.path)
-            copies.append(Item(replace(file, path=path), Origin(file)))
+            if not any(need.found_as == path for need in left_out):
+                self.store.add_copy(path, self.store, file.path)
+                copies.append(Item(replace(file, path=path), Origin(file)))
         empty = set(plan.tree.empty_folders)
         for path, folder in plan.tree.folder_aliases():
             self.store.stamps[path] = self.store.stamp(folder)
@@ -105,6 +112,16 @@ class Staging:
             with store.open(replace(origin.file, path=path)) as buffer:
                 self._examined[key] = self._reader.read(path, self._reader.scan_needs(path), buffer)
         return self._examined[key]
+
+
+def _second_names(plan: Plan) -> dict[Need, bool]:
+    """Return the needs for a second name that is a link and that nothing imports, each with
+    whether the source itself had that link."""
+    if not plan.tree.links:
+        return {}
+    graph, added = plan.analysis.graph, plan.deployment.links if plan.deployment else ()
+    links = plan.tree.aliases.keys() - {need.found_as for need in graph.by(*DLL_HOWS)}
+    return {n: n.found_as not in added for n in graph.second_names() if n.found_as in links}
 
 
 def _with_mode(item: Item, store: Store, has_modes: bool) -> Item:
