@@ -64,7 +64,8 @@ def test_the_readmes_commands_work_in_order(cli):
 
 
 def test_rules_examples():
-    first, everything, waivers = blocks("docs/rules.md", "toml")
+    first, everything, needs, waivers = blocks("docs/rules.md", "toml")
+    assert load_rules(rules(needs), CHECKS).needs[0].missing == "error"
     assert sdkverify.pack(SDK, rules=rules(first), strict=True).ok
     assert sdkverify.pack(SDK, rules=rules(everything), strict=True).ok
     assert len(load_rules(rules(waivers), CHECKS).waive) == 2

@@ -130,8 +130,10 @@ def test_library_finds_its_files(library, data, is_read):
 
 
 def test_absent_sibling_is_named_without_a_version():
-    result = sdkverify.verify(release({"lib/librocsolver.so.0.3.60303": elf()}))
-    assert ("library-data", "lib/librocsparse.so") in summary(result, "note")
+    solver = {"lib/librocsolver.so.0.3.60303": elf(["rocsolver_create_rfinfo"])}
+    app = {"lib/a.so": elf(needs={"libc.so.6": ["rocsolver_create_rfinfo"]})}
+    result = sdkverify.verify(release(solver | app))
+    assert ("library-data", "lib/librocsparse.so") in summary(result, "warning")
 
 
 @pytest.mark.parametrize(("library", "doubts"), [({"a.so": elf()}, 0), ({"a.dll": pe()}, 1)])

@@ -63,9 +63,9 @@ def test_planning_does_no_io(monkeypatch):
 def test_pack_builds_each_graph_once(monkeypatch, preset, graphs):
     trees, build_graph = [], graph.Graph.__init__
 
-    def counting(self, tree, rules):
+    def counting(self, tree, *others):
         trees.append(len(tree.files))
-        build_graph(self, tree, rules)
+        build_graph(self, tree, *others)
 
     monkeypatch.setattr(graph.Graph, "__init__", counting)
     assert sdkverify.pack(SDK, rules=preset).ok
@@ -82,7 +82,7 @@ def test_a_librarys_data_takes_one_row_and_no_code():
     sdk = Tree(bare | {f"bin/tuning/{arch}.bin": b"x" for arch in ("gfx1100", "gfx1201")})
     app = Tree({"a.exe": user("tune.dll", archs=["gfx1100", "gfx1201"])})
     assert summary(sdkverify.verify(bare.zip(), rules=taught, archs="gfx1100")) >= {
-        ("library-data", "tuning")
+        ("library-data", "bin/tuning")
     }
     assert "tune" in {
         path for _, path in summary(sdkverify.diff(sdk.zip(), bare.zip(), rules=taught))

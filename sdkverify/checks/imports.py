@@ -8,6 +8,7 @@ from sdkverify.analysis.families import comgr
 from sdkverify.analysis.loaders.linux import is_loadable
 from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.analysis.need import DLL_HOWS, IfMissing, Need
+from sdkverify.analysis.symbols import undefined_symbols
 from sdkverify.base import names
 from sdkverify.base.text import format_size, short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
@@ -198,7 +199,10 @@ def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
     "dll-symbol",
     """A module needs a function, an ordinal or a symbol version that the shipped library lacks.
 
-    On Linux only a symbol with a version names its library, so no other is judged.
+    A Linux symbol with no version names no library, so it is judged only where nothing outside the
+    tree can define it: a function of a ROCm or torch library that ships, one of ROCm's in a module
+    that links no such library, a kernel's host stub, and any that a program needs if all of its
+    libraries ship or are glibc's.
 
     Users see: "entry point not found" on Windows, and "version not found" on Linux
 
@@ -222,6 +226,24 @@ def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
             else:
                 message = f"its export table is only partly readable, so {symbols} is unknown"
                 yield Problem(path, message, severity="note", needed_by=sources)
+    yield from _without_versions(analysis)
+
+
+def _without_versions(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the Linux modules' undefined symbols that have no version."""
+    lacking = defaultdict(list)
+    for each in undefined_symbols(analysis.inventory, analysis.graph):
+        lacking[each.source, each.owner].append(each.symbol)
+    for (source, owner), symbols in lacking.items():
+        symptom = '"undefined symbol", when it loads or first calls that function'
+        problem = Problem(source, "", symptom=symptom, causes=symbols)
+        if owner:
+            message = f"{CHAIN} needs {short_list(symbols)}, which this library does not export"
+            yield problem._replace(path=owner, message=message, needed_by=[source])
+        else:
+            message = f"needs {short_list(symbols)}, which none of its libraries defines"
+            fix = "link the library that defines it; -Wl,--no-undefined fails such a build"
+            yield problem._replace(message=message, fix=fix)
 
 
 @check(

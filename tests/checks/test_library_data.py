@@ -268,16 +268,13 @@ def test_miopen_does_not_read_share_on_windows():
 
 
 @pytest.mark.parametrize("solver", ["rocsolver.dll", "hipsolver.dll"])
-def test_rocsparse_gets_a_note_and_comes_when_asked(solver):
-    app, sdk = (
-        Tree({"a.exe": user(solver), **LICENCE}),
-        Tree({solver: user(), "rocsparse.dll": user()}),
-    )
-    unasked = sdkverify.deploy(app.zip(), from_=sdk.zip())
-    assert [file.path for file in unasked.added] == [solver]
-    assert summary(unasked, "note") == {("library-data", "rocsparse.dll")}
-    asked = sdkverify.deploy(app.zip(), from_=sdk.zip(), add="rocsparse.dll")
-    assert summary(asked, "note") == set()
+@pytest.mark.parametrize(("function", "sparse"), [("f", []), ("hipsolverSpX", ["rocsparse.dll"])])
+def test_rocsparse_comes_for_the_sparse_solvers(solver, function, sparse):
+    app = Tree({"a.exe": pe(imports={solver: [function]}), **LICENCE})
+    sdk = Tree({solver: pe([function]), "rocsparse.dll": user()})
+    result = sdkverify.deploy(app.zip(), from_=sdk.zip())
+    assert {file.path for file in result.added} == {solver, *sparse}
+    assert faults(app | {solver: sdk[solver]}) == {("library-data", name) for name in sparse}
 
 
 def test_an_imported_rocsparse_is_only_a_missing_dll():

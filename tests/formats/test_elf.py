@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
+from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.formats import elf as elf_format
@@ -121,7 +122,7 @@ def test_weak_version_is_not_needed():
 
 @pytest.mark.parametrize("data", [WRITTEN, HIP], ids=["DT_HASH", "DT_GNU_HASH"])
 def test_section_table_is_not_needed(data):
-    assert read(without_sections(data)).module == read(data).module
+    assert read(without_sections(data)).module == replace(read(data).module, named_libraries=())
 
 
 DAMAGE = {

@@ -129,7 +129,7 @@ def test_bad_rules_name_the_file_and_the_cause(text, cause):
 
 
 def test_missing_and_circular_parents():
-    with pytest.raises(SdkVerifyError, match=r"hip-pe: no such rules file.*hip-ep, runtime"):
+    with pytest.raises(SdkVerifyError, match=r"hip-pe: no such rules file.*hip-ep, rocm, runtime"):
         load('extends = "hip-pe"')
     path = fresh(".toml")
     path.write_text(f'extends = "{path.name}"')

@@ -61,7 +61,7 @@ class _Supplier:
             for file in process.modules.values():
                 if file.path in self._app.items and (twin := self._sdks.same_build(file)):
                     wanted += [(each, file.path) for each in self._found_by(twin)]
-            self._take_all(wanted, process)
+            self._take_all(wanted, [process])
 
     def add_asked_files(self) -> None:
         """Add the files of --add. A library that it matches by several names comes under one."""
@@ -78,7 +78,7 @@ class _Supplier:
             is_linked = self._sdk.tree.find(by_soname) == file
             if is_linked and (by_soname in matched or real_path in matched):
                 matched = [by_soname]
-            self._take_all([(_Wanted(file, matched[0]), None)], None)
+            self._take_all([(_Wanted(file, matched[0]), None)], [])
 
     def add_opened_libraries(self) -> None:
         """Add the libraries that modules only name, and those that their plugins import.
@@ -89,14 +89,14 @@ class _Supplier:
             named = (
                 (self._offer(need, process.modules[need.source]), need) for need in process.named
             )
-            self._take_all([(each, need.source) for each, need in named if each], process)
+            self._take_all([(each, need.source) for each, need in named if each], [process])
         done = set[str]()
         while added := [path for path in self._additions.counterparts if path not in done]:
             done.update(added)
             for path in added:
                 twin = self._additions.counterparts[path]
                 found = self._found_by(twin, (*DLL_HOWS, "named"))
-                self._take_all([(each, path) for each in found], None)
+                self._take_all([(each, path) for each in found], self._processes)
 
     def _lacking(self, process: Process) -> Iterator[tuple[File, _Wanted]]:
         """Yield each library of the SDK that a module lacks, with that module."""
@@ -118,14 +118,9 @@ class _Supplier:
     def _found_by(self, library: File, hows: tuple[How, ...] = DLL_HOWS) -> Iterator[_Wanted]:
         """Yield the libraries that one of the SDK's finds there."""
         for need in self._sdk.graph.of(library.path):
-            is_named = (
-                need.how == "named"
-            )  # then what machines have is optional, and best their own
-            if (
-                need.how not in hows
-                or linux.is_glibc(need.name)
-                or (is_named and linux.is_packaged(need.name))
-            ):
+            is_named = need.how == "named"
+            is_best_the_machines = linux.is_packaged if is_named else linux.is_glibc
+            if need.how not in hows or is_best_the_machines(need.name):
                 continue
             if need.targets:
                 folder = self._sdk.tree.resolve(names.folder_of(need.found_as)) or ""
@@ -134,27 +129,24 @@ class _Supplier:
             elif wanted := self._offer(need, library):
                 yield wanted
 
-    def _take_all(self, first: list[tuple[_Wanted, str | None]], process: Process | None) -> None:
+    def _take_all(self, first: list[tuple[_Wanted, str | None]], processes: list[Process]) -> None:
         """Add libraries, each for its user, and then all that they find in the SDK."""
         queue, seen = list(first), set[str]()
         for wanted, user in queue:
             name = names.name_of(wanted.path)
-            if name in seen or self._is_supplied(wanted, process):
+            if name in seen or self._is_supplied(wanted, processes):
                 continue
             seen.add(name)
             if placed := self._take(wanted, user):
                 queue += ((each, placed.path) for each in self._found_by(wanted.file))
 
-    def _is_supplied(self, wanted: _Wanted, process: Process | None) -> bool:
+    def _is_supplied(self, wanted: _Wanted, processes: list[Process]) -> bool:
         """Say whether the application, a companion or torch has a library of this name."""
         name = names.name_of(wanted.path)
         own = self._app.analysis.inventory.named(name)
         if any(_fits(file.module, wanted.file.module) for file in own):
             return True
-        return (
-            process is not None
-            and process.search.find(process.root, "import", name).kind == "torch"
-        )
+        return any(p.search.find(p.root, "import", name).kind == "torch" for p in processes)
 
     def _take(self, wanted: _Wanted, user: str | None) -> File | None:
         """Add a library, or a link if it has come under another name. Return it as placed."""

@@ -41,7 +41,7 @@ def test_appended_data_is_kept():
     ("old", "new", "lost"),
     [
         (b"libm.so", b"libc.so", "needs"),
-        (b"cos", b"sin", "symbols"),
+        (b"cos", b"sin", "needs"),
         (b"hello", b"jello", ".rodata section"),
         (b"payload", b"", "appended data"),
     ],
