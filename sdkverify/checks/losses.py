@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.floor import needed_versions
 from sdkverify.analysis.losses import lost_needs
-from sdkverify.analysis.need import DLL_HOWS
+from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.base.text import count, format_version, short_list
 from sdkverify.checks.files import file_content
@@ -183,8 +183,11 @@ def _lost_sdk_parts(sides: Comparison) -> Iterator[Problem]:
 
 
 def _lost_libraries(sides: Comparison) -> Iterator[Problem]:
-    """Yield one loss for all the libraries that are gone."""
-    if gone := libraries_only_in_first(sides.pairs):
+    """Yield one loss for all the libraries that are gone.
+
+    Only its own wheel can use a vendored one, and `_newly_broken` says if that still needs it.
+    """
+    if gone := [path for path in libraries_only_in_first(sides.pairs) if not is_vendored(path)]:
         listing = short_list([names.name_of(path) for path in gone])
         yield Problem(
             names.common_path(gone), f"no longer ships {listing}", paths=gone, brief=listing
@@ -340,14 +343,22 @@ def _lost_exports(sides: Comparison) -> tuple[list[Problem], dict[str, list[str]
         if not gone or not after.exports_complete:
             continue
         needs = [need for need in sides.new.graph.by(*DLL_HOWS) if file.path in need.targets]
-        if used := sorted(gone.intersection(name for need in needs for name in need.symbols)):
-            users = {need.source for need in needs if gone.intersection(need.symbols)}
+        taken = {need.source: gone.intersection(_taken_by(need, sides.new)) for need in needs}
+        if used := sorted(set[str]().union(*taken.values())):
+            users = {source for source, symbols in taken.items() if symbols}
             message = f"no longer exports {short_list(used)}"
             brief = f"{file.name}'s {short_list(used, 2)}"
             imported.append(Problem(file.path, message, needed_by=users, brief=brief))
-        if unused := sorted(gone.difference(used)):
+        unused = sorted(gone.difference(used, before.weak_exports))
+        if unused and not is_vendored(file.name):
             unimported[file.path] = unused
     return imported, unimported
+
+
+def _taken_by(need: Need, side: Analysis) -> tuple[str, ...]:
+    """Return the symbols that an import takes from its library, or on Linux may take."""
+    importer = side.inventory.module(need.source)
+    return (*need.symbols, *(importer.unversioned if importer else ()))
 
 
 def _unused_exports(by_module: dict[str, list[str]]) -> Iterator[Problem]:

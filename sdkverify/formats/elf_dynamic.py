@@ -59,7 +59,7 @@ _VERSION = struct.Struct("<4xHHII")  # flags, index, name
 
 _DF_1_PIE, _PF_X = 0x0800_0000, 1
 _VER_FLG_BASE, _VER_FLG_WEAK, _VERSION_INDEX = 1, 2, 0x7FFF
-_STB_LOCAL, _STB_WEAK = 0, 2
+_STB_LOCAL, _STB_WEAK, _STB_GNU_UNIQUE = 0, 2, 10
 _SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
 
 _Symbols = dict[str, set[str]]  # names, by their version
@@ -80,7 +80,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
     needed = [tables.name(value) for tag, value in tables.entries if tag == Tag.NEEDED]
     soname = tables.name(tables.tags[Tag.SONAME]) if Tag.SONAME in tables.tags else None
     defined_versions, needed_versions = tables.defined_versions(), tables.needed_versions()
-    exports, symbols = tables.symbols(needed_versions, defined_versions)
+    exports, weak, symbols = tables.symbols(needed_versions, defined_versions)
     versions = defaultdict(set)
     for version in needed_versions.values():
         if not version.is_weak:
@@ -112,6 +112,7 @@ def read_module(buffer: Buffer, header: Header) -> Module:
         exports_by_version=_by_version(exports) if defined_versions else (),
         interpreter=interpreter,
         unversioned=_all_of(symbols[""]),
+        weak_exports=_sorted(weak),
     )
 
 
@@ -263,12 +264,12 @@ class _Tables:
 
     def symbols(
         self, needed_versions: dict[int, _NeededVersion], defined_versions: dict[int, str]
-    ) -> tuple[_Symbols, defaultdict[str, _Symbols]]:
-        """Return the exports, and for each library the versioned symbols that it must have.
+    ) -> tuple[_Symbols, set[str], defaultdict[str, _Symbols]]:
+        """Return the exports, the weak ones, and for each library the symbols that it must have.
 
         The symbols with no version are under the library "".
         """
-        exports = defaultdict[str, set[str]](set)
+        exports, weak = defaultdict[str, set[str]](set), set()
         imports = defaultdict[str, _Symbols](lambda: defaultdict(set))
         version_names = set(defined_versions.values())
         symbols, count = self.symbol_table(), self._symbol_count
@@ -283,11 +284,13 @@ class _Tables:
                 # GNU ld adds a symbol for each version, which is nothing to call.
                 if section != _SHN_ABS or name not in version_names:
                     exports[defined_versions.get(index & _VERSION_INDEX, "")].add(name)
+                if binding in (_STB_WEAK, _STB_GNU_UNIQUE):
+                    weak.add(name)
             elif binding != _STB_WEAK:
                 version = needed_versions.get(index & _VERSION_INDEX)
                 library, version_name = (version.library, version.name) if version else ("", "")
                 imports[library][version_name].add(name)
-        return exports, imports
+        return exports, weak, imports
 
     def symbol_table(self) -> Iterator[tuple[Any, ...]]:
         """Yield each symbol's offset in the table of names, its binding and type, and section."""

@@ -86,7 +86,8 @@ class Module(Record, frozen=True):
     does `rpath` count. `symbol_versions` are those that the module defines. If it has any,
     `exports_by_version` has the exports again, with those that have no version under "".
     `interpreter` is the path of the ld.so with which the kernel starts it. `unversioned` has the
-    symbols that it must find and that have no version, and so name no library.
+    symbols that it must find and that have no version, and so name no library. `weak_exports` are
+    those that any user compiles for itself, as it does a template's instances.
 
     `named_libraries` are the file names among its read-only strings. `named_paths` are the paths
     there that hold its own name, or in a stub that runs another program, all paths.
@@ -116,6 +117,7 @@ class Module(Record, frozen=True):
     exports_by_version: SymbolsByVersion = ()
     interpreter: str | None = None
     unversioned: tuple[str, ...] = ()
+    weak_exports: tuple[str, ...] = ()
     named_libraries: tuple[str, ...] = ()
     named_paths: tuple[str, ...] = ()
 

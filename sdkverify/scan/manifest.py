@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory, Link, Packing, ReleaseInfo
+from sdkverify.model import File, Inventory, Link, Module, Packing, ReleaseInfo
 from sdkverify.rocm.platforms import LINUX, PLATFORMS, PlatformName
 
 SCHEMA = 1
@@ -86,16 +86,32 @@ def encode_manifest(inventory: Inventory, name: str, size: int, sha256: str) -> 
 
 
 def _as_stored(file: File) -> File:
-    """Return a file's facts without the names of its kernels.
+    """Return a file's facts without the names of its kernels, and with each export listed once.
 
-    They would be most of a manifest, and only a deep check of the bytes wants them.
+    The kernels would be most of a manifest, and only a deep check of the bytes wants them.
     """
+    if file.module and (listed := _listed_apart(file.module)):
+        exports = tuple(name for name in file.module.exports if name not in listed)
+        file = replace(file, module=replace(file.module, exports=exports))
     bundles = tuple(
         replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
         for bundle in file.bundles
     )
     index = file.index and replace(file.index, kernel_names=())
     return replace(file, bundles=bundles, index=index)
+
+
+def _as_scanned(file: File) -> File:
+    """Return a stored file with all of its exports in one list again."""
+    if file.module and (listed := _listed_apart(file.module)):
+        exports = tuple(sorted(listed.union(file.module.exports)))
+        return replace(file, module=replace(file.module, exports=exports))
+    return file
+
+
+def _listed_apart(module: Module) -> set[str]:
+    """Return the exports that a module also lists as weak, or by their version."""
+    return set(module.weak_exports).union(*(listed for _, listed in module.exports_by_version))
 
 
 def _decode(data: bytes, kind: type[T]) -> T:
@@ -139,7 +155,7 @@ def decode_manifest(data: bytes) -> Inventory:
         if not file.path or file.size < 0 or not file.sha256:
             raise ValueError(f"the entry '{file.path}' lacks a path, a size or a digest")
     return Inventory(
-        files=tuple(files[path] for path in sorted(files)),
+        files=tuple(_as_scanned(files[path]) for path in sorted(files)),
         empty_folders=manifest.empty_folders,
         kind="manifest",
         name=manifest.archive.name,

@@ -1,8 +1,11 @@
 """Linux symbols with no version: each that is certain to be undefined, and its look-alike."""
 
+from pathlib import Path
+
 import pytest
 
 import sdkverify
+from sdkverify.scan.manifest import read_manifest
 from tests.support.elf import elf
 from tests.support.tree import Tree
 
@@ -58,3 +61,36 @@ def test_a_kernel_that_was_never_compiled():
     assert [path for path, _ in undefined({HIP: [STUB]})] == ["user"]
     both = Tree({"a.so": elf(needs={HIP: [STUB]}), "b.so": elf([STUB])})
     assert "dll-symbol" not in {f.check for f in sdkverify.verify(both.tar()).findings}
+
+
+def lost(old, new):
+    return sdkverify.diff(Tree(old).tar(), Tree(new).tar()).lost
+
+
+def test_a_weak_export_is_lost_only_if_something_imports_it():
+    def library(*exports, **options):
+        return {"liba.so": elf(["f", *exports], soname="liba.so", **options)}
+
+    user = {"b.so": elf(needs={"liba.so": ["g"]}, runpath="$ORIGIN")}
+    assert lost(library("g"), library()) == ("1 export",)
+    assert lost(library("g", weak=["g"]), library()) == ()
+    assert lost(library("g", weak=["g"]) | user, library() | user) == ("liba.so's g",)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_lost"), [("libz3.so.4", True), ("libz3-1a2b3c4d.so.4", False)]
+)
+def test_a_vendored_library_may_go_once_nothing_needs_it(name, is_lost):
+    old = {"a.so": elf(needs={name: []}, runpath="$ORIGIN"), name: elf(["f"], soname=name)}
+    assert lost(old, {"a.so": elf()}) == ((name,) if is_lost else ())
+    assert lost(old, {"a.so": old["a.so"]}) != ()
+
+
+def test_a_manifest_lists_each_export_once():
+    tree = Tree({"a.so": elf(["first@V1", "second"]), "b.so": elf(["third"], weak=["third"])})
+    archive = sdkverify.pack(tree.tar(), name="a.tar.gz").archives[0].path
+    manifest = archive.removesuffix(".tar.gz") + ".manifest.json"
+    text = Path(manifest).read_text()
+    assert [text.count(f'"{name}"') for name in ("first", "second", "third")] == [1, 1, 1]
+    exports = [module.exports for _, module in read_manifest(manifest).modules]
+    assert exports == [("first", "second"), ("third",)]

@@ -19,6 +19,7 @@ def elf(
     sections=None,
     machine="x64",
     interpreter="/lib64/ld-linux-x86-64.so.2",
+    weak=(),
 ):
     """Return an ELF file that is one segment, in which every address equals its offset.
 
@@ -36,7 +37,9 @@ def elf(
         for symbol in listed:
             name, _, version = symbol.partition("@")
             place = (0, 0) if library else (1, _HEADERS)
-            symbols += struct.pack("<IBxHQ8x", names.add(name), 0x12, *place)
+            symbols += struct.pack(
+                "<IBxHQ8x", names.add(name), 0x22 if name in weak else 0x12, *place
+            )
             indexes.append(index.get((library, version), 1))
     tags = [(1, names.add(library)) for library in needs]
     texts = {14: soname, 15: rpath, 29: runpath}
