@@ -14,6 +14,7 @@ Cause = Literal["compression", "content", "files", "none"]
 Probe = Literal["load", "unbundle", "kpack", "compile", "build"]
 # What made a tree smaller: the keep and drop rules, other archs' files, other GEMM types, other
 # archs' entries inside bundles, and zstd.
+AdviceKind = Literal["unused", "debug", "shrink", "archs"]
 Step = Literal["rules", "archs", "gemm", "entries", "compression"]
 
 
@@ -170,10 +171,28 @@ class Cell(Struct, frozen=True):
 
 
 class SizedPath(Struct, frozen=True):
-    """A file and its size."""
+    """A file, its size, and about what it adds to a tar.gz if that is known."""
 
     path: str
     size: int
+    download: int | None = None
+
+    @property
+    def weight(self) -> int:
+        """The size that users pay for, as far as it is known."""
+        return self.size if self.download is None else self.download
+
+
+class Advice(Struct, frozen=True):
+    """Something that could go, what that saves on disk and in a tar.gz, and `how` it is done.
+
+    From a manifest `download` is null, and the `size` of a `shrink` is that of the code itself."""
+
+    kind: AdviceKind
+    paths: tuple[str, ...]
+    size: int
+    download: int | None
+    how: str
 
 
 class Group(Struct, frozen=True):
@@ -183,6 +202,7 @@ class Group(Struct, frozen=True):
     size: int
     files: int
     largest: tuple[SizedPath, ...]
+    download: int | None = None
 
 
 class Floor(Struct, frozen=True):
@@ -200,7 +220,9 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
 
     `archives` are those of a folder that is a release; sizes and counts are then sums over them.
     `releases` has what the manifests say, once for each product, version and platform, and `meta`
-    what it was built from. `unpacked_with` names the parts that were counted with a single one."""
+    what it was built from. `unpacked_with` names the parts that were counted with a single one.
+
+    `download` is the size of the archives, or else about that of the tree as a tar.gz."""
 
     versions: Versions
     size: int
@@ -217,6 +239,8 @@ class InspectResult(Result, frozen=True, kw_only=True, tag="inspect"):
     releases: tuple[ReleaseInfo, ...] = ()
     meta: dict[str, str] = {}
     unpacked_with: tuple[str, ...] = ()
+    download: int | None = None
+    advice: tuple[Advice, ...] = ()
 
 
 class RuledFile(Struct, frozen=True):
@@ -225,6 +249,7 @@ class RuledFile(Struct, frozen=True):
     path: str
     size: int
     rule: str
+    download: int | None = None
 
 
 class Why(Struct, frozen=True):
@@ -259,7 +284,8 @@ class Rewritten(Struct, frozen=True):
 class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     """`followed` has the files kept only because kept files need them; `written` is the folder
     that now holds the result, if any. `hip_needed` is the oldest HIP version that reads the
-    result's GPU code, and null unless --shrink compressed some."""
+    result's GPU code, and null unless --shrink compressed some. `download` is about the size of
+    the result as a tar.gz, and `dropped_download` what the dropped files would add to that."""
 
     dropped: tuple[RuledFile, ...]
     dropped_bytes: int
@@ -271,6 +297,9 @@ class TrimResult(Result, frozen=True, kw_only=True, tag="trim"):
     rewritten: tuple[Rewritten, ...] = ()
     saved: dict[Step, int] = {}
     hip_needed: str | None = None
+    download: int | None = None
+    dropped_download: int | None = None
+    advice: tuple[Advice, ...] = ()
 
 
 class DeployResult(Result, frozen=True, kw_only=True, tag="deploy"):

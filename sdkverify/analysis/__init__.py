@@ -21,15 +21,14 @@ from sdkverify.rocm.tensile import part_of
 class Analysis:
     """One tree under one set of rules, with the `companions` that users unpack over it.
 
-    Each property is a pure function of these three, and is worked out when it is first asked for.
+    `importers` is the application, if the tree is an SDK that it is deployed from.
+    Each property is a pure function of these, and is worked out when it is first asked for.
     """
 
     tree: Inventory
     rules: Rules
     companions: tuple[Inventory, ...] = ()
-    importers: Inventory | None = (
-        None  # the application, if this is an SDK that it is deployed from
-    )
+    importers: Inventory | None = None
 
     @cached_property
     def inventory(self) -> Inventory:

@@ -85,7 +85,7 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         rules = replace(rules, package=replace(rules.package, split=Splits()))
     # Digests are for files that will be copied or rewritten, or that two trees may share.
     digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
-    reader = reader_for(rules, request.depth, digests)
+    reader = reader_for(rules, request.depth, digests, estimates=request.scope == "trim")
     inputs = [*request.sources, *request.sdks, *request.companions, *_rules_files(rules)]
     guard = Guard(inputs, request.reserved)
     with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):

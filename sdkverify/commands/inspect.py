@@ -16,6 +16,8 @@ from sdkverify.commands.reading import Reading, archive_rows
 from sdkverify.commands.rows import largest
 from sdkverify.diffing.groups import group_files
 from sdkverify.model import File, Inventory, ReleaseInfo
+from sdkverify.planning.advice import advice_for, downloads_of
+from sdkverify.planning.plan import copy_of
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Cell, Group, InspectResult, Versions
 from sdkverify.rocm.archs import is_concrete, members
@@ -28,9 +30,12 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
     A folder of archives or manifests is described as one release, and one part of a split together
     with the parts that it is unpacked over.
     """
-    release = Reading(Rules(), progress, takes_manifests=True).release([source])
+    release = Reading(Rules(), progress, estimates=True, takes_manifests=True).release([source])
     analyses, trees = [each.analysis for each in release.main_installs], release.trees.values()
     files = release.files
+    downloads = Counter[str]()
+    for tree in (*trees, *release.siblings.values()):
+        downloads.update(downloads_of(tree.files))
     served = members(sorted({arch for each in analyses for arch in each.coverage.archs}))
     return InspectResult(
         source=os.fspath(source),
@@ -43,7 +48,7 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         ),
         size=sum(file.size for file in files),
         matrix=_matrix(analyses),
-        groups=size_groups(files),
+        groups=size_groups(files, downloads),
         needs_from_machine=_united(each.graph.from_machine() for each in analyses),
         comes_with_torch=_united(each.graph.from_torch() for each in analyses),
         floor=floor_of(*analyses),
@@ -60,7 +65,16 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         releases=_releases(trees),
         meta=_meta([tree.meta for tree in trees]),
         unpacked_with=tuple(release.siblings),
+        download=sum(map(_download_of, (*trees, *release.siblings.values()))),
+        advice=advice_for([copy_of(analysis) for analysis in analyses]),
     )
+
+
+def _download_of(tree: Inventory) -> int:
+    """Return the size of a compressed archive, or else about that of the tree as a tar.gz."""
+    estimate = sum(downloads_of(tree.files).values())
+    is_compressed = tree.kind != "file" and not tree.name.lower().endswith(".tar")
+    return tree.download_size if tree.download_size and is_compressed else estimate
 
 
 def _united(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
@@ -122,7 +136,7 @@ def _gemm(analyses: Iterable[Analysis]) -> dict[str, dict[str, dict[str, int]]]:
     return gemm
 
 
-def size_groups(files: Sequence[File]) -> tuple[Group, ...]:
+def size_groups(files: Sequence[File], downloads: Mapping[str, int]) -> tuple[Group, ...]:
     """Return the folders with their sizes and largest files, the largest folder first.
 
     A path that several archives have counts for each of them, and is listed once.
@@ -137,6 +151,7 @@ def size_groups(files: Sequence[File]) -> tuple[Group, ...]:
     groups = []
     for path, held in by_group.items():
         distinct = {file.path: file for file in held}.values()
-        listed = largest(sorted(distinct, key=lambda file: file.path), 12)
-        groups.append(Group(path, sum(file.size for file in held), len(held), listed))
+        listed = largest(sorted(distinct, key=lambda file: file.path), 12, downloads)
+        download = sum(downloads.get(file.path, 0) for file in distinct) if downloads else None
+        groups.append(Group(path, sum(f.size for f in held), len(held), tuple(listed), download))
     return tuple(sorted(groups, key=lambda group: (-group.size, group.path)))

@@ -26,7 +26,7 @@ from sdkverify.scan.store import Spool, Store
 class Reading:
     """How a command reads its sources.
 
-    digests: whether each file is hashed.
+    digests, estimates: whether each file is hashed, and its download size estimated.
     takes_manifests: whether a manifest stands for an archive that is not there.
     spool: where the files of archives are kept, if they will be needed again. `contents` then
         learns where each file is.
@@ -36,6 +36,7 @@ class Reading:
     progress: Progress
     depth: Depth = Depth.QUICK
     digests: bool = False
+    estimates: bool = False
     takes_manifests: bool = False
     spool: Spool | None = None
     contents: Contents = dataclasses.field(default_factory=dict)
@@ -61,7 +62,7 @@ class Reading:
         if self.takes_manifests and is_manifest(path):
             return read_manifest(path)
         store = Store(self.spool) if self.spool else None
-        reader = reader_for(self.rules, self.depth, self.digests)
+        reader = reader_for(self.rules, self.depth, self.digests, self.estimates)
         tree = scan(path, reader, store=store, platform=self.rules.platform, progress=self.progress)
         if store:
             self.contents |= contents_of(tree, store)
@@ -117,9 +118,9 @@ class Reading:
         return dict(sorted(trees.items())), unread
 
 
-def reader_for(rules: Rules, depth: Depth, digests: bool) -> Reader:
+def reader_for(rules: Rules, depth: Depth, digests: bool, estimates: bool) -> Reader:
     """Return a reader that also gathers the facts which these rules ask about."""
-    return Reader(digests, rules.content, depth, rules.dlls.signed)
+    return Reader(digests, rules.content, depth, rules.dlls.signed, estimates)
 
 
 def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:

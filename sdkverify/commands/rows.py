@@ -34,15 +34,16 @@ def with_archives(rows: Mapping[str, Iterable[Row]]) -> tuple[Row, ...]:
     )
 
 
-def largest(files: Iterable[File], most: int) -> tuple[SizedPath, ...]:
-    """Return the largest files, the very largest first."""
-    return tuple(SizedPath(f.path, f.size) for f in heapq.nlargest(most, files, lambda f: f.size))
+def largest(files: Iterable[File], most: int, downloads: Mapping[str, int]) -> list[SizedPath]:
+    """Return the files that add the most to the download, or else the largest."""
+    rows = (SizedPath(file.path, file.size, downloads.get(file.path)) for file in files)
+    return heapq.nlargest(most, rows, lambda row: row.weight)
 
 
-def ruled_rows(items: Mapping[str, "Item"]) -> tuple[RuledFile, ...]:
+def ruled_rows(items: Mapping[str, "Item"], downloads: Mapping[str, int]) -> tuple[RuledFile, ...]:
     """Return the items that a rule drops, or would drop if they were not needed."""
     return tuple(
-        RuledFile(path, item.origin.file.size, str(item.why.rule))
+        RuledFile(path, item.origin.file.size, str(item.why.rule), downloads.get(path))
         for path, item in sorted(items.items())
         if item.why.rule
     )

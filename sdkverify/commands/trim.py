@@ -14,6 +14,7 @@ from sdkverify.commands.inputs import (
     with_trim_flags,
 )
 from sdkverify.commands.rows import hip_needed, largest, rewritten_rows, ruled_rows
+from sdkverify.planning.advice import advice_for, downloads_of
 from sdkverify.results import TrimResult
 from sdkverify.scan.binaries import Depth
 from sdkverify.writing.in_place import TrimInPlace
@@ -53,7 +54,8 @@ def trim(
     )
     built = build(request, policy, target, progress)
     (plan,) = built.plans
-    dropped, folder = ruled_rows(plan.dropped), source if in_place else out
+    downloads = downloads_of(plan.tree.files, [item.file for item in plan.dropped.values()])
+    dropped, folder = ruled_rows(plan.dropped, downloads), source if in_place else out
     return TrimResult(
         ok=built.ok,
         source=os.fspath(source),
@@ -63,11 +65,14 @@ def trim(
         dropped=dropped,
         dropped_bytes=sum(file.size for file in dropped),
         kept_bytes=plan.tree.size,
-        followed=ruled_rows(plan.items),
-        largest=largest(plan.tree.files, 10),
+        followed=ruled_rows(plan.items, downloads),
+        largest=tuple(largest(plan.tree.files, 10, downloads)),
         written=os.fspath(folder) if built.ok and folder else None,
         why=built.why,
         rewritten=rewritten_rows(plan),
         saved=dict(plan.saved),
         hip_needed=hip_needed(built.plans),
+        download=sum(downloads.get(path, 0) for path in plan.items),
+        dropped_download=sum(file.download or 0 for file in dropped),
+        advice=advice_for([plan]) if built.ok else (),
     )

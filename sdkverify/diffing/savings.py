@@ -57,16 +57,9 @@ def debug_growth(pairs: list[Pair]) -> int:
     total = 0
     for old, new in pairs:
         change = (new.size if new else 0) - (old.size if old else 0)
-        debug = _debug_bytes(new) - _debug_bytes(old)
+        debug = (new.debug_size if new else 0) - (old.debug_size if old else 0)
         if change > 0 and debug > 0:
             total += min(change, debug)
         elif change < 0 and debug < 0:
             total += max(change, debug)
     return total
-
-
-def _debug_bytes(file: File | None) -> int:
-    """Return the bytes of debug information in a file, which for a .pdb is all of them."""
-    if file and file.path.lower().endswith(".pdb") and not file.is_text:
-        return file.size
-    return file.module.debug_bytes if file and file.module else 0

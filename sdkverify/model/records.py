@@ -22,6 +22,8 @@ Clue = Literal[
     "shared-mapping", "arch-mapping", "transform", "extop",
 ]  # fmt: skip
 
+_SMALLEST_TWIN = 1 << 20
+
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """An immutable fact."""
@@ -185,6 +187,20 @@ class CMakeBranch(Record, frozen=True):
     absolute_paths: tuple[str, ...] = ()
 
 
+class Estimate(Record, frozen=True):
+    """What a file takes as deflate: `whole`, and of that its `debug` information and GPU `code`.
+
+    `mark` is a checksum of the samples, by which twins are told. `zstd_ratio` is what the code
+    that is not zstd would take if it were, over what it takes as deflate.
+    """
+
+    whole: int
+    mark: int
+    debug: int
+    code: int
+    zstd_ratio: float
+
+
 class File(Record, frozen=True):
     """One file and all that was learnt from its bytes.
 
@@ -201,6 +217,7 @@ class File(Record, frozen=True):
     were written. It is None if there are none, in a Windows tree, and in a manifest of 0.3.
     `credential` says what kind of secret it holds, where its own name does not.
     `license_files` has the License-File values of a wheel's METADATA.
+    `estimate` is made only for `inspect` and `trim`.
     """
 
     path: str
@@ -236,6 +253,23 @@ class File(Record, frozen=True):
     mode: int | None = None
     credential: str | None = None
     license_files: tuple[str, ...] = ()
+    estimate: Estimate | None = None
+
+    @property
+    def debug_size(self) -> int:
+        """The bytes of debug information in it, which for a .pdb are all of them."""
+        if self.module:
+            return self.module.debug_bytes
+        name = self.path.lower()
+        is_elf_debug = self.is_host_elf and name.endswith((".debug", ".dbg", ".dwo", ".dwp"))
+        return self.size if is_elf_debug or (name.endswith(".pdb") and not self.is_text) else 0
+
+    @property
+    def is_stored_once(self) -> bool:
+        """Whether a tarball has equal copies of it as hard links. Small ones gain little, and a
+        program that writes to a data file would change the others."""
+        is_binary = self.module or self.is_host_elf or self.bundles or self.kpack
+        return bool(is_binary) and self.size >= _SMALLEST_TWIN
 
     @property
     def name(self) -> str:

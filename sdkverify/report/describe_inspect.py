@@ -8,7 +8,7 @@ from sdkverify.base.names import name_of
 from sdkverify.base.text import count, format_size, short_list
 from sdkverify.model import ReleaseInfo
 from sdkverify.report.document import Block, Listing, Row, Styled, Table, TableCell, Tile, Treemap
-from sdkverify.report.parts import head_and_rest, more, under_folders
+from sdkverify.report.parts import advice_blocks, download_cell, head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import fold, oldest_first
@@ -16,7 +16,7 @@ from sdkverify.rocm.libraries import rocm_majors
 from sdkverify.rocm.platforms import LINUX, PLATFORMS
 
 _GROUPS, _FILES = 12, 5
-_WORTH_TELLING, _WORTH_SHRINKING = 0.01, 0.1  # of the tree
+_WORTH_TELLING = 0.01  # of the tree
 
 
 def inspect_lead(result: InspectResult) -> Iterator[str]:
@@ -31,7 +31,10 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
     versions = f"HIP {hip or 'not stated'}"
     if rocm:
         versions = f"ROCm {rocm}, {versions}"
-    yield f"{versions}; {format_size(result.size)} in {count(result.examined.files, 'file')}"
+    sizes = f"{format_size(result.size)} in {count(result.examined.files, 'file')}"
+    if result.download and not result.archives:
+        sizes += f", about {format_size(result.download)} to download"
+    yield f"{versions}; {sizes}"
     of_machine = [name for name in result.needs_from_machine if name not in result.comes_with_torch]
     platform = PLATFORMS[result.platform]
     if oldest := list(_versions_needed(result)):
@@ -47,9 +50,7 @@ def inspect_lead(result: InspectResult) -> Iterator[str]:
         yield "Compiles kernels at run time with hiprtc, so it may also serve other GPUs"
     share = result.uncompressed_code / (result.size or 1)
     if share >= _WORTH_TELLING:
-        advice = "; try trim or pack with --shrink" if share >= _WORTH_SHRINKING else ""
-        size = format_size(result.uncompressed_code)
-        yield f"{size} ({share:.0%}) is uncompressed GPU code{advice}"
+        yield f"{format_size(result.uncompressed_code)} ({share:.0%}) is uncompressed GPU code"
 
 
 def _release_line(info: ReleaseInfo) -> str:
@@ -90,7 +91,7 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
     yield _gpus(result)
     yield _matrix(result)
     for library, types in result.gemm.items():
-        rows = [
+        rows: list[Row] = [
             [arch, *(_gemm_cell(sizes.get(arch)) for sizes in types.values())]
             for arch in oldest_first(arch for sizes in types.values() for arch in sizes)
         ]
@@ -99,10 +100,13 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
     yield Treemap("Where the bytes are", [_group_tile(group) for group in result.groups])
     yield _groups(result)
     files = (file for group in result.groups for file in group.largest)
-    notable = (file for file in files if file.size >= result.size / 200)
-    largest = heapq.nlargest(_FILES, notable, key=lambda file: file.size)
-    listed = under_folders((file.path, [format_size(file.size)]) for file in largest)
-    yield Table("Largest files", ["file", "size"], "lr", list(listed), detail=True)
+    least = sum(group.download or group.size for group in result.groups) / 200
+    notable = (file for file in files if file.weight >= least)
+    largest = heapq.nlargest(_FILES, notable, key=lambda file: file.weight)
+    cells = ((f.path, [format_size(f.size), download_cell(f.download)]) for f in largest)
+    rows = list(under_folders(cells))
+    yield Table("Largest files", ["file", "size", "download"], "lrr", rows, detail=True)
+    yield from advice_blocks(result.advice)
 
 
 def _gpus(result: InspectResult) -> Table:
@@ -148,13 +152,21 @@ def _groups(result: InspectResult) -> Table:
 
     def row(label: str, *groups: Group) -> Row:
         size, files = sum(g.size for g in groups), sum(g.files for g in groups)
-        return [label, format_size(size), f"{size / (result.size or 1):.1%}", f"{files:,}"]
+        download = download_cell(sum(g.download or 0 for g in groups) or None)
+        return [
+            label,
+            format_size(size),
+            f"{size / (result.size or 1):.1%}",
+            download,
+            f"{files:,}",
+        ]
 
     shown, rest = head_and_rest(result.groups, _GROUPS)
     rows = [row(group.path, group) for group in shown]
     if rest:
         rows.append(row(more(rest, "folder"), *rest))
-    return Table("Largest folders", ["folder", "size", "share", "files"], "lrrr", rows, detail=True)
+    headers = ["folder", "size", "share", "download", "files"]
+    return Table("Largest folders", headers, "lrrrr", rows, detail=True)
 
 
 def _group_tile(group: Group) -> Tile:

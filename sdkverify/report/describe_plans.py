@@ -9,6 +9,7 @@ from sdkverify.report.document import Block, Findings, Lines, Listing, Table, Ta
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
     STEPS,
+    advice_blocks,
     change_cells,
     head_and_rest,
     more,
@@ -42,16 +43,15 @@ def trim_blocks(result: TrimResult) -> Iterator[Block]:
     else:
         by_rule = defaultdict(list)
         for file in result.dropped:
-            by_rule[file.rule].append(file.size)
-        ranked = sorted(by_rule.items(), key=lambda item: -sum(item[1]))
-        rows = [
-            [_FLAGS.get(rule, rule), f"{len(sizes):,}", format_size(sum(sizes))]
-            for rule, sizes in ranked
-        ]
-        yield Table("Dropped", ["by rule", "files", "size"], "lrr", rows)
+            by_rule[file.rule].append(file)
+        ranked = sorted(by_rule.items(), key=lambda item: -sum(file.size for file in item[1]))
+        rows = [[_FLAGS.get(rule, rule), f"{len(fs):,}", *_sizes(fs)] for rule, fs in ranked]
+        yield Table("Dropped", ["by rule", "files", "size", "download"], "lrrr", rows)
         yield _files("Kept because kept files need them", result.followed)
         yield from _savings(result)
-        yield _files("Largest survivors", result.largest)
+        least = (result.download or 0) / 100
+        yield _files("Largest survivors", [f for f in result.largest if f.weight >= least])
+        yield from advice_blocks(result.advice)
     yield Findings(result.findings)
     yield Lines([_trim_outcome(result)])
 
@@ -60,7 +60,8 @@ def _trim_outcome(result: TrimResult) -> str:
     if not result.ok:
         return "Refused: this trim would break what it keeps. Nothing was written."
     dropped = f"{format_size(result.dropped_bytes)} in {count(len(result.dropped), 'file')}"
-    kept, rewritten = format_size(result.kept_bytes), count(len(result.rewritten), "file")
+    kept = f"{format_size(result.kept_bytes)} (about {format_size(result.download or 0)} as tar.gz)"
+    rewritten = count(len(result.rewritten), "file")
     if result.rewritten and not result.dropped:
         if result.written is None:
             return f"Would rewrite {rewritten} and keep {kept}; {_HINT}"
@@ -143,10 +144,18 @@ def _why(why: Why, kept: str, gone: str) -> Lines:
 
 def _files(title: str, files: Sequence[SizedPath | RuledFile]) -> Table:
     shown, rest = head_and_rest(files, _FILES)
-    rows = list(under_folders((file.path, [format_size(file.size)]) for file in shown))
+    rows = list(under_folders((file.path, _sizes([file])) for file in shown))
     if rest:
-        rows.append([more(rest, "file"), format_size(sum(file.size for file in rest))])
-    return Table(title, ["file", "size"], "lr", rows, detail=True)
+        rows.append([more(rest, "file"), *_sizes(rest)])
+    return Table(title, ["file", "size", "download"], "lrr", rows, detail=True)
+
+
+def _sizes(files: Sequence[SizedPath | RuledFile]) -> list[str]:
+    """Return the cells for what some files take on disk, and add to the download."""
+    return [
+        format_size(sum(f.size for f in files)),
+        format_size(sum(f.download or 0 for f in files)),
+    ]
 
 
 def _savings(result: TrimResult | DeployResult | PackResult) -> Iterator[Block]:

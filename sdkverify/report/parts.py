@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_change, format_size
-from sdkverify.report.document import Heading, Row, Styled, TableCell
-from sdkverify.results import Step
+from sdkverify.base.text import count, format_change, format_size, short_list
+from sdkverify.report.document import Block, Heading, Lines, Listing, Row, Styled, Table, TableCell
+from sdkverify.results import Advice, Step
 
 T = TypeVar("T")
 
@@ -20,6 +20,29 @@ STEPS: dict[Step, str] = {
 }
 CHANGE_HEADERS = ("old", "new", "change")
 _LONG_PATH = 60
+_ADVICE = {
+    "unused": "nothing needs",
+    "debug": "debug information in",
+    "shrink": "GPU code that is not zstd in",
+    "archs": "other archs' code and data in",
+}
+
+
+def download_cell(size: int | None) -> str:
+    """Return the cell for a download size, which is empty where that is not known."""
+    return "" if size is None else format_size(size)
+
+
+def advice_blocks(advice: Sequence[Advice]) -> Iterator[Block]:
+    """Yield the table of what could go, and how to make each of its rows go."""
+    rows: list[Row] = []
+    for each in advice:
+        what = f"{_ADVICE[each.kind]} {short_list([name_of(path) for path in each.paths], 5)}"
+        sizes = [format_size(each.size), download_cell(each.download)]
+        rows.append([each.kind, *sizes, Listing(what.split(", "))])
+    yield Table("Could go", ["kind", "size", "download", "what"], "lrrl", rows)
+    for each in advice:
+        yield Lines([f"For {each.kind}:", *each.how.splitlines()])
 
 
 def change_cells(old: int, new: int) -> list[str]:

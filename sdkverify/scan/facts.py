@@ -16,6 +16,7 @@ from sdkverify.model import File
 from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, private, texts
 from sdkverify.scan.binaries import Depth
+from sdkverify.scan.estimates import estimate
 from sdkverify.scan.roles import (
     PE_ROLES,
     SO_ROLES,
@@ -52,13 +53,14 @@ class Reader:
     """Turns bytes into a `File`.
 
     `content` and `signed` name the files to search and to check a signature of.
-    `pool` decompresses bundles.
+    `estimates` asks for each file's download size. `pool` decompresses bundles.
     """
 
     digests: bool = False
     content: tuple[Content, ...] = ()
     depth: Depth = Depth.QUICK
     signed: Globs = Globs()  # noqa: RUF009 - a tuple
+    estimates: bool = False
     pool: Executor | None = None
 
     def scan_needs(self, path: str) -> ScanNeeds:
@@ -110,6 +112,8 @@ class Reader:
             needles = {t.encode(code): t for t in wanted for code in ("utf-8", "utf-16-le")}
             found = {needles[needle] for needle in find_all(buffer, needles)}
             file = replace(file, found=tuple(sorted(found)))
+        if self.estimates:
+            file = binaries.attempt(file, lambda f: replace(f, estimate=estimate(buffer, f)))
         return file
 
     def _parse(self, buffer: Buffer, head: bytes, scan_needs: ScanNeeds, file: File) -> File:

@@ -67,7 +67,7 @@ class MemberReader:
             head += piece
         content = itertools.chain([head], member.content)
         is_read = self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)
-        if not (is_read or may_hold_key(head[:HEAD], member.size)):
+        if not (is_read or self._reader.estimates or may_hold_key(head[:HEAD], member.size)):
             file = self._reader.unparsed(path, scan_needs, member.size, head)
             digest = sha256(content) if self._reader.digests else None
             return replace(file, sha256=digest), None

@@ -6,7 +6,7 @@ import hashlib
 import tarfile
 from collections.abc import Generator, Iterable
 
-from sdkverify.base import disk, limits
+from sdkverify.base import disk
 from sdkverify.base.buffers import Buffer, chunks, sha256, tapped, viewing
 from sdkverify.base.parallel import Progress, cores
 from sdkverify.errors import SdkVerifyError
@@ -26,7 +26,6 @@ from sdkverify.writing.destinations.compressors import (
 from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination
 from sdkverify.writing.destinations.stamps import Stamps
 
-_SMALLEST_TWIN = limits.MIB
 _SHORT_NAME = 100  # longer or non-ASCII names need a pax header, which extractors strip unevenly
 
 
@@ -84,17 +83,12 @@ class Tarball(Destination):
         return whole.hexdigest()
 
     def _twins(self, tree: Inventory, stamps: Stamps) -> dict[str, str]:
-        """Return each member that is stored as a hard link, with the member that has its bytes.
-
-        Equal data files stay apart, since a program that writes to one would change the other.
-        """
+        """Return each member that is stored as a hard link, with the member that has its bytes."""
         first: dict[object, str] = {}
         twins = {}
         for name, file in self.entries(tree):
             if file and len(name) < _SHORT_NAME and name.isascii():
-                is_binary = file.module or file.is_host_elf or file.bundles or file.kpack
-                is_shared = is_binary and file.size >= _SMALLEST_TWIN
-                inode = None if is_shared else stamps.inode(file.path)
+                inode = None if file.is_stored_once else stamps.inode(file.path)
                 original = first.setdefault((file.sha256, file.written_mode, inode), name)
                 if original != name:
                     twins[name] = original
