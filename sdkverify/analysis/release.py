@@ -40,7 +40,7 @@ class Release(Struct, frozen=True, dict=True):
     """The trees that a command was given: the archives of a folder, or else a single tree.
 
     trees: those to judge, by their paths in the folder.
-    is_folder: whether the source was a folder of archives, so that no part may be absent.
+    is_folder: whether the source was a folder or all its files, so that no part may be absent.
     siblings: further parts that were read only because one of `trees` is unpacked with them.
     unread: the manifests and checksums whose archives are absent, each with what to say of it.
     companions: the trees of --with.
@@ -71,14 +71,20 @@ class Release(Struct, frozen=True, dict=True):
         # parts is no install if it contains a smaller set of several.
         of_several = [parts for parts in by_parts if len(parts) > 1]
         return [
-            self._install(path)
+            self.install_of(path)
             for parts, path in by_parts.items()
             if not any(other < parts for other in of_several)
         ]
 
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether the trees stand for a whole release: a folder, or every part of their splits."""
+        parts = {part for tree in self.trees.values() for part in parts_with(tree)}
+        return self.is_folder or (bool(parts) and parts <= self.trees.keys())
+
     def covers(self, install: Install) -> bool:
         """Say whether an install is a base part by itself, which a larger install also contains."""
-        others = (other for other in self.installs if other is not install)
+        others = (other for other in self.installs if other.archives != install.archives)
         return install.is_base and any(install.archives[0] in other.archives for other in others)
 
     @cached_property
@@ -168,7 +174,7 @@ class Release(Struct, frozen=True, dict=True):
         """Return the paths of the parts under an archive, the base first. An absent one is None."""
         return [self.path_of(part, path) for part in self._packing(path).over]
 
-    def _install(self, path: str) -> Install:
+    def install_of(self, path: str) -> Install:
         """Return the install of an archive, with all that it is unpacked or installed with."""
         under = self._parts_under(path)
         paths = [*filter(None, under), path]
@@ -193,7 +199,7 @@ class Release(Struct, frozen=True, dict=True):
         """
         tree, asked = self.trees[path], self.rules.package.archs
         own = tree.packing.promised
-        is_share = bool(parts_with(tree)) and (self.is_folder or set(own) <= set(asked))
+        is_share = bool(parts_with(tree)) and (self.is_whole or set(own) <= set(asked))
         if asked and not tree.release:
             own, is_share = named_share(path, self.trees, asked), True
         if not own or (asked and not is_share):

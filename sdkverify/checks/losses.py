@@ -94,7 +94,8 @@ def _lost_by_the_base(sides: Comparison) -> Iterator[Problem]:
 
     Any other file may have moved to another part, which the comparison of whole installs shows.
     """
-    return (loss._replace(severity="warning") for loss in _lost_needs(sides, []))
+    errors = _newly_broken(sides, []) if sides.gates.fail_on_new else []
+    return (loss._replace(severity="warning") for loss in _lost_needs(sides, errors))
 
 
 @file_content.also_of("archive comparison")

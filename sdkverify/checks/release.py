@@ -138,7 +138,7 @@ def _archs_of_no_archive(release: Release) -> Iterator[Problem]:
     judged = defaultdict[str, set[str]](set)
     for install in release.installs:
         tree, wanted = install.analysis.tree, install.analysis.rules.package.archs
-        if release.is_folder and install.standing != "host":
+        if release.is_whole and install.standing != "host":
             judged[tree.platform.title].update(wanted)
         elif install.is_base and tree.release and not release.covers(install):
             # Its other parts are not here to show whether they have code for these archs.

@@ -172,7 +172,7 @@ class Review:
         Given only some parts of a split, the rule may be for the others, so only `diff` reports it.
         """
         release = self.release
-        if not release.is_folder and any(map(parts_with, release.trees.values())):
+        if not release.is_whole and any(map(parts_with, release.trees.values())):
             return self.command == "diff"
         unused_in = {path for each in sightings for path in each.install.archives}
         wholes = (each for each in release.installs if each.standing == "whole")

@@ -57,23 +57,26 @@ def cli() -> None:
 
 def _expand(sources: Sequence[str]) -> list[str]:
     """Return the paths that patterns stand for: PowerShell and cmd pass `*.whl` on as it is."""
-    from sdkverify.scan.release import without_paperwork  # its imports would slow every start
-
     found = []
     for pattern in sources:
         matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
         found += matches or [pattern]
-    return without_paperwork(found)
+    return found
 
 
-def _expand_patterns(options: dict[str, Any]) -> None:
+def _expand_patterns(command: str, options: dict[str, Any]) -> None:
     """Expand the patterns among the sources. Where one source is wanted, one must match."""
+    from sdkverify.scan.release import releases_named, without_paperwork  # slow to import
+
     for key in options.keys() & {"source", "old", "new", "with_", "from_"}:
         given = options[key]
         if isinstance(given, tuple):
-            options[key] = _expand(given or (["."] if key == "source" else []))
+            paths = _expand(given or (["."] if key == "source" else []))
+            options[key] = without_paperwork(paths)
+            if (command, key) == ("verify", "source"):
+                options["releases"] = releases_named(paths)
             continue
-        options[key], *more = _expand([given])
+        options[key], *more = without_paperwork(_expand([given]))
         if more:
             raise SdkVerifyError(
                 f"{given} matches {short_list([options[key], *more], 3)}; name one source"
@@ -120,7 +123,7 @@ def _command(
 
     def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
         """Run the command with the parsed options, and return its exit code."""
-        _expand_patterns(options)
+        _expand_patterns(name, options)
         if output is not None:
             _reserve(output, name, options)
         with progress_bars() as progress:

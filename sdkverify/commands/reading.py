@@ -41,14 +41,21 @@ class Reading:
     contents: Contents = dataclasses.field(default_factory=dict)
 
     def release(
-        self, sources: Sequence[disk.StrPath], with_: Sequence[disk.StrPath] = ()
+        self,
+        sources: Sequence[disk.StrPath],
+        with_: Sequence[disk.StrPath] = (),
+        whole: ReleaseFiles | None = None,
     ) -> Release:
-        """Read one source, or several archives of one folder, with the trees of --with."""
+        """Read one source, or several archives of one folder, with the trees of --with.
+
+        `whole` has the files of that folder, if the sources are meant to be all of its release.
+        """
         # Digests show whether a companion's file of the same path differs, and are keys for --run.
         self.digests = self.digests or bool(with_) or self.spool is not None
         companions = tuple(map(self._tree, with_))
-        if files := list_release(sources[0]):
-            trees, unread = self._folder(sources[0], files)
+        if files := whole or list_release(sources[0]):
+            folder = os.path.dirname(sources[0]) if whole else sources[0]
+            trees, unread = self._folder(folder, files)
             return Release(trees, self.rules, True, {}, unread, companions, files.others)
         read = self._tree if len(sources) == 1 else self._archive
         trees = {tree.name: tree for tree in map(read, sources)}

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory
 from sdkverify.results import Finding, VerifyResult
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.release import list_release
+from sdkverify.scan.release import ReleaseFiles, list_release
 from sdkverify.scan.roles import is_readable_archive
 from sdkverify.scan.store import Spool
 
@@ -60,6 +60,7 @@ def _verify(
     run: bool,
     runner: str | None,
     progress: Progress,
+    whole: ReleaseFiles | None = None,
 ) -> list[VerifyResult]:
     """Verify one source, or several archives of one folder together. Return a result for each."""
     policy, companions = make_rules(rules, archs, external), listed(with_)
@@ -70,7 +71,7 @@ def _verify(
         is_plain = not companions and os.path.isdir(long_path(first)) and not list_release(first)
         reading = Reading(policy, progress, Depth.DEEP if deep else Depth.WHOLE)
         reading.spool = spool if run and not is_plain else None
-        release = reading.release(sources, companions)
+        release = reading.release(sources, companions, whole)
 
         # Check the facts, then what the code answers to --run, and last that each waiver was used.
         review = Review(release)
@@ -88,19 +89,21 @@ def _verify(
         findings=findings,
         kernels=_count_kernels(release.files) if deep else None,
         runs=runs,
-        archives=archive_rows(first, release),
+        archives=() if whole else archive_rows(first, release),
     )
     if len(sources) == 1:
         return [result]
     return [
-        _share_of(result, source, analysis.tree, strict)
-        for source, analysis in zip(sources, release.alone.values(), strict=True)
+        _share_of(result, source, path, tree, strict)
+        for source, (path, tree) in zip(sources, release.trees.items(), strict=True)
     ]
 
 
-def _share_of(whole: VerifyResult, source: StrPath, tree: Inventory, strict: bool) -> VerifyResult:
+def _share_of(
+    whole: VerifyResult, source: StrPath, path: str, tree: Inventory, strict: bool
+) -> VerifyResult:
     """Return what concerns one archive, out of the result for several."""
-    own = [f for f in whole.findings if not f.archives or tree.name in f.archives]
+    own = [f for f in whole.findings if not f.archives or path in f.archives]
     return VerifyResult(
         ok=passes(own, strict),
         source=os.fspath(source),
@@ -116,10 +119,13 @@ def _count_kernels(files: Sequence[File]) -> int:
     return sum(entry.kernels or 0 for f in files for b in f.bundles for entry in b.entries)
 
 
-def verify_each(sources: Sequence[str], **options: Any) -> list[VerifyResult | SdkVerifyError]:
+def verify_each(
+    sources: Sequence[str], releases: Mapping[str, ReleaseFiles], **options: Any
+) -> list[VerifyResult | SdkVerifyError]:
     """Return the result of each source, or why it has none.
 
     Archives of one folder, as `dist/*` names them, are judged together, so that each is read once.
+    `releases` has the folders that were named whole, from which no archive may be absent.
     """
     groups = defaultdict[tuple[str, bool], list[str]](list)
     for source in dict.fromkeys(sources):
@@ -129,8 +135,13 @@ def verify_each(sources: Sequence[str], **options: Any) -> list[VerifyResult | S
     waiting = list(groups.values())
     while waiting:
         group = waiting.pop(0)
+        whole = releases.get(os.path.dirname(group[0]))
+        if whole and whole.archives == sorted(map(os.path.basename, group)):
+            group.sort(key=os.path.basename)  # as a folder is read
+        else:
+            whole = None
         try:
-            outcomes.update(zip(group, _verify(group, **options), strict=True))
+            outcomes.update(zip(group, _verify(group, whole=whole, **options), strict=True))
         except SdkVerifyError as error:
             if len(group) == 1:
                 outcomes[group[0]] = error

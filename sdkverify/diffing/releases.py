@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -121,41 +121,54 @@ class ReleaseComparison:
     def installs(self) -> dict[Install, Comparison]:
         """The comparison of each pair of installs, by the new one. It shows what users lose."""
         comparisons = {}
-        for new in self.new.installs:
-            old = self._counterpart(new)
-            if old and _are_alike(old, new):
+        for old, new in self._paired_installs():
+            if _are_alike(old, new):
                 comparisons[new] = Comparison(old.analysis, new.analysis, self.gates, new.standing)
-            elif (old or new.archives[0] in self.paired) and not self.new.covers(new):
+            elif not self.new.covers(new):
                 comparisons |= self._archive_by_archive(new)
         return comparisons
 
-    @cached_property
-    def _old_installs(self) -> dict[tuple[str, bool], Install]:
-        return {(each.archives[0], each.is_base): each for each in self.old.installs}
+    def _paired_installs(self) -> Iterator[tuple[Install, Install]]:
+        """Yield each old and new install whose first archives are a pair.
 
-    def _counterpart(self, new: Install) -> Install | None:
-        """Return the old install whose first archive is paired with that of a new one."""
-        if not self.new.is_folder:
-            return self.old.installs[0]
-        return self._old_installs.get((self.paired.get(new.archives[0], ""), new.is_base))
+        Where the sides are split in different ways, that leaves archives out. Each of those is then
+        taken with all that it was packed over, which for a dev part or a component is the split.
+        """
+        olds = {(each.archives[0], each.is_base): each for each in self.old.installs}
+        left = set(self.paired)
+        for new in self.new.installs:
+            if old := olds.get((self.paired.get(new.archives[0], ""), new.is_base)):
+                yield old, new
+                if not self.new.covers(new):
+                    left.difference_update(new.archives)
+        for path in sorted(left, key=lambda path: (not self.new.trees[path].packing.over, path)):
+            if path in left:
+                new = self.new.install_of(path)
+                left.difference_update(new.archives)
+                if not self.new.covers(new):
+                    yield self.old.install_of(self.paired[path]), new
 
     def _archive_by_archive(self, install: Install) -> dict[Install, Comparison]:
         """Compare each archive of an install as if it stood alone, under the user's own rules.
 
         That is all one can do if a side lacks parts, or has no manifests to say how it was packed.
         """
+        standing = install.standing if install.is_base else "whole"
         comparisons = {}
         for path in filter(self.paired.get, install.archives):
             old = dataclasses.replace(self.archives[path].old, rules=self.old.rules)
             new = dataclasses.replace(self.archives[path].new, rules=self.new.rules)
-            comparisons[Install(new, (path,))] = Comparison(old, new, self.gates)
+            comparisons[Install(new, (path,), standing)] = Comparison(
+                old, new, self.gates, standing
+            )
         return comparisons
 
     @property
     def added_installs(self) -> list[Install]:
-        """The new installs with an archive that has no counterpart in the old release."""
-        compared = {path for install in self.installs for path in install.archives}
-        return [each for each in self.new.main_installs if not compared.issuperset(each.archives)]
+        """The new installs that were not compared, and have an archive that is new."""
+        added = set(self.added)
+        others = (each for each in self.new.installs if each not in self.installs)
+        return [each for each in others if not added.isdisjoint(each.archives)]
 
     @property
     def unpacked(self) -> Change:
@@ -172,9 +185,9 @@ class ReleaseComparison:
 def _are_alike(old: Install, new: Install) -> bool:
     """Say whether two installs can be compared as wholes.
 
-    Neither may lack a part, and both or neither must be a base. Both or neither must have a
-    manifest too, since that sets the archs which an install is checked for.
+    Neither may lack a part. Both or neither must have a manifest, since that sets the archs which
+    an install is checked for.
     """
     has_manifest = [each.analysis.tree.release is not None for each in (old, new)]
     is_complete = "incomplete" not in (old.standing, new.standing)
-    return is_complete and old.is_base == new.is_base and has_manifest[0] == has_manifest[1]
+    return is_complete and has_manifest[0] == has_manifest[1]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_size
+from sdkverify.base.text import count, format_size, short_list
 from sdkverify.report.document import Block, Lines, Row, Styled, Table, TableCell
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
@@ -29,8 +29,8 @@ def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
         yield Lines([f"{count(result.exempt, 'bundle')} exempt: upstream does not compress them"])
     if list_all:
         files = under_folders(_bundle_row(row, mark) for row in result.bundles)
-        headers = ["file", "kind", "stored", "raw", "archs", ""]
-        yield Table("Bundles", headers, "llrrll", list(files), detail=True)
+        headers = ["file", "kind", "stored", "raw", "archs", "", "only in"]
+        yield Table("Bundles", headers, "llrrlll", list(files), detail=True)
 
 
 def _arch_cells(sizes: ArchSizes) -> list[str]:
@@ -60,6 +60,7 @@ def _bundle_row(row: BundleRow, mark: TableCell) -> tuple[str, list[TableCell]]:
         format_size(row.uncompressed_size),
         holds,
         {"wrong": mark, "exempt": "exempt"}.get(row.verdict or "", ""),
+        short_list(row.archives, 1),
     ]
 
 
@@ -75,8 +76,8 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
         title = f"In {folder}/" if folder else "At the top"
         yield Table(
             title,
-            [f"module, and its {platform.libraries}", "how", "resolves to"],
-            "lll",
+            [f"module, and its {platform.libraries}", "how", "resolves to", "only in"],
+            "llll",
             rows,
             detail=True,
         )
@@ -85,14 +86,14 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
 def _module_rows(module: ModuleRow, platform: Platform, rocm: str) -> Iterator[Row]:
     """Yield a module's row, one for each library that it needs, and one for the system's own."""
     suffix = f"suffix {module.suffix}" if module.suffix else ""
-    yield [name_of(module.path), module.machine, suffix]
+    yield [name_of(module.path), module.machine, suffix, short_list(module.archives, 1)]
     for need in module.needs:
         if need.kind != "system":
-            yield [Styled(need.name, "item"), need.how, _place(module, need, rocm)]
+            yield [Styled(need.name, "item"), need.how, _place(module, need, rocm), ""]
     if system := [need for need in module.needs if need.kind == "system"]:
         label = system[0].name if len(system) == 1 else f"{len(system)} system {platform.libraries}"
         hows = ", ".join(dict.fromkeys(need.how for need in system))
-        yield [Styled(label, "item"), hows, platform.title]
+        yield [Styled(label, "item"), hows, platform.title, ""]
 
 
 def _place(module: ModuleRow, need: NeedRow, rocm: str) -> TableCell:

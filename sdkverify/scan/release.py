@@ -1,6 +1,7 @@
 """Recognises a folder that is a release: archives and their sidecars, and perhaps installers."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -125,6 +126,30 @@ def without_paperwork(paths: Sequence[str]) -> list[str]:
         return folder in folders and is_there and is_paperwork(name) and path not in archives
 
     return [path for path in paths if not goes_with_an_archive(path)]
+
+
+def releases_named(paths: Sequence[str]) -> dict[str, ReleaseFiles]:
+    """Return the files of each release whose whole folder some paths name, as `dist/*` does.
+
+    Subfolders, installers and lone manifests are left out, since each is a source by itself.
+    """
+    named = defaultdict[str, set[str]](set)
+    for folder, name in map(os.path.split, paths):
+        named[folder].add(name)
+    releases = {}
+    for folder, given in named.items():
+        place = disk.long_path(folder or ".")
+        archives = sorted(filter(is_readable_archive, given))
+        if not 0 < len(archives) < len(given) or not os.path.isdir(place):
+            continue
+        with disk.failing_as(f"cannot read {folder or '.'}"):
+            is_all = all(
+                n in given or n.startswith(".") or _is_hidden(n) for n in os.listdir(place)
+            )
+        if is_all and (files := list_release(folder or ".")):
+            lost = {p: sums for p, sums in files.lone_checksums.items() if sums in given}
+            releases[folder] = ReleaseFiles(archives, [], lost, [])
+    return releases
 
 
 def _is_hidden(path: str) -> bool:

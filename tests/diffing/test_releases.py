@@ -6,8 +6,9 @@ import pytest
 
 import sdkverify
 from sdkverify import SdkVerifyError
+from tests.releases.support import BLAS
 from tests.support import build
-from tests.support.tree import COMGR, Tree, fresh, rules, summary
+from tests.support.tree import COMGR, SHARD, Tree, fresh, rules, summary
 
 LOST, NOT_COMPARED = "capability-lost", "nothing-examined"
 
@@ -219,3 +220,43 @@ def test_a_host_may_gain_a_library_whose_data_is_in_the_device_parts():
     was = packed(Tree.sdk().remove("bin/hipblaslt.dll"), "1.0", verify=False)
     was_host, host = (next(side.glob("*host*.gz")) for side in (was, packed(Tree.sdk(), "1.1")))
     assert summary(sdkverify.diff(was_host, host)) == {(LOST, "vcruntime140.dll")}  # newly needed
+
+
+@pytest.mark.parametrize(
+    ("split", "part"), [("device", "gfx115x-1"), ("runtime", "dev"), ("component", "blas")]
+)
+def test_the_parts_beside_a_new_part_are_not_new(split, part):
+    new = packed(Tree.sdk().remove(COMGR), "1.0", split, rules=rules(BLAS), verify=False)
+    was = shutil.copy(next(new.glob(f"*{part}*.json")), Tree().directory())
+    assert summary(sdkverify.diff(was, next(new.glob(f"*{part}*.gz")), fail_on_new=True)) == set()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("split", ["runtime", "component"])
+def test_releases_that_are_split_in_different_ways_are_compared_whole(split, step):
+    def compared(tree):
+        splits = [split, "device,component,runtime"][::step]
+        was = packed(Tree.sdk(), "1.0", splits[0], rules=rules(BLAS))
+        now = packed(tree, "1.1", splits[1], rules=rules(BLAS), verify=False)
+        return sdkverify.diff(was, now, fail_on_new=True)
+
+    sound = compared(Tree.sdk())
+    assert summary(sound, "error") == set()
+    assert [text for text in (*sound.lost, *sound.gained) if ".tar.gz" not in text] == []
+    broken = compared(Tree.sdk().remove(f"{SHARD}.co").remove("bin/opt.exe"))
+    assert [f.check for f in broken.findings if f.severity == "error"] == ["tensile-index"]
+    assert "the program opt.exe" in broken.lost
+
+
+@pytest.mark.parametrize("sidecars", [True, False])
+def test_a_host_needs_no_gpu_data_though_the_old_archive_was_whole(old, sidecars):
+    whole = next(packed(Tree.sdk(), "0.9", None, sidecars=sidecars).glob("*.gz"))
+    result = sdkverify.diff(whole, next(old.glob("*host*.gz")), fail_on_new=True)
+    assert {check for check, _ in summary(result)} == {LOST}
+
+
+def test_a_shard_that_the_base_lost_is_reported_once():
+    was = packed(Tree.sdk(), "1.0", "runtime")
+    now = packed(Tree.sdk().remove(f"{SHARD}.co"), "1.1", "runtime", verify=False)
+    findings = sdkverify.diff(was, now, fail_on_new=True).findings
+    assert [finding.check for finding in findings] == ["tensile-index"]

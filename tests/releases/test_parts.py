@@ -417,3 +417,14 @@ def test_a_failed_run_names_its_archive(monkeypatch):
     Tree({"bin/clang.exe": pe()}).zip().rename(dist / "tools-1.0.zip")
     findings = sdkverify.verify(dist, run=True, runner=runner).findings
     assert [f.archives for f in findings if "no luck" in f.message] == [("sdk-1.0.zip",)]
+
+
+@pytest.mark.parametrize("name", ["text", "markdown"])
+@pytest.mark.parametrize("command", [["dlls"], ["bundles", "--list"]])
+def test_a_report_says_which_archive_a_row_is_from(cli, command, name):
+    dist = Tree().directory()
+    sdk = Tree.sdk().zip().rename(dist / "sdk-1.0.zip")
+    Tree({"a.dll": pe()}).zip().rename(dist / "app-1.0.zip")
+    lines = cli(*command, dist, "--format", name)[1].splitlines()
+    assert any("hipblaslt.dll" in line and sdk.name in line for line in lines)
+    assert "only in" not in cli(*command, sdk, "--format", name)[1]

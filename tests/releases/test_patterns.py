@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.releases.support import packed
-from tests.support.tree import APP, Tree
+from tests.releases.support import packed, remove
+from tests.support.tree import APP, SDK, Tree
 
 
 @pytest.fixture
@@ -55,3 +55,34 @@ def test_a_command_of_one_source_expands_a_pattern_that_matches_one(cli, parts):
     code, _, err = cli("diff", "dist", "dist/*")
     assert code == 2
     assert all(text in err for text in ("dist/* matches", parts[0].name, "name one source"))
+
+
+def findings_of(cli, *arguments):
+    results = json.loads(cli("verify", *arguments, "--format", "json")[1])
+    results = results if isinstance(results, list) else [results]
+    return {(each["check"], each["path"]) for result in results for each in result["findings"]}
+
+
+@pytest.mark.parametrize("pattern", ["dist/*", "dist/*.gz"])
+@pytest.mark.parametrize("split", ["device", "family"])
+def test_all_parts_share_the_promise(cli, split, pattern):
+    packed(SDK, split=split, out="dist")
+    assert findings_of(cli, pattern, "--archs", "gfx1151,gfx1170") == set()
+    assert findings_of(cli, pattern, "--archs", "gfx115x,gfx1170,gfx1100") == {
+        ("arch-missing", ".")
+    }
+
+
+def test_no_part_may_be_absent_if_every_file_is_named(cli, parts):
+    remove(parts[2])
+    Path("dist/.gitignore").touch()
+    assert findings_of(cli, "dist/*") == {("release-incomplete", parts[2].name)}
+    assert findings_of(cli, *parts[:2]) == findings_of(cli, "dist/*host*") == set()
+
+
+def test_no_archive_of_the_named_checksums_may_be_absent(cli):
+    (archive,) = packed(out="dist")
+    line = Path(f"{archive}.sha256").read_text()
+    Path("dist/SHA256SUMS").write_text(f"{line}{'0' * 64}  gone.zip\n")
+    assert findings_of(cli, "dist/*") == {("release-incomplete", "gone.zip")}
+    assert findings_of(cli, archive) == set()
