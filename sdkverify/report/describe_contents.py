@@ -1,7 +1,7 @@
 """Describes the results of `bundles` and `dlls`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.base.text import count, format_size, short_list
@@ -16,7 +16,7 @@ _SUPPLIERS = {"machine": "the user's machine", "torch": "comes with torch"}
 
 
 def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
-    """Yield the table of sizes by arch, and with `list_all`, one of every bundle."""
+    """Yield the table of sizes by arch, and with `list_all`, those of each archive's bundles."""
     mark = Styled(f"NOT {(result.require or '').upper()}", "bad")
     wrong = {e.arch for row in result.bundles if row.verdict == "wrong" for e in row.entries}
     headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
@@ -28,9 +28,18 @@ def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
     if result.exempt:
         yield Lines([f"{count(result.exempt, 'bundle')} exempt: upstream does not compress them"])
     if list_all:
-        files = under_folders(_bundle_row(row, mark) for row in result.bundles)
-        headers = ["file", "kind", "stored", "raw", "archs", "", "only in"]
-        yield Table("Bundles", headers, "llrrlll", list(files), detail=True)
+        by_archives = defaultdict(list)
+        for row in result.bundles:
+            by_archives[row.archives].append(_bundle_row(row, mark))
+        headers = ["file", "kind", "stored", "raw", "archs", ""]
+        for archives, files in by_archives.items():
+            title = _title("Bundles", archives)
+            yield Table(title, headers, "llrrll", list(under_folders(files)), detail=True)
+
+
+def _title(text: str, archives: Sequence[str]) -> str:
+    """Return a table's title, with the archives that have its rows unless all of them do."""
+    return f"{text}, only in {short_list(archives, 3)}" if archives else text
 
 
 def _arch_cells(sizes: ArchSizes) -> list[str]:
@@ -60,7 +69,6 @@ def _bundle_row(row: BundleRow, mark: TableCell) -> tuple[str, list[TableCell]]:
         format_size(row.uncompressed_size),
         holds,
         {"wrong": mark, "exempt": "exempt"}.get(row.verdict or "", ""),
-        short_list(row.archives, 1),
     ]
 
 
@@ -69,15 +77,15 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
     platform = PLATFORMS[result.platform]
     outside = (need.name for row in result.modules for need in row.needs if not need.resolved)
     rocm = " and ".join(map(str, rocm_majors(outside)))
-    by_folder = defaultdict[str, list[Row]](list)
+    by_folder = defaultdict[tuple[str, tuple[str, ...]], list[Row]](list)
     for module in result.modules:
-        by_folder[folder_of(module.path)] += _module_rows(module, platform, rocm)
-    for folder, rows in by_folder.items():
-        title = f"In {folder}/" if folder else "At the top"
+        by_folder[folder_of(module.path), module.archives] += _module_rows(module, platform, rocm)
+    for (folder, archives), rows in by_folder.items():
+        title = _title(f"In {folder}/" if folder else "At the top", archives)
         yield Table(
             title,
-            [f"module, and its {platform.libraries}", "how", "resolves to", "only in"],
-            "llll",
+            [f"module, and its {platform.libraries}", "how", "resolves to"],
+            "lll",
             rows,
             detail=True,
         )
@@ -86,14 +94,14 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
 def _module_rows(module: ModuleRow, platform: Platform, rocm: str) -> Iterator[Row]:
     """Yield a module's row, one for each library that it needs, and one for the system's own."""
     suffix = f"suffix {module.suffix}" if module.suffix else ""
-    yield [name_of(module.path), module.machine, suffix, short_list(module.archives, 1)]
+    yield [name_of(module.path), module.machine, suffix]
     for need in module.needs:
         if need.kind != "system":
-            yield [Styled(need.name, "item"), need.how, _place(module, need, rocm), ""]
+            yield [Styled(need.name, "item"), need.how, _place(module, need, rocm)]
     if system := [need for need in module.needs if need.kind == "system"]:
         label = system[0].name if len(system) == 1 else f"{len(system)} system {platform.libraries}"
         hows = ", ".join(dict.fromkeys(need.how for need in system))
-        yield [Styled(label, "item"), hows, platform.title, ""]
+        yield [Styled(label, "item"), hows, platform.title]
 
 
 def _place(module: ModuleRow, need: NeedRow, rocm: str) -> TableCell:

@@ -425,6 +425,6 @@ def test_a_report_says_which_archive_a_row_is_from(cli, command, name):
     dist = Tree().directory()
     sdk = Tree.sdk().zip().rename(dist / "sdk-1.0.zip")
     Tree({"a.dll": pe()}).zip().rename(dist / "app-1.0.zip")
-    lines = cli(*command, dist, "--format", name)[1].splitlines()
-    assert any("hipblaslt.dll" in line and sdk.name in line for line in lines)
+    out = cli(*command, dist, "--format", name)[1]
+    assert out.partition("hipblaslt.dll")[0].rpartition(", only in ")[2].startswith(sdk.name)
     assert "only in" not in cli(*command, sdk, "--format", name)[1]
