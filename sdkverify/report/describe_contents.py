@@ -1,10 +1,10 @@
 """Describes the results of `bundles` and `dlls`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_size
+from sdkverify.base.text import count, format_size, short_list
 from sdkverify.report.document import Block, Lines, Row, Styled, Table, TableCell
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
@@ -16,7 +16,7 @@ _SUPPLIERS = {"machine": "the user's machine", "torch": "comes with torch"}
 
 
 def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
-    """Yield the table of sizes by arch, and with `list_all`, one of every bundle."""
+    """Yield the table of sizes by arch, and with `list_all`, those of each archive's bundles."""
     mark = Styled(f"NOT {(result.require or '').upper()}", "bad")
     wrong = {e.arch for row in result.bundles if row.verdict == "wrong" for e in row.entries}
     headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
@@ -28,9 +28,18 @@ def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
     if result.exempt:
         yield Lines([f"{count(result.exempt, 'bundle')} exempt: upstream does not compress them"])
     if list_all:
-        files = under_folders(_bundle_row(row, mark) for row in result.bundles)
+        by_archives = defaultdict(list)
+        for row in result.bundles:
+            by_archives[row.archives].append(_bundle_row(row, mark))
         headers = ["file", "kind", "stored", "raw", "archs", ""]
-        yield Table("Bundles", headers, "llrrll", list(files), detail=True)
+        for archives, files in by_archives.items():
+            title = _title("Bundles", archives)
+            yield Table(title, headers, "llrrll", list(under_folders(files)), detail=True)
+
+
+def _title(text: str, archives: Sequence[str]) -> str:
+    """Return a table's title, with the archives that have its rows unless all of them do."""
+    return f"{text}, only in {short_list(archives, 3)}" if archives else text
 
 
 def _arch_cells(sizes: ArchSizes) -> list[str]:
@@ -68,11 +77,11 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
     platform = PLATFORMS[result.platform]
     outside = (need.name for row in result.modules for need in row.needs if not need.resolved)
     rocm = " and ".join(map(str, rocm_majors(outside)))
-    by_folder = defaultdict[str, list[Row]](list)
+    by_folder = defaultdict[tuple[str, tuple[str, ...]], list[Row]](list)
     for module in result.modules:
-        by_folder[folder_of(module.path)] += _module_rows(module, platform, rocm)
-    for folder, rows in by_folder.items():
-        title = f"In {folder}/" if folder else "At the top"
+        by_folder[folder_of(module.path), module.archives] += _module_rows(module, platform, rocm)
+    for (folder, archives), rows in by_folder.items():
+        title = _title(f"In {folder}/" if folder else "At the top", archives)
         yield Table(
             title,
             [f"module, and its {platform.libraries}", "how", "resolves to"],
