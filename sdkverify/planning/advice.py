@@ -76,9 +76,7 @@ def _savings(plan: Plan) -> Iterator[_Saving]:
 
     yield from dropping("unused", unused_files(plan.analysis))
     yield from dropping("debug", (f for f in plan.tree.files if f.debug_size and not f.module))
-    archs = ",".join(plan.rules.package.archs)
-    how = f"pass --shrink{f' --archs {archs}' if archs else ''} to trim or pack"
-    shrunk = _shrunk(plan)
+    shrunk, how = _shrunk(plan), _shrink_flags(plan)
     if shrunk:
         yield from dropping("archs", (item.file for item in shrunk.dropped.values()), how)
 
@@ -95,12 +93,23 @@ def _savings(plan: Plan) -> Iterator[_Saving]:
 
 def _shrunk(plan: Plan) -> Plan | None:
     """Return the plan as --shrink would make it, unless it has been shrunk or would be refused."""
-    if plan.rules.trim.shrink:
+    has_code = plan.analysis.graph.arch_files or any(file.bundles for file in plan.tree.files)
+    if plan.rules.trim.shrink or not has_code:
         return None
     rules = dropping_other_archs(plan.rules) if plan.rules.package.archs else plan.rules
-    rules = replace(rules, trim=replace(rules.trim, shrink=True))
+    assume_zstd = rules.trim.assume_zstd or not plan.tree.ships_runtime
+    rules = replace(rules, trim=replace(rules.trim, shrink=True, assume_zstd=assume_zstd))
     shrunk = shrink(trim(plan.with_rules(rules)))
     return None if shrunk.losses else shrunk
+
+
+def _shrink_flags(plan: Plan) -> str:
+    """Return how to get what `_shrunk` gives."""
+    archs = ",".join(plan.rules.package.archs)
+    how = f"pass --shrink{f' --archs {archs}' if archs else ''} to trim or pack"
+    if plan.tree.ships_runtime or plan.rules.trim.assume_zstd:
+        return how
+    return f"{how}, with --assume-zstd if your users' ROCm reads zstd"
 
 
 def _of_code(file: File, rewrite: StoreCode, download: int, how: str) -> Iterator[_Saving]:

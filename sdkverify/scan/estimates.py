@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import zstandard
@@ -12,8 +13,7 @@ from sdkverify.base.buffers import Buffer, Cursor
 from sdkverify.formats.bundle import content_of
 from sdkverify.model import Bundle, Estimate, File
 
-_SAMPLE = 32 << 10  # which is also deflate's window
-_STRIDE, _FEWEST_SAMPLES, _MOST_SAMPLES = limits.MIB, 8, 256
+_SAMPLE, _WINDOW = 8 << 10, 32 << 10  # the latter is how far deflate looks back
 _LEVEL, _ZSTD_LEVEL = 6, 5  # those of `pack` and of --shrink
 _SHARE_OF_CODE, _MOST_BUNDLES, _LONGEST_PIECE = 16, 16, 32 * limits.MIB
 _GOLDEN = 0.618034  # its multiples spread evenly, however many are taken
@@ -36,7 +36,7 @@ def _deflated(buffer: Buffer, spans: Sequence[range]) -> tuple[int, int]:
     total, packed, sampled, mark = sum(map(len, spans)), 0, 0, 0
     for span in _samples(spans, total):
         sample = buffer[span.start : span.stop]
-        before = buffer[max(span.start - _SAMPLE, 0) : span.start]
+        before = buffer[max(span.start - _WINDOW, 0) : span.start]
         deflate = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, 8, 0, before)
         packed += len(deflate.compress(sample) + deflate.flush())
         sampled, mark = sampled + len(sample), zlib_ng.crc32(sample, mark)
@@ -45,7 +45,7 @@ def _deflated(buffer: Buffer, spans: Sequence[range]) -> tuple[int, int]:
 
 def _samples(spans: Sequence[range], total: int) -> Iterator[range]:
     """Yield short stretches that are spread evenly over some spans, or all of a few bytes."""
-    count = min(max(total // _STRIDE, _FEWEST_SAMPLES), _MOST_SAMPLES)
+    count = max(math.isqrt(total // _WINDOW), 2)
     if total <= count * _SAMPLE:
         yield from filter(None, spans)
         return
@@ -64,7 +64,7 @@ def _zstd_ratio(buffer: Buffer, bundles: Sequence[Bundle]) -> float:
     ends = list(itertools.accumulate(bundle.uncompressed_size for bundle in bundles))
     if not any(ends):
         return 1
-    budget = max(ends[-1] // _SHARE_OF_CODE, 4 * _SAMPLE)
+    budget = max(ends[-1] // _SHARE_OF_CODE, 4 * _WINDOW)
     places = (number * _GOLDEN % 1 * ends[-1] for number in range(1, _MOST_BUNDLES + 1))
     parameters = zstandard.ZstdCompressionParameters(compression_level=_ZSTD_LEVEL, window_log=25)
     as_zstd = as_deflate = 0.0
