@@ -93,6 +93,8 @@ def rule_unused(analysis: Analysis) -> Iterator[Problem]:
     yield from _dead_tensile_rules(analysis)
     externals = Globs(glob for glob in rules.dlls.external if COMGR not in glob.lower())
     yield from _dead("dlls.external", externals, [need.name for need in analysis.graph.needs])
+    for row in (row for row in analysis.graph.taught.unused if not row.optional):
+        yield _unused("needs.by", row.by[0])
     yield from _dead("budget.files", Globs(rules.budget.files), paths)
     if analysis.inventory.platform is not WINDOWS:
         return  # only DLLs have signatures and suffixes

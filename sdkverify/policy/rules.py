@@ -152,6 +152,7 @@ class Needs(RulesTable, frozen=True):
     kernels: bool = False
     plain_load: bool = False
     misplaced_in: str = ""
+    optional: bool = False
 
     def __post_init__(self) -> None:
         for key in ("by", "files"):

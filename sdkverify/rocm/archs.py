@@ -173,14 +173,23 @@ def arch_at_start(name: str) -> str | None:
 
 def archs_in_path(path: str) -> tuple[str, ...]:
     """Return the archs in the first part of a path, folder or file name, that names any."""
-    if "gfx" not in path.lower():
-        return ()
-    *folders, name = (part[max(part.find("gfx"), 0) :] for part in path.lower().split("/"))
-    if archs := next(filter(None, map(archs_like, folders)), None):
-        return archs
-    arch = arch_in(name)
-    arch = arch if arch in KNOWN else arch_at_start(name) or arch
-    return (arch,) if arch else ()
+    for part in (part for part in path.lower().split("/") if "gfx" in part):
+        part = part[part.index("gfx") :]
+        written = _IN_TEXT.findall(part)
+        if len(written) > 1:
+            return tuple(dict.fromkeys(written))
+        archs = FAMILIES.get(part) or archs_like(part)
+        if not KNOWN.intersection(archs) and (arch := arch_at_start(part)):
+            return (arch,)
+        if archs:
+            return tuple(archs)
+    return ()
+
+
+def known_archs_in_path(path: str) -> tuple[str, ...]:
+    """Return the archs of a path that need not name any, such as a game's gfx256.pak."""
+    archs = archs_in_path(path)
+    return archs if all(arch in KNOWN or arch in GENERICS for arch in archs) else ()
 
 
 def lacks_features(arch: str) -> bool:

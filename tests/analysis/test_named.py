@@ -214,3 +214,65 @@ def test_a_copy_under_a_second_name_loads_twice():
     assert ("runtime-mixed", "lib/libx.so") in summary(sdkverify.verify(copied), "warning")
     linked = TWO_NAMES.tar(extra=[link("lib/libx.so", "libx.so.7")])
     assert summary(sdkverify.verify(linked)) == set()
+
+
+def row(files, more=""):
+    return rules(f"[[needs]]\nby = 'conv.dll'\nfiles = '{files}'\n{more}")
+
+
+APP = {"a.exe": user("conv.dll", archs=["gfx1100"])}
+
+
+@pytest.mark.parametrize("files", ["k", "k/", "./k/**", "k/{arch}", r"K\{arch}\*"])
+def test_a_folder_as_people_write_it(files):
+    sdk = {"bin/conv.dll": user(), "bin/k/gfx1100/a": b"x", "bin/k/gfx1201/a": b"x", "bin/k2": b"x"}
+    assert added(APP, sdk, rules=row(files), archs="gfx1100") == {"conv.dll", "k/gfx1100/a"}
+
+
+@pytest.mark.parametrize("options", [{"strings": ["conv/db"]}, {}])
+def test_only_other_archs_files_stay_behind(options):
+    ours = {f"conv/db/{n}" for n in ("gfx256.pak", "gfx1100_gfx1201.bin", "gfx110X-all/a")}
+    paths = (*ours, "conv/db/gfx1201.bin", "conv/db/gfx120X-all/a")
+    sdk = {"bin/conv.dll": user(**options), **{f"bin/{path}": b"x" for path in paths}}
+    taught = {} if options else {"rules": row("conv/db/")}
+    assert added(APP, sdk, archs="gfx1100", **taught) == {"conv.dll", *ours}
+
+
+def test_a_row_fits_a_build_with_a_suffix():
+    names = {f"migraphx{target}_7.dll" for target in ("", "_gpu", "_ref")}
+    sdk = {f"bin/{name}": user() for name in (*names, "migraphx_gpu_6.dll")}
+    assert added({"a.exe": user("migraphx_7.dll")}, sdk) == names
+
+
+def test_a_rocm_library_may_call_for_the_row_of_another():
+    sdk = {"MIOpen.dll": pe(["f"], {"conv.dll": ["tune"]}), "conv.dll": pe(["tune"]), "t.db": b"x"}
+    assert added({"a.exe": user("MIOpen.dll")}, sdk, rules=row("t.db", "when = 'tune'")) == {*sdk}
+
+
+@pytest.mark.parametrize(("folder", "errors"), [("bin", set()), ("old", {"plugins/h.dll"})])
+def test_a_library_counts_only_where_the_loader_looks(folder, errors):
+    tree = Tree({"bin/a.exe": user(), "plugins/conv.dll": user(), f"{folder}/h.dll": user()})
+    result = sdkverify.verify(tree.zip(), rules=row("h.dll"))
+    assert summary(result) == {("library-data", path) for path in errors}
+
+
+@pytest.mark.parametrize(("more", "checks"), [("", ["rule-unused"]), ("optional = true", [])])
+def test_a_row_about_no_module_is_unused(more, checks):
+    result = sdkverify.verify(Tree({"cnov.dll": user()}).zip(), rules=row("t.db", more))
+    assert [check for check, _ in summary(result)] == checks
+
+
+@pytest.mark.parametrize(
+    ("options", "external", "warns"),
+    [
+        ({"strings": ["librocsolver.so.0"]}, [], True),
+        ({"strings": ["librocsolver.so.0"]}, ["librocsolver.so.0"], False),
+        ({"needs": {"librocsolver.so.0": ["f"]}}, [], False),
+        ({"needs": {"librocsolver-1a2b3c4d.so.0": ["f"]}}, [], False),
+    ],
+)
+def test_an_imported_or_external_library_is_no_missing_data(options, external, warns):
+    tree = Tree(program("libhipblas.so.2", "hipblasSgetrf"))
+    tree.put("lib/libhipblas.so.2", so("libhipblas.so.2", **options))
+    result = sdkverify.verify(tree.tar(), external=external)
+    assert (("library-data", "lib/librocsolver.so") in summary(result)) == warns

@@ -15,7 +15,7 @@ from sdkverify.base import names
 from sdkverify.model import File, Inventory, Module
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm import libraries, linux, windows
-from sdkverify.rocm.archs import archs_in_path
+from sdkverify.rocm.archs import known_archs_in_path
 
 
 class Named(Family):
@@ -64,7 +64,7 @@ class Named(Family):
     def arch_files(self) -> Iterator[ArchFile]:
         for module, _, files in self._folders:
             for path, file in files.items():
-                if archs := archs_in_path(path):
+                if archs := known_archs_in_path(path):
                     library = "" if file.bundles else libraries.library_of(module.path)
                     yield ArchFile(file, archs, library)
 

@@ -4,18 +4,36 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
+from sdkverify.analysis.loaders import search_folders
+from sdkverify.analysis.loaders.run_path_folders import RunPaths
+from sdkverify.analysis.loaders.windows import path_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.model import File, Inventory
 from sdkverify.policy.file import rocm_needs
 from sdkverify.policy.rules import Needs, Rules
-from sdkverify.rocm.archs import archs_in_path, is_concrete, runs_on, serves_any
-from sdkverify.rocm.libraries import is_library_name, is_rocm_library, without_so_version
+from sdkverify.rocm.archs import (
+    archs_in_path,
+    is_concrete,
+    known_archs_in_path,
+    runs_on,
+    serves_any,
+)
+from sdkverify.rocm.libraries import (
+    is_library_name,
+    is_rocm_library,
+    split_suffix,
+    without_so_version,
+)
+from sdkverify.rocm.platforms import LINUX
 
 _ARCH = "{arch}"
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
+_VENDOR_HASH = re.compile(r"-[0-9a-f]{8}(?=\.so)")
 _FIRST_CHOICE = re.compile(r"\{([^,{}]*),[^{}]*\}")
 
 
@@ -33,21 +51,21 @@ class Taught(Family):
         for file, module in tree.modules:
             by_soname = names.join(file.folder, module.soname or file.name)
             own = {file.path, by_soname, without_so_version(file.path)}
-            if matching := {pattern for path in own for pattern in patterns.matching(path)}:
-                self._rows += ((row, file) for row in self._all_rows if matching & set(row.by))
+            suffix = split_suffix(file.path)[1]
+            plain = re.sub(rf"{suffix}(?=\.dll$)", "", file.path, flags=re.IGNORECASE)
+            as_named, as_plain = patterns.matched_by(own), patterns.matched_by([plain])
+            for row in self._all_rows:
+                if as_named.intersection(row.by):
+                    self._rows.append((row, file))
+                elif as_plain.intersection(row.by):
+                    self._rows.append((_with_suffix(row, suffix), file))
+        used = {row.by for row, _ in self._rows}
+        # These are the user's rows that are about no module of the tree.
+        self.unused = [row for row in rules.needs if row.by not in used]
 
     def rows_in_force(self, importers: Inventory) -> list[tuple[Needs, File]]:
-        """Return each row with each of its modules, less the rows whose `when` nothing imports.
-
-        ROCm's own libraries do not count, since each wraps all functions of the next.
-        """
-        if not any(row.when for row, _ in self._rows):
-            return self._rows
-        users = (module for file, module in importers.modules if not is_rocm_library(file.path))
-        symbols = {symbol for module in users for symbol in module.imported_symbols}
-        conditions = {row.when for row, _ in self._rows}
-        met = {when for when in conditions if not when or when.matched_by(symbols, heed_case=True)}
-        return [(row, file) for row, file in self._rows if row.when in met]
+        """Return each row with each of its modules, less the rows whose `when` nothing imports."""
+        return [(row, file) for row, file in self._rows if _is_called_for(row, file, importers)]
 
     @cached_property
     def in_force(self) -> list[tuple[Needs, File]]:
@@ -76,7 +94,7 @@ class Taught(Family):
         """Return the files that a pattern matches from a folder, by the paths that lead to them."""
         plain, rest = _split(pattern)
         start = names.join(folder, plain)
-        glob, heed_case = Glob(f"/{rest.replace(_ARCH, 'gfx*')}"), self.tree.platform.heeds_case
+        glob, heed_case = _glob(rest), self.tree.platform.heeds_case
         below = {} if names.is_outside(start) else self.files_below(start)
         return {
             names.join(start, path): file
@@ -84,19 +102,44 @@ class Taught(Family):
             if glob.matches(path, heed_case) and (_ARCH not in rest or archs_in_path(path))
         }
 
+    def _is_searched(self, folder: str) -> bool:
+        """Say whether the loader may look for a library in a folder."""
+        modules = self.tree.modules
+        if self.tree.platform is LINUX:
+            run_paths = RunPaths(self.tree)
+            searched = [*search_folders(self.rules.dlls), *run_paths.multiarch_folders]
+            for file, module in modules:
+                searched += run_paths.folders_of(module.run_path, file.folder)
+        else:
+            searched = [*path_folders(self.rules.dlls), *(f.folder for f, _ in modules if f.is_exe)]
+        return self.place(folder) in map(self.place, searched)
+
+    def _other_folder(self, pattern: str) -> str | None:
+        """Return the folder that has a library, and at best one that the loader searches."""
+        paths = filter(Glob(pattern).matches, (path for path, file in self.paths() if file.module))
+        folders = sorted(set(map(names.folder_of, paths)))
+        return max(folders, key=self._is_searched, default=None)
+
+    def _comes_otherwise(self, file: File, pattern: str, name: str) -> bool:
+        """Say whether users supply a library, or the module imports it anyway."""
+        module, glob = file.module, Glob(pattern)
+        if not module or not is_library_name(name):
+            return False
+        asked = (names.name_of(name), *filter(glob.matches, module.named_libraries))
+        imported = (_VENDOR_HASH.sub("", each.name) for each in module.imports)
+        return any(map(self.rules.dlls.external.matches, asked)) or any(map(glob.matches, imported))
+
     def _needs_for(self, row: Needs, module: File, pattern: str) -> Iterator[Need]:
         """Yield the need for what one pattern matches, and for what it should match and does not.
 
-        A library may lie in any folder, since the loader searches for it.
+        A library may lie in another folder, since the loader searches for it.
         """
         name, found_in = _name_of(module.folder, pattern), None
         found = self._matches(module.folder, pattern)
-        if not found and "/" not in pattern and is_library_name(name) and _ARCH not in pattern:
-            paths = (path for path, file in self.paths() if file.module)
-            elsewhere = map(names.folder_of, filter(Glob(pattern).matches, paths))
-            if (found_in := min(elsewhere, default=None)) is not None:
-                found = self._matches(found_in, pattern)
-        archs = {path: archs_in_path(names.relative(path, module.folder)) for path in found}
+        is_bare_library = is_library_name(name) and not _split(pattern)[0] and _ARCH not in pattern
+        if not found and is_bare_library and (found_in := self._other_folder(pattern)) is not None:
+            found = self._matches(found_in, pattern)
+        archs = {path: _archs(pattern, names.relative(path, module.folder)) for path in found}
         promised = self.rules.package.archs
         useful = {
             path: file
@@ -114,15 +157,17 @@ class Taught(Family):
 
         held = {arch for path, file in found.items() if file.size for arch in archs[path]}
         absent = tuple(a for a in promised if is_concrete(a) and not runs_on(held, a))
-        is_missing = bool(absent) if _ARCH in pattern else not found
-        file_name = names.name_of(name)
-        is_imported = module.module and any(i.name == file_name for i in module.module.imports)
-        is_excused = is_imported or self.rules.dlls.external.matches(file_name)
-        if is_missing and row.missing != "ignore" and not is_excused:
+        if row.missing == "ignore" or self._comes_otherwise(module, pattern, name):
+            return
+        if absent if _ARCH in pattern else not found:
             if_missing = IfMissing(
                 "opens it at run time", row.missing, row.symptom, absent if _ARCH in pattern else ()
             )
             yield file_need(module.path, "data", name, (), if_missing)
+        elif found_in is not None and not self._is_searched(found_in):
+            if_missing = IfMissing("opens such files from there", row.missing, row.symptom)
+            need = file_need(module.path, "data", name, (), if_missing)
+            yield need._replace(elsewhere=(found_in or ".",))
 
     def _misplaced(self, row: Needs, module: File, pattern: str) -> Iterator[Need]:
         """Yield the needs for files that lie in `misplaced_in`, where the module does not look.
@@ -149,7 +194,9 @@ class Taught(Family):
         for row, module in self._rows:
             for pattern in row.files:
                 for path, file in self._matches(module.folder, pattern).items():
-                    yield from _arch_file(row, file, names.relative(path, module.folder))
+                    yield from _arch_file(
+                        row, file, _archs(pattern, names.relative(path, module.folder))
+                    )
         named = [(path, file) for path, file in self.paths() if "gfx" in path.lower()]
         for row in self._all_rows if named else ():
             for pattern in (each for each in row.files if _ARCH in each):
@@ -158,14 +205,45 @@ class Taught(Family):
                     yield from _anywhere(row, tail, named)
 
 
+def _with_suffix(row: Needs, suffix: str) -> Needs:
+    """Return a row for a build whose DLLs may have a suffix, as migraphx_7.dll has."""
+    files = (re.sub(r"(?=\.dll$)", f"{{{suffix},}}", pattern) for pattern in row.files)
+    return replace(row, files=Globs(map(Glob, files)))
+
+
+def _is_called_for(row: Needs, module: File, importers: Inventory) -> bool:
+    """Say whether a row has no `when`, or something imports such a function.
+
+    ROCm's libraries do not count among themselves, since each wraps all functions of the next.
+    """
+    if not row.when:
+        return True
+    is_rocms = is_rocm_library(module.path)
+    users = (m for file, m in importers.modules if not (is_rocms and is_rocm_library(file.path)))
+    symbols = {symbol for user in users for symbol in user.imported_symbols}
+    return bool(row.when.matched_by(symbols, heed_case=True))
+
+
 def _anywhere(row: Needs, pattern: str, files: list[tuple[str, File]]) -> Iterator[ArchFile]:
     """Yield the files whose paths end as a pattern says, with the archs in that ending."""
     word = max(re.findall(r"\w+", re.sub(r"\{.*?\}", " ", pattern.lower())), key=len, default="")
     for path, file in files:
         if word in path.lower():  # which spares most trees the making of the glob
-            glob, parts = Glob(f"/{pattern.replace(_ARCH, 'gfx*')}"), path.split("/")
+            glob, parts = _glob(pattern), path.split("/")
             endings = ("/".join(parts[depth:]) for depth in range(len(parts)))
-            yield from _arch_file(row, file, next(filter(glob.matches, endings), ""))
+            ending = next(filter(glob.matches, endings), "")
+            yield from _arch_file(row, file, archs_in_path(ending))
+
+
+def _glob(pattern: str) -> Glob:
+    """Return the glob for a pattern's paths. A folder's name stands for all that it holds."""
+    below = "" if pattern.endswith("*") else "{,/**}"
+    return Glob(f"/{pattern.replace(_ARCH, 'gfx*')}{below}")
+
+
+def _archs(pattern: str, path: str) -> tuple[str, ...]:
+    """Return the archs that a path is for. An unknown one counts only in the place of {arch}."""
+    return archs_in_path(path) if _ARCH in pattern else known_archs_in_path(path)
 
 
 def _split(pattern: str) -> tuple[str, str]:
@@ -185,9 +263,9 @@ def _name_of(folder: str, pattern: str) -> str:
     return names.join(folder, plain, name if is_one_file or not plain else "")
 
 
-def _arch_file(row: Needs, file: File, path: str) -> Iterator[ArchFile]:
-    """Yield a file as its library's data for the archs in `path`, if that names any."""
-    if archs := archs_in_path(path):
+def _arch_file(row: Needs, file: File, archs: tuple[str, ...]) -> Iterator[ArchFile]:
+    """Yield a file as its library's data for some archs, if there are any."""
+    if archs:
         words = re.findall(r"[a-z\d]+", names.name_of(row.by[0]).lower().removeprefix("lib"))
         library = words[0] if words and not file.bundles else ""  # else it counts as device code
         yield ArchFile(file, archs, library, is_code=row.kernels and file.size > 0)
