@@ -276,3 +276,11 @@ def test_an_imported_or_external_library_is_no_missing_data(options, external, w
     tree.put("lib/libhipblas.so.2", so("libhipblas.so.2", **options))
     result = sdkverify.verify(tree.tar(), external=external)
     assert (("library-data", "lib/librocsolver.so") in summary(result)) == warns
+
+
+@pytest.mark.parametrize(("imports", "warns"), [({"librocsolver.so": ["f"]}, False), ({}, True)])
+def test_a_loaded_library_is_found_by_its_soname(imports, warns):
+    needs = {"libhipblas.so": ["hipblasSgetrf"], **imports}
+    tree = Tree({"libtorch_hip.so": so("libtorch_hip.so", needs=needs)})
+    tree |= {"libhipblas.so": so("libhipblas.so.2"), "librocsolver.so": so("librocsolver.so.0")}
+    assert (("library-data", "librocsolver.so") in summary(sdkverify.verify(tree.tar()))) == warns

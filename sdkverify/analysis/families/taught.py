@@ -121,13 +121,19 @@ class Taught(Family):
         return max(folders, key=self._is_searched, default=None)
 
     def _comes_otherwise(self, file: File, pattern: str, name: str) -> bool:
-        """Say whether users supply a library, or the module imports it anyway."""
+        """Say whether users supply a library, or an import loads it anyway.
+
+        ld.so also knows a loaded library by its SONAME, and torch ships each under another name.
+        """
         module, glob = file.module, Glob(pattern)
         if not module or not is_library_name(name):
             return False
         asked = (names.name_of(name), *filter(glob.matches, module.named_libraries))
-        imported = (_VENDOR_HASH.sub("", each.name) for each in module.imports)
-        return any(map(self.rules.dlls.external.matches, asked)) or any(map(glob.matches, imported))
+        loaded = [_VENDOR_HASH.sub("", each.name) for each in module.imports]
+        imported = {each.name for _, other in self.tree.modules for each in other.imports}
+        renamed = ((f, m) for f, m in self.tree.modules if f.name != m.soname)
+        loaded += (m.soname for f, m in renamed if m.soname and f.name in imported)
+        return any(map(self.rules.dlls.external.matches, asked)) or any(map(glob.matches, loaded))
 
     def _needs_for(self, row: Needs, module: File, pattern: str) -> Iterator[Need]:
         """Yield the need for what one pattern matches, and for what it should match and does not.
@@ -157,17 +163,17 @@ class Taught(Family):
 
         held = {arch for path, file in found.items() if file.size for arch in archs[path]}
         absent = tuple(a for a in promised if is_concrete(a) and not runs_on(held, a))
-        if row.missing == "ignore" or self._comes_otherwise(module, pattern, name):
+        is_missing = bool(absent) if _ARCH in pattern else not found
+        is_astray = found_in is not None and not self._is_searched(found_in)
+        if row.missing == "ignore" or not (is_missing or is_astray):
             return
-        if absent if _ARCH in pattern else not found:
+        if not self._comes_otherwise(module, pattern, name):
+            message = "opens such files from there" if is_astray else "opens it at run time"
             if_missing = IfMissing(
-                "opens it at run time", row.missing, row.symptom, absent if _ARCH in pattern else ()
+                message, row.missing, row.symptom, absent if _ARCH in pattern else ()
             )
-            yield file_need(module.path, "data", name, (), if_missing)
-        elif found_in is not None and not self._is_searched(found_in):
-            if_missing = IfMissing("opens such files from there", row.missing, row.symptom)
             need = file_need(module.path, "data", name, (), if_missing)
-            yield need._replace(elsewhere=(found_in or ".",))
+            yield need._replace(elsewhere=(found_in or ".",) if is_astray else ())
 
     def _misplaced(self, row: Needs, module: File, pattern: str) -> Iterator[Need]:
         """Yield the needs for files that lie in `misplaced_in`, where the module does not look.
