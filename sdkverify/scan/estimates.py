@@ -45,7 +45,7 @@ def _deflated(buffer: Buffer, spans: Sequence[range]) -> tuple[int, int]:
 
 def _samples(spans: Sequence[range], total: int) -> Iterator[range]:
     """Yield short stretches that are spread evenly over some spans, or all of a few bytes."""
-    count = max(math.isqrt(total // _WINDOW), 2)
+    count = max(math.isqrt(total // _WINDOW), 1)
     if total <= count * _SAMPLE:
         yield from filter(None, spans)
         return
