@@ -50,14 +50,19 @@ def scratch_folder() -> Iterator[str]:
         yield folder
 
 
-def _environment(library_path: Sequence[str] | None) -> dict[str, str]:
+def _environment(library_path: Sequence[str] | None, own: Sequence[str]) -> dict[str, str]:
     """Return the variables that count as a process starts. The child itself clears the rest.
 
     They are ld.so's, or those that keep Wine quiet and its debugger from waiting on a crash.
     """
     if library_path is not None:
         kept = {name: text for name, text in os.environ.items() if not name.startswith("LD_")}
-        return {**kept, "LD_LIBRARY_PATH": os.pathsep.join(library_path)}
+        hidden = [
+            path
+            for path in own
+            if any(os.path.exists(os.path.join(f, os.path.basename(path))) for f in library_path)
+        ]
+        return {**kept, "LD_LIBRARY_PATH": ":".join(library_path), "LD_PRELOAD": ":".join(hidden)}
     overrides = filter(None, [os.environ.get("WINEDLLOVERRIDES"), "winedbg.exe=d"])
     return {"WINEDEBUG": "-all", **os.environ, "WINEDLLOVERRIDES": ";".join(overrides)}
 
@@ -73,7 +78,8 @@ class Child:
     """A running child process.
 
     Whoever makes one must `close` it. Setting `stop` ends any wait for an answer.
-    `library_path` is for a Linux Python, and replaces all that the host has set for ld.so.
+    `library_path` is for a Linux Python, and replaces all that the host has set for ld.so. That
+    Python still gets its `own` libraries, even where the path has others of the same names.
     """
 
     def __init__(
@@ -82,6 +88,7 @@ class Child:
         scratch: str,
         stop: threading.Event,
         library_path: Sequence[str] | None = None,
+        own: Sequence[str] = (),
     ) -> None:
         self._name, self._stop = " ".join(command), stop
         self._answers = queue.SimpleQueue[bytes]()
@@ -92,7 +99,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=_environment(library_path),
+                env=_environment(library_path, own),
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:

@@ -79,7 +79,7 @@ def run_jobs(
                         child = None
                     folders = [os.path.join(root, folder) for folder in job.library.folders]
                     library_path = folders if runner.platform == "linux" else None
-                    child = Child(runner.command, scratch, stop, library_path)
+                    child = Child(runner.command, scratch, stop, library_path, runner.modules)
                     child.start(_setup(job, root, scratch))
                 answer = child.ask(job.request, runner.seconds)
                 child_serves = None if answer.fatal else (job.probe, job.library.path)

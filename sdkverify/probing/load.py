@@ -11,7 +11,7 @@ from sdkverify.probing.libraries import Libraries
 from sdkverify.results import Run
 from sdkverify.rocm import linux, windows
 from sdkverify.rocm.archs import COMMON_ARCH, SPIRV
-from sdkverify.rocm.libraries import HIPRTC, is_comgr, is_shared_object, library_of
+from sdkverify.rocm.libraries import HIP, HIPRTC, is_comgr, is_shared_object, library_of
 from sdkverify.rocm.platforms import WINDOWS
 
 _SANITIZER = re.compile(r"lib(clang_rt\..*|(a|hwa|l|t|ub)san)\.so.*")
@@ -58,7 +58,7 @@ def load_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | R
 def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob | Run]:
     """Yield a job, or a skipped run, for each hiprtc and each arch that it should compile for."""
     archs = promised_archs(analysis) or analysis.coverage.concrete_archs or [COMMON_ARCH]
-    compilers = [path for path in shipped_libraries(analysis) if library_of(path) == HIPRTC]
+    compilers = [path for path in shipped_libraries(analysis) if _is_hiprtc(analysis, path)]
     if not compilers:
         yield skipped("compile", ".", None, "no hiprtc ships")
     for path in compilers:
@@ -72,6 +72,14 @@ def compile_jobs(analysis: Analysis, libraries: Libraries) -> Iterator[ProbeJob 
                 yield ProbeJob(
                     "compile", path, arch, library, request, _compiled, library.files, comgr
                 )
+
+
+def _is_hiprtc(analysis: Analysis, path: str) -> bool:
+    """Say whether a library is hiprtc, or a runtime that holds it, as HIP 6's does on Linux."""
+    module = analysis.inventory.module(path)
+    if module and library_of(path) == HIP:
+        return "hiprtcCompileProgram" in module.exports
+    return library_of(path) == HIPRTC
 
 
 def _compiled(answer: Answer) -> str:

@@ -20,6 +20,7 @@ class Runner(NamedTuple):
 
     python: the name of a Windows Python's DLL, such as python311.dll.
     seconds: the time limit of one probe.
+    modules: the paths of the libraries that a Linux Python loads for itself.
     """
 
     command: tuple[str, ...]
@@ -27,6 +28,7 @@ class Runner(NamedTuple):
     machine: str
     python: str
     seconds: float
+    modules: tuple[str, ...] = ()
 
 
 class Runners:
@@ -69,8 +71,9 @@ class Runners:
                 contextlib.closing(Child(command, scratch, threading.Event())) as child,
             ):
                 said = child.start()
-            runner = Runner(command, said.platform, said.machine, said.python, self._seconds)
-            self._started[command] = runner
+            self._started[command] = Runner(
+                command, said.platform, said.machine, said.python, self._seconds, said.modules
+            )
         return self._started[command]
 
 

@@ -150,3 +150,31 @@ def test_a_library_of_the_runners_python_does_not_stand_in_for_the_trees(name):
     own = library(TREE / "lib" / name, source="void f(void) {}")
     library(TREE / "libuser.so", "f();", own, "-Wl,-rpath,$ORIGIN/lib", source="void f(void);")
     assert statuses(verify(), "load") == {name: "passed", "libuser.so": "passed"}
+
+
+def user_of_another_libffi(*options):
+    """A library that gets the tree's libffi from its program's run path. ctypes needs its own."""
+    ffi = library(TREE / "lib/libffi.so.8", "", *options, source="void other(void) {}")
+    library(TREE / "lib/libouter.so", "other();", ffi, source="void other(void);")
+    return verify(rules=rules('dlls.search = ["lib"]'))
+
+
+def test_the_runner_keeps_its_own_libffi():
+    assert statuses(user_of_another_libffi(), "load")["libouter.so"] == "passed"
+
+
+def test_a_version_that_the_runners_libffi_lacks_is_no_failure():
+    Path("versions").write_text("LIBFFI_99 { other; };")
+    assert not failures(user_of_another_libffi("-Wl,--version-script,versions"))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        ("hiprtcCompileProgram", "libamdhip64.so.6 does not export hiprtcCreateProgram"),
+        ("hipMalloc", "no hiprtc ships"),
+    ],
+)
+def test_hiprtc_may_be_inside_the_runtime(function, expected):
+    library(TREE / "lib/libamdhip64.so.6", source=f"void {function}(void) {{}}")
+    assert [run.detail for run in verify().runs if run.probe == "compile"] == [expected]

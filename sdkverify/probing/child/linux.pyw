@@ -23,6 +23,7 @@ RELATIVE = (8, 1027)  # the relocation's type on x64 and on arm64
 FOUND = re.compile(r"^\t(\S+) => (.+) \(0x\w+\)$", re.MULTILINE)
 NOT_FOUND = re.compile(r"^\t(\S+) => not found$", re.MULTILINE)
 TOO_OLD = re.compile(r"([^/\n]+): version `(\S+)' not found")
+GLIBC = re.compile(r"lib(c|m|dl|rt|util|pthread)\.so")  # a process cannot hold two
 
 
 class LinkMap(c.Structure):
@@ -43,7 +44,11 @@ libc.dlopen.restype, libc.dlerror.restype = c.c_void_p, c.c_char_p
 def greeting():
     """Return what the parent must know of this Python."""
     machine = os.uname().machine
-    return {"platform": sys.platform, "machine": MACHINES.get(machine, machine)}
+    return {
+        "platform": sys.platform,
+        "machine": MACHINES.get(machine, machine),
+        "modules": loaded_modules(),
+    }
 
 
 def contain():
@@ -128,13 +133,20 @@ def open_library(path):
         raise Failed(f"ld.so does not find {name}")
     for name, version in TOO_OLD.findall(trace(path)):
         raise Failed(f"{name} lacks the version {version}")
-    # Python's run path, which libraries inherit, would lead to its own copies of these.
+    loaded = set(map(os.path.basename, loaded_modules()))
     for name, found in reversed(FOUND.findall(trace(path))):
-        if os.path.exists(os.path.join(sys.base_prefix, "lib", name)):
+        if name in loaded and not GLIBC.match(name):  # it supplies what Python's copy lacks
+            libc.dlopen(os.fsencode(found), os.RTLD_LAZY | os.RTLD_GLOBAL)
+        # Python's run path, which libraries inherit, would lead to its own copies of these.
+        elif os.path.exists(os.path.join(sys.base_prefix, "lib", name)):
             libc.dlopen(os.fsencode(found), os.RTLD_LAZY)
     handle = libc.dlopen(os.fsencode(path), os.RTLD_NOW)
     if not handle:
-        raise Failed(libc.dlerror().decode(errors="replace"))
+        error = libc.dlerror().decode(errors="replace")
+        for name, _ in TOO_OLD.findall(error):
+            if name in loaded:
+                raise Skipped(f"it needs a newer {name} than the runner has loaded")
+        raise Failed(error)
     return handle
 
 
