@@ -101,12 +101,20 @@ def test_clang_needs_its_headers(program, links, has_headers):
 
 @pytest.mark.parametrize(
     ("included", "severities"),
-    [('"math.h"', []), ('"hip_runtime.h"', ["warning"]), ("<hip/hip_runtime.h>", ["error"])],
+    [('"math.h"', []), ('"hip_runtime.h"', []), ("<hip/hip_runtime.h>", ["error"])],
 )
 def test_what_an_unused_header_lacks(included, severities):
     files = bitcode()
     files |= {"bin/tool": elf(program=True), "include/hip/detail/old.h": f"#include {included}"}
     assert [f.severity for f in sdkverify.verify(release(files)).findings] == severities
+
+
+def test_what_a_header_lacks_that_a_public_one_includes():
+    files = bitcode() | {"bin/tool": elf(program=True)}
+    files["include/hip/hip_fp8.h"] = "#include <hip/detail/old.h>"
+    files["include/hip/detail/old.h"] = '#include "gone.h"'
+    (finding,) = sdkverify.verify(release(files)).findings
+    assert (finding.severity, finding.path) == ("warning", "include/hip/detail/gone.h")
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def _outside_the_tree(plan: "Plan") -> Iterator[Problem]:
     """A device library, clang's own headers, or a header that HIP's headers include is gone.
 
     Only a tree with some `oclc_*.bc` is judged. Each promised arch needs its ISA file. A header
-    that `hip_runtime.h` does not lead to is a warning.
+    that `hip_runtime.h` does not lead to is a warning, if another in `include/hip/` leads to it.
 
     Users see: their HIP code does not compile
 

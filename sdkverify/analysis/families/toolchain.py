@@ -33,6 +33,14 @@ _NOT_HIPS = re.compile(
 )
 
 
+def _reached(headers: list[str], includes: dict[str, list[Need]]) -> set[str]:
+    """Return some headers, and all that they lead to."""
+    found = list(headers)
+    for path in found:
+        found += {target for need in includes.get(path, ()) for target in need.targets} - set(found)
+    return set(found)
+
+
 class Toolchain(Family):
     """Finds the device libraries and headers that the tree's clang reads."""
 
@@ -85,18 +93,20 @@ class Toolchain(Family):
         """Yield what HIP's headers include.
 
         A header that every HIP program includes is an error to lack, and any other a warning.
+        What is lacked only by an inner header that nothing includes is no fault: AMD ships such.
         """
         headers = [file for file in self.tree.files if file.includes]
         needs = {file.path: list(self._includes(file)) for file in headers}
-        core = [file.path for file in headers if self.fold(file.name) in _ENTRY_POINTS]
+        core = _reached([f.path for f in headers if self.fold(f.name) in _ENTRY_POINTS], needs)
+        public = [f.path for f in headers if self.fold(f"/{f.folder}").endswith("/include/hip")]
+        used = _reached(public, needs)
         entry_paths = tuple(f"hip/{name}" for name in _ENTRY_POINTS)
-        for path in core:
-            core += {t for need in needs.get(path, ()) for t in need.targets} - set(core)
         for path, included in needs.items():
             for need in included:
                 is_core = path in core or need.name.endswith(entry_paths)
                 if_missing = IfMissing("includes it", "error" if is_core else "warning", _NO_HEADER)
-                yield need._replace(if_missing=if_missing)
+                if is_core or path in used:
+                    yield need._replace(if_missing=if_missing)
 
     def _includes(self, header: File) -> Iterator[Need]:
         """Yield a need for each of HIP's headers that this one includes."""
