@@ -42,7 +42,9 @@ class Runtimes:
         self._shipped = {}
         for file in runtimes_in(tree):
             release = releases.get(file.path)
-            span = Releases(release, release) if release else releases_of(major_in(file.path))
+            defined = file.module.symbol_versions if file.module else ()
+            span = _with_versions(releases_of(major_in(file.path)), defined)
+            span = Releases(release, release) if release else span
             comgrs = comgrs_of(file, tree, graph.needs)
             self._shipped[file.path] = Runtime(
                 file.path, span, file, comgrs, file.platform is WINDOWS
@@ -79,19 +81,16 @@ class Runtimes:
     def _bounded(self, runtime: Runtime, module: str) -> Runtime:
         """Return a runtime with its oldest possible release raised to what a module needs.
 
-        ld.so refuses a library that lacks a needed symbol version, such as hip_6.2, and HIP names
-        each version for the release that brought it. The compiler that built the module sets no
-        such bound.
+        ld.so refuses a library that lacks a needed symbol version. The compiler that built the
+        module sets no such bound.
         """
-        oldest, newest = runtime.releases
         needed = (
-            major_minor(version.removeprefix("hip_"))
+            version
             for imported in self._imports.get(module, ())
             if is_dll_of(imported.name, HIP)
             for version in imported.versions
         )
-        fitting = [each for each in needed if each and each[0] == oldest[0] and each <= newest]
-        return runtime._replace(releases=Releases(max([oldest, *fitting]), newest))
+        return runtime._replace(releases=_with_versions(runtime.releases, needed))
 
     def _imported_by(self, modules: Iterable[str]) -> list[Runtime]:
         found = []
@@ -101,6 +100,17 @@ class Runtimes:
                 span, on_windows = releases_of(major_in(need.name)), not is_shared_object(need.name)
                 found += shipped or [Runtime(need.name.lower(), span, on_windows=on_windows)]
         return _distinct(found)
+
+
+def _with_versions(releases: Releases, symbol_versions: Iterable[str]) -> Releases:
+    """Return those of the releases that have these symbol versions.
+
+    HIP names each version, such as hip_6.2, for the release that brought it.
+    """
+    oldest, newest = releases
+    brought = (major_minor(version.removeprefix("hip_")) for version in symbol_versions)
+    fitting = [each for each in brought if each and each[0] == oldest[0] and each <= newest]
+    return Releases(max([oldest, *fitting]), newest)
 
 
 def _distinct(runtimes: Iterable[Runtime]) -> list[Runtime]:

@@ -35,11 +35,23 @@ def stated_versions(inventory: Inventory) -> Versions:
     return Versions(rocm=stated.get("rocm"), hip=stated.get("hip"))
 
 
-def release_of(file: File) -> MajorMinor | None:
-    """Return the HIP release of amdhip64 or hiprtc, by its version resource or else its suffix."""
+def release_links(inventory: Inventory) -> dict[str, File]:
+    """Return the links that state the release of a runtime whose own name does not.
+
+    `deploy` adds one, since it copies libamdhip64.so.6.4.43484 as libamdhip64.so.6.
+    """
+    paths = (link.path for link in inventory.links if is_runtime(link.path))
+    found = {path: inventory.find(path) for path in paths if release_in(path)}
+    return {path: file for path, file in found.items() if file and not release_in(file.path)}
+
+
+def release_of(file: File, inventory: Inventory) -> MajorMinor | None:
+    """Return the HIP release of amdhip64 or hiprtc, by its version resource or else its name."""
     if not file.module or not is_runtime(file.path):
         return None
-    return major_minor(file.module.version) or release_in(file.path)
+    links = (path for path, target in release_links(inventory).items() if target.path == file.path)
+    named = filter(None, map(release_in, (file.path, *links)))
+    return major_minor(file.module.version) or max(named, default=None)
 
 
 def detect_versions(inventory: Inventory) -> Versions:
@@ -51,7 +63,7 @@ def detect_versions(inventory: Inventory) -> Versions:
     found = [
         (is_dll_of(file.path, HIP), bool(module.version), release)
         for file, module in inventory.modules
-        if (release := release_of(file))
+        if (release := release_of(file, inventory))
     ]
     if stated.hip or not found:
         return stated
@@ -73,7 +85,7 @@ def runtime_releases(inventory: Inventory, hip_version: str | None) -> dict[str,
     is used, since that is what a later `verify` will see.
     """
     runtimes = runtimes_in(inventory)
-    own = {file.path: release_of(file) or _stated_around(file, inventory) for file in runtimes}
+    own = {f.path: release_of(f, inventory) or _stated_around(f, inventory) for f in runtimes}
     releases = {path: release for path, release in own.items() if release}
     taken = {release[0] for release in releases.values()}
     of_tree = list(filter(None, map(major_minor, (hip_version, detect_versions(inventory).hip))))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.globs import Globs
@@ -12,6 +13,9 @@ from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import is_licence
 from sdkverify.rocm.libraries import is_rocm_library
 from sdkverify.rocm.platforms import LINUX, meant_for
+
+if TYPE_CHECKING:  # its imports would slow every start
+    from sdkverify.planning.plan import Plan
 
 # Files that do their job by being there.
 _MARKERS = ("__init__.py", "__init__.pyi", "py.typed", ".keep", ".gitkeep")
@@ -156,6 +160,8 @@ def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
     "license-missing",
     """ROCm's libraries ship, and the tree has no licence or notice file at all (a note).
 
+    It also names each library that `deploy` takes and for which it finds no licence in the SDK.
+
     Users see: nothing, but those licences ask that their text goes with the binaries
 
     Fix: copy them from the SDK's share/doc, as sdkverify deploy does
@@ -172,3 +178,13 @@ def license_missing(analysis: Analysis) -> Iterator[Problem]:
         yield from grouped(
             fault, "ship each component's licence; an SDK has them in share/doc", "note"
         )
+
+
+@license_missing.also_of("plan")
+def _deployed_without(plan: "Plan") -> Iterator[Problem]:
+    if plan.deployment:
+        licences = plan.deployment.sdks.licences
+        taken = (item for item in plan.items.values() if item.is_deployed and item.file.module)
+        paths = [item.file.path for item in taken if not licences(item.origin.file)]
+        fault = {"taken with no licence, since none was found for it in --from": paths}
+        yield from grouped(fault, "add its licence to the application's own files", "note")

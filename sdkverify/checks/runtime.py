@@ -22,6 +22,7 @@ from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.model import Bundle, File
 from sdkverify.results import Severity
 from sdkverify.rocm import libraries
+from sdkverify.rocm.aotriton import is_config
 from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
 from sdkverify.rocm.platforms import PLATFORMS
@@ -39,6 +40,7 @@ class _Fault(NamedTuple):
 
 
 _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
+_UNUSABLE_IMAGES = "the library cannot use these files, and fails when it first needs one"
 
 
 @check(
@@ -226,8 +228,7 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
 )
 def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for mismatch in mismatched_images(analysis.inventory):
-        symptom = "the library cannot use these files, and fails when it first needs one"
-        yield Problem(mismatch.path, mismatch.reason, symptom=symptom)
+        yield Problem(mismatch.path, mismatch.reason, symptom=_UNUSABLE_IMAGES)
     for (product, prefix), files in version_files(analysis.inventory).items():
         first, title = files[0], "ROCm" if product == "rocm" else "HIP"
         for file in files[1:]:
@@ -239,7 +240,8 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
             yield from _against_runtimes(analysis, first, major_minor(first.version), folder)
     for file, _ in analysis.inventory.modules:
         if is_dll_of(file.path, libraries.HIPRTC):
-            yield from _against_runtimes(analysis, file, release_of(file), file.folder)
+            release = release_of(file, analysis.inventory)
+            yield from _against_runtimes(analysis, file, release, file.folder)
 
 
 def _against_runtimes(
@@ -260,6 +262,25 @@ def _against_runtimes(
 
 
 @version_mismatch.also_of("plan")
+def _of_plan(plan: "Plan") -> Iterator[Problem]:
+    yield from _deployed_images(plan)
+    yield from _against_label(plan)
+
+
+def _deployed_images(plan: "Plan") -> Iterator[Problem]:
+    """Report the AOTriton images that were taken from an SDK whose header, which stays behind,
+    states another release."""
+    if not plan.deployment:
+        return
+    taken = {i.origin.file.path: path for path, i in plan.items.items() if i.is_deployed}
+    sdk = plan.deployment.sdks.merged.tree
+    judged = sdk.with_files(f for f in sdk.files if f.path in taken or is_config(f.path))
+    reported = {mismatch.path for mismatch in mismatched_images(plan.tree)}
+    for mismatch in mismatched_images(judged):
+        if (path := taken[mismatch.path]) not in reported:
+            yield Problem(path, f"in --from, it {mismatch.reason}", symptom=_UNUSABLE_IMAGES)
+
+
 def _against_label(plan: "Plan") -> Iterator[Problem]:
     """Warn if the version that the user gave for the archive's name is not the tree's.
 

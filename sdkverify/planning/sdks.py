@@ -15,7 +15,7 @@ from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File, Inventory, Mismatch
 from sdkverify.planning.plan import Origin
 from sdkverify.policy.rules import Archs, Package, Rules, Trim
-from sdkverify.rocm.layout import is_licence, licence_folders
+from sdkverify.rocm.layout import is_licence, licence_folders, package_names
 from sdkverify.rocm.libraries import is_dll_of, library_of
 from sdkverify.rocm.platforms import LINUX
 
@@ -125,19 +125,25 @@ class _Licences:
     def __init__(self, tree: Inventory) -> None:
         self._files = [file for file in tree.files if is_licence(file.path)]
         self.by_component = defaultdict[str, dict[str, File]](dict)
-        for file in self._files:
-            if place := _COMPONENT.fullmatch(file.path):
-                self.by_component[_bare(place[1])].setdefault(f"{place[1]}/{place[2]}", file)
+        # One package's folder may be a link to another's, as libstdc++6's is on Debian.
+        linked = [(path, file) for path, file in tree.aliases.items() if is_licence(path)]
+        for path, file in [*((file.path, file) for file in self._files), *linked]:
+            if place := _COMPONENT.fullmatch(path):
+                self.by_component[place[1]].setdefault(f"{place[1]}/{place[2]}", file)
 
     def of_components(self, components: Iterable[str]) -> dict[str, File]:
-        found = (self.by_component.get(_bare(component), {}) for component in components)
-        return {path: file for files in found for path, file in files.items()}
+        wanted = set(map(_bare, components))
+        return self._in_folders(name for name in self.by_component if _bare(name) in wanted)
 
     def of_package(self, library: File) -> dict[str, File]:
-        """Return those of a Linux package that is named for a library, as libamdhip64-5 is."""
-        package = re.compile(rf"lib{re.escape(_bare(library_of(library.path)))}[\d.]*(t64)?")
-        named = filter(package.fullmatch, self.by_component)
-        return self.of_components(named) if library.platform is LINUX else {}
+        """Return those of a Linux library's package."""
+        if library.platform is not LINUX:
+            return {}
+        package = package_names((library.module and library.module.soname) or library.name)
+        return self._in_folders(filter(package.fullmatch, self.by_component))
+
+    def _in_folders(self, folders: Iterable[str]) -> dict[str, File]:
+        return {path: file for name in folders for path, file in self.by_component[name].items()}
 
     def loose_for(self, dll: File) -> list[File]:
         return [file for file in self._files if file.folder in ("", dll.folder)]

@@ -80,6 +80,19 @@ def licence_folders(library: str) -> tuple[str, ...]:
     return _COMPONENTS[name] if name else (library,)
 
 
+def package_names(soname: str) -> re.Pattern[str]:
+    """Return a pattern for the names that distributions give a Linux library's package.
+
+    That of libz3.so.4 is libz3 or libz3-4, and that of libelf.so.1 may be libelf1t64.
+    """
+    stem, _, version = soname.lower().partition(".so")
+    if stem == "libz":
+        return re.compile("(lib)?zlib(1g)?")
+    name = "[-_]".join(map(re.escape, re.split("[-_]", stem)))
+    major = re.escape(version.lstrip(".").partition(".")[0])
+    return re.compile(rf"{name}(-?{major}(\.\d+)*)?(t64)?", re.IGNORECASE)
+
+
 def is_wheel_dll_folder(folder: str) -> bool:
     """Return whether a wheel makes this folder's DLLs known at import.
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sdkverify.analysis.need import DLL_HOWS, Need
+from sdkverify.analysis.versions import release_links
 from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
@@ -26,13 +27,15 @@ class Staged(NamedTuple):
     def without_links(self) -> "Staged":
         """Return the same with a copy of each file in place of the links that lead to it.
 
-        A loaded library's second name that only a string asks for is left out.
+        A loaded library's second name that only a string asks for is left out, and so is one that
+        only states its release.
         """
         plan, copies = self.plan, []
         left_out = _second_names(plan)
         plan = dataclasses.replace(plan, left_out_names=left_out)
+        unwanted = {need.found_as for need in left_out} | _only_for_release(plan)
         for path, file in plan.tree.aliases.items():
-            if not any(need.found_as == path for need in left_out):
+            if path not in unwanted:
                 self.store.add_copy(path, self.store, file.path)
                 copies.append(Item(replace(file, path=path), Origin(file)))
         empty = set(plan.tree.empty_folders)
@@ -122,6 +125,12 @@ def _second_names(plan: Plan) -> dict[Need, bool]:
     graph, added = plan.analysis.graph, plan.deployment.links if plan.deployment else ()
     links = plan.tree.aliases.keys() - {need.found_as for need in graph.by(*DLL_HOWS)}
     return {n: n.found_as not in added for n in graph.second_names() if n.found_as in links}
+
+
+def _only_for_release(plan: Plan) -> set[str]:
+    """Return the links that state a runtime's release, and that nothing asks for."""
+    links = release_links(plan.tree)
+    return links.keys() - {need.found_as for need in plan.analysis.graph.needs} if links else set()
 
 
 def _with_mode(item: Item, store: Store, has_modes: bool) -> Item:

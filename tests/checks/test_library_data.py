@@ -333,3 +333,14 @@ def test_a_trim_may_not_cut_a_required_type():
 
 def test_a_later_file_replaces_the_required_types():
     assert faults(rocblas("gfx1151"), rules=[requiring("bf16"), requiring("f16")]) == set()
+
+
+@pytest.mark.parametrize(("images", "is_sound"), [("0.13", True), ("0.12", False)])
+def test_deployed_images_are_held_to_the_sdks_header(images, is_sound):
+    app = Tree({"app.exe": user("aotriton_v2.dll")})
+    result = sdkverify.deploy(
+        app.tar(), from_=aotriton(images).put("lib/aotriton_v2.dll", user()).tar()
+    )
+    signature = SIGNATURE.removeprefix("lib/")
+    assert signature in {file.path for file in result.added}
+    assert summary(result, "error") == (set() if is_sound else {("version-mismatch", signature)})

@@ -11,7 +11,9 @@ import pytest
 
 import sdkverify
 from sdkverify import SdkVerifyError
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
+from sdkverify.policy.rules import Rules
 from sdkverify.scan import scan
 from tests.support import build
 from tests.support.elf import elf
@@ -216,7 +218,7 @@ def test_a_second_name_is_a_link():
     result = sdkverify.pack(app.tar(), from_=rocm(), name="a.tar.gz")
     with tarfile.open(result.archive.path) as tar:
         links = {info.name.rpartition("/")[2]: info.linkname for info in tar if info.issym()}
-    assert links == {"libamdhip64.so": HIP}
+    assert links == {"libamdhip64.so": HIP, f"{HIP}.0": HIP}
 
 
 @pytest.mark.parametrize("glob", ["libhiprtc*", "libhiprtc.so.7", "lib/libhiprtc.so.7.0"])
@@ -297,6 +299,7 @@ def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(monkeypatch):
     sdk = rocm({HSA: {"runpath": None}, HIP: {"needs": {HSA: [], CXX: []}, "runpath": None}})
     sdkverify.deploy(app.tar(), from_=sdk, out="expected")
     expected, insist = Tree.read("expected"), disk._retry_while_locked
+    del expected[f"lib/{HIP}.0"]  # --in-place adds no link
     for last in range(30):
         steps, folder = itertools.count(), app.directory()
         os.chmod(folder / "bin/app", 0o755)
@@ -362,3 +365,59 @@ def test_a_rocm_library_that_no_sdk_has_is_missing():
 def test_an_sdk_for_the_other_system_is_refused(app, sdk, system):
     with pytest.raises(SdkVerifyError, match=f"pass an SDK for {system}"):
         sdkverify.deploy(app, from_=sdk)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks")
+def test_the_runtime_keeps_its_release():
+    sdkverify.deploy(Tree({"bin/app": program(HIP)}).tar(), from_=rocm(), out="out")
+    assert sdkverify.inspect("out").versions.hip == "7.0"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks")
+def test_the_link_of_an_older_release_is_no_loss():
+    for out in ("old", "new"):
+        sdkverify.deploy(Tree({"bin/app": program(HIP)}).tar(), from_=rocm(), out=out)
+    os.rename(f"new/lib/{HIP}.0", f"new/lib/{HIP}.1")
+    assert not sdkverify.diff("old", "new").findings
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks")
+def test_a_zip_holds_the_runtime_once():
+    sdkverify.deploy(Tree({"bin/app": program(HIP)}).tar(), from_=rocm(), out="out")
+    files = Tree.unzip(sdkverify.pack("out", name="a.zip", strict=True).archive.path)
+    assert [path.rpartition("/")[2] for path in files if "amdhip" in path] == [HIP]
+
+
+@pytest.mark.parametrize(("version", "oldest"), [("hip_6.2", (6, 2)), ("hip_4.2", (6, 0))])
+def test_a_runtime_with_no_release_in_its_name_is_as_new_as_its_symbols(version, oldest):
+    tree = scan(Tree({"lib/libamdhip64.so.6": elf([f"hipMalloc@{version}"])}).tar())
+    (runtime,) = Analysis(tree, Rules()).runtimes.of(tree.files[0])
+    assert runtime.releases.oldest == oldest
+
+
+@pytest.mark.parametrize(
+    ("library", "package", "is_its_own"),
+    [
+        ("libz.so.1", "zlib1g", True),
+        ("libz.so.1", "libz3-4", False),
+        ("libz3.so.4", "libz3-4", True),
+        ("libelf.so.1", "libelf1t64", True),
+        ("libdrm_amdgpu.so.1", "libdrm-amdgpu1", True),
+        ("libdrm_amdgpu.so.1", "libdrm2", False),
+        ("libssh.so.4", "libssh2", False),
+        ("libamd_comgr.so.2", "libamd-comgr2", True),
+    ],
+)
+def test_each_library_has_its_own_licence_or_is_named(library, package, is_its_own):
+    sdk = rocm({library: {}, f"share/doc/{package}/copyright": b"terms"})
+    result = sdkverify.deploy(Tree({"app": program()}).tar(), from_=sdk, add=library)
+    added = {file.path for file in result.added} - {library}
+    assert added == ({f"licenses/{package}/copyright"} if is_its_own else set())
+    assert summary(result, "note") == (set() if is_its_own else {("license-missing", library)})
+
+
+def test_a_packages_licence_may_be_behind_a_link():
+    files = {f"lib/{CXX}": module(soname=CXX), "share/doc/gcc-16-base/copyright": b"GPL"}
+    link = member("rocm/share/doc/libstdc++6", tarfile.SYMTYPE, "gcc-16-base")
+    added, _ = deployed({"app": program()}, Tree(files).tar(extra=[link]), add=CXX)
+    assert added == {CXX, "licenses/libstdc++6/copyright"}

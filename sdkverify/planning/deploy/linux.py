@@ -17,7 +17,7 @@ from sdkverify.planning.deploy.additions import Additions
 from sdkverify.planning.deploy.run_paths import set_run_paths
 from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
-from sdkverify.rocm.libraries import HIP, comes_with_rocm, is_dll_of, is_rocm_library
+from sdkverify.rocm.libraries import HIP, comes_with_rocm, is_dll_of, is_rocm_library, release_in
 from sdkverify.rocm.platforms import LINUX
 
 
@@ -162,6 +162,8 @@ class _Supplier:
         placed = self._additions.take(wanted.file, path, user)
         if placed:
             self._taken.setdefault(wanted.file.path, placed)
+            if is_dll_of(name, HIP) and release_in(wanted.file.path) and not self._app.only_adds:
+                self._additions.link(names.join(placed.folder, wanted.file.name), placed)
         return placed
 
     def _place_as_in_sdk(self, path: str) -> str | None:
