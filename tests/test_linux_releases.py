@@ -129,12 +129,18 @@ def test_what_a_header_lacks_that_a_public_one_includes():
         ("libhipdnn_backend.so", "lib/hipdnn_plugins/engines/libmiopen_plugin.so", True),
         ("libhipdnn_backend.so", "lib/hipdnn_plugins/Engines/libmiopen_plugin.so", False),
         ("libmigraphx.so.2.0", "lib/migraphx/lib/libmigraphx_gpu.so.2.0", True),
-        ("libmigraphx.so.2.0", "bin/libmigraphx_gpu.so.2.0", False),
     ],
 )
 def test_library_finds_its_files(library, data, is_read):
     source = release({f"lib/{library}": elf(), data: "data" if data.endswith(".db") else elf()})
     assert data_of(source) == ({data} if is_read else set())
+
+
+def test_a_sibling_that_the_loader_cannot_find():
+    files = {"lib/libmigraphx.so.2.0": elf(), "lib/libmigraphx_ref.so.2.0": elf()}
+    for folder, faults in (("lib", 0), ("bin", 1)):
+        result = sdkverify.verify(release(files | {f"{folder}/libmigraphx_gpu.so.2.0": elf()}))
+        assert [check for check, _ in summary(result)].count("library-data") == faults
 
 
 def test_absent_sibling_is_named_without_a_version():
