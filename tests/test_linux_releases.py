@@ -219,12 +219,12 @@ def plugin(rocm=7, glibc="2.28", glibcxx="3.4.21"):
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])
 def test_inspect_says_what_the_machine_needs(form):
     report = render(sdkverify.inspect(plugin()), form).replace("\\", "")
-    assert "Linux with ROCm 7, glibc 2.28 or newer, a libstdc++ that has GLIBCXX_3.4.21" in report
+    assert "Linux with HIP 7, glibc 2.28 or newer, a libstdc++ that has GLIBCXX_3.4.21" in report
 
 
 @pytest.mark.parametrize(
     "row",
-    ["2 system libraries import Linux", "libhipblas.so.3 import the user's machine (ROCm 7)"],
+    ["2 system libraries import Linux", "libhipblas.so.3 import the user's machine (HIP 7)"],
 )
 def test_libs_says_who_supplies_each(row):
     assert row in " ".join(render(sdkverify.libs(plugin()), "text").split())
@@ -240,7 +240,7 @@ def test_libs_is_a_command():
         ({"glibc": "2.34"}, ["now needs GLIBC_2.34, and needed GLIBC_2.28"]),
         ({"glibc": "2.4"}, []),
         ({"glibcxx": "3.4.30"}, ["now needs GLIBCXX_3.4.30, and needed GLIBCXX_3.4.21"]),
-        ({"rocm": 6}, ["now needs ROCm 6 from the user's machine, and needed ROCm 7"]),
+        ({"rocm": 6}, ["now needs HIP 6 from the user's machine, and needed HIP 7"]),
     ],
 )
 def test_diff_of_what_the_machine_needs(change, expected):

@@ -8,8 +8,8 @@ from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.rocm.linux import Version
 
 
-def needed_versions(analysis: Analysis, family: str) -> dict[str, Version]:
-    """Return the highest version of a family, such as GLIBC, that each module needs of the system.
+def system_versions(analysis: Analysis) -> dict[str, list[str]]:
+    """Return the symbol versions, such as GLIBC_2.34, that each module needs of the system.
 
     Only the tree's own modules count, not those of its companions.
     """
@@ -17,9 +17,14 @@ def needed_versions(analysis: Analysis, family: str) -> dict[str, Version]:
     for file, module in analysis.tree.modules:
         of_system = {need.name for need in analysis.graph.of(file.path) if need.kind == "system"}
         imports = (wanted for wanted in module.imports if wanted.name in of_system)
-        if version := linux.highest((v for wanted in imports for v in wanted.versions), family):
-            found[file.path] = version
+        found[file.path] = [version for wanted in imports for version in wanted.versions]
     return found
+
+
+def needed_versions(analysis: Analysis, family: str) -> dict[str, Version]:
+    """Return the highest version of a family, such as GLIBC, that each module needs."""
+    needed = system_versions(analysis).items()
+    return {path: most for path, versions in needed if (most := linux.highest(versions, family))}
 
 
 def floor_of(*analyses: Analysis) -> Floor:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.floor import needed_versions, promised_glibc
+from sdkverify.analysis.floor import promised_glibc, system_versions
 from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
 from sdkverify.base.text import format_version
@@ -17,9 +17,9 @@ from sdkverify.rocm.platforms import LINUX
     "platform-floor",
     """A module needs a newer glibc or libstdc++ than the release promises to run on.
 
-    The promise is the lowest of a wheel's manylinux tags, or `package.glibc`. A newer libstdc++
-    than the distributions of that glibc have is a warning, since users can install one. A library
-    that ships, and is found, sets no floor.
+    The promise is the lowest of a wheel's manylinux tags, or `package.glibc`. A newer libstdc++,
+    libgcc or zlib than the distributions of that glibc have is a warning, since users can install
+    one. A library that ships, and is found, sets no floor.
 
     Users see: "version `GLIBC_2.34' not found" on a system that the release claims to support
 
@@ -32,18 +32,21 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
     if not promise:
         return
     glibc, source = promise
-    limits = {"GLIBC": glibc, "GLIBCXX": linux.glibcxx_with(glibc)}
-    for family, limit in limits.items():
-        needed = needed_versions(analysis, family)
-        if limit and (above := [path for path, version in needed.items() if version > limit]):
-            most, allowed = map(format_version, (max(needed.values()), limit))
+    needed = system_versions(analysis)
+    distinct = sorted({name for versions in needed.values() for name in versions})
+    for family in linux.VERSION_FAMILIES:
+        limit = linux.highest_allowed(glibc, family)
+        numbers = {name: linux.highest([name], family) or () for name in distinct}
+        if limit and (too_new := [name for name in distinct if numbers[name] > limit]):
+            most = max(too_new, key=numbers.__getitem__)
+            above = [path for path, versions in needed.items() if set(versions) & set(too_new)]
             yield Problem(
                 names.common_path(above),
-                f"needs {family}_{most}, but {source} allows only {family}_{allowed}",
+                f"needs {most}, but {source} allows only {family}_{format_version(limit)}",
                 severity="error" if family == "GLIBC" else "warning",
                 paths=above,
-                causes=[f"{family}_{most}"],
-                symptom=f'"version `{family}_{most}\' not found" on the oldest promised systems',
+                causes=[most],
+                symptom=f'"version `{most}\' not found" on the oldest promised systems',
             )
 
 

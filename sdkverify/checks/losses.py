@@ -247,10 +247,10 @@ def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
         old, new = (" and ".join(map(str, majors)) for majors in (was, now))
         yield Problem(
             ".",
-            f"now needs ROCm {new} from the user's machine, and needed ROCm {old}",
+            f"now needs HIP {new} from the user's machine, and needed HIP {old}",
             "say so in the release notes",
             symptom="a failure to load, until they install that ROCm",
-            brief=f"machines with ROCm {old}",
+            brief=f"machines with HIP {old}",
         )
         needed = [name for name in needed if not is_rocm_library(name)]
     yield from (_now_needed(sides.new, name) for name in needed)

@@ -13,6 +13,8 @@ from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.rocm.platforms import WINDOWS
 
 _GITHUB_ASSET_LIMIT = 2 * limits.GIB
+_PYPI_LIMIT = 100 << 20  # unless a project has asked for more
+_PYPI_RATIO, _PYPI_RATIO_FROM = 50, 64 << 20  # PyPI takes more of both for a zip bomb
 _BAD_NAMES = {
     "has a name that Windows reserves for a device": re.compile(
         r"(^|/)(con|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\.[^/]*)?(/|\Z)", re.IGNORECASE
@@ -121,7 +123,9 @@ def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
     "size-budget",
     """A size is over its `[budget]`, or grew by more than `diff --max-growth`.
 
-    With no budget, an archive of 2 GiB or more, GitHub's limit for an asset, is a warning.
+    With no budget, an archive of 2 GiB or more, GitHub's limit for an asset, is a warning, and a
+    wheel over PyPI's default limit of 100 MiB is a note. It is always a warning when a wheel
+    unpacks to over 64 MiB and over 50 times its size, since PyPI refuses that.
 
     Users see: a failed upload, or a slower download
 
@@ -132,7 +136,7 @@ def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
 def size_budget(analysis: Analysis) -> Iterator[Problem]:
     tree, budget = analysis.tree, analysis.rules.budget
     if tree.download_size is not None:
-        yield from _archive_size(tree.name, tree.download_size, budget.archive)
+        yield from _archive_size(tree.name, tree.download_size, tree.size, budget.archive)
     yield from _over_budget(".", "the unpacked tree is", tree.size, budget.unpacked)
     for glob, most in budget.files.items():
         total = sum(file.size for file in tree.files if glob.matches(file.path))
@@ -142,15 +146,24 @@ def size_budget(analysis: Analysis) -> Iterator[Problem]:
 @size_budget.also_of("written")
 def _written_size(written: Sequence[WrittenArchive]) -> Iterator[Problem]:
     for key, plan, archive in written:
-        for problem in _archive_size(archive.name, archive.size, plan.rules.budget.archive):
+        budget = plan.rules.budget.archive
+        for problem in _archive_size(archive.name, archive.size, plan.tree.size, budget):
             yield problem._replace(archive=key)
 
 
-def _archive_size(name: str, size: int, budget: int | None) -> Iterator[Problem]:
+def _archive_size(name: str, size: int, unpacked: int, budget: int | None) -> Iterator[Problem]:
+    is_wheel = name.endswith(".whl")
     yield from _over_budget(name, "the archive is", size, budget)
     if budget is None and size >= _GITHUB_ASSET_LIMIT:
         message = f"the archive is {format_size(size)}; GitHub takes assets only under 2 GiB"
         yield Problem(name, message, severity="warning")
+    elif budget is None and is_wheel and size > _PYPI_LIMIT:
+        message = f"the wheel is {format_size(size)}; by default PyPI takes at most 100 MiB"
+        yield Problem(name, message, "try --shrink, or ask PyPI to raise the limit", "note")
+    if is_wheel and unpacked > max(_PYPI_RATIO_FROM, _PYPI_RATIO * size):
+        message = f"unpacks to {unpacked // size} times its size; PyPI refuses over {_PYPI_RATIO}"
+        fix = "compress its GPU code with --shrink, or store its largest files compressed"
+        yield Problem(name, message, fix, "warning", causes=["ratio"])
 
 
 def _over_budget(path: str, what: str, size: int, budget: int | None) -> Iterator[Problem]:

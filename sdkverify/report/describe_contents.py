@@ -98,7 +98,7 @@ def _module_rows(module: ModuleRow, platform: Platform, rocm: str) -> Iterator[R
 def _place(module: ModuleRow, need: NeedRow, rocm: str) -> TableCell:
     """Return where a module's library comes from. `rocm` is the major version that users need."""
     if need.kind == "machine" and rocm and is_rocm_library(need.name):
-        return f"the user's machine (ROCm {rocm})"
+        return f"the user's machine (HIP {rocm})"
     if need.kind == "missing":
         return Styled("MISSING", "bad")
     place = need.resolved or _SUPPLIERS.get(need.kind, "external")

@@ -75,8 +75,8 @@ def release_notes(result: InspectResult) -> Table:
 
 
 def _versions_needed(result: InspectResult) -> Iterator[str]:
-    """Yield the ROCm, glibc and libstdc++ that a Linux machine must have."""
-    yield from (f"ROCm {major}" for major in rocm_majors(result.needs_from_machine))
+    """Yield the HIP, glibc and libstdc++ that a Linux machine must have."""
+    yield from (f"HIP {major}" for major in rocm_majors(result.needs_from_machine))
     if result.floor.glibc:
         yield f"glibc {result.floor.glibc} or newer"
     if result.floor.glibcxx:

@@ -28,14 +28,29 @@ _ROCM_FOLDER = re.compile(r"/opt/(rocm|amdgpu)[^/]*(/.*)?")
 
 _MANYLINUX = re.compile(r"manylinux_(\d{1,4})_(\d{1,4})_|manylinux(1|2010|2014)_")
 _LEGACY_TAGS = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
-# The highest GLIBCXX_3.4.N that manylinux allows, from each glibc on (auditwheel's policies).
-_GLIBCXX = {
-    (2, 5): 8, (2, 12): 13, (2, 17): 19, (2, 24): 22, (2, 27): 24,
-    (2, 31): 28, (2, 34): 29, (2, 35): 30, (2, 39): 33,
-}  # fmt: skip
+# By glibc, the highest symbol versions that manylinux allows from then on (auditwheel's policies).
+_ALLOWED = {
+    (2, 5): "GLIBCXX_3.4.8 CXXABI_1.3.1 GCC_4.2.0",
+    (2, 12): "GLIBCXX_3.4.13 CXXABI_1.3.3 GCC_4.3.0 ZLIB_1.2.2.4",
+    (2, 17): "GLIBCXX_3.4.19 CXXABI_1.3.7 GCC_4.8.0 ZLIB_1.2.5.2",
+    (2, 24): "GLIBCXX_3.4.22 CXXABI_1.3.10",
+    (2, 27): "GLIBCXX_3.4.24 CXXABI_1.3.11 GCC_7.0.0 ZLIB_1.2.9",
+    (2, 31): "GLIBCXX_3.4.28 CXXABI_1.3.12",
+    (2, 34): "GLIBCXX_3.4.29 CXXABI_1.3.13",
+    (2, 35): "GLIBCXX_3.4.30 GCC_12.0.0",
+    (2, 37): "ZLIB_1.2.12",
+    (2, 39): "GLIBCXX_3.4.33 CXXABI_1.3.15 GCC_14.0.0",
+}
+VERSION_FAMILIES = ("GLIBC", "GLIBCXX", "CXXABI", "GCC", "ZLIB")
 _NEWEST_POLICY = (2, 41)  # of a later glibc, the table says nothing
 # The versions that have a name for a number, with the release that first defined each.
-_NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+_NAMED_VERSIONS = {
+    "GLIBC_ABI_DT_RELR": "GLIBC_2.36",
+    "GLIBC_ABI_DT_X86_64_PLT": "GLIBC_2.43",
+    "GLIBC_ABI_GNU2_TLS": "GLIBC_2.43",
+    "CXXABI_TM_1": "CXXABI_1.3.6",
+    "CXXABI_FLOAT128": "CXXABI_1.3.9",
+}
 
 
 def is_system(name: str) -> bool:
@@ -92,7 +107,9 @@ def glibc_of_tags(tags: Iterable[str]) -> Version | None:
     return min(versions, default=None)
 
 
-def glibcxx_with(glibc: Version) -> Version | None:
-    """Return the newest libstdc++ that every distribution with this glibc has, if that is known."""
-    known = [last for since, last in _GLIBCXX.items() if since <= glibc[:2] <= _NEWEST_POLICY]
-    return (3, 4, known[-1]) if known else None
+def highest_allowed(glibc: Version, family: str) -> Version | None:
+    """Return the highest version of a family that all distributions with a glibc have, if known."""
+    if family == "GLIBC":
+        return glibc
+    rows = (row for since, row in _ALLOWED.items() if since <= glibc[:2] <= _NEWEST_POLICY)
+    return highest((version for row in rows for version in row.split()), family)

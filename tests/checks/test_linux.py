@@ -346,7 +346,8 @@ class TestPlatform:
 
 
 def asking_for(version):
-    library = "libstdc++.so.6" if "XX" in version else "libc.so.6"
+    libraries = {"GLIBC": "libc.so.6", "GCC": "libgcc_s.so.1", "ZLIB": "libz.so.1"}
+    library = libraries.get(version.partition("_")[0], "libstdc++.so.6")
     return {"p/a.so": elf(needs={library: [f"f@{version}"]}, runpath="$ORIGIN")}
 
 
@@ -361,11 +362,22 @@ class TestPlatformFloor:
             ("manylinux_2_35_x86_64", "GLIBC_PRIVATE", "GLIBC_ABI_DT_RELR", "error"),
             ("manylinux_2_28_x86_64", "GLIBCXX_3.4.24", "GLIBCXX_3.4.25", "warning"),
             ("manylinux_2_34_x86_64", "GLIBCXX_3.4.29", "GLIBCXX_3.4.30", "warning"),
+            ("manylinux_2_34_x86_64", "CXXABI_1.3.13", "CXXABI_1.3.15", "warning"),
+            ("manylinux2014_x86_64", "CXXABI_TM_1", "CXXABI_FLOAT128", "warning"),
+            ("manylinux_2_34_x86_64", "GCC_7.0.0", "GCC_12.0.0", "warning"),
+            ("manylinux2014_x86_64", "ZLIB_1.2.5.2", "ZLIB_1.2.9", "warning"),
+            ("manylinux_2_39_x86_64", "GLIBC_ABI_DT_RELR", "GLIBC_ABI_GNU2_TLS", "error"),
+            ("manylinux_2_39_x86_64", "GLIBC_2.39", "GLIBC_ABI_DT_X86_64_PLT", "error"),
         ],
     )
     def test_tag(self, tags, allowed, too_new, severity):
         assert found("platform-floor", wheel(asking_for(allowed), tags)) == set()
         assert found("platform-floor", wheel(asking_for(too_new), tags)) == {(severity, "p/a.so")}
+
+    def test_version_is_called_what_ld_so_calls_it(self):
+        findings = verify(wheel(asking_for("GLIBC_ABI_GNU2_TLS"))).findings
+        (finding,) = (each for each in findings if each.check == "platform-floor")
+        assert finding.message.startswith("needs GLIBC_ABI_GNU2_TLS, but the wheel's tag allows")
 
     @pytest.mark.parametrize("tags", ["linux_x86_64", "manylinux_2_99_x86_64"])
     def test_tag_that_says_nothing_of_libstdcxx(self, tags):

@@ -86,12 +86,21 @@ def manylinux_policies():
     return [policy for policy in json.loads(text) if policy["name"] != "linux"]
 
 
-def test_libstdcxx_of_each_tag_is_auditwheels():
-    for policy in manylinux_policies():
-        versions = policy["symbol_versions"]["x86_64"]["GLIBCXX"]
-        allowed = linux.highest((f"GLIBCXX_{version}" for version in versions), "GLIBCXX")
-        ours = linux.glibcxx_with(linux.glibc_of_tags([f"{policy['name']}_x86_64"]))
-        assert ours in (allowed, None), policy["name"]
+@pytest.mark.parametrize("family", linux.VERSION_FAMILIES)
+def test_versions_of_each_tag_are_auditwheels(family):
+    policies = manylinux_policies()
+    allowed = {
+        linux.glibc_of_tags([f"{policy['name']}_x86_64"]): {
+            f"{family}_{version}" for version in policy["symbol_versions"]["x86_64"][family]
+        }
+        for policy in policies
+    }
+    known = set().union(*allowed.values())
+    for glibc, theirs in allowed.items():
+        limit = linux.highest_allowed(glibc, family)
+        assert limit or not theirs or glibc > (2, 41)
+        if limit:
+            assert {name for name in known if linux.highest([name], family) <= limit} == theirs
 
 
 def test_system_libraries_are_auditwheels():
