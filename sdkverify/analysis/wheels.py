@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sdkverify.base.names import name_of
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import wheel_metadata
+from sdkverify.rocm.libraries import is_rocm_library, loads_code_from_memory
 
 if TYPE_CHECKING:  # its imports would slow every start
     from packaging.requirements import Requirement
@@ -90,6 +91,18 @@ def own_metadata(tree: Inventory) -> list[File]:
     is_wheel = tree.name.lower().endswith(".whl") or wheel_metadata(f.path for f in tree.files)
     files = tree.named("METADATA") if is_wheel else []
     return [file for file in files if re.fullmatch(r"[^/]+\.dist-info", file.folder)]
+
+
+def has_own_compiler(tree: Inventory) -> bool:
+    """Say whether a wheel seems to make its kernels at run time, without hiprtc.
+
+    Such a wheel ships the bitcode that a compiler links, or hands HIP code from memory.
+    """
+    own = (module for file, module in tree.modules if not is_rocm_library(file.path))
+    return bool(own_metadata(tree)) and (
+        bool(tree.named("ocml.bc"))
+        or any(loads_code_from_memory(module.imported_symbols) for module in own)
+    )
 
 
 def is_only_python(tree: Inventory) -> bool:

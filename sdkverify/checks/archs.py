@@ -35,10 +35,11 @@ def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for found in analysis.graph.tensile.sets:
         home = folder_arch(found.folder)
         rows = found.master.index.processors if found.master and found.master.index else ()
+        is_in_rows = found.arch in rows or found.arch.removesuffix("-strict") in rows
         if home and found.arch not in members([home]):
             message = f"{found.arch} data in the folder for {home}"
             faults[message] += (entry.file.path for entry in found.files)
-        elif rows and found.arch not in rows and is_concrete(found.arch) and found.arch in KNOWN:
+        elif rows and not is_in_rows and is_concrete(found.arch) and found.arch in KNOWN:
             message = f"named for {found.arch}, but its rows are for {short_list(rows)}"
             faults[message].append(found.master_path)
     yield from grouped(faults)

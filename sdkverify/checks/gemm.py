@@ -1,4 +1,4 @@
-"""The part of `arch-missing` that holds Tensile's data to `require.gemm`."""
+"""The part of `arch-missing` that holds Tensile's data to the GEMM types that are needed."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
+from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem
 from sdkverify.rocm.archs import arch_in, serves_any
-from sdkverify.rocm.gemm import input_type
+from sdkverify.rocm.gemm import input_type, type_of_function
+from sdkverify.rocm.libraries import is_rocm_library
 
 _FIX = "ship the shards of that type, or take it out of require.gemm"
 _SYMPTOM = "no GEMM solution for that type on that GPU"
@@ -42,6 +44,24 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
         else:
             message = f"{library} has no {kind} kernels for {ARCHS}, which require.gemm asks for"
             yield Problem(root or ".", message, _FIX, archs=archs, symptom=_SYMPTOM, causes=[kind])
+
+
+def called_types_cut(before: Analysis, after: Analysis) -> Iterator[Problem]:
+    """Yield a problem for each type that a trim takes from rocBLAS, though a module calls for it.
+
+    ROCm's own libraries do not count, since each wraps all functions of the next.
+    """
+    had, has = (side.coverage.gemm.get("rocblas", {}) for side in (before, after))
+    served = {found.arch for found in after.graph.tensile.sets if found.library == "rocblas"}
+    for kind, sizes in had.items():
+        archs = served.intersection(sizes).difference(has.get(kind, ()))
+        for file, module in after.inventory.modules if archs else ():
+            called = sorted(s for s in module.imported_symbols if type_of_function(s) == kind)
+            if called and not is_rocm_library(file.path):
+                cut = f"the trim drops rocblas's {kind} kernels for {ARCHS}"
+                message = f"imports {short_list(called)}, but {cut}"
+                fix = f"add {kind} to --gemm or the keep-set, or waive this if it is never called"
+                yield Problem(file.path, message, fix, archs=archs, symptom=_SYMPTOM, causes=[kind])
 
 
 def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:

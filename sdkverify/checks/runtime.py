@@ -25,7 +25,7 @@ from sdkverify.rocm import libraries
 from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
 from sdkverify.rocm.platforms import PLATFORMS
-from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV
+from sdkverify.rocm.runtimes import FALLBACKS
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
@@ -46,9 +46,10 @@ _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
     """The runtime that will load some device code cannot read it in the form that it has.
 
     That runtime is the one that the code's module, or the library that reads it, imports. HIP reads
-    compressed bundles from 6.2 on, generic targets in them from 7.0 and SPIR-V from 7.2, and code
-    objects of version 6 from 6.3. CCOB v1 crashes it, and a kpack-split library needs a runtime
-    that imports `rocm_kpack`. The strings in the runtime's comgr show its codecs and CCOB versions.
+    compressed bundles from 6.2 on, and code objects of version 6 from 6.3. It reads generic targets
+    and SPIR-V from 6.4, but in compressed bundles only from 7.0 and 7.2. CCOB v1 crashes it, and a
+    kpack-split library needs a runtime that imports `rocm_kpack`. The strings in the runtime's
+    comgr show its codecs and CCOB versions.
 
     It is a warning when other entries serve the GPUs or the fact is unconfirmed. It is a note when
     the answer depends on a version or a comgr that the tree does not show, and for compressed
@@ -88,7 +89,7 @@ def _too_new(analysis: Analysis) -> Iterator[Problem]:
             yield Problem(runtime.name, message, fix, severity, needed_by=list(by_path))
         else:
             message = f"{runtime.name or 'the runtime'} comes from the user's machine: {message}"
-            fix = "ship a runtime that reads it, or build with --no-offload-compress"
+            fix = "ship a runtime that reads it, or build for each GPU with --no-offload-compress"
             yield Problem(names.common_path(by_path), message, fix, severity, paths=list(by_path))
 
 
@@ -137,7 +138,7 @@ def _is_needed(gap: Gap, bundle: Bundle, wanted: Collection[str]) -> bool:
 
     The runtime takes generic code and SPIR-V only for a GPU that has no code of its own.
     """
-    if gap.form not in (COMPRESSED_GENERIC, COMPRESSED_SPIRV):
+    if gap.form not in FALLBACKS:
         return True
     others = {entry.arch for entry in bundle.entries} - gap.archs
     if not wanted:

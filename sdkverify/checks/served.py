@@ -10,9 +10,10 @@ from sdkverify.analysis.drop_rule import OTHER_ARCHS
 from sdkverify.analysis.families.tensile import extra_symptom
 from sdkverify.analysis.runtimes import unserved_by_generic
 from sdkverify.analysis.tensile_sets import TensileSet
+from sdkverify.analysis.wheels import has_own_compiler
 from sdkverify.base import names
 from sdkverify.base.text import short_list
-from sdkverify.checks.gemm import missing_types
+from sdkverify.checks.gemm import called_types_cut, missing_types
 from sdkverify.checks.registry import ARCHS, Problem, check
 from sdkverify.model import File
 from sdkverify.results import Severity
@@ -37,15 +38,19 @@ if TYPE_CHECKING:  # its imports would slow every start
     """A library has no device code, or no Tensile data, for an arch in `package.archs`.
 
     A generic target covers its members for device code, not for Tensile data. It is a warning
-    when only some of a binary's bundles lack the arch, or only a generic target that the runtime
-    never asks for covers it. With no archs given, it is a warning when a BLAS has no data for an
-    arch of its own code or of the application that imports it, or has data but no code; and when a
-    module and a library that it imports have no GPU in common. hipBLASLt need not serve the archs
-    that upstream leaves it out for, such as gfx103X, if rocBLAS does.
+    when only some of a binary's bundles lack the arch, or all that covers it is `xnack+` code or a
+    generic target that the runtime does not load. It is a note for a tree with no device code that
+    uses hiprtc, or for such a wheel with a compiler of its own.
+
+    With no archs given, it is a warning when a BLAS has no data for an arch of its own code or of
+    the application that imports it, or has data but no code; and when a module and a library that
+    it imports have no GPU in common. hipBLASLt need not serve the archs that upstream leaves it out
+    for, such as gfx103X, if rocBLAS does.
 
     It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
     only in their arch, such as `kernel_gfx1100.fatbin`, has none for it. With `require.gemm`, each
-    Tensile library that serves the arch must have kernels of those types.
+    Tensile library that serves the arch must have kernels of those types. A trim may not cut a type
+    from rocBLAS if the application imports its function, such as `hipblasSgemm`.
 
     Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
 
@@ -79,6 +84,17 @@ def _unserved_libraries(analysis: Analysis) -> Iterator[Problem]:
 
 
 @arch_missing.also_of("plan")
+def _cut_too_much(plan: "Plan") -> Iterator[Problem]:
+    """Yield what a trim takes that the result alone does not show to be missing."""
+    if plan.dropped:
+        yield from _sets_left_out(plan)
+        yield from called_types_cut(plan.untrimmed, plan.analysis)
+
+
+def _has_own_code(analysis: Analysis) -> bool:
+    return bool(analysis.coverage.kernels) or any(file.is_code_object for file in analysis.files)
+
+
 def _sets_left_out(plan: "Plan") -> Iterator[Problem]:
     """Warn of a promised arch that a set of kernel files lacks, as the set was before the trim.
 
@@ -89,6 +105,10 @@ def _sets_left_out(plan: "Plan") -> Iterator[Problem]:
     other_archs = {path for path, item in plan.dropped.items() if item.why.rule == OTHER_ARCHS}
     if not other_archs:
         return
+    lost_all_code = _has_own_code(plan.untrimmed) and not _has_own_code(plan.analysis)
+    if lost_all_code and has_own_compiler(plan.tree):  # so those files were what it loaded
+        message = f"none of the wheel's kernel files is for {ARCHS}"
+        yield Problem(".", message, archs=plan.rules.package.archs)
     kept = plan.analysis.graph.own_kernels.sets()
     for pattern, files in plan.untrimmed.graph.own_kernels.sets().items():
         if pattern not in kept and any(file.path in other_archs for file in files):
@@ -163,9 +183,12 @@ def _served_nowhere(analysis: Analysis) -> Iterator[Problem]:
     if not nowhere or SPIRV in held or lacks_packs:
         return
     message = f"nothing in the tree has device code for {ARCHS}"
-    has_own_code = analysis.coverage.kernels or any(file.is_code_object for file in analysis.files)
+    has_own_code = _has_own_code(analysis)
     if analysis.needs_no_device_code and not has_own_code:
         message += "; --run shows whether hiprtc compiles for it"
+        yield Problem(".", message, severity="note", archs=nowhere)
+    elif has_own_compiler(analysis.tree) and not has_own_code:
+        message += "; whether the wheel's own compiler serves it is unknown"
         yield Problem(".", message, severity="note", archs=nowhere)
     else:
         yield Problem(".", message, archs=nowhere)
@@ -190,6 +213,11 @@ def _code(analysis: Analysis, carrier: Carrier, wanted: list[str]) -> Iterator[P
         yield Problem(path, message, severity="warning", archs=patchy)
     if SPIRV not in held:
         yield from _generic_ignored(analysis, carrier.file, set(served) - held)
+        entries = [entry for bundle in carrier.file.bundles for entry in bundle.entries]
+        usual = {entry.arch for entry in entries if "xnack+" not in entry.id}
+        if entries and (unusual := [arch for arch in served if not runs_on(usual, arch)]):
+            message = f"has only xnack+ code for {ARCHS}, which loads only with HSA_XNACK=1"
+            yield Problem(path, message, severity="warning", archs=unusual, causes=["xnack"])
 
 
 def _generic_ignored(analysis: Analysis, file: File, archs: Iterable[str]) -> Iterator[Problem]:
@@ -199,7 +227,7 @@ def _generic_ignored(analysis: Analysis, file: File, archs: Iterable[str]) -> It
         if runtime := unserved_by_generic(analysis, file, arch):
             by_runtime[runtime].append(arch)
     for runtime, ignored in by_runtime.items():
-        message = f"has only generic code for {ARCHS}, which {runtime} does not ask for on that GPU"
+        message = f"has only generic code for {ARCHS}, which {runtime} does not load on that GPU"
         yield Problem(file.path, message, severity="warning", archs=ignored, causes=["generic"])
 
 

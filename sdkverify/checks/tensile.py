@@ -10,6 +10,7 @@ from sdkverify.base import names
 from sdkverify.base.text import count, short_list
 from sdkverify.checks.registry import CHAIN, Problem, check, grouped
 from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.tensile import is_zipped
 
 _NO_GEMM = "no GEMM on that GPU"
 
@@ -41,7 +42,9 @@ _MISSING: dict[How, tuple[str, str]] = {
 
     A shard without solutions needs no code. `Kernels.so-000-<arch>.hsaco` must ship. A mapping
     file is needed only where the library names one. A master must name at least one shard,
-    and hipBLASLt's flat files must not be hidden by a folder named for their arch.
+    and hipBLASLt's flat files must not be hidden by a folder named for their arch. Code for
+    `xnack+` needs its twin for `xnack-`, and the reverse if other files have both. An index must
+    not ship as both `.dat` and `.dat.zlib`. Where these may be harmless, they are warnings.
 
     Users see: a crash, with no message, when the library first reaches that shard
 
@@ -68,6 +71,40 @@ def tensile_index(analysis: Analysis) -> Iterator[Problem]:
                 symptom=symptom,
             )
     yield from _useless_indexes(analysis)
+    yield from _doubled_indexes(analysis)
+    for found in analysis.graph.tensile.sets:
+        yield from _lone_xnack_variants(found)
+
+
+def _doubled_indexes(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the indexes that ship with and without .zlib, of which new loaders read the first."""
+    differing, alike = list[str](), list[str]()
+    for file in (entry.file for entry in analysis.graph.tensile.files):
+        if is_zipped(file.name) and (plain := analysis.inventory.find(file.path[: -len(".zlib")])):
+            (alike if plain.index == file.index else differing).append(file.path)
+    fix = "remove the one that is left from an earlier build"
+    yield from grouped({"is read instead of the .dat beside it, and differs": differing}, fix)
+    yield from grouped({"is read instead of the .dat beside it": alike}, fix, "warning")
+
+
+def _lone_xnack_variants(found: TensileSet) -> Iterator[Problem]:
+    """Yield the code files that a set lacks for one of a GPU's two xnack modes.
+
+    GPUs start in xnack-, so a set may do without xnack+ altogether.
+    """
+    held = {entry.file.path for entry in found.files}
+    for mode, other in (("-xnack-", "-xnack+"), ("-xnack+", "-xnack-")):
+        lone = (path for path in held if other in path and path.replace(other, "") not in held)
+        absent = sorted({path.replace(other, mode) for path in lone} - held)
+        is_built, is_usual = any(mode in path for path in held), mode == "-xnack-"
+        if absent and (is_built or is_usual):
+            yield Problem(
+                names.common_path(absent),
+                f"does not ship, so there is code only for {found.arch}:{other[1:]}",
+                severity="error" if is_built and is_usual else "warning",
+                paths=absent,
+                symptom=f"a HIP error from a GEMM when the GPU is in {mode[1:]} mode",
+            )
 
 
 def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:

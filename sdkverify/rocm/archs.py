@@ -30,7 +30,7 @@ PROCESSORS = {
     0x3D: "gfx1035", 0x45: "gfx1036", 0x41: "gfx1100", 0x46: "gfx1101", 0x47: "gfx1102",
     0x44: "gfx1103", 0x43: "gfx1150", 0x4A: "gfx1151", 0x55: "gfx1152", 0x58: "gfx1153",
     0x57: "gfx1154", 0x5D: "gfx1170", 0x5E: "gfx1171", 0x5C: "gfx1172", 0x48: "gfx1200",
-    0x4E: "gfx1201", 0x49: "gfx1250", 0x5A: "gfx1251", 0x50: "gfx1310",
+    0x4E: "gfx1201", 0x49: "gfx1250", 0xEB: "gfx1250-strict", 0x5A: "gfx1251", 0x50: "gfx1310",
     0x51: "gfx9-generic", 0x5F: "gfx9-4-generic", 0x52: "gfx10-1-generic",
     0x53: "gfx10-3-generic", 0x54: "gfx11-generic", 0x62: "gfx11-7-generic",
     0x59: "gfx12-generic", 0x5B: "gfx12-5-generic", 0x63: "gfx13-generic",
@@ -79,11 +79,11 @@ FAMILIES = {
 # The GPUs that have neither xnack nor sramecc.
 _NO_FEATURES = re.compile(r"gfx(103\d|11\d\d|120\d)")
 
-ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fxX]))"
+ARCH = r"gfx(?:\d+(?:-\d+)?-generic|\d{2,4}[0-9a-f](?![0-9a-fxX])(?:-strict)?)"
 # A GPU as the name of a file of kernels has it: with some of its features, or its generic target.
-TARGET = rf"(?:{ARCH}|{SPIRV})(?:-strict)?(?:[:_-](?:xnack|sramecc)[+-])*"
+TARGET = rf"(?:{ARCH}|{SPIRV})(?:[:_-](?:xnack|sramecc)[+-])*"
 _IN_TEXT = re.compile(ARCH)
-_IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu|strict))?(?::\w+[+-])*")
+_IN_LIST = re.compile(rf"({ARCH}|{SPIRV})(?:-(?:all|dgpu|igpu|dcgpu))?(?::\w+[+-])*")
 
 
 @functools.lru_cache(1024)  # a file's name is asked about by several families and checks
@@ -190,8 +190,10 @@ def lacks_features(arch: str) -> bool:
 
 @functools.lru_cache(256)
 def archs_like(label: str) -> tuple[str, ...]:
-    """Return the archs of a label in which x stands for any digit, such as gfx115x or gfx11xx."""
+    """Return the archs of a label in which x stands for any digit, such as gfx115x."""
     label = label.lower()
+    if label == "gfx11xx":  # AOTriton's old name for these two families, from before gfx117x
+        return FAMILIES["gfx110x"] + FAMILIES["gfx115x"]
     pattern = "gfx" + re.escape(label.removeprefix("gfx")).replace("x", r"\w")
     known = sorted(arch for arch in KNOWN if re.fullmatch(pattern, arch))
     if known:

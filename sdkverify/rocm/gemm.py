@@ -33,6 +33,14 @@ _ALIASES = {
 _SPELLINGS = {word: name for name in TYPES for word in (name, *_ALIASES[name])}
 # A digit after the letter makes another type, such as B6.
 _INPUT = re.compile(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
+# gemmt has kernels of its own, and a function such as hipblasGemmEx takes any type.
+_FUNCTION = re.compile(r"(?:hipblas|rocblas_)([hsdcz])gemm(?!t)", re.IGNORECASE)
+
+
+def type_of_function(symbol: str) -> str | None:
+    """Return the type of rocBLAS's shards that a function such as hipblasSgemm needs."""
+    found = _FUNCTION.match(symbol)
+    return _LETTERS[found[1].lower()] if found else None
 
 
 def input_type(shard: str) -> str | None:

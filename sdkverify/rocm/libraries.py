@@ -64,7 +64,10 @@ def is_vendored(name: str) -> bool:
 
 
 def rocm_majors(needed: Iterable[str]) -> list[int]:
-    """Return the major versions of ROCm that supply the Linux runtimes among these names."""
+    """Return HIP's major versions in these names of Linux runtimes.
+
+    They are not ROCm's own: ROCm 10 has libamdhip64.so.7 too.
+    """
     runtimes = (name for name in needed if is_shared_object(name) and is_runtime(name))
     return sorted(set(filter(None, map(major_in, runtimes))))
 
@@ -188,6 +191,11 @@ def major_in(path: str) -> int | None:
 def compiles_with(symbols: Iterable[str]) -> bool:
     """Return whether a module that imports these functions compiles kernels at run time."""
     return any(symbol.startswith(HIPRTC) for symbol in symbols)
+
+
+def loads_code_from_memory(symbols: Iterable[str]) -> bool:
+    """Return whether a module that imports these functions can load code that it has just made."""
+    return any(symbol.startswith("hipModuleLoadData") for symbol in symbols)
 
 
 def registers_only_variables(symbols: Iterable[str]) -> bool:

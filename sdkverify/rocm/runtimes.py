@@ -31,12 +31,17 @@ class Form(NamedTuple):
 
 COMPRESSED = Form("compressed bundles", (6, 1), (6, 2))
 CODE_V6 = Form("code objects of version 6", (6, 2), (6, 3))
+PLAIN_GENERIC = Form("generic targets", (6, 3), (6, 4))
+PLAIN_SPIRV = Form("SPIR-V", (6, 3), (6, 4))
 COMPRESSED_GENERIC = Form("generic targets in compressed bundles", (6, 3), (7, 0))
 COMPRESSED_SPIRV = Form("SPIR-V in compressed bundles", (7, 1), (7, 2))
+# The runtime takes these only for a GPU that has no code of its own.
+FALLBACKS = (PLAIN_GENERIC, PLAIN_SPIRV, COMPRESSED_GENERIC, COMPRESSED_SPIRV)
 _NOT_YET = Form("generic code", (_LAST, _LAST), (_LAST + 1, 0))  # no known release asks for it
 # LLVM gives these GPUs a generic target, which the runtime asks for only later, or not yet.
 _GENERIC_CODE_ON = {
     **dict.fromkeys(("gfx1152", "gfx1153"), Form("generic code", (7, 1), (7, 14))),
+    "gfx1250": Form("generic code", (7, 14), (7, 15)),
     **dict.fromkeys(
         ("gfx1154", *GENERICS["gfx11-7-generic"], "gfx1251", *GENERICS["gfx13-generic"]),
         _NOT_YET,
@@ -80,15 +85,17 @@ def forms_of(arch: str, code_version: int, compressed: bool) -> list[Form]:
     forms = [COMPRESSED] if compressed else []
     if code_version == 6:
         forms.append(CODE_V6)
-    if compressed and is_named(arch) and not is_concrete(arch):
-        forms.append(COMPRESSED_GENERIC)
-    if compressed and arch == SPIRV:
-        forms.append(COMPRESSED_SPIRV)
+    if is_named(arch) and not is_concrete(arch):
+        forms.append(COMPRESSED_GENERIC if compressed else PLAIN_GENERIC)
+    if arch == SPIRV:
+        forms.append(COMPRESSED_SPIRV if compressed else PLAIN_SPIRV)
     return forms
 
 
 def ignores_generic(releases: Releases, arch: str) -> bool:
-    """Say whether none of these releases is known to ask for generic code on a GPU that has it."""
+    """Say whether none of these releases is known to load generic code on a GPU that has it."""
+    if arch == "gfx906":  # HIP 7 asks for gfx9-generic with sramecc, and comgr finds no such code
+        return releases.oldest >= (7, 0)
     form = _GENERIC_CODE_ON.get(arch)
     return form is not None and releases.read(form) == "no"
 

@@ -131,4 +131,4 @@ def whole_code_stem(arch: str) -> str:
 
 def helper_kernels(arch: str) -> list[str]:
     """Return the names of the kernels that are loaded at start, the usual one first."""
-    return [f"Kernels.so-000-{arch}{variant}.hsaco" for variant in (*XNACK_VARIANTS, "-strict")]
+    return [f"Kernels.so-000-{arch}{variant}.hsaco" for variant in XNACK_VARIANTS]

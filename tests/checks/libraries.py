@@ -298,7 +298,12 @@ LOOK_ALIKES = [
         deep=True,
     ),
     Case("tensile-kernel", "a quick scan", solution(name="gemm7")),
-    Case("library-data", "images by family", adding(AOTRITON, images("gfx11xx")), rules=ALL_ARCHS),
+    Case(
+        "library-data",
+        "images by family",
+        adding(AOTRITON, images("gfx11xx"), images("gfx1170")),
+        rules=ALL_ARCHS,
+    ),
     Case("library-data", "no images, and no promise", adding(AOTRITON)),
     Case(
         "library-data",
