@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.floor import needed_versions
+from sdkverify.analysis.floor import needed_versions, promised_glibc
 from sdkverify.analysis.losses import lost_needs
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
@@ -29,13 +29,14 @@ from sdkverify.diffing.capabilities import (
     thinned_archs,
 )
 from sdkverify.diffing.growth import file_changes
+from sdkverify.rocm import linux
 from sdkverify.rocm.gpus import folded
 from sdkverify.rocm.libraries import (
+    hip_majors,
     is_rocm_library,
     is_vendored,
     library_of,
     major_minor,
-    rocm_majors,
 )
 from sdkverify.rocm.platforms import WINDOWS
 
@@ -225,11 +226,14 @@ def _lost_symbol_versions(sides: Comparison) -> Iterator[Problem]:
 
 
 def _higher_floor(sides: Comparison) -> Iterator[Problem]:
-    """Yield a loss for glibc and for libstdc++, if the new side needs a newer one."""
+    """Yield a loss for each system library of which the new side needs a newer one than the old
+    side needed or promised."""
     if sides.old.tree.platform != sides.new.tree.platform:
         return
-    for family in ("GLIBC", "GLIBCXX"):
-        was = max(needed_versions(sides.old, family).values(), default=())
+    promise = promised_glibc(sides.old)
+    for family in linux.VERSION_FAMILIES:
+        allowed = promise and linux.highest_allowed(promise[0], family)
+        was = max([*needed_versions(sides.old, family).values(), allowed or ()])
         higher = {p: now for p, now in needed_versions(sides.new, family).items() if now > was}
         if higher:
             old = f"{family}_{format_version(was)}" if was else f"no {family} version"
@@ -246,7 +250,7 @@ def _higher_floor(sides: Comparison) -> Iterator[Problem]:
 def _more_from_machine(sides: Comparison) -> Iterator[Problem]:
     """Yield a loss for each library that users must newly have, or one for another ROCm major."""
     needed = newly_needed(sides)
-    was, now = (rocm_majors(side.graph.from_machine()) for side in (sides.old, sides.new))
+    was, now = (hip_majors(side.graph.from_machine()) for side in (sides.old, sides.new))
     if was and now and was != now:
         old, new = (" and ".join(map(str, majors)) for majors in (was, now))
         yield Problem(

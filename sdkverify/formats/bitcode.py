@@ -22,8 +22,8 @@ def require_whole(buffer: Buffer) -> None:
             break
         kinds.append(bits >> 2 & 0xFF)
         at += _BLOCK.size + 4 * words
-    # Since LLVM 5 a table of strings follows the module.
-    lacks_strings = _IDENTIFICATION in kinds and _STRINGS not in kinds
+    # Since LLVM 5 a table of strings follows the module. Older bitcode ends with the module.
+    lacks_strings = _IDENTIFICATION in kinds and _STRINGS not in kinds and at < len(buffer)
     if at > len(buffer) or _MODULE not in kinds or lacks_strings:
         raise FormatError("its bitcode is cut short")
     if not any(buffer[len(buffer) - _PADDING :]):

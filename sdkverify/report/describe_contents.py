@@ -9,7 +9,7 @@ from sdkverify.report.document import Block, Lines, Row, Styled, Table, TableCel
 from sdkverify.report.parts import under_folders
 from sdkverify.results import ArchSizes, BundleRow, BundlesResult, DllsResult, ModuleRow, NeedRow
 from sdkverify.rocm.gpus import oldest_first
-from sdkverify.rocm.libraries import is_rocm_library, rocm_majors
+from sdkverify.rocm.libraries import hip_majors, is_rocm_library
 from sdkverify.rocm.platforms import PLATFORMS, Platform
 
 _SUPPLIERS = {"machine": "the user's machine", "torch": "comes with torch"}
@@ -76,7 +76,7 @@ def dlls_blocks(result: DllsResult) -> Iterator[Block]:
     """Yield a table for each folder, of its modules and the libraries that they need."""
     platform = PLATFORMS[result.platform]
     outside = (need.name for row in result.modules for need in row.needs if not need.resolved)
-    rocm = " and ".join(map(str, rocm_majors(outside)))
+    rocm = " and ".join(map(str, hip_majors(outside)))
     by_folder = defaultdict[tuple[str, tuple[str, ...]], list[Row]](list)
     for module in result.modules:
         by_folder[folder_of(module.path), module.archives] += _module_rows(module, platform, rocm)

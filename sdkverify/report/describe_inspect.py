@@ -12,7 +12,7 @@ from sdkverify.report.parts import advice_blocks, download_cell, head_and_rest, 
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import fold, oldest_first
-from sdkverify.rocm.libraries import rocm_majors
+from sdkverify.rocm.libraries import hip_majors
 from sdkverify.rocm.platforms import LINUX, PLATFORMS
 
 _GROUPS, _FILES = 12, 5
@@ -77,7 +77,7 @@ def release_notes(result: InspectResult) -> Table:
 
 def _versions_needed(result: InspectResult) -> Iterator[str]:
     """Yield the HIP, glibc and libstdc++ that a Linux machine must have."""
-    yield from (f"HIP {major}" for major in rocm_majors(result.needs_from_machine))
+    yield from (f"HIP {major}" for major in hip_majors(result.needs_from_machine))
     if result.floor.glibc:
         yield f"glibc {result.floor.glibc} or newer"
     if result.floor.glibcxx:

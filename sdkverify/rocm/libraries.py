@@ -63,7 +63,7 @@ def is_vendored(name: str) -> bool:
     return bool(re.search(r"-[0-9a-f]{8}\.so\b", name))
 
 
-def rocm_majors(needed: Iterable[str]) -> list[int]:
+def hip_majors(needed: Iterable[str]) -> list[int]:
     """Return HIP's major versions in these names of Linux runtimes.
 
     They are not ROCm's own: ROCm 10 has libamdhip64.so.7 too.

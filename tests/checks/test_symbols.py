@@ -94,3 +94,12 @@ def test_a_manifest_lists_each_export_once():
     assert [text.count(f'"{name}"') for name in ("first", "second", "third")] == [1, 1, 1]
     exports = [module.exports for _, module in read_manifest(manifest).modules]
     assert exports == [("first", "second"), ("third",)]
+
+
+@pytest.mark.parametrize(("glibc", "loss"), [("2.25", ()), ("2.34", ("machines with GLIBC_2.28",))])
+def test_glibc_may_rise_up_to_the_tag(glibc, loss):
+    def wheel(version):
+        tag = {"a-1.dist-info/WHEEL": b"Tag: py3-none-manylinux_2_28_x86_64\n"}
+        return {"a.so": elf(needs={"libc.so.6": [f"puts@GLIBC_{version}"]}), **tag}
+
+    assert lost(wheel("2.17"), wheel(glibc)) == loss
