@@ -91,6 +91,6 @@ def count_examined(files: tuple[File, ...]) -> Examined:
     return Examined(
         files=len(files),
         modules=sum(file.module is not None for file in files),
-        bundles=sum(len(file.bundles) for file in files),
+        bundles=sum(len(file.all_bundles) for file in files),
         indexes=sum(part_of(file.name) == "master" for file in files if file.index),
     )

@@ -60,7 +60,7 @@ class Coverage:
     """Counts the device code and data of each library for each arch.
 
     `archs` has every arch and generic target that the tree has code or Tensile data for, and
-    `kernels` those of each module.
+    `kernels` those that each module registers.
     """
 
     def __init__(self, inventory: Inventory, graph: Graph) -> None:
@@ -88,6 +88,8 @@ class Coverage:
             if not tensile:
                 for unit in units:
                     code[self.library_of(file)].update(unit)
+        for file in (file for file in inventory.files if file.code_in_data):
+            code[self.library_of(file)].update(code_by_arch(*file.code_in_data))
         for arch_file in graph.arch_files:
             if arch_file.library:
                 data[arch_file.library].update(dict.fromkeys(arch_file.archs, arch_file.file.size))

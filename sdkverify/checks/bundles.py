@@ -42,7 +42,7 @@ def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
     method, version = analysis.rules.bundles.compression, analysis.rules.bundles.ccob_version
     methods, versions = defaultdict(list), defaultdict(list)
     for file in analysis.files:
-        for bundle in file.bundles:
+        for bundle in file.all_bundles:
             if method and is_judged(file, bundle) and bundle.compression != method:
                 found = _UNCOMPRESSED.get(bundle.container, f"compressed with {bundle.compression}")
                 methods[f"NOT {method.upper()}: {found}"].append(file.path)
@@ -63,6 +63,8 @@ def _remedy(analysis: Analysis, method: str | None, paths: set[str]) -> str:
     if analysis.rules.trim.shrink:
         return ""
     files = [analysis.inventory.at(path) for path in paths]
+    if any(bundle.ccob_version for file in files for bundle in file.code_in_data):
+        return ""
     if _can_shrink(analysis, files, assume_zstd=False):
         return f"pack with --shrink (trim.shrink), which takes seconds; or {rebuild}"
     if _can_shrink(analysis, files, assume_zstd=True):

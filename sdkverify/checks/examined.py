@@ -122,7 +122,7 @@ def _nothing(analysis: Analysis) -> str | None:
     seen, rules = analysis.examined, analysis.rules
     if not seen.files:
         return "there is no file"
-    judged = (is_judged(file, bundle) for file in analysis.files for bundle in file.bundles)
+    judged = (is_judged(file, bundle) for file in analysis.files for bundle in file.all_bundles)
     if rules.bundles.compression and not any(judged):
         exempt = f"; {count(seen.bundles, 'bundle')} exempt" if seen.bundles else ""
         return f"no bundle had to be {rules.bundles.compression}{exempt}"

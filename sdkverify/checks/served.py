@@ -19,6 +19,7 @@ from sdkverify.results import Severity
 from sdkverify.rocm.archs import (
     KNOWN,
     SPIRV,
+    arch_in,
     is_concrete,
     is_named,
     members,
@@ -30,6 +31,8 @@ from sdkverify.rocm.tensile import TENSILE_LIBRARIES
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
+
+_FEATURE_FAILS = "the feature that loads these kernels fails on that GPU"
 
 
 @check(
@@ -44,8 +47,9 @@ if TYPE_CHECKING:  # its imports would slow every start
     that upstream leaves it out for, such as gfx103X, if rocBLAS does.
 
     It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
-    only in their arch, such as `kernel_gfx1100.fatbin`, has none for it. With `require.gemm`, each
-    Tensile library that serves the arch must have kernels of those types.
+    only in their arch, such as `kernel_gfx1100.fatbin`, has none for it, or the GPU code in a
+    module's read-only data has none. With `require.gemm`, each Tensile library that serves the arch
+    must have kernels of those types.
 
     Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
 
@@ -61,8 +65,12 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
     if not wanted:
         yield from _no_gpu_in_common(analysis)
     yield from missing_types(analysis)
+    served = [arch for arch in wanted if runs_on(coverage.archs, arch)]
     for pattern, files in analysis.graph.own_kernels.sets().items():
-        yield from _kernel_set(pattern, files, [a for a in wanted if runs_on(coverage.archs, a)])
+        yield from _kernel_set(pattern, files, served)
+    for file in analysis.files:
+        if file.code_in_data and not arch_in(file.path):  # else it is picked by the GPU's name
+            yield from _code_in_data(file, served)
     yield from _generic_kernel_files(analysis)
 
 
@@ -129,8 +137,19 @@ def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[
         message = (
             f"no file of this set has code for {ARCHS}; they are for {short_list(sorted(held))}"
         )
-        symptom = "the feature that loads these kernels fails on that GPU"
-        yield Problem(pattern, message, severity="warning", archs=absent, symptom=symptom)
+        yield Problem(pattern, message, severity="warning", archs=absent, symptom=_FEATURE_FAILS)
+
+
+def _code_in_data(file: File, wanted: list[str]) -> Iterator[Problem]:
+    """Yield a warning if none of the code in a module's read-only data serves a wanted arch.
+
+    The module picks from that code by itself, as from a set of files, and may not need it.
+    """
+    held = code_by_arch(*file.code_in_data)
+    absent = [arch for arch in wanted if not runs_on(held, arch)]
+    if absent and SPIRV not in held:
+        message = f"its read-only data has GPU code for {short_list(sorted(held), 8)}, not {ARCHS}"
+        yield Problem(file.path, message, severity="warning", archs=absent, symptom=_FEATURE_FAILS)
 
 
 def _generic_kernel_files(analysis: Analysis) -> Iterator[Problem]:
@@ -163,7 +182,9 @@ def _served_nowhere(analysis: Analysis) -> Iterator[Problem]:
     if not nowhere or SPIRV in held or lacks_packs:
         return
     message = f"nothing in the tree has device code for {ARCHS}"
-    has_own_code = analysis.coverage.kernels or any(file.is_code_object for file in analysis.files)
+    has_own_code = analysis.coverage.kernels or any(
+        file.is_code_object or file.code_in_data for file in analysis.files
+    )
     if analysis.needs_no_device_code and not has_own_code:
         message += "; --run shows whether hiprtc compiles for it"
         yield Problem(".", message, severity="note", archs=nowhere)

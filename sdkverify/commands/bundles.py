@@ -73,7 +73,7 @@ def arch_sizes(files: Iterable[File]) -> dict[str, ArchSizes]:
     embedded = Counter[str]()
     methods: dict[str, Counter[str]] = defaultdict(Counter)
     for file in files:
-        for bundle in file.bundles:
+        for bundle in file.all_bundles:
             for arch, size in code_by_arch(bundle).items():
                 code_bytes[arch] += size
                 methods[arch][bundle.compression] += 1
@@ -112,5 +112,5 @@ def bundle_rows(files: Iterable[File], required: str | None) -> tuple[BundleRow,
             verdict(file, bundle) if required else None,
         )
         for file in files
-        for bundle in file.bundles
+        for bundle in file.all_bundles
     )

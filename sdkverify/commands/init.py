@@ -169,7 +169,7 @@ def _require(analysis: Analysis, kept: Analysis) -> Iterator[str]:
 
 def _bundles(analysis: Analysis) -> Iterator[str]:
     """Yield the lines of [bundles], if all bundles have the same compression."""
-    methods = {b.compression for file in analysis.files for b in file.bundles if is_judged(file, b)}
+    methods = {b.compression for f in analysis.files for b in f.all_bundles if is_judged(f, b)}
     if methods in ({"zstd"}, {"zlib"}):
         yield "[bundles]"
         yield "# A bundler built without zstd silently writes zlib."

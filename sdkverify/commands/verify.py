@@ -113,7 +113,7 @@ def _share_of(whole: VerifyResult, source: StrPath, tree: Inventory, strict: boo
 
 
 def _count_kernels(files: Sequence[File]) -> int:
-    return sum(entry.kernels or 0 for f in files for b in f.bundles for entry in b.entries)
+    return sum(entry.kernels or 0 for f in files for b in f.all_bundles for entry in b.entries)
 
 
 def verify_each(sources: Sequence[str], **options: Any) -> list[VerifyResult | SdkVerifyError]:

@@ -50,14 +50,19 @@ def read_bundles(buffer: Buffer, span: range | None = None) -> tuple[Bundle, ...
     entries = 0
     while (start := _skip_zeros(buffer, start, stop)) < stop:
         try:
-            bundles.append(_read_one(buffer, start, stop))
+            bundles.append(read_one(buffer, start, stop))
         except FormatError as error:
             raise FormatError(f"at offset {start:,}: {error}" if start else str(error)) from None
         start += bundles[-1].size
         entries += len(bundles[-1].entries)
-        if len(bundles) > limits.BUNDLES_PER_FILE or entries > limits.ENTRIES:
-            raise FormatError("it has more bundles or code objects than the limit for one file")
+        require_within_limits(len(bundles), entries)
     return tuple(bundles)
+
+
+def require_within_limits(bundles: int, entries: int) -> None:
+    """Raise FormatError if one file may not have this many bundles and entries."""
+    if bundles > limits.BUNDLES_PER_FILE or entries > limits.ENTRIES:
+        raise FormatError("it has more bundles or code objects than the limit for one file")
 
 
 def _skip_zeros(buffer: Buffer, start: int, stop: int) -> int:
@@ -69,7 +74,7 @@ def _skip_zeros(buffer: Buffer, start: int, stop: int) -> int:
     return stop
 
 
-def _read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
+def read_one(buffer: Buffer, start: int, stop: int) -> Bundle:
     """Return the CCOB, plain bundle or raw code object that begins at `start`."""
     head = buffer[start : min(start + elf.HEADER_SIZE, stop)]
     if head.startswith(CCOB_MAGIC):

@@ -6,6 +6,7 @@ whole string. Each search is for a few fixed bytes, which is many times faster t
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import CHUNK, Buffer
@@ -23,10 +24,26 @@ _WIDE_TEXT = re.compile(rb"(?:\0[\t\n -~])+")
 _WIDE_DLL = re.compile(re.escape(".dll\0".encode("utf-16-le")))
 
 
+class Window(NamedTuple):
+    """A piece of a section, and its offset in the file."""
+
+    section: range
+    offset: int
+    data: bytes
+
+
+def windows_of(buffer: Buffer, sections: Iterable[range]) -> Iterator[Window]:
+    """Yield the sections in pieces that overlap, so that each string is whole in one of them."""
+    for section in sorted(sections, key=lambda section: section.start):
+        for start in range(section.start, section.stop, CHUNK):
+            stop = min(start + CHUNK + 4 * _LONGEST, section.stop)
+            yield Window(section, start, buffer[start:stop])
+
+
 def named_in(
-    buffer: Buffer, spans: Iterable[range], library: str, is_elf: bool
+    windows: Iterable[Window], library: str, is_elf: bool
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the libraries that some spans of a binary name, and the paths that hold `library`.
+    """Return the libraries that a binary names, and the paths that hold `library`.
 
     `library` is the binary's own name, as it spells it. A path has at least one separator.
     """
@@ -34,15 +51,17 @@ def named_in(
     endings = [b".so"] if is_elf else [b".dll\0", b".DLL\0"]
     own = {library.encode(), library.lower().encode()} if len(library) > 2 else set()
     libraries, paths = set[str](), set[str]()
-    for window in _windows(buffer, spans):
+    for section, offset, data in windows:
+        if len(libraries) + len(paths) > limits.NAMED_FILES:
+            continue  # others may be watching the windows
+        # A later piece starts with a space, so that a string which was cut there is no name.
+        window = (b"\0" if offset == section.start else b"\0 ") + data
         texts = [text for ending in endings for text in _strings_with(window, ending)]
         texts += () if is_elf else _wide_dll_names(window)
         libraries.update(found[1] for found in map(file_name.fullmatch, texts) if found)
         for text in (text for name in own for text in _strings_with(window, name)):
             if ("/" in text or "\\" in text) and (found := _PATH.fullmatch(text)):
                 paths.add(re.sub(r"[/\\]+", "/", found[1]))
-        if len(libraries) + len(paths) > limits.NAMED_FILES:
-            break
     folders = (path for path in paths if not _SOURCE.search(path))
     return tuple(sorted(libraries)), tuple(sorted(folders))
 
@@ -51,17 +70,6 @@ def paths_in(data: bytes) -> tuple[str, ...]:
     """Return each string of a few bytes that could be a relative path."""
     texts = data.decode("latin-1").split("\0")
     return tuple(sorted({text for text in texts if _PATH.fullmatch(text) and text[0] != "/"}))
-
-
-def _windows(buffer: Buffer, spans: Iterable[range]) -> Iterator[bytes]:
-    """Yield the spans in pieces that overlap, so that each string is whole in one of them.
-
-    A later piece starts with a space, so that a string which was cut there is no name.
-    """
-    for span in spans:
-        for start in range(span.start, span.stop, CHUNK):
-            before = b"\0" if start == span.start else b"\0 "
-            yield before + buffer[start : min(start + CHUNK + 4 * _LONGEST, span.stop)]
 
 
 def _strings_with(window: bytes, needle: bytes) -> Iterator[str]:

@@ -199,6 +199,8 @@ class File(Record, frozen=True):
     were written. It is None if there are none, in a Windows tree, and in a manifest of 0.3.
     `credential` says what kind of secret it holds, where its own name does not.
     `license_files` has the License-File values of a wheel's METADATA.
+    `bundles` are all of a file of device code, or those that a module registers with HIP.
+    `code_in_data` has those among a module's read-only data, which it picks and loads by itself.
     """
 
     path: str
@@ -234,6 +236,7 @@ class File(Record, frozen=True):
     mode: int | None = None
     credential: str | None = None
     license_files: tuple[str, ...] = ()
+    code_in_data: tuple[Bundle, ...] = ()
 
     @property
     def name(self) -> str:
@@ -272,6 +275,11 @@ class File(Record, frozen=True):
         if self.is_program and not mode & 0o111:
             return mode | 0o100 | (mode & 0o444) >> 2
         return mode
+
+    @property
+    def all_bundles(self) -> tuple[Bundle, ...]:
+        """All of its device code, wherever that lies."""
+        return self.bundles + self.code_in_data
 
     @property
     def is_code_object(self) -> bool:

@@ -14,9 +14,18 @@ def shrink(plan: Plan) -> Plan:
     """Return the plan with a rewrite for each file whose GPU code can take less space."""
     if not plan.rules.trim.shrink:
         return plan
-    return plan.with_items(
+    items = (
         _shrunk(plan, item) if _is_candidate(item.file) else item for item in plan.items.values()
     )
+    return plan.with_items(map(_noting_code_in_data, items))
+
+
+def _noting_code_in_data(item: Item) -> Item:
+    """Return an item that says that the code in its read-only data stays, if it has any."""
+    if not item.file.code_in_data:
+        return item
+    reason = "the GPU code in its read-only data is left alone, since the file itself reads it"
+    return item._replace(skipped=tuple(dict.fromkeys((*item.skipped, reason))))
 
 
 def _shrunk(plan: Plan, item: Item) -> Item:

@@ -15,14 +15,16 @@ from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay, strings
+from sdkverify.formats.code_in_data import CodeFinder
 from sdkverify.formats.pe_headers import checksum
-from sdkverify.model import File, Module
+from sdkverify.model import Bundle, File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
-from sdkverify.rocm.libraries import library_of
+from sdkverify.rocm.libraries import is_runtime_part, library_of, opens_comgr
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
 _STUB_STRINGS = 1024  # a program with fewer that calls execv only stands for another
+_READ_ONLY = (".rdata", ".rodata", ".lrodata")
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
 _LIBRARY_PATH = re.compile(rb"[\w./+-]*\.so[\w.+-]*")
 
@@ -142,8 +144,8 @@ class Binary(Struct, frozen=True):
         if is_for_linux and not elf.is_debug_file(sections):
             module = elf_dynamic.read_module(self.buffer, header)
             module = self._with_clues(replace(module, debug_bytes=elf.debug_bytes(sections)))
-            module = self._with_names(module, file, sections)
-            file = replace(file, module=module, executable=file.executable or module.is_program)
+            file = replace(file, executable=file.executable or module.is_program)
+            file = self._with_module(file, module, sections)
         return attempt(file, functools.partial(self._embedded, sections, ELF))
 
     def read_pe(self, file: File, must_be_signed: bool) -> File:
@@ -153,9 +155,7 @@ class Binary(Struct, frozen=True):
         module, parts = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
         if must_be_signed and module.signed:
             module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
-        file = replace(
-            file, module=self._with_names(self._with_clues(module), file, parts.sections)
-        )
+        file = self._with_module(file, self._with_clues(module), parts.sections)
         if python := pe_overlay.launcher_python(self.buffer, parts.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
@@ -183,19 +183,25 @@ class Binary(Struct, frozen=True):
             module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
         return module
 
-    def _with_names(self, module: Module, file: File, sections: dict[str, range]) -> Module:
-        """Add the libraries and the paths that the module's read-only strings name."""
-        spans = [span for name, span in sections.items() if name.startswith((".rdata", ".rodata"))]
+    def _with_module(self, file: File, module: Module, sections: dict[str, range]) -> File:
+        """Add a module, with the libraries, the paths and the GPU code in its read-only data."""
+        spans = [span for name, span in sections.items() if name.startswith(_READ_ONLY)]
         own = module.soname or file.name
+        windows, finder = strings.windows_of(self.buffer, spans), CodeFinder(self.buffer)
+        # A runtime's own kernels and trap handlers do not say which GPUs a release serves.
+        if not (is_runtime_part(own) or opens_comgr(own)):
+            windows = finder.watching(windows)
         start = own.lower().find(library := library_of(own))
         spelt = own[start : start + len(library)]
-        libraries, paths = strings.named_in(self.buffer, spans, spelt, file.is_host_elf)
+        libraries, paths = strings.named_in(windows, spelt, file.is_host_elf)
         is_small = sum(map(len, spans)) <= _STUB_STRINGS
         if is_small and module.is_program and "execv" in module.imported_symbols:
             paths = strings.paths_in(b"\0".join(self.buffer[s.start : s.stop] for s in spans))
         imported = {own.lower(), *(each.name.lower() for each in module.imports)}
         libraries = tuple(name for name in libraries if name.lower() not in imported)
-        return replace(module, named_libraries=libraries, named_paths=paths)
+        module = replace(module, named_libraries=libraries, named_paths=paths)
+        file = replace(file, module=module, code_in_data=tuple(finder.found))
+        return attempt(file, lambda f: replace(f, code_in_data=self._checked(f.code_in_data)))
 
     def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:
         """Add the bundles in a host binary's sections, or the kpack marker that replaced them."""
@@ -212,10 +218,13 @@ class Binary(Struct, frozen=True):
         return attempt(file, self._decompressed)
 
     def _decompressed(self, file: File) -> File:
+        return replace(file, bundles=self._checked(file.bundles))
+
+    def _checked(self, bundles: tuple[Bundle, ...]) -> tuple[Bundle, ...]:
         """Read every bundle to its end and check it, unless the scan is quick."""
         if self.depth is Depth.QUICK:
-            return file
+            return bundles
         read = functools.partial(bundle.read_deeply, self.buffer, kernels=self.depth is Depth.DEEP)
-        if self.pool and len(file.bundles) > 1:
-            return replace(file, bundles=tuple(self.pool.map(read, file.bundles)))
-        return replace(file, bundles=tuple(map(read, file.bundles)))
+        if self.pool and len(bundles) > 1:
+            return tuple(self.pool.map(read, bundles))
+        return tuple(map(read, bundles))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory, Link, Packing, ReleaseInfo
+from sdkverify.model import Bundle, File, Inventory, Link, Packing, ReleaseInfo
 from sdkverify.rocm.platforms import LINUX, PLATFORMS, PlatformName
 
 SCHEMA = 1
@@ -90,12 +90,16 @@ def _as_stored(file: File) -> File:
 
     They would be most of a manifest, and only a deep check of the bytes wants them.
     """
-    bundles = tuple(
-        replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
-        for bundle in file.bundles
-    )
     index = file.index and replace(file.index, kernel_names=())
-    return replace(file, bundles=bundles, index=index)
+    bundles, in_data = _without_names(file.bundles), _without_names(file.code_in_data)
+    return replace(file, bundles=bundles, code_in_data=in_data, index=index)
+
+
+def _without_names(bundles: tuple[Bundle, ...]) -> tuple[Bundle, ...]:
+    return tuple(
+        replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
+        for bundle in bundles
+    )
 
 
 def _decode(data: bytes, kind: type[T]) -> T:

@@ -27,7 +27,7 @@ from sdkverify.rocm.tensile import classify, master_name, part_of, stem_of
 def _own_archs(app: Analysis, sdk: Inventory) -> tuple[str, ...]:
     """Return the archs of the application's own code, or () for all, as SPIR-V runs on any GPU."""
     files = (file for file in app.tree.files if not sdk.named(file.name))
-    archs = {entry.arch for file in files for bundle in file.bundles for entry in bundle.entries}
+    archs = {entry.arch for f in files for bundle in f.all_bundles for entry in bundle.entries}
     for path, held in app.coverage.kernels.items():  # that of split DLLs too
         if not sdk.named(names.name_of(path)):
             archs |= held
