@@ -230,20 +230,27 @@ def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
 
 
 def deep_entry(row: TableRow, content: Cursor, kernels: bool) -> Entry:
-    """Read and check the entry at which `content` stands. With `kernels`, list its kernels too."""
+    """Read and check the entry at which `content` stands. With `kernels`, list its kernels too.
+
+    Only the section table at its end says where the symbols are. Linkers put them near the start,
+    so that much is held until then.
+    """
     start = content.position
-    kernels = kernels and row.size <= limits.KERNEL_COUNT_BYTES
-    code = content.exactly(row.size if kernels else min(row.size, elf.HEADER_SIZE))
+    code = content.exactly(min(row.size, limits.KERNEL_COUNT_BYTES if kernels else elf.HEADER_SIZE))
     entry, header = _entry(row, code[: elf.HEADER_SIZE]), elf.read_header(code)
     if not header or not header.is_device_code:
         if is_named(entry.arch) and not code.startswith(bitcode.MAGIC):
             raise FormatError(f"its {entry.arch} entry is not a GPU code object")
         return entry
+    size = min(len(header.section_table), limits.TEXT_BYTES)
+    table = code[header.sections_at : header.sections_at + size]
+    content.skip_to(start + header.sections_at)
+    table += content.read(size - len(table))
+    elf.require_section_table(table, header._replace(sections_at=0))
     if not kernels:
-        content.skip_to(start + header.sections_at)
-        table = content.read(min(header.sections * header.section_size, limits.TEXT_BYTES))
-        elf.require_section_table(table, header._replace(sections_at=0))
         return entry
-    elf.require_section_table(code, header)
-    names = elf.kernel_names(code)
-    return replace(entry, kernels=len(names), kernel_names=names)
+    symbols, names = elf.symbol_table(table)
+    if len(code) < max(symbols.stop, names.stop) <= row.size:
+        return entry
+    found = elf.kernel_names(code, symbols, names)
+    return replace(entry, kernels=len(found), kernel_names=found)

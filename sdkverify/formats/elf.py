@@ -1,6 +1,6 @@
 """Reads ELF files: the header, the program headers and the section headers.
 
-The tables are read here because lief loads a whole file to list them. lief lists GPU kernels.
+The tables are read here because lief loads a whole file to list them.
 """
 
 import struct
@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, chunks
 from sdkverify.errors import FormatError
 from sdkverify.rocm.archs import PROCESSORS
@@ -27,6 +28,8 @@ SECTION_HEADER = struct.Struct("<II4QIIQQ")
 
 _HEADER = struct.Struct("<8xB7xHH4xQQQI2xHHHHH")
 _AMDGPU, _EXECUTABLE, _SHARED = 224, 2, 3
+_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
+_SYMBOL_NAME = struct.Struct("<I20x")
 _LONGEST_NAME = 32  # of those that we look for
 _ROWS_AT_ONCE = 4096
 one_at_a_time = threading.Lock()
@@ -249,16 +252,29 @@ def is_debug_file(sections: dict[str, range]) -> bool:
     return debug_bytes(sections) > 0 and not sections.keys() & {".text", ".dynamic", ".dynsym"}
 
 
-def kernel_names(code_object: bytes) -> tuple[str, ...]:
-    """Return a code object's kernels, found by their descriptors (`name.kd`)."""
-    with one_at_a_time:  # lief holds a copy of the file, so threads would multiply memory
-        import lief
+def symbol_table(section_table: bytes) -> tuple[range, range]:
+    """Return where the symbols that a loader sees lie, and their names. Both may be empty.
 
-        lief.logging.disable()
-        config = lief.ELF.ParserConfig()
-        config.parse_notes = config.parse_relocations = config.parse_symbol_versions = False
-        binary = lief.ELF.parse(code_object, config)
-        if binary is None:
-            raise FormatError("a code object is not a readable ELF file")
-        names = {symbol.name for symbol in binary.symbols if isinstance(symbol.name, str)}
-    return tuple(sorted(sys.intern(name[:-3]) for name in names if name.endswith(".kd")))
+    Those are the dynamic symbols, if there are any. A code object's others can be 50 times as many.
+    """
+    table = rows(section_table, range(len(section_table)), SECTION_HEADER)
+    found = [Section("", *row) for row in table]
+    for kind in (_SHT_DYNSYM, _SHT_SYMTAB):
+        for section in found:
+            if section.type == kind and section.link < len(found):
+                return section.stored, found[section.link].stored
+    return range(0), range(0)
+
+
+def kernel_names(code_object: bytes, symbols: range, names: range) -> tuple[str, ...]:
+    """Return a code object's kernels, found by their descriptors (`name.kd`)."""
+    text, kernels = code_object[names.start : names.stop], set()
+    room = limits.ELF_NAME_BYTES  # names may overlap, so their table does not bound them
+    for (start,) in rows(code_object, symbols, _SYMBOL_NAME):
+        end = text.find(b"\0", start)
+        room -= (end if end >= 0 else len(text)) - min(start, len(text))
+        if room < 0:
+            raise FormatError("the names of a code object's symbols are over the limit")
+        if end > start and text.endswith(b".kd", start, end):
+            kernels.add(sys.intern(text[start : end - 3].decode(errors="replace")))
+    return tuple(sorted(kernels))

@@ -4,6 +4,7 @@ import zlib
 import pytest
 import zstandard
 
+from sdkverify.base import limits
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
 from sdkverify.formats.bundle import read_bundles, read_deeply
@@ -39,6 +40,20 @@ def test_output_of_the_real_tools(name, container, version, compression, archs, 
     for length in (len(data) - 1, len(data) // 2, 30, 5):
         with pytest.raises(FormatError):
             read_bundles(data[:length])
+
+
+@pytest.mark.parametrize("data", [code("gfx1151"), ccob(ONE)], ids=["raw", "compressed"])
+def test_kernels_of_a_code_object_that_is_not_held_whole(data, monkeypatch):
+    def entry_within(limit):
+        monkeypatch.setattr(limits, "KERNEL_COUNT_BYTES", limit)
+        return read_deeply(data, *read_bundles(data)).entries[0]
+
+    size = len(code("gfx1151"))
+    whole = entry_within(size)
+    assert whole.kernels == 3
+    assert entry_within(size - 100) == whole  # in the middle of the section table
+    assert entry_within(size - 2000) == whole
+    assert entry_within(100).kernels is None  # before the symbols
 
 
 def test_bundles_in_a_host_library():
