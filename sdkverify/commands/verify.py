@@ -116,7 +116,7 @@ def _share_of(
 
 
 def _count_kernels(files: Sequence[File]) -> int:
-    return sum(entry.kernels or 0 for f in files for b in f.bundles for entry in b.entries)
+    return sum(entry.kernels or 0 for f in files for b in f.all_bundles for entry in b.entries)
 
 
 def verify_each(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.base import disk, limits
 from sdkverify.base.text import decode_text
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import File, Inventory, Link, Module, Packing, ReleaseInfo
+from sdkverify.model import Bundle, File, Inventory, Link, Module, Packing, ReleaseInfo
 from sdkverify.rocm.platforms import LINUX, PLATFORMS, PlatformName
 
 SCHEMA = 1
@@ -93,12 +93,16 @@ def _as_stored(file: File) -> File:
     if file.module and (listed := _listed_apart(file.module)):
         exports = tuple(name for name in file.module.exports if name not in listed)
         file = replace(file, module=replace(file.module, exports=exports))
-    bundles = tuple(
-        replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
-        for bundle in file.bundles
-    )
     index = file.index and replace(file.index, kernel_names=())
-    return replace(file, bundles=bundles, index=index)
+    bundles, in_data = _without_names(file.bundles), _without_names(file.code_in_data)
+    return replace(file, bundles=bundles, code_in_data=in_data, index=index)
+
+
+def _without_names(bundles: tuple[Bundle, ...]) -> tuple[Bundle, ...]:
+    return tuple(
+        replace(bundle, entries=tuple(replace(entry, kernel_names=()) for entry in bundle.entries))
+        for bundle in bundles
+    )
 
 
 def _as_scanned(file: File) -> File:
