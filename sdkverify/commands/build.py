@@ -88,7 +88,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     reader = reader_for(rules, request.depth, digests)
     inputs = [*request.sources, *request.sdks, *request.companions, *_rules_files(rules)]
     guard = Guard(inputs, request.reserved)
-    with contextlib.closing(Staging(reader, progress)) as staging, contextlib.closing(target):
+    staging = Staging(reader, progress, target.is_dry_run)
+    with contextlib.closing(staging), contextlib.closing(target):
         # Read each input once.
         sources, stores, contents = _read(request, rules, reader, target, staging, progress)
         trees = [

@@ -6,7 +6,6 @@ from sdkverify.analysis.loadable import why_not_zstd
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Plan
 from sdkverify.rewrites.code import StoreCode
-from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.rocm.tensile import is_built_uncompressed, part_of
 
 
@@ -34,10 +33,8 @@ def _shrunk(plan: Plan, item: Item) -> Item:
         doubts = _doubts(plan, file, wish)
         reasons += tuple(f"not stored as zstd: {doubt}" for doubt in dict.fromkeys(doubts.values()))
         rewrite = dataclasses.replace(wish, not_zstd=frozenset(doubts))
-        if doubts and any(isinstance(each, SetRunPath) for each in rewrites):
-            rewrite = dataclasses.replace(wish, zstd=False)  # the bundles may move from the offsets
         if rewrite.changes(file):
-            rewrites += (rewrite,)
+            rewrites = (rewrite, *rewrites)  # first, so that the others have less to copy
     return item._replace(rewrites=rewrites, skipped=reasons)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
@@ -62,6 +62,16 @@ def apply_rewrites(
     return [results[file.path] for file, _ in work]
 
 
+@contextlib.contextmanager
+def opened_to_rewrite(file: File, store: Store) -> Iterator[Buffer]:
+    """Give a file's bytes, and name the file in the error if they cannot be rewritten."""
+    try:
+        with store.open(file) as old:
+            yield old
+    except FormatError as error:
+        raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
+
+
 def _apply(
     file: File, rewrites: Sequence[Rewrite], store: Store, reader: Reader, pool: Executor
 ) -> RewrittenFile:
@@ -70,13 +80,10 @@ def _apply(
         return RewrittenFile(file, (), {}, ())
     applied, saved, skipped = list[Rewrite](), Counter[Step](), list[str]()
     for rewrite in rewrites:
-        try:
-            with store.open(file) as old:
-                if file.sha256 and sha256(chunks(old)) != file.sha256:
-                    raise changed(file.path)
-                outcome = rewrite.apply(file, old, store.spool, pool)
-        except FormatError as error:
-            raise SdkVerifyError(f"cannot rewrite {file.path}: {error}") from None
+        with opened_to_rewrite(file, store) as old:
+            if not applied and file.sha256 and sha256(chunks(old)) != file.sha256:
+                raise changed(file.path)
+            outcome = rewrite.apply(file, old, store.spool, pool)
         skipped += outcome.skipped
         if outcome.new is not None:
             file = reader.read(file.path, reader.scan_needs(file.path), outcome.new)

@@ -10,7 +10,8 @@ from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.rewrites import apply_rewrites
+from sdkverify.rewrites import Rewrite, apply_rewrites, opened_to_rewrite
+from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.store import Spool, Store
@@ -40,7 +41,8 @@ class Staged(NamedTuple):
 class Staging:
     """Holds the bytes of the sources, the SDKs and the rewritten files, until it is closed."""
 
-    def __init__(self, reader: Reader, progress: Progress) -> None:
+    def __init__(self, reader: Reader, progress: Progress, is_dry_run: bool) -> None:
+        self._is_dry_run = is_dry_run
         self._spool = Spool()
         self._sdks: list[Store] = []
         self._reader = reader
@@ -73,18 +75,27 @@ class Staging:
         for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
         rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
-        work = [(item.file, item.rewrites) for item in rewriting]
+        work = [(item.file, self._to_apply(item)) for item in rewriting]
         results = apply_rewrites(work, store, self._reader, self._progress)
         for item, result in zip(rewriting, results, strict=True):
-            items[item.file.path] = item._replace(
-                file=result.file,
-                rewrites=result.applied,
+            file, applied = result.file, result.applied
+            for rewrite in item.rewrites:
+                if self._is_dry_run and isinstance(rewrite, SetRunPath) and not file.error:
+                    with opened_to_rewrite(file, store) as old:
+                        file, applied = rewrite.file_after(file, old), (*applied, rewrite)
+            items[file.path] = item._replace(
+                file=file,
+                rewrites=applied,
                 skipped=(*item.skipped, *result.skipped),
                 saved=result.saved,
             )
         finished = map(self._with_rival_digest, items.values())
         has_modes = plan.tree.platform is LINUX
         return Staged(plan.with_items(_with_mode(i, store, has_modes) for i in finished), store)
+
+    def _to_apply(self, item: Item) -> list[Rewrite]:
+        """Return the rewrites whose bytes are needed. A dry run only works out a run path."""
+        return [r for r in item.rewrites if not (self._is_dry_run and isinstance(r, SetRunPath))]
 
     def _with_rival_digest(self, item: Item) -> Item:
         """Return an item whose rival has a digest, unless its size already tells them apart."""

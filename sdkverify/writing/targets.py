@@ -28,6 +28,10 @@ class Target:
     splits = False
     left_out: Sequence[str] = ()
 
+    @property
+    def is_dry_run(self) -> bool:
+        return type(self) is Target
+
     def leaves_out(self, path: str) -> bool:
         """Say whether a path in the source is this command's own output, and so is not read."""
         return False

@@ -112,7 +112,7 @@ class _Round:
         others = (each for each in item.rewrites if not isinstance(each, SetRunPath))
         self._additions.items[file.path] = item._replace(
             file=replace(item.file, module=rewrite.module_after(file.module)),
-            rewrites=(rewrite, *others),
+            rewrites=(*others, rewrite),
         )
         return True
 
