@@ -80,6 +80,26 @@ def unpack(buffer: Buffer, bundle: Bundle) -> Plain:
     return Plain(content, rows)
 
 
+def unpack_all_but(buffer: Buffer, bundle: Bundle, drop: frozenset[int]) -> Plain:
+    """Return a plain bundle with zeros for the device entries at these indexes, which are not read.
+
+    Most of a library for all archs is dropped, and memory that is never touched costs nothing.
+    """
+    start, content = bundle.offset, _mapped_zeros(bundle.size)
+    rows, end = read_table(
+        Cursor(chunks(buffer, start, start + bundle.size, ALIGNMENT)), with_host=True
+    )
+    if end > len(content):
+        raise FormatError("a bundle's entries end past its end")
+    plain = Plain(content, rows)
+    unread = {row for index, row in enumerate(plain.device_rows) if index in drop}
+    for row in set(rows) - unread:
+        content.seek(row.offset)
+        for piece in chunks(buffer, start + row.offset, start + row.offset + row.size):
+            content.write(piece)
+    return plain
+
+
 def _mapped_zeros(size: int) -> mmap:
     """Return zeroed memory that goes back to the system after use.
 

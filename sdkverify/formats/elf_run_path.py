@@ -16,7 +16,7 @@ from sdkverify.formats.code_section import overlap
 from sdkverify.formats.elf import PT_DYNAMIC, PT_LOAD, PT_PHDR, Header, ProgramHeader, Section
 from sdkverify.formats.elf_dynamic import Tag, dynamic_entries, run_path_room
 from sdkverify.formats.elf_segments import Image
-from sdkverify.formats.patches import Patches
+from sdkverify.formats.patches import Patches, patched
 
 _ENTRY = struct.Struct("<QQ")
 _SHT_STRTAB, _SHT_DYNAMIC, _SHT_NOTE = 3, 6, 7
@@ -41,62 +41,62 @@ def edit_for(old: Buffer, header: Header, run_path: bytes) -> Edit:
     if len(run_path) <= len(room):
         return Edit({room.start: run_path.ljust(len(room), b"\0")}, len(old))
 
-    image = Image(old, header)
     segments, sections = elf.read_segments(old, header), elf.read_sections(old, header)
-    entries, dynamic_segment = dynamic_entries(image), image.segment(PT_DYNAMIC)
-    if dynamic_segment is None:
-        raise FormatError("it is linked statically")
+    entries = dynamic_entries(Image(old, header))
     tags = dict(entries)
-    names = _section_at(sections, _SHT_STRTAB, tags[Tag.STRTAB])
-    dynamic = _section_at(sections, _SHT_DYNAMIC, dynamic_segment.address)
+    names = _section_at(sections, _SHT_STRTAB, [tags.get(Tag.STRTAB, 0)])
+    dynamic_at = [segment.address for segment in segments if segment.type == PT_DYNAMIC]
+    dynamic = _section_at(sections, _SHT_DYNAMIC, dynamic_at)
     entries = [entry for entry in entries if entry[0] not in (Tag.RPATH, Tag.RUNPATH)]
     entries += [(Tag.RUNPATH if Tag.RUNPATH in tags else Tag.RPATH, names.size), (Tag.NULL, 0)]
 
-    # What the new segment holds. The old run path is wiped, since it may name a private folder.
+    # Choose what the new segment holds.
     tables = {dynamic.address, *(tags[tag] for tag in _TABLE_TAGS if tag in tags)}
     contents = {s: _content(old, s) for s in _in_the_way(header, segments, sections, tables)}
-    contents[names] = _content(old, names) + run_path + b"\0"
-    if room:
-        contents[names][room.start - names.offset : room.stop - names.offset] = bytes(len(room))
+    without_old = patched(old, names.stored, {room.start: bytes(len(room))})
+    contents[names] = b"".join(without_old) + run_path + b"\0"
     if dynamic in contents or len(entries) * _ENTRY.size > dynamic.size:
-        contents[dynamic] = bytearray(len(entries) * _ENTRY.size)
-
-    end = max(header.tables_end, *(s.stored.stop for s in (*segments, *sections) if s.stored))
+        contents[dynamic] = bytes(len(entries) * _ENTRY.size)
+    end = max(header.tables_end, *(s.stored.stop for s in sections if s.stored))
+    end = max(end, *(s.stored.stop for s in segments if s.stored))
     load, moved = _lay_out(contents, segments, end, _PF_R | _PF_W * (dynamic in contents))
-    addresses = {was.address: now.address for was, now in moved.items()}
-    table = b""
-    for tag, value in entries:
-        new_value = addresses.get(value, value) if tag in _TABLE_TAGS else value
-        table += _ENTRY.pack(tag, moved[names].size if tag == Tag.STRSZ else new_value)
-    patches = {dynamic.offset: table}
+
+    patches = {header.segments_at: _program_headers(segments, moved, load)}
     if dynamic in contents:
-        contents[dynamic][:] = patches.pop(dynamic.offset)
+        contents[dynamic] = _dynamic_section(entries, moved, names)
+    else:
+        patches[dynamic.offset] = _dynamic_section(entries, moved, names)
+    # The old names are wiped, since the old run path may name a private folder.
+    table = _grown_table(header)
+    stale = range(table.stop if names.offset in table else names.offset, names.stored.stop)
+    patches[stale.start] = bytes(len(stale))
 
-    added = bytearray()
+    # The sections' names come last, since patchelf needs some section to follow those it edits.
+    titles = sections[header.names_section]
+    contents[titles], moved[titles] = (
+        _content(old, titles),
+        titles._replace(offset=load.stored.stop),
+    )
+    added = b""
     for was, now in moved.items():
-        added += bytes(now.offset - end - len(added)) + contents[was]
-    added += bytes(-load.stored.stop % _TABLE_ALIGNMENT)
+        added = added.ljust(now.offset - end, b"\0") + contents[was]
+    added += bytes(-(end + len(added)) % _TABLE_ALIGNMENT)
     patches[_SECTIONS_FIELD_AT] = struct.pack("<Q", end + len(added))
-    added += b"".join(elf.SECTION_HEADER.pack(*moved.get(s, s)[1:]) for s in sections)
     patches[_SEGMENT_COUNT_AT] = struct.pack("<H", len(segments) + 1)
-    patches[header.segments_at] = _program_headers(segments, moved, load)
-    wiped = names.stored
-    if names.offset > header.segments_at:
-        wiped = wiped[max(0, _grown_table(header).stop - names.offset) :]
-    patches[wiped.start] = bytes(len(wiped))
-    return Edit(patches, end, bytes(added))
+    added += b"".join(elf.SECTION_HEADER.pack(*moved.get(s, s)[1:]) for s in sections)
+    return Edit(patches, end, added)
 
 
-def _section_at(sections: tuple[Section, ...], kind: int, address: int) -> Section:
+def _section_at(sections: tuple[Section, ...], kind: int, addresses: list[int]) -> Section:
     """Return the section of a table that ld.so finds by its address."""
     for section in sections:
-        if (section.type, section.address) == (kind, address):
+        if section.type == kind and section.size and section.address in addresses:
             return section
     raise FormatError("its section table is missing or damaged")
 
 
-def _content(old: Buffer, section: Section) -> bytearray:
-    return bytearray(old[section.offset : section.stored.stop])
+def _content(old: Buffer, section: Section) -> bytes:
+    return old[section.offset : section.stored.stop]
 
 
 def _grown_table(header: Header) -> range:
@@ -125,7 +125,7 @@ def _in_the_way(
 
 
 def _lay_out(
-    contents: dict[Section, bytearray], segments: tuple[ProgramHeader, ...], end: int, flags: int
+    contents: dict[Section, bytes], segments: tuple[ProgramHeader, ...], end: int, flags: int
 ) -> tuple[ProgramHeader, dict[Section, Section]]:
     """Return a segment that follows all others, and the header that each section has in it."""
     loads = [segment for segment in segments if segment.type == PT_LOAD]
@@ -144,6 +144,18 @@ def _lay_out(
     start = min(section.offset for section in moved.values())
     address, size = start + shift, at - start
     return ProgramHeader(PT_LOAD, flags, start, address, address, size, size, page), moved
+
+
+def _dynamic_section(
+    entries: list[tuple[int, int]], moved: dict[Section, Section], names: Section
+) -> bytes:
+    """Return the entries as they are stored, with the tables' new addresses."""
+    addresses = {was.address: now.address for was, now in moved.items()}
+    rows = []
+    for tag, value in entries:
+        new_value = addresses.get(value, value) if tag in _TABLE_TAGS else value
+        rows.append(_ENTRY.pack(tag, moved[names].size if tag == Tag.STRSZ else new_value))
+    return b"".join(rows)
 
 
 def _program_headers(

@@ -75,7 +75,10 @@ def _store(old: Buffer, change: BundleChange, spool: Spool) -> Stored:
 
 def _kept(old: Buffer, change: BundleChange) -> tuple[mmap, list[tuple[str, bytes]], int]:
     """Return a plain bundle of the entries that stay, their digests, and the size with all."""
-    plain = bundle_writer.unpack(old, change.bundle)
+    if change.drop and change.bundle.container != "elf" and not change.bundle.ccob_version:
+        plain = bundle_writer.unpack_all_but(old, change.bundle, change.drop)
+    else:
+        plain = bundle_writer.unpack(old, change.bundle)
     devices = plain.device_rows
     scanned = [(entry.id, entry.size) for entry in change.bundle.entries]
     if change.bundle.container != "elf" and [(row.id, row.size) for row in devices] != scanned:

@@ -64,8 +64,7 @@ class SetRunPath:
             return elf_run_path.edit_for(old, _header(old), text.encode())
         except FormatError as reason:
             raise FormatError(
-                f"its run path cannot grow, since {reason}; link it with -Wl,-rpath,'{text}', "
-                f"or run patchelf --set-rpath '{text}' on it"
+                f"its run path cannot grow, since {reason}; link it with -Wl,-rpath,'{text}'"
             ) from None
 
 

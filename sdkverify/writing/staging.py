@@ -10,7 +10,7 @@ from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.rewrites import Rewrite, apply_rewrites, opened_to_rewrite
+from sdkverify.rewrites import apply_rewrites, opened_to_rewrite
 from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan.facts import Reader
@@ -75,14 +75,16 @@ class Staging:
         for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
         rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
-        work = [(item.file, self._to_apply(item)) for item in rewriting]
+        work = [
+            (item.file, [each for each in item.rewrites if each not in self._foreseen(item)])
+            for item in rewriting
+        ]
         results = apply_rewrites(work, store, self._reader, self._progress)
         for item, result in zip(rewriting, results, strict=True):
             file, applied = result.file, result.applied
-            for rewrite in item.rewrites:
-                if self._is_dry_run and isinstance(rewrite, SetRunPath) and not file.error:
-                    with opened_to_rewrite(file, store) as old:
-                        file, applied = rewrite.file_after(file, old), (*applied, rewrite)
+            for rewrite in self._foreseen(item):
+                with opened_to_rewrite(file, store) as old:
+                    file, applied = rewrite.file_after(file, old), (*applied, rewrite)
             items[file.path] = item._replace(
                 file=file,
                 rewrites=applied,
@@ -93,9 +95,12 @@ class Staging:
         has_modes = plan.tree.platform is LINUX
         return Staged(plan.with_items(_with_mode(i, store, has_modes) for i in finished), store)
 
-    def _to_apply(self, item: Item) -> list[Rewrite]:
-        """Return the rewrites whose bytes are needed. A dry run only works out a run path."""
-        return [r for r in item.rewrites if not (self._is_dry_run and isinstance(r, SetRunPath))]
+    def _foreseen(self, item: Item) -> list[SetRunPath]:
+        """Return the run path that a dry run need not set, since no check reads the new bytes."""
+        is_searched = self._reader.scan_needs(item.file.path).has_content_rule
+        if not self._is_dry_run or is_searched or item.file.error:
+            return []
+        return [each for each in item.rewrites if isinstance(each, SetRunPath)]
 
     def _with_rival_digest(self, item: Item) -> Item:
         """Return an item whose rival has a digest, unless its size already tells them apart."""

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
@@ -99,11 +100,22 @@ def test_a_program_with_no_run_path_compiles_a_kernel(main_object):
     assert sdkverify.verify("elsewhere", strict=True).ok
 
 
-@pytest.mark.parametrize(
-    "options", [[], ["-no-pie"], ["-Wl,-z,pack-relative-relocs"], ["-Wl,-rpath,/b", "-s"]], ids=str
-)
+LINKS = [
+    *(f"-fuse-ld={ld} {kind}" for ld in ("bfd", "gold", "lld") for kind in ("-pie", "-no-pie")),
+    "-Wl,-z,pack-relative-relocs",
+    "-Wl,-rpath,/b -s",
+    "-Wl,--build-id=none,--hash-style=sysv,-z,noseparate-code,-z,max-page-size=0x200000",
+]
+TOOLS = {
+    "strip": ["strip"],
+    "llvm-strip": ["llvm-strip-22"],
+    "patchelf": ["patchelf", "--add-rpath", "$ORIGIN/../more"],
+}
+
+
+@pytest.mark.parametrize("options", LINKS)
 def test_a_longer_run_path_loads_also_after_strip_and_patchelf(options):
-    zeros = "static volatile char zeros[1 << 20];"  # lief misplaces a large .bss
+    zeros = "static volatile char zeros[1 << 20];"  # the new segment must lie beyond them
     Path("lib.cpp").write_text(zeros + "int f(int x) { zeros[999999] = x; throw x; }")
     Path("main.cpp").write_text(
         'int f(int); extern "C" int puts(const char*); const char* words[] = {"no", "caught"};'
@@ -112,15 +124,18 @@ def test_a_longer_run_path_loads_also_after_strip_and_patchelf(options):
     )
     for folder in ("app/bin", "app/own"):
         Path(folder).mkdir(parents=True)
-    compiler = judge("g++")
-    compiler("-shared", "-fPIC", "lib.cpp", "-o", "app/own/libf.so", "-Wl,-rpath,/b")
-    compiler("main.cpp", "-o", "app/bin/app", "-Lapp/own", "-lf", *options)
+    compiler, flags = judge("clang++-22"), options.split()
+    compiler("-shared", "-fPIC", "lib.cpp", "-o", "app/own/libf.so", "-Wl,-rpath,/b", flags[0])
+    compiler("main.cpp", "-o", "app/bin/app", "-Lapp/own", "-lf", *flags)
     assert len(sdkverify.deploy("app", from_=LINUX_SDK, out="out").rewritten) == 2
-    app = judge(Path("out/bin/app").absolute())
-    assert app(env={}) == "caught\n"
-    if "-no-pie" in options:  # lief moves its program headers, which GNU strip cannot follow
-        return
-    judge("strip")("out/bin/app", "out/own/libf.so")
-    assert app(env={}) == "caught\n"
-    judge("patchelf")("--add-rpath", "$ORIGIN/../more", "out/bin/app", "out/own/libf.so")
-    assert app(env={}) == "caught\n"
+    for file in ("bin/app", "own/libf.so"):
+        assert judge("readelf")("-n", f"out/{file}") == judge("readelf")("-n", f"app/{file}")
+        assert subprocess.run(["readelf", "-a", f"out/{file}"], capture_output=True).stderr == b""
+    compiler("main.cpp", "-o", "linked", "-Lout/own", "-lf", flags[0])
+    for name, (tool, *arguments) in TOOLS.items():
+        shutil.copytree("out", name)
+        judge(tool)(*arguments, f"{name}/bin/app", f"{name}/own/libf.so")
+    judge("patchelf")("--add-rpath", "$ORIGIN/../more", "strip/bin/app", "strip/own/libf.so")
+    for folder in ("out", *TOOLS):
+        assert judge(Path(folder, "bin/app").absolute())(env={}) == "caught\n", folder
+        assert sdkverify.verify(folder).ok

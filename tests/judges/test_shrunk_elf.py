@@ -1,5 +1,6 @@
 """Shrinks what real compilers and linkers make, for ld.so, strip, patchelf and comgr to judge."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -13,6 +14,8 @@ import pytest
 
 import sdkverify
 from sdkverify.rewrites.code import StoreCode
+from sdkverify.rewrites.run_path import SetRunPath
+from sdkverify.scan.store import Spool
 from tests.support import amd_child, build, real
 from tests.support.judges import judge
 from tests.support.rewriting import rewritten
@@ -21,6 +24,7 @@ pytestmark = [pytest.mark.judge, pytest.mark.skipif(sys.platform != "linux", rea
 
 ARCHS = ("gfx1030", "gfx1100")
 ZSTD = StoreCode((), True)
+LONG_RUN_PATH = SetRunPath(("$ORIGIN/" + "long/" * 40,))
 
 # Stands in for HIP: it saves the bundle of each wrapper that a module registers.
 RUNTIME = r"""
@@ -150,7 +154,18 @@ def set_run_path_with_lief():
     binary.write("module")
 
 
+def set_run_path():
+    with contextlib.closing(Spool()) as spool:
+        saved(LONG_RUN_PATH.apply(None, Path("module").read_bytes(), spool, None).new[:])
+
+
+def set_run_path_and_strip():
+    set_run_path()
+    judge("strip")("module")
+
+
 EDITS = {
+    "run path": set_run_path_and_strip,
     "strip": lambda: judge("strip")("module"),
     "llvm-strip": lambda: judge("llvm-strip-22")("module"),
     "patchelf": lambda: judge("patchelf")("--set-rpath", "$ORIGIN/" + "long/" * 40, "module"),
@@ -190,7 +205,7 @@ def test_a_shrunk_module_works_as_it_did_also_after_other_tools(workshop, recipe
 @pytest.mark.parametrize(
     ("kind", "linker", "edit"),
     [
-        *itertools.product(KINDS, ["bfd", "lld"], [EDITS["patchelf"]]),
+        *itertools.product(KINDS, ["bfd", "lld"], [EDITS["patchelf"], set_run_path]),
         *itertools.product(["library", "pie"], ["bfd", "lld"], [set_run_path_with_lief]),
     ],
 )

@@ -1,12 +1,16 @@
 """A new run path changes nothing else, or is not made."""
 
 import struct
+from pathlib import Path
 
+import lief
 import pytest
+from msgspec.structs import replace
 
 import sdkverify
 from sdkverify import SdkVerifyError
-from sdkverify.rewrites import run_path
+from sdkverify.rewrites.run_path import SetRunPath
+from sdkverify.scan.store import Spool
 from tests.support.elf import elf
 from tests.support.tree import LINUX_SDK, Tree, fresh
 
@@ -17,6 +21,11 @@ def edited(content):
     out = fresh()
     assert sdkverify.deploy(Tree({"a.so": content}).tar(), from_=LINUX_SDK, out=out).ok
     return Tree.read(out)["a.so"]
+
+
+def with_no_room(content):
+    """Return a program of four headers with a fifth, so that its .rodata follows them at once."""
+    return content[:56] + struct.pack("<H", 5) + content[58:]
 
 
 def test_a_shorter_run_path_takes_the_old_ones_place():
@@ -30,35 +39,77 @@ def test_a_name_that_shares_its_bytes_is_kept():
     shared = old.index(BUILDERS.encode()) - table + len(BUILDERS) - len("lib")
     symbol = struct.pack("<IBxH", 1, 0x12, 0)
     assert old.count(symbol) == 1
-    assert b"\0lib\0" in edited(old.replace(symbol, struct.pack("<IBxH", shared, 0x12, 0)))
+    new = edited(old.replace(symbol, struct.pack("<IBxH", shared, 0x12, 0)))
+    binary = lief.ELF.parse(new)
+    assert [each.name for each in binary.dynamic_symbols] == ["", "lib"]
 
 
 def test_appended_data_is_kept():
     assert edited(elf(runpath="/b") + b"payload").endswith(b"payload")
 
 
+def test_a_longer_run_path_leaves_no_trace_of_the_old_one():
+    new = edited(elf(runpath="/me/b"))
+    binary = lief.ELF.parse(new)
+    assert binary[lief.ELF.DynamicEntry.TAG.RUNPATH].paths == ["$ORIGIN"]
+    assert b"/me/b" not in new
+
+
 @pytest.mark.parametrize(
     ("old", "new", "lost"),
     [
-        (b"libm.so", b"libc.so", "needs"),
-        (b"cos", b"sin", "symbols"),
-        (b"hello", b"jello", ".rodata section"),
-        (b"payload", b"", "appended data"),
+        (b"libm.so", b"libc.so", "would change its needs"),
+        (b"weak", b"wake", "would change its symbols"),
+        (b"hello", b"jello", "would not be kept"),
+        (b"payload", b"", "would not be kept"),
     ],
 )
 def test_a_faulty_edit_writes_nothing(monkeypatch, old, new, lost):
-    relinked = run_path._relinked
-    monkeypatch.setattr(run_path, "_relinked", lambda *given: relinked(*given).replace(old, new))
-    content = elf(needs={"libm.so.6": ["cos"]}, strings=["hello"], runpath="/b") + b"payload"
+    append = Spool.append
+
+    def faulty(spool, pieces):
+        data = b"".join(pieces)
+        return append(spool, [data.replace(old, new) if b"$ORIGIN" in data else data])
+
+    monkeypatch.setattr(Spool, "append", faulty)
+    content = elf(needs={"libm.so.6": ["weak"]}, strings=["hello"], runpath="/b") + b"payload"
+    content = content.replace(struct.pack("<IBxH", 1, 0x12, 0), struct.pack("<IBxH", 1, 0x22, 0))
     out = fresh()
-    with pytest.raises(SdkVerifyError, match=f"cannot rewrite a.so: .* would change its {lost}"):
+    with pytest.raises(SdkVerifyError, match=f"cannot rewrite a.so: .*{lost}"):
         sdkverify.deploy(Tree({"a.so": content}).tar(), from_=LINUX_SDK, out=out)
     assert not out.exists()
 
 
-def test_an_empty_result_is_refused_with_a_way_out(monkeypatch):
-    monkeypatch.setattr(run_path, "_relinked", lambda *given: b"")
+@pytest.mark.parametrize("writes", [True, False])
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (with_no_room(elf(runpath="/b", program=True)), "there is no room"),
+        (
+            elf(runpath="/b")[:60] + bytes(4) + elf(runpath="/b")[64:],
+            "its section table is missing",
+        ),
+    ],
+    ids=["data after the headers", "no sections"],
+)
+def test_a_run_path_that_cannot_grow_is_refused_with_a_way_out(content, reason, writes):
     out = fresh()
-    with pytest.raises(SdkVerifyError, match=r"a\.so: no room .* patchelf --set-rpath '\$ORIGIN'"):
-        sdkverify.deploy(Tree({"a.so": elf(runpath="/b")}).tar(), from_=LINUX_SDK, out=out)
+    with pytest.raises(SdkVerifyError, match=rf"a\.so: .*{reason}.*-Wl,-rpath,'\$ORIGIN'"):
+        sdkverify.deploy(
+            Tree({"a.so": content}).tar(), from_=LINUX_SDK, out=out if writes else None
+        )
     assert not out.exists()
+
+
+def test_a_dry_run_sets_no_run_path_and_gives_the_same_result(monkeypatch):
+    app = Tree({"a.so": elf(runpath="/b"), "b.so": elf(["b"], runpath=BUILDERS)}).tar()
+    written = sdkverify.deploy(app, from_=LINUX_SDK, out=fresh())
+    assert [file.path for file in written.rewritten] == ["a.so", "b.so"]
+    monkeypatch.delattr(SetRunPath, "apply")
+    assert sdkverify.deploy(app, from_=LINUX_SDK) == replace(written, written=None)
+
+
+def test_a_dry_run_searches_the_new_bytes_for_a_content_rule():
+    Path("rules.toml").write_text('[[content]]\npath = "a.so"\nlacks = ["/home/me"]\n')
+    app = Tree({"a.so": elf(runpath=BUILDERS)}).tar()
+    assert sdkverify.deploy(app, from_=LINUX_SDK, rules="rules.toml").ok
