@@ -1,37 +1,37 @@
 """Works out the few bytes that give an ELF file a new run path.
 
-One that fits takes the old one's place. For a longer one, the table of names moves to a new segment
-at the end of the file, and so does the dynamic section if it is full. The program headers grow
-where they are, since GNU strip ruins a file in which they have moved. The tables in their way go
-to the new segment too. No code or data moves.
+One that fits takes the old one's place. For a longer one, the table of names moves to the end of
+the last segment, and so does the dynamic section if it is full. That segment's zeros (.bss) are
+then stored. A new segment would avoid this, but it takes a program header: many files have no room
+for one, and GNU strip ruins a file whose headers have moved. No code or data changes its address.
 """
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sdkverify.base.buffers import Buffer
+from sdkverify.base.limits import MIB
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf
-from sdkverify.formats.code_section import overlap
-from sdkverify.formats.elf import PT_DYNAMIC, PT_LOAD, PT_PHDR, Header, ProgramHeader, Section
+from sdkverify.formats.elf import PT_DYNAMIC, PT_LOAD, Header, ProgramHeader, Section
 from sdkverify.formats.elf_dynamic import Tag, dynamic_entries, run_path_room
 from sdkverify.formats.elf_segments import Image
+from sdkverify.formats.elf_tables import SHF_ALLOC
 from sdkverify.formats.patches import Patches, patched
 
 _ENTRY = struct.Struct("<QQ")
-_SHT_STRTAB, _SHT_DYNAMIC, _SHT_NOTE = 3, 6, 7
-_PF_W, _PF_R = 2, 4
-_PAGE, _TABLE_ALIGNMENT = 4096, 8
-_SECTIONS_FIELD_AT, _SEGMENT_COUNT_AT = 40, 56  # in the file's header
-# The entries that have the address of a table which nothing else refers to.
-_TABLE_TAGS = Tag.STRTAB, Tag.SYMTAB, Tag.HASH, Tag.GNU_HASH, Tag.VERSYM, Tag.VERDEF, Tag.VERNEED
+_SHT_STRTAB, _SHT_DYNAMIC, _PF_W = 3, 6, 2
+_SECTIONS_FIELD_AT = 40  # where the file's header has the section table's offset
+_ALIGNMENT = 16
+_MOST_ZEROS = 64 * MIB
 
 
 class Edit(NamedTuple):
-    """The fields that change, and the bytes that are added at `end`, before any appended data."""
+    """The fields that change, and the bytes that are inserted at the offset `at`."""
 
     patches: Patches
-    end: int
+    at: int = 0
     added: bytes = b""
 
 
@@ -39,139 +39,97 @@ def edit_for(old: Buffer, header: Header, run_path: bytes) -> Edit:
     """Return the edit that sets a run path, or raise FormatError with the reason why none can."""
     room = run_path_room(old, header)
     if len(run_path) <= len(room):
-        return Edit({room.start: run_path.ljust(len(room), b"\0")}, len(old))
+        return Edit({room.start: run_path.ljust(len(room), b"\0")})
 
     segments, sections = elf.read_segments(old, header), elf.read_sections(old, header)
     entries = dynamic_entries(Image(old, header))
-    tags = dict(entries)
-    names = _section_at(sections, _SHT_STRTAB, [tags.get(Tag.STRTAB, 0)])
+    last = _last_segment(header, segments)
+    names = _section_at(sections, _SHT_STRTAB, [at for tag, at in entries if tag == Tag.STRTAB])
     dynamic_at = [segment.address for segment in segments if segment.type == PT_DYNAMIC]
     dynamic = _section_at(sections, _SHT_DYNAMIC, dynamic_at)
-    entries = [entry for entry in entries if entry[0] not in (Tag.RPATH, Tag.RUNPATH)]
-    entries += [(Tag.RUNPATH if Tag.RUNPATH in tags else Tag.RPATH, names.size), (Tag.NULL, 0)]
 
-    # Choose what the new segment holds.
-    tables = {dynamic.address, *(tags[tag] for tag in _TABLE_TAGS if tag in tags)}
-    contents = {s: _content(old, s) for s in _in_the_way(header, segments, sections, tables)}
-    without_old = patched(old, names.stored, {room.start: bytes(len(room))})
-    contents[names] = b"".join(without_old) + run_path + b"\0"
-    if dynamic in contents or len(entries) * _ENTRY.size > dynamic.size:
-        contents[dynamic] = bytes(len(entries) * _ENTRY.size)
-    end = max(header.tables_end, *(s.stored.stop for s in sections if s.stored))
-    end = max(end, *(s.stored.stop for s in segments if s.stored))
-    load, moved = _lay_out(contents, segments, end, _PF_R | _PF_W * (dynamic in contents))
-
-    patches = {header.segments_at: _program_headers(segments, moved, load)}
-    if dynamic in contents:
-        contents[dynamic] = _dynamic_section(entries, moved, names)
+    # The old run path may name a private folder, so it is wiped from both tables of names.
+    patches = {names.offset: bytes(names.size)}
+    text = b"".join(patched(old, names.stored, {room.start: bytes(len(room))})) + run_path + b"\0"
+    moved = {names: _placed(names, last, last.mapped.stop, len(text))}
+    added = bytes(moved[names].offset - last.stored.stop) + text
+    table, flags = _dynamic_section(entries, moved[names], names.size), last.flags
+    if len(table) <= dynamic.size:
+        patches[dynamic.offset] = table
     else:
-        patches[dynamic.offset] = _dynamic_section(entries, moved, names)
-    # The old names are wiped, since the old run path may name a private folder.
-    table = _grown_table(header)
-    stale = range(table.stop if names.offset in table else names.offset, names.stored.stop)
-    patches[stale.start] = bytes(len(stale))
+        moved[dynamic] = _placed(dynamic, last, moved[names].mapped.stop, len(table))
+        added = added.ljust(moved[dynamic].offset - last.stored.stop, b"\0") + table
+        flags |= _PF_W  # ld.so writes to the dynamic section
 
-    # The sections' names come last, since patchelf needs some section to follow those it edits.
-    titles = sections[header.names_section]
-    contents[titles], moved[titles] = (
-        _content(old, titles),
-        titles._replace(offset=load.stored.stop),
-    )
-    added = b""
-    for was, now in moved.items():
-        added = added.ljust(now.offset - end, b"\0") + contents[was]
-    added += bytes(-(end + len(added)) % _TABLE_ALIGNMENT)
-    patches[_SECTIONS_FIELD_AT] = struct.pack("<Q", end + len(added))
-    patches[_SEGMENT_COUNT_AT] = struct.pack("<H", len(segments) + 1)
-    added += b"".join(elf.SECTION_HEADER.pack(*moved.get(s, s)[1:]) for s in sections)
-    return Edit(patches, end, added)
+    size = last.file_size + len(added)
+    added += bytes(-len(added) % _ALIGNMENT)
+    rows = []
+    for segment in segments:
+        if segment is last:
+            rows.append(last._replace(flags=flags, file_size=size, memory_size=size))
+        elif segment.type == PT_DYNAMIC and dynamic in moved:
+            rows.append(_around(segment, moved[dynamic]))
+        else:
+            rows.append(segment)
+    patches[header.segments_at] = b"".join(elf.PROGRAM_HEADER.pack(*row) for row in rows)
+    patches |= _section_table(header, sections, moved, last.stored.stop, len(added))
+    return Edit(patches, last.stored.stop, added)
 
 
-def _section_at(sections: tuple[Section, ...], kind: int, addresses: list[int]) -> Section:
+def _last_segment(header: Header, segments: Sequence[ProgramHeader]) -> ProgramHeader:
+    """Return the segment that is to grow. No other may follow it, in memory or in the file."""
+    last = max((s for s in segments if s.type == PT_LOAD), key=lambda load: load.mapped.stop)
+    spans = header.segment_table, *(segment.stored for segment in segments)
+    is_followed = any(span and span.stop > last.stored.stop for span in spans)
+    if is_followed or last.file_size > last.memory_size or last.mapped.stop >= 1 << 63:
+        raise FormatError("its segments are laid out in an unusual way")
+    if last.memory_size - last.file_size > _MOST_ZEROS:
+        raise FormatError(f"it would have to store over {_MOST_ZEROS // MIB} MiB of zeros (.bss)")
+    return last
+
+
+def _section_at(sections: Sequence[Section], kind: int, addresses: list[int]) -> Section:
     """Return the section of a table that ld.so finds by its address."""
     for section in sections:
-        if section.type == kind and section.size and section.address in addresses:
+        if section.type == kind and section.address in addresses:
             return section
     raise FormatError("its section table is missing or damaged")
 
 
-def _content(old: Buffer, section: Section) -> bytes:
-    return old[section.offset : section.stored.stop]
+def _placed(section: Section, load: ProgramHeader, after: int, size: int) -> Section:
+    """Return a section's header once it follows the address `after` in a segment."""
+    address = after + -after % _ALIGNMENT
+    return section._replace(address=address, offset=load.offset + address - load.address, size=size)
 
 
-def _grown_table(header: Header) -> range:
-    """Return where the program headers lie once there is one more."""
-    return range(header.segments_at, header.segment_table.stop + elf.PROGRAM_HEADER.size)
-
-
-def _in_the_way(
-    header: Header,
-    segments: tuple[ProgramHeader, ...],
-    sections: tuple[Section, ...],
-    tables: set[int],
-) -> list[Section]:
-    """Return the sections that one more program header displaces. Notes in one segment all go."""
-    span = _grown_table(header)
-    is_loaded = any(
-        s.type == PT_LOAD and span.start in s.stored and span[-1] in s.stored for s in segments
+def _around(segment: ProgramHeader, section: Section) -> ProgramHeader:
+    """Return a program header that points out exactly one section."""
+    return segment._replace(
+        offset=section.offset,
+        address=section.address,
+        physical_address=section.address,
+        file_size=section.size,
+        memory_size=section.size,
     )
-    others = (s.stored for s in segments if s.type != PT_LOAD)
-    spans = [span, *(other for other in others if overlap(other, span))]
-    found = [s for s in sections if s.stored and any(overlap(s.stored, each) for each in spans)]
-    can_move = (s.type == _SHT_NOTE or s.name == ".interp" or s.address in tables for s in found)
-    if not is_loaded or not all(can_move):
-        raise FormatError("there is no room after its program headers")
-    return found
 
 
-def _lay_out(
-    contents: dict[Section, bytes], segments: tuple[ProgramHeader, ...], end: int, flags: int
-) -> tuple[ProgramHeader, dict[Section, Section]]:
-    """Return a segment that follows all others, and the header that each section has in it."""
-    loads = [segment for segment in segments if segment.type == PT_LOAD]
-    page = max(_PAGE, *(load.alignment for load in loads))
-    top = max(load.mapped.stop for load in loads)
-    shift = top + -top % page - (end - end % page)  # from an offset to its address
-    moved, at = {}, end
-    for section in sorted(contents, key=lambda section: section.offset):
-        at += (section.offset - at) % _TABLE_ALIGNMENT  # so that neighbours stay neighbours
-        moved[section] = section._replace(
-            offset=at, address=at + shift, size=len(contents[section])
-        )
-        at += len(contents[section])
-    if max(at + shift, page) >= 1 << 63:
-        raise FormatError("its segments leave no address free")
-    start = min(section.offset for section in moved.values())
-    address, size = start + shift, at - start
-    return ProgramHeader(PT_LOAD, flags, start, address, address, size, size, page), moved
+def _dynamic_section(entries: list[tuple[int, int]], names: Section, run_path_at: int) -> bytes:
+    """Return the entries as they are stored, with a new table of names and a new run path."""
+    kind = Tag.RUNPATH if Tag.RUNPATH in dict(entries) else Tag.RPATH
+    values: dict[int, int] = {Tag.STRTAB: names.address, Tag.STRSZ: names.size}
+    kept = [(t, values.get(t, value)) for t, value in entries if t not in (Tag.RPATH, Tag.RUNPATH)]
+    return b"".join(_ENTRY.pack(*entry) for entry in (*kept, (kind, run_path_at), (Tag.NULL, 0)))
 
 
-def _dynamic_section(
-    entries: list[tuple[int, int]], moved: dict[Section, Section], names: Section
-) -> bytes:
-    """Return the entries as they are stored, with the tables' new addresses."""
-    addresses = {was.address: now.address for was, now in moved.items()}
+def _section_table(
+    header: Header, sections: Sequence[Section], moved: dict[Section, Section], at: int, size: int
+) -> Patches:
+    """Return the section table and its offset, once `size` bytes are inserted at `at`."""
     rows = []
-    for tag, value in entries:
-        new_value = addresses.get(value, value) if tag in _TABLE_TAGS else value
-        rows.append(_ENTRY.pack(tag, moved[names].size if tag == Tag.STRSZ else new_value))
-    return b"".join(rows)
-
-
-def _program_headers(
-    segments: tuple[ProgramHeader, ...], moved: dict[Section, Section], load: ProgramHeader
-) -> bytes:
-    """Return the new table. A segment that pointed out a section follows it to its new place."""
-    places = {was.offset: now for was, now in moved.items()}
-    rows = []
-    for segment in segments:
-        row, size = segment, None
-        if segment.type == PT_PHDR:
-            size = (len(segments) + 1) * elf.PROGRAM_HEADER.size
-        elif segment.type != PT_LOAD and (now := places.get(segment.offset)):
-            row = row._replace(offset=now.offset, address=now.address, physical_address=now.address)
-            size = now.size if segment.type == PT_DYNAMIC else None
-        rows.append(row._replace(file_size=size, memory_size=size) if size else row)
-    last_load = max(number for number, row in enumerate(rows) if row.type == PT_LOAD)
-    rows.insert(last_load + 1, load)
-    return b"".join(elf.PROGRAM_HEADER.pack(*row) for row in rows)
+    for section in sections:
+        row = moved.get(section, section)
+        if section.offset >= at and not section.flags & SHF_ALLOC:
+            row = section._replace(offset=(section.offset + size) % (1 << 64))
+        rows.append(elf.SECTION_HEADER.pack(*row[1:]))
+    table_at = header.sections_at + (size if header.sections_at >= at else 0)
+    return {header.sections_at: b"".join(rows), _SECTIONS_FIELD_AT: struct.pack("<Q", table_at)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from sdkverify.base.buffers import Buffer, chunks, sha256
+from sdkverify.base.buffers import Buffer, sha256
 from sdkverify.errors import FormatError
 from sdkverify.formats import elf, elf_dynamic, elf_run_path
 from sdkverify.formats.patches import patched, require_same
@@ -44,12 +44,14 @@ class SetRunPath:
         )
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
-        patches, end, added = self._edit(old)
-        new = spool.append(
-            itertools.chain(patched(old, range(end), patches), [added], chunks(old, end))
-        )
-        require_same(old, range(end), new, 0, patches)
-        require_same(old, range(end, len(old)), new, end + len(added), {})
+        patches, at, added = self._edit(old)
+        head, tail = range(at), range(at, len(old))
+        pieces = patched(old, head, patches), [added], patched(old, tail, patches)
+        new = spool.append(itertools.chain(*pieces))
+
+        # Prove that the rest is kept, and that ld.so would read only the run path differently.
+        require_same(old, head, new, 0, patches)
+        require_same(old, tail, new, at + len(added), patches)
         before, after = _header(old), _header(new)
         expected = self.module_after(elf_dynamic.read_module(old, before))
         if elf_dynamic.read_module(new, after) != expected:
@@ -64,7 +66,8 @@ class SetRunPath:
             return elf_run_path.edit_for(old, _header(old), text.encode())
         except FormatError as reason:
             raise FormatError(
-                f"its run path cannot grow, since {reason}; link it with -Wl,-rpath,'{text}'"
+                f"its run path cannot grow, since {reason}; link it with -Wl,-rpath,'{text}', "
+                f"or run patchelf --set-rpath '{text}' on it"
             ) from None
 
 

@@ -115,7 +115,7 @@ TOOLS = {
 
 @pytest.mark.parametrize("options", LINKS)
 def test_a_longer_run_path_loads_also_after_strip_and_patchelf(options):
-    zeros = "static volatile char zeros[1 << 20];"  # the new segment must lie beyond them
+    zeros = "static volatile char zeros[1 << 20];"  # the new names must lie beyond them
     Path("lib.cpp").write_text(zeros + "int f(int x) { zeros[999999] = x; throw x; }")
     Path("main.cpp").write_text(
         'int f(int); extern "C" int puts(const char*); const char* words[] = {"no", "caught"};'

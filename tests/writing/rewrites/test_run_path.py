@@ -23,9 +23,10 @@ def edited(content):
     return Tree.read(out)["a.so"]
 
 
-def with_no_room(content):
-    """Return a program of four headers with a fifth, so that its .rodata follows them at once."""
-    return content[:56] + struct.pack("<H", 5) + content[58:]
+def with_zeros(content, count):
+    """Return a library whose one segment ends in so many bytes that are not stored."""
+    (size,) = struct.unpack_from("<Q", content, 104)
+    return content[:104] + struct.pack("<Q", size + count) + content[112:]
 
 
 def test_a_shorter_run_path_takes_the_old_ones_place():
@@ -42,6 +43,12 @@ def test_a_name_that_shares_its_bytes_is_kept():
     new = edited(old.replace(symbol, struct.pack("<IBxH", shared, 0x12, 0)))
     binary = lief.ELF.parse(new)
     assert [each.name for each in binary.dynamic_symbols] == ["", "lib"]
+
+
+def test_the_last_segments_zeros_stay_zeros():
+    old = elf(runpath="/b")
+    (end,) = struct.unpack_from("<Q", old, 96)
+    assert edited(with_zeros(old, 5000))[end : end + 5000] == bytes(5000)
 
 
 def test_appended_data_is_kept():
@@ -84,13 +91,14 @@ def test_a_faulty_edit_writes_nothing(monkeypatch, old, new, lost):
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (with_no_room(elf(runpath="/b", program=True)), "there is no room"),
+        (with_zeros(elf(runpath="/b"), 65 << 20), "over 64 MiB of zeros"),
+        (with_zeros(elf(runpath="/b"), -1), "laid out in an unusual way"),
         (
             elf(runpath="/b")[:60] + bytes(4) + elf(runpath="/b")[64:],
             "its section table is missing",
         ),
     ],
-    ids=["data after the headers", "no sections"],
+    ids=["huge bss", "odd segments", "no sections"],
 )
 def test_a_run_path_that_cannot_grow_is_refused_with_a_way_out(content, reason, writes):
     out = fresh()
