@@ -1,6 +1,7 @@
 """A new run path changes nothing else, or is not made."""
 
 import struct
+import tarfile
 from pathlib import Path
 
 import lief
@@ -12,7 +13,8 @@ from sdkverify import SdkVerifyError
 from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.scan.store import Spool
 from tests.support.elf import elf
-from tests.support.tree import LINUX_SDK, Tree, fresh
+from tests.support.rewriting import rewritten
+from tests.support.tree import LINUX_APP, LINUX_SDK, Tree, fresh
 
 BUILDERS = "/home/me/build/lib"
 
@@ -121,3 +123,20 @@ def test_a_dry_run_searches_the_new_bytes_for_a_content_rule():
     Path("rules.toml").write_text('[[content]]\npath = "a.so"\nlacks = ["/home/me"]\n')
     app = Tree({"a.so": elf(runpath=BUILDERS)}).tar()
     assert sdkverify.deploy(app, from_=LINUX_SDK, rules="rules.toml").ok
+
+
+def test_the_run_path_is_set_after_the_shrink(monkeypatch):
+    sizes, apply = [], SetRunPath.apply
+
+    def watched(self, file, *others):
+        sizes.append((file.path, file.size))
+        return apply(self, file, *others)
+
+    with tarfile.open(LINUX_APP) as archive:
+        old = archive.extractfile("linux-app/lib/libbackend.so").read()
+    app = Tree({"a.so": rewritten(SetRunPath(("/b",)), old, "a.so").content}).tar()
+    monkeypatch.setattr(SetRunPath, "apply", watched)
+    options = {"from_": LINUX_SDK, "shrink": True, "assume_zstd": True}
+    written = sdkverify.deploy(app, out=fresh(), **options)
+    assert dict(sizes)["a.so"] < len(old)
+    assert sdkverify.deploy(app, **options) == replace(written, written=None)
