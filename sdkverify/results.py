@@ -320,7 +320,7 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     """`archive` is the first of `archives`, and null when the pack was refused. `verified` is
     false under --no-verify. The counts and sizes of a split are sums over its archives.
     `undated_headers` is always false, since files keep their dates.
-    `grown` has the wheels that came out larger than they went in."""
+    `wheels` has each wheel's size before and after, and `grown` those that came out larger."""
 
     archive: Archive | None
     verified: bool
@@ -336,6 +336,7 @@ class PackResult(Result, frozen=True, kw_only=True, tag="pack"):
     undated_headers: bool = False
     hip_needed: str | None = None
     grown: tuple[Rewritten, ...] = ()
+    wheels: tuple[Rewritten, ...] = ()
 
 
 class Change(Struct, frozen=True):

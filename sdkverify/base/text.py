@@ -48,6 +48,11 @@ def format_version(numbers: Iterable[int]) -> str:
     return ".".join(map(str, numbers))
 
 
+def by_numbers(name: str) -> str:
+    """Return a key by which names sort as their numbers do: 7.1.0 before 10.1.0."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
 def format_size(size: int) -> str:
     """Return a size in decimal units, such as "3.4 MB"."""
     if abs(size) < 1000:

@@ -68,7 +68,7 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
 
     Users see: a load error or a crash when the file is first used
 
-    Fix: copy or build the file again; for an LFS pointer, run git lfs pull
+    Fix: copy or build the file again
     """,
     of="files",
     also_in=["bundles", "dlls", "inspect", "diff"],

@@ -30,7 +30,7 @@ from sdkverify.cli.options import (
     why,
     with_,
 )
-from sdkverify.cli.output import CANNOT_RUN, FAILED, PASSED, complain, emit, progress_bars
+from sdkverify.cli.output import CANNOT_RUN, FAILED, PASSED, complain, emit, showing_progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
 from sdkverify.results import Result
@@ -126,7 +126,8 @@ def _command(
         _expand_patterns(name, options)
         if output is not None:
             _reserve(output, name, options)
-        with progress_bars() as progress:
+        # The text of `init` is a rules file, which a stray line would spoil.
+        with showing_progress(format == "text" and name != "init") as progress:
             outcomes = _call(
                 name, options if name == "explain" else options | {"progress": progress}
             )

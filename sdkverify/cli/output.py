@@ -1,9 +1,10 @@
-"""Where a result goes: stdout or a file, GitHub's files, and progress bars."""
+"""Where a result goes: stdout or a file, GitHub's files, and progress."""
 
 import contextlib
 import errno
 import os
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from sdkverify.report.document import inert, visible
 from sdkverify.results import ExplainResult, Finding, InitResult, PackResult, Result
 
 PASSED, FAILED, CANNOT_RUN = 0, 1, 2
+_QUIET_SECONDS = 30
 
 
 def complain(message: str) -> int:
@@ -92,14 +94,27 @@ def _append(variable: str, text: str) -> None:
                 file.write(text.encode())
 
 
-@contextlib.contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """Yield a callback that draws bars on stderr, if that is a terminal.
+def _stage_lines() -> Progress:
+    """Return a callback that prints a line for each stage, once the run has lasted a while."""
+    start, told = time.monotonic(), set()
 
-    Windows PowerShell aborts on output to a redirected stderr.
+    def tell(stage: str, done: int, total: int) -> None:
+        seconds = time.monotonic() - start
+        if seconds >= _QUIET_SECONDS and stage not in told:
+            told.add(stage)
+            _print(f"{stage}... ({seconds:.0f} s so far)\n")
+
+    return tell
+
+
+@contextlib.contextmanager
+def showing_progress(may_print: bool) -> Iterator[Progress]:
+    """Yield a callback that draws bars on stderr if that is a terminal, or else prints lines.
+
+    Those go to stdout, since Windows PowerShell aborts on output to a redirected stderr.
     """
     if not sys.stderr.isatty():
-        yield no_progress
+        yield _stage_lines() if may_print else no_progress
         return
     with contextlib.ExitStack() as stack:
         bar: Any = None

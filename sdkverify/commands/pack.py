@@ -21,9 +21,9 @@ from sdkverify.commands.inputs import (
 from sdkverify.commands.probes import find_runner
 from sdkverify.commands.rows import (
     added_rows,
-    grown_wheels,
     hip_needed,
     rewritten_rows,
+    wheel_rows,
     with_archives,
 )
 from sdkverify.errors import SdkVerifyError
@@ -114,6 +114,7 @@ def _result(sources: Sequence[StrPath], built: Built, verified: bool) -> PackRes
     files = tuple(file for plan in plans for file in plan.tree.files)
     added = with_archives({name: added_rows(part) for name, part in built.outputs.items()})
     rewritten = with_archives({name: rewritten_rows(part) for name, part in built.outputs.items()})
+    wheels = wheel_rows(built.archives, sources)
     saved = Counter[Step]()
     for plan in plans:
         saved.update(plan.saved)
@@ -135,7 +136,8 @@ def _result(sources: Sequence[StrPath], built: Built, verified: bool) -> PackRes
         hip_needed=hip_needed(built.plans),
         runs=built.runs,
         why=built.why,
-        grown=grown_wheels(built.archives, sources),
+        grown=tuple(wheel for wheel in wheels if wheel.new_size > wheel.old_size),
+        wheels=wheels,
     )
 
 

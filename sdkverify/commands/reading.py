@@ -8,6 +8,7 @@ from sdkverify.analysis.release import Release
 from sdkverify.base import disk
 from sdkverify.base.names import name_of
 from sdkverify.base.parallel import Progress
+from sdkverify.base.text import by_numbers
 from sdkverify.commands.probes import Contents, contents_of
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
@@ -122,7 +123,7 @@ class Reading:
             is_manifest_refused = files.lone_manifests and not self.takes_manifests
             advice = "; only diff and inspect take manifests alone" if is_manifest_refused else ""
             raise SdkVerifyError(f"{folder} holds no archive: {first} {unread[first]}{advice}")
-        return dict(sorted(trees.items())), unread
+        return {name: trees[name] for name in sorted(trees, key=by_numbers)}, unread
 
 
 def reader_for(rules: Rules, depth: Depth, digests: bool, estimates: bool) -> Reader:

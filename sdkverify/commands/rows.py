@@ -75,8 +75,8 @@ def hip_needed(plans: Iterable["Plan"]) -> str | None:
     return format_version(release) if release else None
 
 
-def grown_wheels(archives: Iterable[Archive], sources: Iterable[StrPath]) -> tuple[Rewritten, ...]:
-    """Return the written wheels that are larger than the source of the same name."""
+def wheel_rows(archives: Iterable[Archive], sources: Iterable[StrPath]) -> tuple[Rewritten, ...]:
+    """Return the written wheels, each with the size of the source of the same name."""
     old_sizes = {
         os.path.basename(path): os.path.getsize(long_path(path))
         for path in sources
@@ -85,5 +85,5 @@ def grown_wheels(archives: Iterable[Archive], sources: Iterable[StrPath]) -> tup
     return tuple(
         Rewritten(archive.name, old_sizes[archive.name], archive.size)
         for archive in archives
-        if archive.size > old_sizes.get(archive.name, archive.size)
+        if archive.name in old_sizes
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from sdkverify.results import Advice, AdviceKind
 from sdkverify.rewrites.code import StoreCode
 
 _WORTH_TELLING = 0.01  # of the whole
-_STRIP = "run strip --strip-unneeded on them, before you pack"
+_STRIP = "strip --strip-unneeded --"
 
 
 class _Saving(NamedTuple):
@@ -60,6 +61,8 @@ def advice_for(plans: Sequence[Plan]) -> tuple[Advice, ...]:
         paths = tuple(each.path for each in ranked)
         size, saved = round(sum(s.size for s in ranked)), round(sum(s.download for s in ranked))
         if (saved if download else size) > least:
+            if how == _STRIP:
+                how += f" {shlex.join(sorted(paths))}"
             how = how or _rule_that_drops(sorted(paths))
             advice.append(Advice(kind, paths, size, saved if download else None, how))
     return tuple(sorted(advice, key=lambda each: -(each.download or each.size)))
@@ -77,7 +80,7 @@ def _savings(plan: Plan) -> Iterator[_Saving]:
     yield from dropping("unused", unused_files(plan.analysis))
     yield from dropping("debug", (f for f in plan.tree.files if f.debug_size and not f.module))
     archs = ",".join(plan.rules.package.archs)
-    how = f"pass --shrink{f' --archs {archs}' if archs else ''} to trim or pack"
+    how = f"--shrink --archs {archs}" if archs else "--shrink"
     shrunk = _shrunk(plan)
     if shrunk:
         yield from dropping("archs", (item.file for item in shrunk.dropped.values()), how)
@@ -124,4 +127,4 @@ def _rule_that_drops(paths: Iterable[str]) -> str:
     """Return the TOML of a [[drop]] for exactly these files."""
     escaped = (re.sub(r"[*?\[{]", r"[\g<0>]", path) for path in paths)
     patterns = [path if "/" in path else f"./{path}" for path in escaped]
-    return f"[[drop]]\npaths = {json.dumps(patterns, ensure_ascii=False)}"
+    return f"[[drop]]\npaths = {json.dumps(patterns, ensure_ascii=False, indent=2)}"

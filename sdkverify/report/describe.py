@@ -1,7 +1,7 @@
 """Turns each command's result into a Report."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sdkverify import results
 from sdkverify.base.text import count
@@ -10,7 +10,8 @@ from sdkverify.report.describe_diff import diff_blocks, diff_lead
 from sdkverify.report.describe_inspect import inspect_blocks, inspect_lead, release_notes
 from sdkverify.report.describe_plans import deploy_blocks, pack_blocks, trim_blocks
 from sdkverify.report.describe_runs import run_blocks
-from sdkverify.report.document import Block, Findings, Lines, Report, Table, Treemap
+from sdkverify.report.document import Block, Code, Findings, Lines, Report, Table, Treemap
+from sdkverify.report.parts import advice_blocks
 from sdkverify.rocm.platforms import PLATFORMS
 
 
@@ -20,6 +21,7 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
     subject, lead, verdict = result.source, [], verdict_of([result])
     blocks: list[Block]
     opening = None
+    advice: Sequence[results.Advice] = ()
     match result:
         case results.VerifyResult():
             blocks = [findings, *run_blocks(result.runs)]
@@ -29,10 +31,11 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
             blocks = [*dlls_blocks(result), findings]
         case results.InspectResult():
             blocks = [*inspect_blocks(result), findings]
-            lead, verdict = list(inspect_lead(result)), ""
+            lead, verdict, advice = list(inspect_lead(result)), "", result.advice
             opening = release_notes(result) if result.archives else None
         case results.TrimResult():
             blocks = list(trim_blocks(result))
+            advice = result.advice if result.ok and not result.why else ()
         case results.DeployResult():
             blocks = list(deploy_blocks(result))
         case results.PackResult():
@@ -46,11 +49,11 @@ def describe(result: results.Result, list_all: bool = False) -> Report:
             blocks = [findings]
     command = str(result.__struct_config__.tag)
     alias = "libs" if (command, result.platform) == ("dlls", "linux") else ""
-    shown = list(_without_empty(blocks))
-    return Report(command, subject, verdict, shown, _footer(result), lead, opening, alias)
+    shown, ending = list(_without_empty(blocks)), list(_without_empty(advice_blocks(advice)))
+    return Report(command, subject, verdict, shown, _footer(result), lead, opening, alias, ending)
 
 
-def _without_empty(blocks: Sequence[Block]) -> Iterator[Block]:
+def _without_empty(blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield the blocks that have something to show, and tables without their empty columns."""
     for block in blocks:
         match block:
@@ -126,4 +129,4 @@ def _explain(result: results.ExplainResult) -> Iterator[Block]:
         yield Lines([info.details])
     yield Lines([f"Users see: {info.symptom}", f"Fix: {info.fix}"])
     waiver = [f'check = "{info.check}"', 'path = "PATTERN"', 'reason = "why it is safe"']
-    yield Lines(["To waive it, add to the rules file:", "[[waive]]", *waiver])
+    yield Code("To waive it, add to the rules file:", ["[[waive]]", *waiver])

@@ -19,19 +19,19 @@ def bundles_blocks(result: BundlesResult, list_all: bool) -> Iterator[Block]:
     """Yield the table of sizes by arch, and with `list_all`, those of each archive's bundles."""
     mark = Styled(f"NOT {(result.require or '').upper()}", "bad")
     wrong = {e.arch for row in result.bundles if row.verdict == "wrong" for e in row.entries}
-    headers = ["arch", ".co files", "stored", "embedded, stored", "all code, uncompressed"]
+    headers = ["arch", ".co files", "stored", "embedded", "all, uncompressed"]
     rows: list[Row] = [
         [arch, *_arch_cells(result.archs[arch]), mark if arch in wrong else ""]
         for arch in oldest_first(result.archs)
     ]
-    yield Table("", [*headers, "bundles", ""], "lrrrrll", rows)
+    yield Table("", [*headers, "bundles", "verdict"], "lrrrrll", rows)
     if result.exempt:
         yield Lines([f"{count(result.exempt, 'bundle')} exempt: upstream does not compress them"])
     if list_all:
         by_archives = defaultdict(list)
         for row in result.bundles:
             by_archives[row.archives].append(_bundle_row(row, mark))
-        headers = ["file", "kind", "stored", "raw", "archs", ""]
+        headers = ["file", "kind", "stored", "raw", "archs", "verdict"]
         for archives, files in by_archives.items():
             title = _title("Bundles", archives)
             yield Table(title, headers, "llrrll", list(under_folders(files)), detail=True)

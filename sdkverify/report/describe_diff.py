@@ -40,8 +40,10 @@ def diff_lead(result: DiffResult) -> Iterator[str]:
     ]
     yield f"{_versions(result.versions)}; {', '.join(sizes) or 'no change in size'}"
     yield from _archive_lines(result.archives)
-    if failed := dict.fromkeys(f.check for f in result.findings if f.severity == "error"):
-        yield f"Fails: {short_list(list(failed))}"
+    if not result.ok:
+        errors = [f.check for f in result.findings if f.severity == "error"]
+        failed = errors or [f.check for f in result.findings if f.severity == "warning"]
+        yield f"Fails: {short_list(list(dict.fromkeys(failed)))}{'' if errors else ' (--strict)'}"
     if result.lost:
         yield f"Lost: {_phrases(result.lost)}"
     if result.newly_needed:
@@ -213,28 +215,23 @@ def _causes(result: DiffResult) -> Iterator[str]:
 
 
 def _treemap(result: DiffResult) -> Treemap:
-    """Return a treemap with a tile for each folder, and within it for each changed file."""
-    by_group: dict[str, list[FileChange]] = {group.path: [] for group in result.groups}
+    """Return a treemap of the bytes that came and went, by folder and within it by file."""
+    groups = {group.path for group in result.groups}
+    by_group = defaultdict(list)
     for file in result.files:
-        group = next((folder for folder in parents(file.path) if folder in by_group), ".")
-        by_group.setdefault(group, []).append(file)
-    tiles = [_group_tile(group, by_group[group.path]) for group in result.groups]
-    return Treemap("Where the bytes are; red grew, blue shrank", tiles)
+        if file.old_size != file.new_size:
+            by_group[next((f for f in parents(file.path) if f in groups), ".")].append(file)
+    tiles = []
+    for folder, files in by_group.items():
+        shown, rest = head_and_rest(files, _TILES)
+        parts = [_tile(name_of(file.path), [file]) for file in shown]
+        parts.append(_tile(more(rest, "file"), rest))
+        tiles.append(_tile(folder, files)._replace(parts=parts))
+    return Treemap("Where the size changed; red grew, blue shrank", tiles)
 
 
-def _tile(label: str, old: int, new: int) -> Tile:
-    """Return a tile as large as the larger side, coloured by the change."""
-    size = max(old, new)
-    note = format_size(new) if old == new else f"{format_size(new)}, {format_change(old, new)}"
-    return Tile(label, size, note, (new - old) / (size or 1))
-
-
-def _group_tile(group: GroupChange, files: list[FileChange]) -> Tile:
-    """Return a folder's tile, split into the files that changed most and the rest."""
-    shown = files[:_TILES]
-    parts = [_tile(name_of(file.path), file.old_size, file.new_size) for file in shown]
-    old = group.old_size - sum(file.old_size for file in shown)
-    new = group.new_size - sum(file.new_size for file in shown)
-    parts.append(_tile("other files" if shown else "unchanged", old, new))
-    whole = _tile(group.path, group.old_size, group.new_size)
-    return whole._replace(size=sum(part.size for part in parts), parts=parts)
+def _tile(label: str, files: Sequence[FileChange]) -> Tile:
+    """Return a tile as large as the changes of some files, and coloured by their sum."""
+    changes = [file.new_size - file.old_size for file in files]
+    size, net = sum(map(abs, changes)), sum(changes)
+    return Tile(label, size, f"{'+' if net > 0 else ''}{format_size(net)}", net / (size or 1))

@@ -8,7 +8,7 @@ from sdkverify.base.names import name_of
 from sdkverify.base.text import count, format_size, short_list
 from sdkverify.model import ReleaseInfo
 from sdkverify.report.document import Block, Listing, Row, Styled, Table, TableCell, Tile, Treemap
-from sdkverify.report.parts import advice_blocks, download_cell, head_and_rest, more, under_folders
+from sdkverify.report.parts import download_cell, head_and_rest, more, under_folders
 from sdkverify.results import Group, InspectResult
 from sdkverify.rocm.archs import runs_on
 from sdkverify.rocm.gpus import fold, oldest_first
@@ -97,7 +97,9 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
         ]
         align = "l" + "r" * len(types)
         yield Table(f"GEMM kernels of {library}, by input type", ["arch", *types], align, rows)
-    yield Treemap("Where the bytes are", [_group_tile(group) for group in result.groups])
+    is_estimated = any(group.download for group in result.groups)
+    title = "What makes up the download" if is_estimated else "Where the bytes are"
+    yield Treemap(title, [_group_tile(group) for group in result.groups])
     yield _groups(result)
     files = (file for group in result.groups for file in group.largest)
     least = sum(group.download or group.size for group in result.groups) / 200
@@ -106,7 +108,6 @@ def inspect_blocks(result: InspectResult) -> Iterator[Block]:
     cells = ((f.path, [format_size(f.size), download_cell(f.download)]) for f in largest)
     rows = list(under_folders(cells))
     yield Table("Largest files", ["file", "size", "download"], "lrr", rows, detail=True)
-    yield from advice_blocks(result.advice)
 
 
 def _gpus(result: InspectResult) -> Table:
@@ -161,7 +162,8 @@ def _groups(result: InspectResult) -> Table:
             f"{files:,}",
         ]
 
-    shown, rest = head_and_rest(result.groups, _GROUPS)
+    notable = sum(group.size >= result.size / 1000 for group in result.groups)
+    shown, rest = head_and_rest(result.groups, min(notable, _GROUPS))
     rows = [row(group.path, group) for group in shown]
     if rest:
         rows.append(row(more(rest, "folder"), *rest))
@@ -170,7 +172,9 @@ def _groups(result: InspectResult) -> Table:
 
 
 def _group_tile(group: Group) -> Tile:
-    parts = [Tile(name_of(file.path), file.size, format_size(file.size)) for file in group.largest]
-    if rest := group.size - sum(part.size for part in parts):
+    """Return a folder's tile, as large as its download or, if that is not known, its size."""
+    whole = group.size if group.download is None else group.download
+    parts = [Tile(name_of(f.path), f.weight, format_size(f.weight)) for f in group.largest]
+    if rest := whole - sum(part.size for part in parts):
         parts.append(Tile(count(group.files - len(parts), "more file"), rest, format_size(rest)))
-    return Tile(group.path, group.size, format_size(group.size), parts=parts)
+    return Tile(group.path, whole, format_size(whole), parts=parts)

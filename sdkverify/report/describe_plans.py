@@ -9,7 +9,6 @@ from sdkverify.report.document import Block, Findings, Lines, Listing, Table, Ta
 from sdkverify.report.parts import (
     CHANGE_HEADERS,
     STEPS,
-    advice_blocks,
     change_cells,
     head_and_rest,
     more,
@@ -51,21 +50,29 @@ def trim_blocks(result: TrimResult) -> Iterator[Block]:
         yield from _savings(result)
         least = (result.download or 0) / 100
         yield _files("Largest survivors", [f for f in result.largest if f.weight >= least])
-        yield from advice_blocks(result.advice)
     yield Findings(result.findings)
-    yield Lines([_trim_outcome(result)])
+    yield Lines([_trim_outcome(result), *_trim_download(result)])
+
+
+def _trim_download(result: TrimResult) -> Iterator[str]:
+    if result.ok and result.download:
+        gone = result.dropped_download
+        also = f"; what is dropped would add {format_size(gone)}" if gone else ""
+        yield f"That is about {format_size(result.download)} to download{also}"
 
 
 def _trim_outcome(result: TrimResult) -> str:
     if not result.ok:
         return "Refused: this trim would break what it keeps. Nothing was written."
     dropped = f"{format_size(result.dropped_bytes)} in {count(len(result.dropped), 'file')}"
-    kept = f"{format_size(result.kept_bytes)} (about {format_size(result.download or 0)} as tar.gz)"
+    kept = format_size(result.kept_bytes)
     rewritten = count(len(result.rewritten), "file")
     if result.rewritten and not result.dropped:
         if result.written is None:
             return f"Would rewrite {rewritten} and keep {kept}; {_HINT}"
         return f"Rewrote {rewritten}; {kept} is in {result.written}"
+    if result.written is None and not result.dropped:
+        return f"Nothing to drop; would keep {kept}"
     if result.written is None:
         also = f", rewrite {rewritten}" if result.rewritten else ""
         return f"Would drop {dropped}{also} and keep {kept}; {_HINT}"
@@ -128,12 +135,14 @@ def pack_blocks(result: PackResult) -> Iterator[Block]:
     resized = {file.path for file in result.rewritten if file.new_size != file.old_size}
     if unlisted := [path for path in _own_edits(result) if path not in resized]:
         total += f"; edited {short_list(unlisted)}"
-    grown = (
-        f"{wheel.path} grew: it was {format_size(wheel.old_size)}, and changed by "
-        f"{format_change(wheel.old_size, wheel.new_size)}"
-        for wheel in result.grown
+    wheels = (
+        f"{wheel.path if len(archives) > 1 else 'The wheel'} "
+        f"{'grew' if wheel.new_size > wheel.old_size else 'shrank'} from "
+        f"{format_size(wheel.old_size)}: {format_change(wheel.old_size, wheel.new_size)}"
+        for wheel in result.wheels
+        if abs(wheel.new_size - wheel.old_size) >= wheel.old_size / 100
     )
-    yield Lines([*lines, total, *grown])
+    yield Lines([*lines, total, *wheels])
 
 
 def _why(why: Why, kept: str, gone: str) -> Lines:

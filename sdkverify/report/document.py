@@ -18,6 +18,13 @@ class Lines(NamedTuple):
     lines: Sequence[str]
 
 
+class Code(NamedTuple):
+    """A block to be copied, whose lines are never wrapped, under a sentence that says where to."""
+
+    caption: str
+    lines: Sequence[str]
+
+
 class Styled(NamedTuple):
     """A cell that stands out: all there, partly there, absent, at fault, or under another row."""
 
@@ -106,7 +113,7 @@ class Treemap(NamedTuple):
     tiles: Sequence[Tile]
 
 
-Block = Lines | Table | Findings | Treemap
+Block = Lines | Code | Table | Findings | Treemap
 
 
 class Report(NamedTuple):
@@ -115,7 +122,8 @@ class Report(NamedTuple):
     `verdict` is empty for a command that judges nothing. `lead` has the lines to read first, and
     `footer` is the last line: the counts of findings and of what was examined. Markdown starts
     with `opening`, and leaves out the block of which that is the fuller form. `alias` is
-    another name of the command, for a heading.
+    another name of the command, for a heading. `ending` comes after all other blocks, even those
+    that Markdown collapses.
     """
 
     command: str
@@ -126,6 +134,7 @@ class Report(NamedTuple):
     lead: Sequence[str] = ()
     opening: Table | None = None
     alias: str = ""
+    ending: Sequence[Block] = ()
 
 
 class Page(NamedTuple):

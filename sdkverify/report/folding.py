@@ -42,8 +42,9 @@ def _entry(group: Sequence[Finding], most: int) -> Folded:
     first = group[0]
     if len(group) == 1:
         return Folded(first.severity, first.check, first.path, finding_lines(first, most))
-    folder = common_path([finding.path for finding in group])
-    subject = f"{folder} ({count(len(group), 'finding')})".removeprefix(". ")
+    paths = list(dict.fromkeys(finding.path for finding in group))
+    folder = common_path(paths)
+    subject = f"{short_list(paths, 2) if folder == '.' else folder} ({len(group):,} findings)"
     lines = list(_group_lines(group, folder, most))
     return Folded(first.severity, first.check, subject, lines, len(group))
 

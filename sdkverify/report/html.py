@@ -8,6 +8,7 @@ from importlib import resources
 from sdkverify.base.text import short_list
 from sdkverify.report.document import (
     Block,
+    Code,
     Findings,
     Heading,
     Lines,
@@ -19,6 +20,7 @@ from sdkverify.report.document import (
     TableCell,
     Tile,
     finding_lines,
+    inert,
     text_of,
     visible,
 )
@@ -31,6 +33,11 @@ def escape(text: str) -> str:
     """Return untrusted text as ASCII that is safe in HTML."""
     text = html.escape(visible(text)).replace("##[", "#&#35;[")
     return text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def preformatted(lines: Sequence[str]) -> str:
+    """Return untrusted lines as an HTML code block."""
+    return "<pre>" + "\n".join(escape(inert(line)) for line in lines) + "</pre>"
 
 
 def _words(text: str) -> str:
@@ -81,13 +88,15 @@ def render_html(page: Page) -> str:
         if report.lead:
             items = "".join(f"<li>{_words(line)}</li>" for line in report.lead)
             lines.append(f'<ul class="lead">{items}</ul>')
-        lines += (line for block in report.blocks for line in _block(block))
+        lines += (line for block in (*report.blocks, *report.ending) for line in _block(block))
     return "\n".join([*lines, "</body></html>"]) + "\n"
 
 
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Lines):
         yield f"<p>{'<br>'.join(map(_words, block.lines))}</p>"
+    elif isinstance(block, Code):
+        yield f"<p>{_words(block.caption)}</p>{preformatted(block.lines)}"
     elif isinstance(block, Findings):
         for finding in block.findings:
             yield f'<div class="finding {finding.severity}"><b>{finding.severity}</b>'
@@ -127,7 +136,7 @@ def _colour(tile: Tile, hue: int) -> str:
     if not tile.growth:
         return f"hsl(0 0% {78 if tile.parts else 91}%)"
     strength = abs(tile.growth) ** 0.5
-    lightness = (82 if tile.parts else 88) - 24 * strength
+    lightness = (80 if tile.parts else 92) - 10 * strength
     return f"hsl({6 if tile.growth > 0 else 212} 78% {lightness:.0f}%)"
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sdkverify.report.document import (
+    Block,
+    Code,
     Findings,
     Heading,
     Lines,
@@ -13,10 +15,12 @@ from sdkverify.report.document import (
     Styled,
     Table,
     TableCell,
+    inert,
     text_of,
     visible,
 )
 from sdkverify.report.folding import Folded, folded_entries
+from sdkverify.report.html import preformatted
 
 _COMMENT_LIMIT = 65_536
 _SHOWN = 5
@@ -75,18 +79,29 @@ def _bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _sections(report: Report, most: int) -> Iterator[tuple[str, str]]:
+def _code(lines: Sequence[str], most: int) -> str:
+    """Return a code block, whole or not at all. A fence can escape nothing, and HTML can."""
+    if len(lines) > most:
+        return f"({len(lines):,} lines, which the other formats show)"
+    text = "\n".join(inert(visible(line)) for line in lines)
+    return f"```\n{text}\n```" if text.isascii() and "`" not in text else preformatted(lines)
+
+
+def _sections(blocks: Sequence[Block], most: int) -> Iterator[tuple[str, str]]:
     """Yield a title and a piece of Markdown for each block.
 
     A piece with a title is to be collapsed.
     """
-    for block in report.blocks:
+    for block in blocks:
         if isinstance(block, Lines):
             yield "", _bullets(block.lines[:most])
+        elif isinstance(block, Code):
+            caption, code = escape(block.caption), _code(block.lines, most)
+            yield (caption, code) if len(block.lines) > 20 else ("", f"{caption}\n\n{code}")
         elif isinstance(block, Table):
             title, table = escape(block.title), _table(block, most)
             if block.detail or len(block.rows) > 10:
-                yield title or "Details", table
+                yield title or f"By {escape(block.headers[0])}", table
             else:
                 yield "", f"**{title}**\n\n{table}" if title else table
         elif isinstance(block, Findings):
@@ -104,18 +119,16 @@ def _subject(report: Report) -> str:
 
 
 def _body(report: Report, most: int) -> Iterator[str]:
-    """Yield the paragraphs of one report, with the collapsed ones last."""
+    """Yield the paragraphs of one report, with the collapsed ones just before its ending."""
     if opening := report.opening:
         yield _table(opening, most)
         others = [b for b in report.blocks if not isinstance(b, Table) or b.title != opening.title]
         report = report._replace(blocks=others)
     yield _bullets(report.lead)
     yield _subject(report)
-    sections = list(_sections(report, most))
-    yield from (body for title, body in sections if not title)
-    for title, body in sections:
-        if title:
-            yield f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+    sections = sorted(_sections(report.blocks, most), key=lambda section: bool(section[0]))
+    for title, body in (*sections, *_sections(report.ending, most)):
+        yield f"<details><summary>{title}</summary>\n\n{body}\n\n</details>" if title else body
 
 
 def render_markdown(page: Page) -> str:
@@ -129,7 +142,6 @@ def render_markdown(page: Page) -> str:
         for report in page.reports:
             if len(page.reports) > 1:
                 parts.append(f"#### {escape(report.subject)} {report.verdict}".rstrip())
-                report = report._replace(subject="")
             parts += _body(report, most)
         text = "\n\n".join(filter(None, parts)) + "\n"
         if len(text) <= _COMMENT_LIMIT:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 from sdkverify.base.names import folder_of, name_of
-from sdkverify.base.text import count, format_change, format_size, short_list
-from sdkverify.report.document import Block, Heading, Lines, Listing, Row, Styled, Table, TableCell
+from sdkverify.base.text import count, format_change, format_size
+from sdkverify.report.document import Block, Code, Heading, Listing, Row, Styled, Table, TableCell
 from sdkverify.results import Advice, Step
 
 T = TypeVar("T")
@@ -19,13 +20,14 @@ STEPS: dict[Step, str] = {
     "compression": "compressing GPU code",
 }
 CHANGE_HEADERS = ("old", "new", "change")
-_LONG_PATH = 60
+_LONG_PATH, _LONG_NAME = 60, 52
 _ADVICE = {
-    "unused": "nothing needs",
-    "debug": "debug information in",
-    "shrink": "GPU code that is not zstd in",
-    "archs": "other archs' code and data in",
+    "unused": "drop unused files",
+    "debug": "drop debug information",
+    "shrink": "compress GPU code",
+    "archs": "drop other archs",
 }
+_WHERE = {"[[": "add to the rules file", "--": "pass to trim or pack"}  # by how a `how` starts
 
 
 def download_cell(size: int | None) -> str:
@@ -34,15 +36,24 @@ def download_cell(size: int | None) -> str:
 
 
 def advice_blocks(advice: Sequence[Advice]) -> Iterator[Block]:
-    """Yield the table of what could go, and how to make each of its rows go."""
+    """Yield the table of what could go, and then each rule, flag or command that does it."""
     rows: list[Row] = []
+    steps = defaultdict(list)
     for each in advice:
-        what = f"{_ADVICE[each.kind]} {short_list([name_of(path) for path in each.paths], 5)}"
-        sizes = [format_size(each.size), download_cell(each.download)]
-        rows.append([each.kind, *sizes, Listing(what.split(", "))])
-    yield Table("Could go", ["kind", "size", "download", "what"], "lrrl", rows)
-    for each in advice:
-        yield Lines([f"For {each.kind}:", *each.how.splitlines()])
+        sizes = format_size(each.size), download_cell(each.download)
+        rows.append([_ADVICE[each.kind], *sizes, _names(each.paths)])
+        steps[each.how].append(_ADVICE[each.kind])
+    yield Table("Could go", ["step", "size", "download", "files"], "lrrl", rows)
+    for how, its_steps in steps.items():
+        where = _WHERE.get(how[:2], "run at the top of the tree")
+        yield Code(f"To {' and '.join(its_steps)}, {where}:", how.split("\n"))
+
+
+def _names(paths: Sequence[str]) -> Listing:
+    """Return a cell that names the first few files, if their names fit, and counts the rest."""
+    names = list(takewhile(lambda name: len(name) <= _LONG_NAME, map(name_of, paths[:5])))
+    rest = len(paths) - len(names)
+    return Listing([*names, count(rest, "more file" if names else "file")] if rest else names)
 
 
 def change_cells(old: int, new: int) -> list[str]:

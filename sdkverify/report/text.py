@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from sdkverify.report.document import (
+    Code,
     Findings,
     Heading,
     Lines,
@@ -164,9 +165,11 @@ class _TextWriter:
 
     def paragraphs(self, report: Report) -> Iterator[list[str]]:
         """Yield the lines of each paragraph of a report."""
-        for block in (Lines(report.lead), *report.blocks, Lines([report.footer])):
+        for block in (Lines(report.lead), *report.blocks, *report.ending, Lines([report.footer])):
             if isinstance(block, Lines):
                 yield [line for text in block.lines if text for line in self.lines(text)]
+            elif isinstance(block, Code):
+                yield [*self.lines(block.caption), *map(self.plain, block.lines)]
             elif isinstance(block, Table):
                 yield list(self.table(block))
             elif isinstance(block, Findings):

@@ -120,7 +120,7 @@ class Reader:
         """Add the facts of whichever parser fits the file's role and first bytes."""
         role, depth = scan_needs.role, self.depth
         if head.startswith(_LFS_POINTER):
-            raise FormatError("it is a Git LFS pointer, not the file itself")
+            raise FormatError("it is a Git LFS pointer; git lfs pull fetches the file itself")
         if not head and role not in _MAY_BE_EMPTY:
             raise FormatError("it is empty")
         binary = binaries.Binary(buffer, role, depth, self.pool)

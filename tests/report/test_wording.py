@@ -1,3 +1,4 @@
+import os
 import zipfile
 
 import pytest
@@ -5,6 +6,8 @@ from msgspec.structs import replace
 
 import sdkverify
 from sdkverify.report import github, render
+from sdkverify.report.describe import describe
+from sdkverify.report.document import Treemap
 from sdkverify.results import (
     Added,
     Archive,
@@ -14,6 +17,7 @@ from sdkverify.results import (
     Rewritten,
     VerifyResult,
 )
+from tests.support import build
 from tests.support.tree import SDK, Tree
 
 NAMES = tuple(f"app-{number}.zip" for number in range(20))
@@ -69,11 +73,21 @@ def test_an_edited_linux_program_is_named_whatever_its_size():
     assert "edited bin/app" in render(result)
 
 
-@pytest.mark.parametrize(("old", "new", "grew"), [(9, 1, True), (0, 9, False)])
-def test_a_wheel_that_grew_is_told(old, new, grew):
+@pytest.mark.parametrize(("old", "new", "word"), [(9, 1, "grew"), (0, 9, "shrank")])
+def test_a_wheel_is_compared_with_its_source(old, new, word):
     name = wheel(old)
     result = sdkverify.pack(name, archive="wheel", level=new, verify=False)
-    assert (f"{name} grew" in render(result)) == grew
+    assert result.wheels == (Rewritten(name, os.path.getsize(name), result.archive.size),)
+    assert result.grown == (result.wheels if word == "grew" else ())
+    assert f"The wheel {word} from" in render(result)
+
+
+@pytest.mark.parametrize(
+    ("size", "said"), [(4000, ["a.whl shrank from 10.0 kB: -6.0 kB (-60.0%)"]), (10_008, [])]
+)
+def test_a_wheels_change_is_told_unless_it_is_slight(size, said):
+    text = render(replace(PACKED, wheels=(Rewritten("a.whl", 10_000, size),)))
+    assert [line for line in text.splitlines() if "a.whl" in line] == said
 
 
 def test_a_wheel_without_binaries_is_not_taken_for_a_wrong_path():
@@ -138,3 +152,57 @@ def test_a_trim_that_only_rewrites_speaks_of_no_drop(written, said):
     assert said in render(
         replace(sdkverify.trim(SDK, rules="app"), dropped=(), rewritten=rewritten, written=written)
     )
+
+
+def test_markdown_names_the_subject_of_each_summary_line():
+    result = VerifyResult(source="a.zip", findings=(FINDING, replace(FINDING, path="b")))
+    text = render([result, VerifyResult(source="b.zip")], "markdown")
+    assert "- **error** `some-check` a, b (2 findings): is bad ...\n" in text
+    assert "\nb.zip: no findings; examined" in text
+
+
+def test_a_wrong_compression_is_marked_under_a_heading(sdk):
+    text = render(sdkverify.bundles(build.zlib_twin(sdk).tar(), require="zstd"))
+    head, _, *rows = text.split("\n\n")[0].splitlines()
+    assert {row.find("NOT ZSTD") for row in rows} - {-1} == {head.index("verdict")}
+
+
+def test_inspect_sorts_versions_by_their_numbers():
+    for version in ("10.1.0", "7.1.0"):
+        sdkverify.pack(SDK, version=version)
+    result = sdkverify.inspect("dist")
+    assert [release.version for release in result.releases] == ["7.1.0", "10.1.0"]
+    assert ["-7.1.0" in archive.name for archive in result.archives] == [True, False]
+
+
+@pytest.mark.parametrize(("data", "is_lfs"), [("version https://git-lfs", True), ("MZ", False)])
+def test_only_a_pointer_is_told_to_pull(sdk, data, is_lfs):
+    text = render(sdkverify.verify(sdk.put("bin/a.dll", data).tar()))
+    assert ("unreadable-file" in text, "git lfs pull" in text) == (True, is_lfs)
+
+
+@pytest.mark.parametrize(
+    ("ok", "severity", "said"),
+    [
+        (True, "warning", []),
+        (False, "warning", ["Fails: other, some-check (--strict)"]),
+        (False, "error", ["Fails: some-check"]),
+    ],
+)
+def test_a_diff_says_what_fails_it(ok, severity, said):
+    other = replace(FINDING, check="other", severity="warning")
+    findings = other, replace(FINDING, severity=severity)
+    text = render(replace(sdkverify.diff(SDK, SDK), ok=ok, findings=findings))
+    assert [line for line in text.splitlines() if line.startswith("Fails")] == said
+
+
+def test_the_treemap_of_a_diff_is_sized_by_change(sdk):
+    old = sdk.put("bin/large", bytes(90_000)).put("bin/gone", bytes(100)).tar()
+    new = sdk.put("bin/large", bytes(90_300)).remove("bin/gone").tar()
+    (treemap,) = (b for b in describe(sdkverify.diff(old, new)).blocks if isinstance(b, Treemap))
+    (folder,) = treemap.tiles
+    assert folder[:4] == ("bin", 400, "+200 B", 0.5)
+    assert [part[:4] for part in folder.parts if part.size] == [
+        ("large", 300, "+300 B", 1),
+        ("gone", 100, "-100 B", -1),
+    ]
