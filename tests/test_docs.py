@@ -15,7 +15,7 @@ from tests.support.judges import judge
 from tests.support.tree import APP, ROOT, SDK, Tree, rules, summary
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-COMPRESSED = re.compile(r"into [\d.]+|(?<=zip|.gz) \([\d.]+ kB\)")
+COMPRESSED = re.compile(r"(?:into|about) [\d.]+|(?<=zip|.gz) \([\d.]+ kB\)")
 
 
 def blocks(page, language):

@@ -111,7 +111,7 @@ def test_unknown_format(results):
 
 
 def test_colours_follow_the_kind_of_cell_and_not_its_text(sdk):
-    result = sdkverify.inspect(sdk.put("code/a", "x").put("MISSING/a", "x").tar())
+    result = sdkverify.inspect(sdk.put("code/a", "x" * 999).put("MISSING/a", "y" * 999).tar())
     html = render(result, "html")
     assert '<td class="l">code</td>' in html
     assert '<td class="l">MISSING</td>' in html

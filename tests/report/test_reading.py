@@ -1,5 +1,6 @@
 """What inspect, bundles and dlls say, and that it can be read at a glance."""
 
+import random
 import re
 
 import pytest
@@ -57,13 +58,15 @@ def test_gemm_types_by_arch(sdk):
     assert re.search(r"\ngfx1170 +[\d.]+ kB +-\n", render(result))
 
 
-def test_shrink_is_offered_only_where_it_has_work():
+def test_shrink_is_offered_only_where_it_has_work_and_the_runtime_allows_it():
     bundle = plain(*ARCHS)
     result = sdkverify.inspect(app(bundle).tar())
-    assert (result.uncompressed_code, "--shrink" in render(result)) == (len(bundle), True)
+    assert (result.uncompressed_code, "--shrink" in render(result)) == (len(bundle), False)
+    assert "\n--shrink\n" in render(sdkverify.trim(app(bundle).tar(), assume_zstd=True))
     left_alone = Tree({"k.hsaco": build.code("gfx1151")})
-    for tree in (app(ccob(bundle)), left_alone, app(bundle).put("big", bytes(10**6))):
-        assert "--shrink" not in render(sdkverify.inspect(tree.tar()))
+    large = app(bundle).put("big", random.Random(0).randbytes(10**6))
+    for tree in (app(ccob(bundle)), left_alone, large):
+        assert "--shrink" not in render(sdkverify.trim(tree.tar(), assume_zstd=True))
 
 
 def test_embedded_code_is_shared_out_bundle_by_bundle():
@@ -95,7 +98,7 @@ def test_twenty_archs_fit_one_screen():
     assert (len(result.gpus), text.count("\nlibrary ")) == (20, 1)
     assert len(text.splitlines()) <= 60
     assert [name for names in result.gpus.values() for name in names if name not in text] == []
-    assert "--shrink" in text
+    assert "11.4 MB (34%) is uncompressed GPU code" in text
 
 
 @pytest.mark.judge
