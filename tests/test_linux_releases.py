@@ -101,12 +101,20 @@ def test_clang_needs_its_headers(program, links, has_headers):
 
 @pytest.mark.parametrize(
     ("included", "severities"),
-    [('"math.h"', []), ('"hip_runtime.h"', ["warning"]), ("<hip/hip_runtime.h>", ["error"])],
+    [('"math.h"', []), ('"hip_runtime.h"', []), ("<hip/hip_runtime.h>", ["error"])],
 )
 def test_what_an_unused_header_lacks(included, severities):
     files = bitcode()
     files |= {"bin/tool": elf(program=True), "include/hip/detail/old.h": f"#include {included}"}
     assert [f.severity for f in sdkverify.verify(release(files)).findings] == severities
+
+
+def test_what_a_header_lacks_that_a_public_one_includes():
+    files = bitcode() | {"bin/tool": elf(program=True)}
+    files["include/hip/hip_fp8.h"] = "#include <hip/detail/old.h>"
+    files["include/hip/detail/old.h"] = '#include "gone.h"'
+    (finding,) = sdkverify.verify(release(files)).findings
+    assert (finding.severity, finding.path) == ("warning", "include/hip/detail/gone.h")
 
 
 @pytest.mark.parametrize(
@@ -121,12 +129,18 @@ def test_what_an_unused_header_lacks(included, severities):
         ("libhipdnn_backend.so", "lib/hipdnn_plugins/engines/libmiopen_plugin.so", True),
         ("libhipdnn_backend.so", "lib/hipdnn_plugins/Engines/libmiopen_plugin.so", False),
         ("libmigraphx.so.2.0", "lib/migraphx/lib/libmigraphx_gpu.so.2.0", True),
-        ("libmigraphx.so.2.0", "bin/libmigraphx_gpu.so.2.0", False),
     ],
 )
 def test_library_finds_its_files(library, data, is_read):
     source = release({f"lib/{library}": elf(), data: "data" if data.endswith(".db") else elf()})
     assert data_of(source) == ({data} if is_read else set())
+
+
+def test_a_sibling_that_the_loader_cannot_find():
+    files = {"lib/libmigraphx.so.2.0": elf(), "lib/libmigraphx_ref.so.2.0": elf()}
+    for folder, faults in (("lib", 0), ("bin", 1)):
+        result = sdkverify.verify(release(files | {f"{folder}/libmigraphx_gpu.so.2.0": elf()}))
+        assert [check for check, _ in summary(result)].count("library-data") == faults
 
 
 def test_absent_sibling_is_named_without_a_version():
@@ -221,12 +235,12 @@ def plugin(rocm=7, glibc="2.28", glibcxx="3.4.21"):
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])
 def test_inspect_says_what_the_machine_needs(form):
     report = render(sdkverify.inspect(plugin()), form).replace("\\", "")
-    assert "Linux with ROCm 7, glibc 2.28 or newer, a libstdc++ that has GLIBCXX_3.4.21" in report
+    assert "Linux with HIP 7, glibc 2.28 or newer, a libstdc++ that has GLIBCXX_3.4.21" in report
 
 
 @pytest.mark.parametrize(
     "row",
-    ["2 system libraries import Linux", "libhipblas.so.3 import the user's machine (ROCm 7)"],
+    ["2 system libraries import Linux", "libhipblas.so.3 import the user's machine (HIP 7)"],
 )
 def test_libs_says_who_supplies_each(row):
     assert row in " ".join(render(sdkverify.libs(plugin()), "text").split())
@@ -242,7 +256,7 @@ def test_libs_is_a_command():
         ({"glibc": "2.34"}, ["now needs GLIBC_2.34, and needed GLIBC_2.28"]),
         ({"glibc": "2.4"}, []),
         ({"glibcxx": "3.4.30"}, ["now needs GLIBCXX_3.4.30, and needed GLIBCXX_3.4.21"]),
-        ({"rocm": 6}, ["now needs ROCm 6 from the user's machine, and needed ROCm 7"]),
+        ({"rocm": 6}, ["now needs HIP 6 from the user's machine, and needed HIP 7"]),
     ],
 )
 def test_diff_of_what_the_machine_needs(change, expected):

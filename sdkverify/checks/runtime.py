@@ -22,10 +22,11 @@ from sdkverify.checks.registry import Problem, check, grouped
 from sdkverify.model import Bundle, File
 from sdkverify.results import Severity
 from sdkverify.rocm import libraries
+from sdkverify.rocm.aotriton import is_config
 from sdkverify.rocm.archs import runs_on, serves_any
 from sdkverify.rocm.libraries import is_dll_of, major_minor
 from sdkverify.rocm.platforms import PLATFORMS
-from sdkverify.rocm.runtimes import COMPRESSED_GENERIC, COMPRESSED_SPIRV
+from sdkverify.rocm.runtimes import FALLBACKS
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
@@ -39,6 +40,7 @@ class _Fault(NamedTuple):
 
 
 _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
+_UNUSABLE_IMAGES = "the library cannot use these files, and fails when it first needs one"
 
 
 @check(
@@ -46,9 +48,10 @@ _GRAVEST_FIRST: tuple[Severity, ...] = ("error", "warning", "note")
     """The runtime that will load some device code cannot read it in the form that it has.
 
     That runtime is the one that the code's module, or the library that reads it, imports. HIP reads
-    compressed bundles from 6.2 on, generic targets in them from 7.0 and SPIR-V from 7.2, and code
-    objects of version 6 from 6.3. CCOB v1 crashes it, and a kpack-split library needs a runtime
-    that imports `rocm_kpack`. The strings in the runtime's comgr show its codecs and CCOB versions.
+    compressed bundles from 6.2 on, and code objects of version 6 from 6.3. It reads generic targets
+    and SPIR-V from 6.4, but in compressed bundles only from 7.0 and 7.2. CCOB v1 crashes it, and a
+    kpack-split library needs a runtime that imports `rocm_kpack`. The strings in the runtime's
+    comgr show its codecs and CCOB versions.
 
     It is a warning when other entries serve the GPUs or the fact is unconfirmed. It is a note when
     the answer depends on a version or a comgr that the tree does not show, and for compressed
@@ -88,7 +91,7 @@ def _too_new(analysis: Analysis) -> Iterator[Problem]:
             yield Problem(runtime.name, message, fix, severity, needed_by=list(by_path))
         else:
             message = f"{runtime.name or 'the runtime'} comes from the user's machine: {message}"
-            fix = "ship a runtime that reads it, or build with --no-offload-compress"
+            fix = "ship a runtime that reads it, or build for each GPU with --no-offload-compress"
             yield Problem(names.common_path(by_path), message, fix, severity, paths=list(by_path))
 
 
@@ -137,7 +140,7 @@ def _is_needed(gap: Gap, bundle: Bundle, wanted: Collection[str]) -> bool:
 
     The runtime takes generic code and SPIR-V only for a GPU that has no code of its own.
     """
-    if gap.form not in (COMPRESSED_GENERIC, COMPRESSED_SPIRV):
+    if gap.form not in FALLBACKS:
         return True
     others = {entry.arch for entry in bundle.entries} - gap.archs
     if not wanted:
@@ -226,8 +229,7 @@ def _judge_comgr(comgr: Comgr, needing: dict[str, list[str]]) -> Iterator[Proble
 )
 def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for mismatch in mismatched_images(analysis.inventory):
-        symptom = "the library cannot use these files, and fails when it first needs one"
-        yield Problem(mismatch.path, mismatch.reason, symptom=symptom)
+        yield Problem(mismatch.path, mismatch.reason, symptom=_UNUSABLE_IMAGES)
     for (product, prefix), files in version_files(analysis.inventory).items():
         first, title = files[0], "ROCm" if product == "rocm" else "HIP"
         for file in files[1:]:
@@ -239,7 +241,8 @@ def version_mismatch(analysis: Analysis) -> Iterator[Problem]:
             yield from _against_runtimes(analysis, first, major_minor(first.version), folder)
     for file, _ in analysis.inventory.modules:
         if is_dll_of(file.path, libraries.HIPRTC):
-            yield from _against_runtimes(analysis, file, release_of(file), file.folder)
+            release = release_of(file, analysis.inventory)
+            yield from _against_runtimes(analysis, file, release, file.folder)
 
 
 def _against_runtimes(
@@ -260,6 +263,25 @@ def _against_runtimes(
 
 
 @version_mismatch.also_of("plan")
+def _of_plan(plan: "Plan") -> Iterator[Problem]:
+    yield from _deployed_images(plan)
+    yield from _against_label(plan)
+
+
+def _deployed_images(plan: "Plan") -> Iterator[Problem]:
+    """Report the AOTriton images that were taken from an SDK whose header, which stays behind,
+    states another release."""
+    if not plan.deployment:
+        return
+    taken = {i.origin.file.path: path for path, i in plan.items.items() if i.is_deployed}
+    sdk = plan.deployment.sdks.merged.tree
+    judged = sdk.with_files(f for f in sdk.files if f.path in taken or is_config(f.path))
+    reported = {mismatch.path for mismatch in mismatched_images(plan.tree)}
+    for mismatch in mismatched_images(judged):
+        if (path := taken[mismatch.path]) not in reported:
+            yield Problem(path, f"in --from, it {mismatch.reason}", symptom=_UNUSABLE_IMAGES)
+
+
 def _against_label(plan: "Plan") -> Iterator[Problem]:
     """Warn if the version that the user gave for the archive's name is not the tree's.
 

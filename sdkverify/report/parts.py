@@ -46,6 +46,8 @@ def advice_blocks(advice: Sequence[Advice]) -> Iterator[Block]:
     yield Table("Could go", ["step", "size", "download", "files"], "lrrl", rows)
     for how, its_steps in steps.items():
         where = _WHERE.get(how[:2], "run at the top of the tree")
+        if "--assume-zstd" in how:
+            where += ", if your users' ROCm reads zstd"
         yield Code(f"To {' and '.join(its_steps)}, {where}:", how.split("\n"))
 
 

@@ -58,15 +58,15 @@ def test_gemm_types_by_arch(sdk):
     assert re.search(r"\ngfx1170 +[\d.]+ kB +-\n", render(result))
 
 
-def test_shrink_is_offered_only_where_it_has_work_and_the_runtime_allows_it():
+def test_shrink_is_offered_only_where_it_has_work():
     bundle = plain(*ARCHS)
     result = sdkverify.inspect(app(bundle).tar())
-    assert (result.uncompressed_code, "--shrink" in render(result)) == (len(bundle), False)
-    assert "\n--shrink\n" in render(sdkverify.trim(app(bundle).tar(), assume_zstd=True))
+    assert result.uncompressed_code == len(bundle)
+    assert "if your users' ROCm reads zstd:\n--shrink --assume-zstd\n" in render(result)
     left_alone = Tree({"k.hsaco": build.code("gfx1151")})
     large = app(bundle).put("big", random.Random(0).randbytes(10**6))
     for tree in (app(ccob(bundle)), left_alone, large):
-        assert "--shrink" not in render(sdkverify.trim(tree.tar(), assume_zstd=True))
+        assert "--shrink" not in render(sdkverify.inspect(tree.tar()))
 
 
 def test_embedded_code_is_shared_out_bundle_by_bundle():
