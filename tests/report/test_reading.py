@@ -59,14 +59,15 @@ def test_gemm_types_by_arch(sdk):
 
 
 def test_shrink_is_offered_only_where_it_has_work():
-    bundle = plain(*ARCHS)
+    noise = random.Random(0).randbytes(50_000)  # too far apart for deflate to see it repeat
+    bundle = plain(**{arch: build.code(arch) + noise for arch in ARCHS})
     result = sdkverify.inspect(app(bundle).tar())
     assert result.uncompressed_code == len(bundle)
     assert "if your users' ROCm reads zstd:\n--shrink --assume-zstd\n" in render(result)
     left_alone = Tree({"k.hsaco": build.code("gfx1151")})
-    large = app(bundle).put("big", random.Random(0).randbytes(10**6))
+    large = app(bundle).put("big", random.Random(1).randbytes(30 * 10**6))
     for tree in (app(ccob(bundle)), left_alone, large):
-        assert "--shrink" not in render(sdkverify.inspect(tree.tar()))
+        assert "--shrink" not in render(sdkverify.inspect(tree.directory()))
 
 
 def test_embedded_code_is_shared_out_bundle_by_bundle():
