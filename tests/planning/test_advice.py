@@ -64,7 +64,7 @@ def test_what_is_needed_or_may_be_is_not_unused(sdk, files, policy):
 def test_an_applications_plugin_is_not_unused():
     app = Tree({"a.exe": user(HIP), "cpu-avx2.dll": heavy(1), "LTO.dll": heavy(2), **hip_runtime()})
     (unused,) = sdkverify.inspect(app.zip()).advice
-    assert (unused.paths, unused.how) == (("LTO.dll",), '[[drop]]\npaths = ["./LTO.dll"]')
+    assert (unused.paths, unused.how) == (("LTO.dll",), '[[drop]]\npaths = [\n  "./LTO.dll"\n]')
 
 
 def test_a_twin_adds_nothing():
@@ -94,7 +94,7 @@ def with_code(**others):
 def test_shrink():
     source = with_code()
     (shrink,) = sdkverify.inspect(source).advice
-    assert (shrink.kind, shrink.how) == ("shrink", "pass --shrink to trim or pack")
+    assert (shrink.kind, shrink.how) == ("shrink", "--shrink")
     saved = packed(source).size - packed(source, shrink=True).size
     assert shrink.download == pytest.approx(saved, rel=0.15)
     assert sdkverify.trim(source, shrink=True).advice == ()
@@ -108,7 +108,7 @@ def test_other_archs():
     source = with_code(**{"kernel_gfx1201.hsaco": code("gfx1201") + noise(50_000, 1)})
     archs = advice(sdkverify.trim(source, archs="gfx1100"))["archs"]
     assert archs.paths == ("a.dll", "kernel_gfx1201.hsaco")
-    assert archs.how == "pass --shrink --archs gfx1100 to trim or pack"
+    assert archs.how == "--shrink --archs gfx1100"
     saved = packed(source).size - packed(source, shrink=True, archs="gfx1100").size
     assert archs.download == pytest.approx(saved, rel=0.15)
     assert "archs" not in advice(sdkverify.trim(source))
