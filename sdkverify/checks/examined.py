@@ -142,5 +142,7 @@ def _own_fix(analysis: Analysis) -> str:
     """Return the fix for a source with nothing to judge, or "" where the usual one fits."""
     if _is_pure_wheel(analysis):
         return _PURE_WHEEL
+    if analysis.rules.bundles.compression and analysis.examined.bundles:
+        return "build with --offload-compress, use --shrink, or require no compression"
     holds_archives = any(file.is_archive for file in analysis.files)
     return _NAME_AN_ARCHIVE if holds_archives and not has_binaries(analysis) else ""

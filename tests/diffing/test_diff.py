@@ -130,7 +130,10 @@ def test_manifest_gives_the_same_answer_as_its_archive(sdk):
     new = build.zlib_twin(sdk).remove("*gfx1170*", "bin/LTO.dll").tar()
     assert summary(sdkverify.diff(manifest, new))
     assert replace(sdkverify.diff(manifest, new), baseline=archive) == sdkverify.diff(archive, new)
-    assert replace(sdkverify.inspect(manifest), source=archive) == sdkverify.inspect(archive)
+    unsampled = {"source": archive, "groups": (), "advice": ()}  # a manifest has no downloads
+    described = [sdkverify.inspect(source) for source in (manifest, archive)]
+    assert replace(described[0], **unsampled) == replace(described[1], **unsampled)
+    assert len({tuple((g.path, g.size, g.files) for g in each.groups) for each in described}) == 1
 
 
 @pytest.mark.parametrize(
