@@ -48,7 +48,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v7
       with:
         python-version: ${{ inputs.python-version }}
         update-environment: false
@@ -58,7 +58,7 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -P -m pip install --quiet --upgrade --target "$RUNNER_TEMP/sdkverify" "$GITHUB_ACTION_PATH"
+        . "$GITHUB_ACTION_PATH/.github/python.sh" -m pip install --quiet --upgrade --target "$RUNNER_TEMP/sdkverify" "$GITHUB_ACTION_PATH"
 
     - id: run
       name: Run sdkverify
@@ -71,4 +71,4 @@ runs:
         INPUT_COMPARE: ${{ inputs.compare }}
         INPUT_DIFF_OPTIONS: ${{ inputs.diff-options }}
       run: |
-        "$PYTHON" -P "$GITHUB_ACTION_PATH/.github/action.py"
+        . "$GITHUB_ACTION_PATH/.github/python.sh" "$GITHUB_ACTION_PATH/.github/action.py"

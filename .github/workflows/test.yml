@@ -18,12 +18,12 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: python -m pip install ".[test]"
       # The outside judges are pinned to Debian's builds, so .ci/run is what runs those.
-      - run: python -m pytest -m "not judge"
+      - run: python -m pytest -n auto -m "not judge"
       - run: sdkverify pack testdata/sdk --rules hip-ep
       - run: sdkverify pack testdata/app --from testdata/sdk --shrink --split family --archive zip
