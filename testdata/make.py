@@ -7,6 +7,7 @@ clang-offload-bundler-19, on x86-64 Linux with the C library's development files
 
 sdk/ is an untrimmed Windows prefix of HIP 7.16 in the flat layout. Its DLLs load, but their
 functions are empty, and its Tensile indexes have the real shape and no real solutions.
+zlib-sdk.tar.gz is that prefix with its shards in zlib, as a bundler without zstd writes them.
 app/ is an application built against it, with none of its ROCm parts.
 parts/ has tool output that the SDK does not, for the parsers' tests.
 linux-sdk.tar.gz and linux-app.tar.gz are the like for Linux, and the application starts once the
@@ -97,6 +98,13 @@ def bundle(archs, kernels, compress=True, llvm=22, mend=True):
         header = struct.pack("<4sHHQQ", b"CCOB", 3, 1, 32 + len(frame), len(data))
         data = header + hashlib.md5(data).digest()[:8] + frame
     return data
+
+
+def zlib_bundle(plain):
+    """Compress a bundle with zlib, which Debian's bundlers read but do not write."""
+    deflated = zlib.compress(plain)
+    header = struct.pack("<4sHHQQ", b"CCOB", 3, 0, 32 + len(deflated), len(plain))
+    return header + hashlib.md5(plain).digest()[:8] + deflated
 
 
 def hip_objects(triple, bundles):
@@ -264,10 +272,9 @@ def parts():
     save(PARTS / "v3.co", bundle(archs, 2))
     save(PARTS / "v2.co", bundle(["gfx942", "gfx1151"], 3, llvm=19))
     save(PARTS / "raw.co", code_object("gfx942", 3))
-    # Debian's bundlers write neither zlib nor v1, though they read both.
+    save(PARTS / "v3-zlib.co", zlib_bundle(plain))
+    # Debian's bundlers read v1 too, but do not write it.
     digest, deflated = hashlib.md5(plain).digest()[:8], zlib.compress(plain)
-    header = struct.pack("<4sHHQQ", b"CCOB", 3, 0, 32 + len(deflated), len(plain))
-    save(PARTS / "v3-zlib.co", header + digest + deflated)
     save(PARTS / "v1-zlib.co", struct.pack("<4sHHI", b"CCOB", 1, 0, len(plain)) + digest + deflated)
 
     objects = hip_objects("x86_64-linux-gnu", [plain, bundle(["gfx942"], 1)])
@@ -320,7 +327,7 @@ def install_library(lib, soname, tail, exports, version=None, **parts):
     return path
 
 
-def tarball(folder):
+def tarball(folder, name=None):
     """Write a folder to testdata/, with nothing in it that differs between runs."""
 
     def plain(info):
@@ -331,10 +338,18 @@ def tarball(folder):
         return info
 
     with (
-        gzip.GzipFile(HERE / f"{folder}.tar.gz", "wb", mtime=0) as stream,
+        gzip.GzipFile(HERE / f"{name or folder}.tar.gz", "wb", mtime=0) as stream,
         tarfile.open(fileobj=stream, mode="w") as archive,
     ):
         archive.add(folder, filter=plain)
+
+
+def zlib_sdk():
+    """Make the Windows SDK again, with every shard in zlib."""
+    copy = shutil.copytree(SDK, Path("rocm"))
+    for shard in copy.rglob("*.co"):
+        save(shard, zlib_bundle(zstandard.decompress(shard.read_bytes()[32:])))
+    tarball(copy, "zlib-sdk")
 
 
 def linux():
@@ -388,6 +403,7 @@ if __name__ == "__main__":
         text_files()
         application()
         parts()
+        zlib_sdk()
         linux()
         os.chdir(HERE)
     for file in (*SDK.rglob("*"), *APP.rglob("*"), *PARTS.rglob("*")):

@@ -2,6 +2,7 @@
 
 import html
 import os
+import platform
 import re
 import runpy
 import shutil
@@ -13,13 +14,16 @@ from pathlib import Path
 
 import pytest
 
+import sdkverify
 from sdkverify.report import github
 from sdkverify.results import Archive
 from tests.support.judges import JudgeRefused, judge
-from tests.support.tree import APP, ROOT, SDK, Tree, rules
+from tests.support.tree import APP, ROOT, SDK, SHARD, Tree, rules
 
 ACTION = (ROOT / "action.yml").read_text(encoding="utf-8")
 SCRIPT = ROOT / ".github/action.py"
+PAGE = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"^```yaml\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 
 
 def step(launcher=(sys.executable, "-P", SCRIPT), **inputs):
@@ -30,7 +34,7 @@ def step(launcher=(sys.executable, "-P", SCRIPT), **inputs):
         Path(name).write_text("")
         environment[name] = name
     environment |= {"PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
-    environment |= {"GITHUB_ACTION_PATH": str(ROOT)}
+    environment |= {"GITHUB_ACTION_PATH": str(ROOT), "RUNNER_OS": platform.system()}
     done = subprocess.run(launcher, env=os.environ | environment, capture_output=True, text=True)
     return done.returncode, done.stderr, Path("GITHUB_STEP_SUMMARY").read_text()
 
@@ -123,6 +127,21 @@ def test_the_step_as_written_gives_no_input_to_the_shell(sdk):
     assert not Path("ran").exists()
 
 
+@pytest.mark.judge
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has LD_LIBRARY_PATH")
+@pytest.mark.parametrize(("before", "after"), [("", ""), ("/job/lib", ":/job/lib")])
+def test_each_step_shows_python_its_own_libraries(before, after):
+    python = Path("tools dir/bin/python").absolute()
+    python.parent.mkdir(parents=True)
+    python.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"')
+    python.chmod(0o755)
+    environment = {"PYTHON": str(python), "RUNNER_OS": "Linux", "LD_LIBRARY_PATH": before}
+    environment["GITHUB_ACTION_PATH"] = str(ROOT)
+    scripts = re.findall(r"run: \|\n(.*)", ACTION)
+    printed = [judge("bash")("-ec", script, env=environment) for script in scripts]
+    assert printed == [f"{python.parents[1]}/lib{after}\n"] * 2
+
+
 def outputs():
     """Reads the step's outputs as a runner does."""
     text = Path("GITHUB_OUTPUT").read_text()
@@ -172,22 +191,99 @@ def test_words_and_several_archives(monkeypatch):
         script["only"](script["archives_written"](), "compare")
 
 
+def pull_request(build, last=None):
+    """Runs the action's step of the manual's first workflow; gives its exit code and comment."""
+    Path("rules.toml").write_text('extends = "hip-ep"')
+    if last:
+        sdkverify.pack(last, rules="rules.toml", out="released")
+        Path("last").mkdir()
+        shutil.copy(*Path("released").glob("*.manifest.json"), "last")
+    build.directory("prefix")
+    command, options = re.findall(r"(?:command|diff-options): (.*)", EXAMPLES[0])
+    code, err, _ = step(command=command, baseline="last" if last else "", diff_options=options)
+    assert err == ""
+    comment = Path("comment.md").read_text(encoding="utf-8")
+    assert comment.startswith("<!-- sdkverify:")
+    return code, html.unescape(comment)
+
+
+@pytest.mark.parametrize(("last", "heading"), [(SDK, "diff passed"), (None, "pack passed")])
+def test_workflow_passes_a_harmless_pull_request(sdk, last, heading):
+    sdk.put("bin/dropped-by-the-rules.exe", sdk["bin/opt.exe"] * 9)
+    code, comment = pull_request(sdk.add("include/hip/hip_runtime.h", "/* more */"), last)
+    assert (code, headings(comment)) == (0, [heading])
+    assert "-dist-windows-" in outputs()["name"]
+    assert set(map(Path, outputs()["files"].split("\n"))) == set(Path("dist").iterdir())
+
+
+def test_workflow_refuses_a_zlib_fallback(sdk):
+    shard = Tree.unpack(ROOT / "testdata/zlib-sdk.tar.gz")[f"{SHARD}.co"]
+    code, comment = pull_request(sdk.put(f"{SHARD}.co", shard), SDK)
+    assert (code, headings(comment)) == (1, ["pack failed"])
+    assert "bundle-compression" in comment
+    assert not list(Path().glob("dist/*"))
+
+
+def test_workflow_fails_a_loss(sdk):
+    code, comment = pull_request(sdk.remove("include/hipblaslt/*"), SDK)
+    assert (code, headings(comment)) == (1, ["diff failed"])
+    assert "capability-lost" in comment
+    assert "include/hipblaslt" in comment
+
+
+def test_workflow_fails_growth(sdk):
+    code, comment = pull_request(sdk.put("include/hip/big.h", "x" * 10_000), SDK)
+    assert (code, headings(comment)) == (1, ["diff failed"])
+    assert "size-budget" in comment
+
+
+@pytest.mark.judge
+@pytest.mark.parametrize(
+    ("listing", "calls"),
+    [
+        ("echo v1", ["release list", "release download", "pr comment"]),
+        ("true", ["release list", "pr comment"]),
+        ("false", ["release list"]),  # a failure must not pass for "there is no release"
+    ],
+)
+def test_workflows_own_scripts_call_gh(listing, calls):
+    judge("bash")
+    gh = f'gh() {{ echo "$1 $2" >>calls; [ "$2" != list ] || {listing}; }}\n'
+    scripts = re.findall(r"run: \|\n((?: {10}.*\n)+)", EXAMPLES[0])
+    done = subprocess.run(["bash", "-ec", gh + "".join(scripts)])
+    assert Path("calls").read_text().splitlines() == calls
+    assert done.returncode == (listing == "false")
+
+
+def test_example_of_several_archives_fails_when_one_is_lost():
+    example = " ".join(EXAMPLES[1].replace(">-", "").split())
+    pairs = re.findall(r"(\S+): (.*?)(?= \S+: |$)", example.partition("with: ")[2])
+    inputs = {name.replace("-", "_"): text for name, text in pairs}
+    shutil.copytree(APP, "build/app")
+    Tree.sdk().tar().rename("rocm.tar.gz")
+    assert step(command=inputs["command"] + " --out last")[0] == 0
+    assert step(**inputs)[0] == 0
+    shutil.rmtree("dist")
+    code, _, summary = step(**inputs | {"command": inputs["command"] + " --archs gfx115X-all"})
+    assert (code, headings(summary)[1]) == (1, "diff failed")
+    assert "app-windows-gfx1170.tar.gz" in summary
+
+
 @pytest.mark.judge
 def test_action_and_its_examples_pass_actionlint():
     actionlint = judge("actionlint")
     Path(".git").mkdir()
     (folder := Path(".github/workflows")).mkdir(parents=True)
     shutil.copy(ROOT / "action.yml", ".")
-    page = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
-    page = re.sub(r"OWNER/sdkverify@\S+", "./", page)
-    first, *workflows = re.findall(r"^```yaml\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    assert len(workflows) == 3
+    sdk, one_step, wheels = (re.sub(r"OWNER/sdkverify@\S+", "./", text) for text in EXAMPLES)
+    workflows = [sdk, wheels]
 
     # actionlint reads an action's inputs and outputs, but not its steps: those become a job.
     inputs = ACTION[ACTION.index("inputs:") : ACTION.index("outputs:")]
     job = "jobs:\n  job:\n    runs-on: ubuntu-latest\n    steps:\n"
     head = f"on:\n  workflow_dispatch:\n{textwrap.indent(inputs, '    ')}{job}"
-    workflows += [head + textwrap.indent(first, "    "), head + ACTION.partition("  steps:\n")[2]]
+    workflows.append(head + textwrap.indent(one_step, "    "))
+    workflows.append(head + ACTION.partition("  steps:\n")[2])
     for number, text in enumerate(workflows):
         (folder / f"{number}.yml").write_text(text)
     assert actionlint() == ""

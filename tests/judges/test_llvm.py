@@ -58,7 +58,7 @@ def test_make_py_remakes_a_sound_sdk():
     judge(sys.executable)("make.py")
     assert Tree.read("sdk").keys() == Tree.read(SDK).keys()
     assert Tree.read("parts").keys() == Tree.read(PARTS).keys()
-    for sample in ("linux-sdk.tar.gz", "linux-app.tar.gz"):
+    for sample in ("linux-sdk.tar.gz", "linux-app.tar.gz", "zlib-sdk.tar.gz"):
         assert Tree.unpack(sample).keys() == Tree.unpack(ROOT / "testdata" / sample).keys()
     assert sdkverify.pack("sdk", rules="hip-ep", deep=True, strict=True).ok
     assert sum(map(len, Tree.read(ROOT / "testdata").values())) < 10**6
