@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The modules and the collected tests stay to the end, so spare searching them for garbage."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # or lief reports its frozen types as leaks
 
 
 @pytest.fixture(autouse=True)

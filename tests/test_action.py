@@ -1,6 +1,8 @@
 """The GitHub action: its script, and the workflows of docs/ci.md that use it."""
 
+import contextlib
 import html
+import io
 import os
 import platform
 import re
@@ -11,10 +13,12 @@ import sys
 import tarfile
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import sdkverify
+from sdkverify.cli import run
 from sdkverify.report import github
 from sdkverify.results import Archive
 from tests.support.judges import JudgeRefused, judge
@@ -26,7 +30,19 @@ PAGE = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"^```yaml\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 
 
-def step(launcher=(sys.executable, "-P", SCRIPT), **inputs):
+def in_this_process(environment):
+    """Runs the script and its commands with no new Python, whose start takes most of a test."""
+    with (
+        mock.patch.dict(os.environ, environment),
+        mock.patch("subprocess.call", lambda words: run(words[words.index("sdkverify") + 1 :])),
+        contextlib.redirect_stderr(io.StringIO()) as err,
+        pytest.raises(SystemExit) as end,
+    ):
+        runpy.run_path(str(SCRIPT), run_name="__main__")
+    return end.value.code, err.getvalue()
+
+
+def step(launcher=None, **inputs):
     """Runs the script as a runner would; gives the exit code, stderr and the step summary."""
     environment = {f"INPUT_{name.upper()}": str(value) for name, value in inputs.items()}
     assert all(f"{name}: ${{{{ inputs." in ACTION for name in environment)
@@ -35,8 +51,14 @@ def step(launcher=(sys.executable, "-P", SCRIPT), **inputs):
         environment[name] = name
     environment |= {"PYTHON": sys.executable, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     environment |= {"GITHUB_ACTION_PATH": str(ROOT), "RUNNER_OS": platform.system()}
-    done = subprocess.run(launcher, env=os.environ | environment, capture_output=True, text=True)
-    return done.returncode, done.stderr, Path("GITHUB_STEP_SUMMARY").read_text()
+    if launcher:
+        done = subprocess.run(
+            launcher, env=os.environ | environment, capture_output=True, text=True
+        )
+        code, err = done.returncode, done.stderr
+    else:
+        code, err = in_this_process(environment)
+    return code, err, Path("GITHUB_STEP_SUMMARY").read_text()
 
 
 def headings(summary):
@@ -47,7 +69,10 @@ def test_pack_is_compared_with_the_baseline(sdk):
     old = Tree.sdk().remove("bin/LTO.dll").tar()
     sdk.directory("my prefix #1")
     code, err, summary = step(
-        command='pack "my prefix #1"\n--out out', baseline=old, diff_options="--max-growth 0"
+        [sys.executable, "-P", SCRIPT],
+        command='pack "my prefix #1"\n--out out',
+        baseline=old,
+        diff_options="--max-growth 0",
     )
     assert (code, err, headings(summary)) == (1, "", ["pack passed", "diff failed"])
     assert "Gained: bin/LTO.dll" in summary

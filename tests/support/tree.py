@@ -137,7 +137,8 @@ class Tree(dict):
 
     def tar(self, root="rocm/", extra=(), mode="w:gz"):
         path = fresh(".tar.gz")
-        with tarfile.open(path, mode) as tar:
+        quick = {"compresslevel": 1} if mode == "w:gz" else {}
+        with tarfile.open(path, mode, **quick) as tar:
             for name, content in self.items():
                 info = member(
                     root + name, tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
