@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import sdkverify
 from tests.support.tree import ARCHS, LINUX_SDK, SDK, Tree, rules, summary
@@ -46,7 +47,17 @@ def test_the_parts_add_up_to_the_whole(parts):
 def test_manifests_alone_say_the_same(parts):
     with_archives = sdkverify.inspect("dist")
     remove_archives()
-    assert sdkverify.inspect("dist") == with_archives
+    alone = sdkverify.inspect("dist")
+    unsampled = {"groups": (), "advice": ()}  # a manifest has no downloads
+    assert replace(alone, **unsampled) == replace(with_archives, **unsampled)
+    assert [(g.path, g.size) for g in alone.groups] == [
+        (g.path, g.size) for g in with_archives.groups
+    ]
+
+
+def test_one_parts_archs_are_no_advice_for_another(parts):
+    assert "archs" not in {each.kind for each in sdkverify.inspect("dist").advice}
+    assert "archs" not in {each.kind for each in sdkverify.inspect(parts[1].path).advice}
 
 
 def test_markdown_opens_with_the_table_for_release_notes(parts, cli):

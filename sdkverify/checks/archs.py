@@ -17,9 +17,6 @@ from sdkverify.rocm.tensile import folder_arch
     "arch-mismatch",
     """Code or Tensile data is for another arch than its name, its folder or its entry ID says.
 
-    A quick scan sees the ELF headers of all uncompressed entries, and of compressed ones near the
-    start of their bundle. `--deep` sees them all.
-
     Users see: hipErrorNoBinaryForGpu or hipErrorInvalidImage on that GPU
 
     Fix: rebuild it for the arch that it is named for; renaming a file does not port it

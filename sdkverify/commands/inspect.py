@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis, count_examined
 from sdkverify.analysis.floor import floor_of
+from sdkverify.analysis.release import parts_with
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.checks.bundles import is_judged
@@ -19,7 +20,7 @@ from sdkverify.model import File, Inventory, ReleaseInfo
 from sdkverify.planning.advice import advice_for, downloads_of
 from sdkverify.planning.plan import copy_of
 from sdkverify.policy.rules import Rules
-from sdkverify.results import Cell, Group, InspectResult, Versions
+from sdkverify.results import Advice, Cell, Group, InspectResult, Versions
 from sdkverify.rocm.archs import is_concrete, members
 from sdkverify.rocm.gpus import PRODUCTS, oldest_first
 
@@ -66,8 +67,14 @@ def inspect(source: StrPath = ".", *, progress: Progress = no_progress) -> Inspe
         meta=_meta([tree.meta for tree in trees]),
         unpacked_with=tuple(release.siblings),
         download=sum(map(_download_of, (*trees, *release.siblings.values()))),
-        advice=advice_for([copy_of(analysis) for analysis in analyses]),
+        advice=_advice(analyses, is_split=any(map(parts_with, trees))),
     )
+
+
+def _advice(analyses: Iterable[Analysis], is_split: bool) -> tuple[Advice, ...]:
+    """Return what could go. A split's archives share files, so no arch of one is surplus."""
+    plans = [copy_of(analysis) for analysis in analyses]
+    return advice_for([plan.with_rules(Rules()) for plan in plans] if is_split else plans)
 
 
 def _download_of(tree: Inventory) -> int:

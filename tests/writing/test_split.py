@@ -78,8 +78,8 @@ def test_mistakes_are_named(sdk, cli, flags, cause):
 
 
 def test_linux_tree_is_not_named_for_windows():
-    source = Tree({"lib/a.so": part("libfat.so")}).tar()
-    assert "-dist-linux-" in sdkverify.pack(source, version="1.0").archive.name
+    source = Tree({"lib/a.so": part("libfat.so")}).tar()  # which links no runtime
+    assert "-dist-linux-" in sdkverify.pack(source, version="1.0", verify=False).archive.name
 
 
 def test_split_by_arch_keeps_embedded_code_without_shrink(sdk):
