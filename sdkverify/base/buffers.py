@@ -14,6 +14,7 @@ from typing import IO, Protocol
 from sdkverify.errors import FormatError
 
 CHUNK = 1 << 20
+_LONGEST_MATCH = 256
 
 
 class Buffer(Protocol):
@@ -90,14 +91,19 @@ def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
     return found
 
 
-def find_matches(buffer: Buffer, pattern: re.Pattern[bytes], reach: int = 256) -> set[bytes]:
-    """Return every match of a pattern that looks at most `reach` bytes either way."""
-    found: set[bytes] = set()
-    for offset in range(0, len(buffer), CHUNK):
-        start = max(offset - reach, 0)
-        window = buffer[start : offset + CHUNK + reach]
-        found.update(match[0] for match in pattern.finditer(window, offset - start))
-    return found
+def search(
+    buffer: Buffer, span: range, *patterns: re.Pattern[bytes]
+) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Yield each short match of the patterns in a span, after its offset, in the file's order.
+
+    A pattern that starts with a fixed byte is many times faster than one that starts with a choice.
+    """
+    for start in span[::CHUNK]:
+        window = buffer[start : min(start + CHUNK + _LONGEST_MATCH, span.stop)]
+        found = (match for pattern in patterns for match in pattern.finditer(window))
+        for match in sorted(found, key=re.Match.start):
+            if match.start() < CHUNK:  # a later one may be cut, and the next window has it whole
+                yield start + match.start(), match
 
 
 class Cursor:

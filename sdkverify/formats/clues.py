@@ -7,9 +7,8 @@ Another build may lack a string and still have the feature, so checks report tha
 import re
 from collections.abc import Iterable
 
-from sdkverify.base.buffers import Buffer, find_all, find_matches
+from sdkverify.base.buffers import Buffer, find_all, search
 from sdkverify.model import Clue
-from sdkverify.rocm.platforms import PlatformName
 
 # "lld is not built with zstd support" and zstd's frame magic are no clues: builds with and
 # without the codec both have them.
@@ -20,10 +19,9 @@ _COMGR: dict[bytes, Clue] = {
     b"invalid distance too far back": "zlib",
     b"Could not decompress embedded": "ccob",
     b"COMPRESSED_BUNDLE_FORMAT_VERSION": "ccob-v3",
+    b"LLVM was not built with LLVM_ENABLE_ZSTD": "no-zstd",
+    b"LLVM was not built with LLVM_ENABLE_ZLIB": "no-zlib",
 }
-
-_LACKS = b"LLVM was not built with LLVM_ENABLE_Z"
-_LACKING: dict[bytes, Clue] = {_LACKS + b"STD": "no-zstd", _LACKS + b"LIB": "no-zlib"}
 
 _CODEC_LIBRARY = re.compile(r"lib(?:rocm_sysdeps_)?z(std)?(?:-[0-9a-f]{8})?\.so")
 
@@ -39,21 +37,10 @@ _HIPBLASLT_PATTERNS = (
     re.compile(rb"hipblaslt(?:Transform(?=\.hsaco|_?\0)|ExtOpLibrary)"),
 )
 
-# A whole string: a name at the end of a sentence is only an error message.
-_COMGR_NAME = re.compile(rb"amd_comgr(?<![ -~]{3}amd_comgr)[\w.-]{0,32}\.(?:dll|DLL)(?=\0)")
-_COMGR_SO_NAME = re.compile(rb"libamd_comgr(?<![ -~]{3}libamd_comgr)\.so(?:\.\d{1,9}){0,3}(?=\0)")
-
 
 def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
-    """Return what a DLL's strings say of the codecs and the bundle formats that it reads.
-
-    A string that is absent costs a search of all 120 MB, so the two of `_LACKING` share one.
-    """
-    found = find_all(buffer, [*_COMGR, _LACKS])
-    clues = {clue for text, clue in _COMGR.items() if text in found}
-    if _LACKS in found:
-        clues.update(_LACKING[text] for text in find_all(buffer, _LACKING))
-    return tuple(sorted(clues))
+    """Return what a DLL's strings say of the codecs and the bundle formats that it reads."""
+    return tuple(sorted({_COMGR[text] for text in find_all(buffer, _COMGR)}))
 
 
 def linked_codecs(libraries: Iterable[str]) -> set[Clue]:
@@ -67,11 +54,5 @@ def linked_codecs(libraries: Iterable[str]) -> set[Clue]:
 
 def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
     """Return what hipBLASLt's strings say of the data files that it opens."""
-    texts = (text for pattern in _HIPBLASLT_PATTERNS for text in find_matches(buffer, pattern))
-    return tuple(sorted(_HIPBLASLT[text] for text in texts))
-
-
-def comgr_names(buffer: Buffer, platform: PlatformName = "windows") -> tuple[str, ...]:
-    """Return the comgr file names that amdhip64 or hiprtc holds. Some releases assemble theirs."""
-    pattern = _COMGR_SO_NAME if platform == "linux" else _COMGR_NAME
-    return tuple(sorted(name.decode() for name in find_matches(buffer, pattern)))
+    matches = search(buffer, range(len(buffer)), *_HIPBLASLT_PATTERNS)
+    return tuple(sorted({_HIPBLASLT[match[0]] for _, match in matches}))

@@ -5,13 +5,14 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from sdkverify.base.buffers import CHUNK, Buffer
+from sdkverify.base.buffers import Buffer, search
 from sdkverify.errors import FormatError
 from sdkverify.formats.patches import Patches
 
 _WRAPPER = struct.Struct("<8sQQ")  # magic and version, the bundle's address, spare
 _WRAPPER_START = b"FPIH\1\0\0\0"
 _LEA = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(.{4}))", re.DOTALL)
+_LEA_SIZE = 7
 
 
 class NewCode(NamedTuple):
@@ -82,7 +83,6 @@ def addresses_taken(buffer: Buffer, span: range, address: int) -> Iterator[int]:
 
     `span` is where some machine code lies in the file, and `address` where it is mapped.
     """
-    for start in span[::CHUNK]:
-        window_address = address + start - span.start
-        for match in _LEA.finditer(buffer[start : min(start + CHUNK + 6, span.stop)]):
-            yield window_address + match.end(1) + int.from_bytes(match[1], "little", signed=True)
+    for at, match in search(buffer, span, _LEA):
+        following = address + at - span.start + _LEA_SIZE
+        yield following + int.from_bytes(match[1], "little", signed=True)

@@ -1,15 +1,14 @@
 """Finds the libraries and the folders that a binary's read-only strings name.
 
 No import shows what a binary passes to LoadLibrary or dlopen, but the name is nearly always one
-whole string. Each search is for a few fixed bytes, which is many times faster than a pattern.
+whole string. Each search is for how such a string ends, which is many times faster.
 """
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK, Buffer
+from sdkverify.base.buffers import Buffer, search
 
 _LONGEST = 200
 _FILE = r"\w[\w.+-]*"
@@ -21,47 +20,33 @@ _SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|h|hh|hpp|inc|inl|def|td|py|rs)$", 
 # These two are matched against reversed bytes, to find where a string begins.
 _TEXT = re.compile(rb"[\t\n -~]+")
 _WIDE_TEXT = re.compile(rb"(?:\0[\t\n -~])+")
-_WIDE_DLL = re.compile(re.escape(".dll\0".encode("utf-16-le")))
-
-
-class Window(NamedTuple):
-    """A piece of a section, and its offset in the file."""
-
-    section: range
-    offset: int
-    data: bytes
-
-
-def windows_of(buffer: Buffer, sections: Iterable[range]) -> Iterator[Window]:
-    """Yield the sections in pieces that overlap, so that each string is whole in one of them."""
-    for section in sorted(sections, key=lambda section: section.start):
-        for start in range(section.start, section.stop, CHUNK):
-            stop = min(start + CHUNK + 4 * _LONGEST, section.stop)
-            yield Window(section, start, buffer[start:stop])
+_DLL_END = re.compile(rb"\.(?:dll|DLL|(?P<wide>\0d\0l\0l\0\0))\0")  # LoadLibraryW takes UTF-16
+_SHARED_OBJECT_END = re.compile(rb"\.so[\d.]{0,%d}\0" % _LONGEST)
+_PATH_END = rb"[\w.+/\\-]{0,%d}+\0" % _LONGEST
 
 
 def named_in(
-    windows: Iterable[Window], library: str, is_elf: bool
+    buffer: Buffer, sections: Iterable[range], library: str, is_elf: bool
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the libraries that a binary names, and the paths that hold `library`.
 
     `library` is the binary's own name, as it spells it. A path has at least one separator.
     """
-    file_name = _SHARED_OBJECT if is_elf else _DLL
-    endings = [b".so"] if is_elf else [b".dll\0", b".DLL\0"]
-    own = {library.encode(), library.lower().encode()} if len(library) > 2 else set()
+    file_name, file_end = (_SHARED_OBJECT, _SHARED_OBJECT_END) if is_elf else (_DLL, _DLL_END)
+    own = {library, library.lower()} if len(library) > 2 else set()
+    path_ends = [re.compile(re.escape(name.encode()) + _PATH_END) for name in own]
     libraries, paths = set[str](), set[str]()
-    for section, offset, data in windows:
-        if len(libraries) + len(paths) > limits.NAMED_FILES:
-            continue  # others may be watching the windows
-        # A later piece starts with a space, so that a string which was cut there is no name.
-        window = (b"\0" if offset == section.start else b"\0 ") + data
-        texts = [text for ending in endings for text in _strings_with(window, ending)]
-        texts += () if is_elf else _wide_dll_names(window)
-        libraries.update(found[1] for found in map(file_name.fullmatch, texts) if found)
-        for text in (text for name in own for text in _strings_with(window, name)):
-            if ("/" in text or "\\" in text) and (found := _PATH.fullmatch(text)):
-                paths.add(re.sub(r"[/\\]+", "/", found[1]))
+    for section in sections:
+        for at, ending in search(buffer, section, file_end, *path_ends):
+            if len(libraries) + len(paths) > limits.NAMED_FILES:
+                break
+            before = buffer[max(at - 2 * _LONGEST, section.start) : at]
+            for text in _strings_that_end(before, ending):
+                if ending.re is file_end:
+                    if found := file_name.fullmatch(text):
+                        libraries.add(found[1])
+                elif ("/" in text or "\\" in text) and (found := _PATH.fullmatch(text)):
+                    paths.add(re.sub(r"[/\\]+", "/", found[1]))
     folders = (path for path in paths if not _SOURCE.search(path))
     return tuple(sorted(libraries)), tuple(sorted(folders))
 
@@ -72,25 +57,16 @@ def paths_in(data: bytes) -> tuple[str, ...]:
     return tuple(sorted({text for text in texts if _PATH.fullmatch(text) and text[0] != "/"}))
 
 
-def _strings_with(window: bytes, needle: bytes) -> Iterator[str]:
-    """Yield each zero-terminated string that holds `needle`."""
-    at = window.find(needle)
-    while at >= 0:
-        end = window.find(b"\0", at)
-        if end < 0:
-            return
-        text = _TEXT.match(window[max(end - _LONGEST, 0) : end][::-1])
-        if text and end - at <= text.end() < _LONGEST:
-            start = end - text.end()
-            # Where binary data comes first, its last bytes may happen to be letters.
-            for skipped in range(3 if window[start - 1] else 1):
-                yield window[start + skipped : end].decode()
-        at = window.find(needle, end)
-
-
-def _wide_dll_names(window: bytes) -> Iterator[str]:
-    """Yield each UTF-16 string that ends in .dll, as LoadLibraryW takes it."""
-    for ending in _WIDE_DLL.finditer(window):
-        end = ending.end() - 2
-        if text := _WIDE_TEXT.match(window[max(end - 2 * _LONGEST, 0) : end][::-1]):
-            yield window[end - text.end() : end].decode("utf-16-le")
+def _strings_that_end(before: bytes, ending: re.Match[bytes]) -> Iterator[str]:
+    """Yield what a zero-terminated string may be, given its ending and the bytes before that."""
+    if ending.lastgroup == "wide":
+        start = _WIDE_TEXT.match(before[::-1])
+        yield (start[0][::-1].decode("utf-16-le") if start else "") + ".dll"
+        return
+    data = b"\0" + before + ending[0].removesuffix(b"\0")
+    text = _TEXT.match(data[::-1])
+    if text and len(ending[0]) - 1 <= text.end() < _LONGEST:
+        first = len(data) - text.end()
+        # Where binary data comes first, its last bytes may happen to be letters.
+        for skipped in range(3 if data[first - 1] else 1):
+            yield data[first + skipped :].decode()

@@ -15,11 +15,11 @@ from sdkverify.base.buffers import Buffer, Cursor, chunks
 from sdkverify.base.compression import unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay, strings
-from sdkverify.formats.code_in_data import CodeFinder
+from sdkverify.formats.code_in_data import find_code
 from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import Bundle, File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
-from sdkverify.rocm.libraries import is_runtime_part, library_of, opens_comgr
+from sdkverify.rocm.libraries import is_comgr, is_runtime_part, library_of, opens_comgr
 from sdkverify.scan.roles import Role
 from sdkverify.scan.store import Spool
 
@@ -177,8 +177,6 @@ class Binary(Struct, frozen=True):
         if self.role is Role.SO_COMGR:
             linked = clues.linked_codecs(library.name for library in module.imports)
             module = replace(module, clues=tuple(sorted({*module.clues, *linked})))
-        if self.role in (Role.RUNTIME, Role.SO_RUNTIME):
-            module = replace(module, comgr_names=clues.comgr_names(self.buffer, module.platform))
         if self.role in (Role.TENSILE_HOST, Role.SO_TENSILE_HOST):
             module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
         return module
@@ -186,21 +184,22 @@ class Binary(Struct, frozen=True):
     def _with_module(self, file: File, module: Module, sections: dict[str, range]) -> File:
         """Add a module, with the libraries, the paths and the GPU code in its read-only data."""
         spans = [span for name, span in sections.items() if name.startswith(_READ_ONLY)]
+        spans.sort(key=lambda span: span.start)
         own = module.soname or file.name
-        windows, finder = strings.windows_of(self.buffer, spans), CodeFinder(self.buffer)
-        # A runtime's own kernels and trap handlers do not say which GPUs a release serves.
-        if not (is_runtime_part(own) or opens_comgr(own)):
-            windows = finder.watching(windows)
         start = own.lower().find(library := library_of(own))
         spelt = own[start : start + len(library)]
-        libraries, paths = strings.named_in(windows, spelt, file.is_host_elf)
+        libraries, paths = strings.named_in(self.buffer, spans, spelt, file.is_host_elf)
         is_small = sum(map(len, spans)) <= _STUB_STRINGS
         if is_small and module.is_program and "execv" in module.imported_symbols:
             paths = strings.paths_in(b"\0".join(self.buffer[s.start : s.stop] for s in spans))
+        if self.role in (Role.RUNTIME, Role.SO_RUNTIME):  # some releases assemble the name
+            module = replace(module, comgr_names=tuple(filter(is_comgr, libraries)))
         imported = {own.lower(), *(each.name.lower() for each in module.imports)}
         libraries = tuple(name for name in libraries if name.lower() not in imported)
         module = replace(module, named_libraries=libraries, named_paths=paths)
-        file = replace(file, module=module, code_in_data=tuple(finder.found))
+        # A runtime's own kernels and trap handlers do not say which GPUs a release serves.
+        code = () if is_runtime_part(own) or opens_comgr(own) else find_code(self.buffer, spans)
+        file = replace(file, module=module, code_in_data=code)
         return attempt(file, lambda f: replace(f, code_in_data=self._checked(f.code_in_data)))
 
     def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:

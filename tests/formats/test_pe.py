@@ -7,6 +7,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import clues
 from sdkverify.formats.import_library import read_import_library
 from sdkverify.formats.pe import read_pe
+from sdkverify.formats.strings import named_in
 from sdkverify.model import Import
 from tests.support.build import pe
 from tests.support.tree import part
@@ -55,10 +56,16 @@ def test_export_that_pefile_rejects_makes_the_table_incomplete():
     assert not read_pe(pe(["a", "b\x01", "c"]))[0].exports_complete
 
 
+def test_a_string_that_a_window_cuts_is_not_taken_for_a_shorter_one():
+    data = bytes(CHUNK + 256 - 27) + b"TensileLiteLibrary_lazy_Mapping"
+    assert clues.hipblaslt_clues(data) == ("shared-mapping",)
+
+
 @pytest.mark.parametrize("offset", range(CHUNK - 20, CHUNK + 2, 3))
 def test_strings_across_a_chunk_boundary(offset):
-    assert clues.comgr_names(bytes(offset) + b"amd_comgr0716.dll\0") == ("amd_comgr0716.dll",)
-    assert clues.comgr_names(bytes(offset) + b"no amd_comgr0716.dll\0") == ()
+    for text, names in ((b"", ("amd_comgr0716.dll",)), (b"no ", ())):
+        data = bytes(offset) + text + b"amd_comgr0716.dll\0"
+        assert named_in(data, [range(len(data))], "", is_elf=False) == (names, ())
     assert clues.comgr_clues(bytes(offset) + b"Unknown frame descriptor") == ("zstd",)
     assert clues.hipblaslt_clues(bytes(offset - 9) + b"TensileLiteLibrary_lazy_Mapping") == (
         "shared-mapping",
