@@ -6,7 +6,9 @@ Windows, kills the process if it shrinks on Linux, and counts towards memory onc
 
 import contextlib
 import hashlib
+import itertools
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Protocol
@@ -134,11 +136,7 @@ class Cursor:
 
     def read(self, size: int) -> bytes:
         """Return the next `size` bytes, or as many as there are."""
-        start, end = self._used, self._used + size
-        if not start <= end <= len(self._piece):
-            return b"".join(self.take(size))
-        self._used, self.position = end, self.position + size  # most reads are small, and many
-        return self._piece[start:end]
+        return b"".join(self.take(size))
 
     def exactly(self, size: int) -> bytes:
         """Return the next `size` bytes, or raise FormatError if there are fewer."""
@@ -149,11 +147,16 @@ class Cursor:
 
     def skip_to(self, position: int) -> None:
         """Move forwards to `position`, or to the end if that comes first."""
-        while position > self.position and self._fill():
-            step = min(position - self.position, len(self._piece) - self._used)
-            self._used += step
-            self.position += step
+        for _ in self.take(position - self.position):
+            pass
 
     def at_end(self) -> bool:
         """Return whether no bytes are left."""
         return not self._fill()
+
+
+def peek(pieces: Iterable[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
+    """Return the first `size` bytes of a stream, and all of the stream again."""
+    rest = Cursor(pieces)
+    head = rest.read(size)
+    return head, itertools.chain([head], rest.take(sys.maxsize))

@@ -61,17 +61,12 @@ def _zstd_frame(head: bytes, source: Cursor, feed: Callable[[bytes], bytes]) -> 
         yield feed(source.exactly(4))
 
 
-def unzlib(source: Cursor) -> Iterator[bytes]:
-    """Decompress one zlib stream in bounded pieces, leaving `source.position` at its end."""
-    return _inflate(source, zlib_ng.MAX_WBITS, "zlib")
+def unzlib(source: Cursor, bare: bool = False) -> Iterator[bytes]:
+    """Decompress one zlib stream in bounded pieces, leaving `source.position` at its end.
 
-
-def inflate(source: Cursor) -> Iterator[bytes]:
-    """Decompress deflate data that has no header, as `unzlib` does a zlib stream."""
-    return _inflate(source, -zlib_ng.MAX_WBITS, "deflate")
-
-
-def _inflate(source: Cursor, window_bits: int, kind: str) -> Iterator[bytes]:
+    A `bare` one is deflate data that has no header.
+    """
+    kind, window_bits = ("deflate", -zlib_ng.MAX_WBITS) if bare else ("zlib", zlib_ng.MAX_WBITS)
     stream, size = zlib_ng.decompressobj(window_bits), 16 << 10
     try:
         while not stream.eof:

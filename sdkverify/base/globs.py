@@ -59,29 +59,18 @@ class Globs(tuple[Glob, ...]):
     def _index(self) -> "_GlobIndex":
         return _GlobIndex(self)
 
-    def _candidates(self, path: str) -> Iterable[Glob]:
-        return self._index.candidates(path) if len(self) > _FEW else self
-
     def matching(self, path: str, heed_case: bool = False) -> Iterator[Glob]:
         """Yield the patterns that match a path, in order."""
-        return (glob for glob in self._candidates(path) if glob.matches(path, heed_case))
+        candidates = self._index.candidates(path) if len(self) > _FEW else self
+        return (glob for glob in candidates if glob.matches(path, heed_case))
 
     def matches(self, path: str, heed_case: bool = False) -> bool:
         """Return whether any of the patterns matches a path."""
-        for glob in self._candidates(path):  # noqa: SIM110 - any() is slower, and this is hot
-            if glob.matches(path, heed_case):
-                return True
-        return False
+        return any(self.matching(path, heed_case))
 
     def matched_by(self, paths: Iterable[str], heed_case: bool = False) -> set[Glob]:
         """Return the patterns that match any of the paths."""
-        found, wanted = set[Glob](), set(self)
-        for path in paths:
-            if found == wanted:
-                break
-            untried = (glob for glob in self._index.candidates(path) if glob not in found)
-            found.update([glob for glob in untried if glob.matches(path, heed_case)])
-        return found
+        return {glob for path in paths for glob in self.matching(path, heed_case)}
 
 
 class _GlobIndex:
@@ -92,11 +81,8 @@ class _GlobIndex:
     """
 
     def __init__(self, globs: Iterable[Glob]) -> None:
-        self._starts, self._ends, self._others = (
-            _GlobsByText(list),
-            _GlobsByText(list),
-            _GlobsByText(list),
-        )
+        self._starts, self._ends = _GlobsByText(list), _GlobsByText(list)
+        self._others = _GlobsByText(list)
         for position, glob in enumerate(globs):
             start, end = _plain_ends(glob)
             if len(start) > len(end):

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,10 +13,10 @@ from sdkverify.base.parallel import Progress
 from sdkverify.checks.outputs import BuildReview, Scope
 from sdkverify.checks.plans import WrittenArchive
 from sdkverify.checks.review import passes
-from sdkverify.commands.probes import Contents, contents_of, probe
-from sdkverify.commands.reading import reader_for
+from sdkverify.commands.probes import contents_of, probe
+from sdkverify.commands.reading import Reading
 from sdkverify.errors import SdkVerifyError
-from sdkverify.model import Inventory, Packing
+from sdkverify.model import Packing
 from sdkverify.planning import make_plans
 from sdkverify.planning.plan import Label, Plan, copy_of
 from sdkverify.planning.sdks import SourceSdks
@@ -29,7 +28,6 @@ from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import scan
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.facts import Reader
 from sdkverify.scan.store import Store
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged, Staging
@@ -85,13 +83,13 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         rules = replace(rules, package=replace(rules.package, split=Splits()))
     # Digests are for files that will be copied or rewritten, or that two trees may share.
     digests = target.copies_files or rules.trim.shrink or bool(request.sdks or request.companions)
-    reader = reader_for(rules, request.depth, digests, estimates=request.scope == "trim")
+    reading = Reading(rules, progress, request.depth, digests, estimates=request.scope == "trim")
     inputs = [*request.sources, *request.sdks, *request.companions, *_rules_files(rules)]
     guard = Guard(inputs, request.reserved)
-    staging = Staging(reader, progress, target.is_dry_run)
+    staging = Staging(reading.reader, progress, target.is_dry_run)
     with contextlib.closing(staging), contextlib.closing(target):
         # Read each input once.
-        sources, stores, contents = _read(request, rules, reader, target, staging, progress)
+        sources, stores = _read(request, reading, target, staging)
         trees = [
             scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks
         ]
@@ -123,8 +121,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         runs: tuple[Run, ...] = ()
         if request.runner:  # it runs the files that the archives were just shown to hold
             for output in staged:
-                contents |= contents_of(output.plan.tree, output.store)
-            runs = probe(review, contents, request.runner, progress)
+                reading.contents |= contents_of(output.plan.tree, output.store)
+            runs = probe(review, reading.contents, request.runner, progress)
         if request.scope != "no-verify":
             review.check_waivers()
         findings = review.findings
@@ -165,32 +163,23 @@ def _require_possible(request: Request, sources: Release) -> None:
 
 
 def _read(
-    request: Request,
-    rules: Rules,
-    reader: Reader,
-    target: Target,
-    staging: Staging,
-    progress: Progress,
-) -> tuple[Release, dict[str, Store], Contents]:
-    """Scan the sources and their companions.
-
-    Return them with the store of each source, and with the companions' bytes if --run needs those.
-    """
-    read = functools.partial(scan, reader=reader, platform=rules.platform, progress=progress)
-    companions: list[Inventory] = []
-    contents: Contents = {}
-    for path in request.companions:
-        store = staging.new_store()
-        companions.append(read(path, store=store if request.runner else None))
-        contents |= contents_of(companions[-1], store)
+    request: Request, reading: Reading, target: Target, staging: Staging
+) -> tuple[Release, dict[str, Store]]:
+    """Scan the sources and their companions. Return them with the store of each source."""
+    if request.runner:  # it needs the companions' bytes
+        reading.spool = staging.new_store().spool
+    companions = tuple(map(reading.tree, request.companions))
     trees, stores = {}, {}
     for path in request.sources:
         store = staging.new_store()
-        tree = read(
+        tree = scan(
             path,
+            reading.reader,
             skip=target.leaves_out,
             store=store,
-            retain=lambda member: reader.digests or is_index(member),
+            retain=lambda member: reading.digests or is_index(member),
+            platform=reading.rules.platform,
+            progress=reading.progress,
         )
         if tree.name in trees:
             raise SdkVerifyError(f"two archives would both be named {tree.name}")
@@ -198,7 +187,7 @@ def _read(
         left_out = tuple(sorted(target.left_out))
         trees[tree.name] = dataclasses.replace(tree, left_out=left_out, packing=Packing())
         stores[tree.name] = store
-    return Release(trees, rules, companions=tuple(companions)), stores, contents
+    return Release(trees, reading.rules, companions=companions), stores
 
 
 def _rules_files(rules: Rules) -> list[str]:

@@ -19,12 +19,7 @@ from sdkverify.commands.rows import with_archives
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Bundle, File
 from sdkverify.policy.rules import Bundles
-from sdkverify.results import (
-    ArchSizes,
-    BundleRow,
-    BundlesResult,
-    EntryRow,
-)
+from sdkverify.results import ArchSizes, BundleRow, BundlesResult, EntryRow
 from sdkverify.scan.binaries import Depth
 
 

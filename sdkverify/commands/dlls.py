@@ -14,12 +14,7 @@ from sdkverify.checks.review import Review, passes
 from sdkverify.commands.inputs import Paths, Words, listed, make_rules
 from sdkverify.commands.reading import Reading
 from sdkverify.commands.rows import with_archives
-from sdkverify.results import (
-    DllsResult,
-    ModuleRow,
-    NeedHow,
-    NeedRow,
-)
+from sdkverify.results import DllsResult, ModuleRow, NeedHow, NeedRow
 from sdkverify.rocm.libraries import split_suffix
 
 

@@ -25,9 +25,7 @@ Paths = disk.StrPath | Iterable[disk.StrPath]
 
 def make_rules(rules: Paths | None, archs: Words | None = None, external: Words = ()) -> Rules:
     """Return the rules files, if any, each laid over the one before, with these flags on top."""
-    loaded = Rules()
-    if files := listed(() if rules is None else rules):
-        loaded = load_rules(files, CHECKS)
+    loaded = load_rules(listed(() if rules is None else rules), CHECKS)
     package = loaded.package
     with as_usage_error():
         dlls = replace(loaded.dlls, external=extended(loaded.dlls.external, external))

@@ -42,6 +42,12 @@ class Reading:
     spool: Spool | None = None
     contents: Contents = dataclasses.field(default_factory=dict)
 
+    @property
+    def reader(self) -> Reader:
+        """A reader that also gathers the facts which the rules ask about."""
+        rules = self.rules
+        return Reader(self.digests, rules.content, self.depth, rules.dlls.signed, self.estimates)
+
     def release(
         self,
         sources: Sequence[disk.StrPath],
@@ -54,31 +60,32 @@ class Reading:
         """
         # Digests show whether a companion's file of the same path differs, and are keys for --run.
         self.digests = self.digests or bool(with_) or self.spool is not None
-        companions = tuple(map(self._tree, with_))
+        companions = tuple(map(self.tree, with_))
         if files := whole or list_release(sources[0]):
             folder = os.path.dirname(sources[0]) if whole else sources[0]
             trees, unread = self._folder(folder, files)
             return Release(trees, self.rules, True, {}, unread, companions, files.others)
-        read = self._tree if len(sources) == 1 else self._archive
+        read = self.tree if len(sources) == 1 else self._archive
         trees = {tree.name: tree for tree in map(read, sources)}
         if len(trees) < len(sources):
             raise SdkVerifyError(f"an archive beside {sources[0]} is named twice")
         siblings = self._siblings(os.path.dirname(sources[0]), trees)
         return Release(trees, self.rules, siblings=siblings, companions=companions)
 
-    def _tree(self, path: disk.StrPath) -> Inventory:
+    def tree(self, path: disk.StrPath) -> Inventory:
+        """Read one source as it is, without its other parts."""
         if self.takes_manifests and is_manifest(path):
             return read_manifest(path)
         store = Store(self.spool) if self.spool else None
-        reader = reader_for(self.rules, self.depth, self.digests, self.estimates)
-        tree = scan(path, reader, store=store, platform=self.rules.platform, progress=self.progress)
+        platform = self.rules.platform
+        tree = scan(path, self.reader, store=store, platform=platform, progress=self.progress)
         if store:
             self.contents |= contents_of(tree, store)
         return tree
 
     def _archive(self, path: disk.StrPath) -> Inventory:
         """Read an archive with its SHA-256, which the manifests of its other parts state."""
-        tree = self._tree(path)
+        tree = self.tree(path)
         return tree if tree.sha256 else dataclasses.replace(tree, sha256=disk.sha256_of(path))
 
     def _siblings(self, folder: str, trees: dict[str, Inventory]) -> dict[str, Inventory]:
@@ -124,11 +131,6 @@ class Reading:
             advice = "; only diff and inspect take manifests alone" if is_manifest_refused else ""
             raise SdkVerifyError(f"{folder} holds no archive: {first} {unread[first]}{advice}")
         return {name: trees[name] for name in sorted(trees, key=by_numbers)}, unread
-
-
-def reader_for(rules: Rules, depth: Depth, digests: bool, estimates: bool) -> Reader:
-    """Return a reader that also gathers the facts which these rules ask about."""
-    return Reader(digests, rules.content, depth, rules.dlls.signed, estimates)
 
 
 def archive_rows(source: disk.StrPath, release: Release) -> tuple[Archive, ...]:

@@ -38,9 +38,9 @@ _HIPBLASLT_PATTERNS = (
 )
 
 
-def comgr_clues(buffer: Buffer) -> tuple[Clue, ...]:
+def comgr_clues(buffer: Buffer) -> set[Clue]:
     """Return what a DLL's strings say of the codecs and the bundle formats that it reads."""
-    return tuple(sorted({_COMGR[text] for text in find_all(buffer, _COMGR)}))
+    return {_COMGR[text] for text in find_all(buffer, _COMGR)}
 
 
 def linked_codecs(libraries: Iterable[str]) -> set[Clue]:
@@ -52,7 +52,7 @@ def linked_codecs(libraries: Iterable[str]) -> set[Clue]:
     return {"zstd" if match[1] else "zlib" for match in found}
 
 
-def hipblaslt_clues(buffer: Buffer) -> tuple[Clue, ...]:
+def hipblaslt_clues(buffer: Buffer) -> set[Clue]:
     """Return what hipBLASLt's strings say of the data files that it opens."""
     matches = search(buffer, range(len(buffer)), *_HIPBLASLT_PATTERNS)
-    return tuple(sorted({_HIPBLASLT[match[0]] for _, match in matches}))
+    return {_HIPBLASLT[match[0]] for _, match in matches}

@@ -43,8 +43,6 @@ def read_cmake(text: str) -> tuple[CMakeFile, tuple[str, ...]]:
 
     Where either differs on Linux, the first has both as `on_linux`.
     """
-    if not any(name in text for name in _FIXED["linux"] if name not in _ANYWHERE):
-        return _follow(_commands(text), "windows")
     commands = list(_commands(text))
     facts, absolute = _follow(commands, "windows")
     if (on_linux := _follow(commands, "linux")) != (facts, absolute):

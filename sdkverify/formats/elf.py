@@ -158,8 +158,8 @@ def other_kind(head: bytes) -> str | None:
     return kinds[head[4:6]] if file_type in (_EXECUTABLE, _SHARED) else None
 
 
-def is_other_program(buffer: Buffer) -> bool:
-    """Return whether an ELF file of an `other_kind` is an executable, as `is_program` does."""
+def is_program(buffer: Buffer) -> bool:
+    """Return whether an ELF file of any kind is an executable, position-independent or not."""
     order = "<" if buffer[5:6] == b"\1" else ">"
     # e_type, e_phoff, e_phentsize and e_phnum, as they lie in a 32-bit and in a 64-bit header.
     fields = "16xH10xI10xHH" if buffer[4:5] == b"\1" else "16xH14xQ14xHH"
@@ -215,12 +215,6 @@ def read_sections(buffer: Buffer, header: Header) -> tuple[Section, ...]:
     table = list(rows(buffer, header.section_table, SECTION_HEADER))
     names = Section("", *table[header.names_section]).offset
     return tuple(Section(name_at(buffer, names + row[0]).decode("latin-1"), *row) for row in table)
-
-
-def is_program(buffer: Buffer, header: Header) -> bool:
-    """Return whether a host ELF file is an executable, position-independent ones included."""
-    types = (segment.type for segment in read_segments(buffer, header))
-    return header.type == _EXECUTABLE or (header.is_shared and PT_INTERP in types)
 
 
 def sections(buffer: Buffer, header: Header) -> dict[str, range]:

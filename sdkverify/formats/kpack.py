@@ -3,8 +3,6 @@
 import contextlib
 import itertools
 import struct
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -116,48 +114,36 @@ def read_kpack(buffer: Buffer, whole: bool = False) -> Kpack:
     ends = [contents.zstd_offset + contents.zstd_size, *(e.offset + e.size for e in stored)]
     if max(ends) > at:
         raise FormatError("its table of contents points past its data")
-    readers = _readers(buffer, contents) if whole else None
+    spans = _spans(buffer, contents) if whole else None
     code: dict[str, dict[str, int]] = {key: {} for key in contents.toc}
     for key, target, entry in entries:
         arch = arch_in(target) or "unknown"
-        if readers is not None and entry.ordinal is not None:
-            if not 0 <= entry.ordinal < len(readers):
+        if spans is not None and entry.ordinal is not None:
+            if not 0 <= entry.ordinal < len(spans):
                 raise FormatError(f"it does not hold the code that it lists for {key}")
-            arch = (
-                _check_code_object(Cursor(readers[entry.ordinal]()), target, entry.original_size)
-                or arch
-            )
+            pieces = chunks(buffer, *spans[entry.ordinal])
+            content = pieces if contents.compression_scheme == "none" else unzstd(Cursor(pieces))
+            arch = _check_code_object(Cursor(content), target, entry.original_size) or arch
         code[key][arch] = code[key].get(arch, 0) + max(entry.original_size, entry.size, 1)
     return Kpack(code=code)
 
 
-def _readers(
-    buffer: Buffer, contents: _TableOfContents
-) -> list[Callable[[], Iterator[bytes]]] | None:
-    """Return a function for each code object that yields its bytes.
-
-    The result is None for a compression scheme that we do not know.
-    """
+def _spans(buffer: Buffer, contents: _TableOfContents) -> list[tuple[int, int]] | None:
+    """Return where each code object starts and stops, or None for an unknown compression scheme."""
     if contents.compression_scheme == "none" and contents.blobs:
-        return [
-            partial(chunks, buffer, blob.offset, blob.offset + blob.size) for blob in contents.blobs
-        ]
+        return [(blob.offset, blob.offset + blob.size) for blob in contents.blobs]
     if contents.compression_scheme != "zstd-per-kernel":
         return None
-
-    def frame(start: int, stop: int) -> Iterator[bytes]:
-        return unzstd(Cursor(chunks(buffer, start, stop)))
-
     # A u32 count, then a u32 length before each frame.
     at, end = contents.zstd_offset + 4, contents.zstd_offset + contents.zstd_size
-    readers: list[Callable[[], Iterator[bytes]]] = []
+    spans = []
     for _ in range(min(int.from_bytes(buffer[at - 4 : at], "little"), limits.ENTRIES)):
         start = at + 4
         at = start + int.from_bytes(buffer[at:start], "little")
         if at > end:
             raise FormatError("its compressed code is damaged or cut short")
-        readers.append(partial(frame, start, at))
-    return readers
+        spans.append((start, at))
+    return spans
 
 
 def _check_code_object(content: Cursor, target: str, size: int) -> str | None:

@@ -98,7 +98,7 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, PeParts
             _module(pe),
             linker=(pe.OPTIONAL_HEADER.MajorLinkerVersion, pe.OPTIONAL_HEADER.MinorLinkerVersion),
             version=_version(pe) if with_version else None,
-            signed=bool(_signature(pe)),
+            signed=bool(_table(pe, _SIGNATURE)),
             load_flags=_load_flags(pe, buffer),
             image_size=pe.OPTIONAL_HEADER.SizeOfImage,
             debug_bytes=sum(map(len, debug)) + _COFF_SYMBOL * pe.FILE_HEADER.NumberOfSymbols,
@@ -112,27 +112,24 @@ def read_pe(buffer: Buffer, with_version: bool = False) -> tuple[Module, PeParts
 
 def _load_flags(pe: Any, buffer: Buffer) -> int:
     """Return DependentLoadFlags, or 0 if the load configuration is absent or too old for them."""
-    for directory in pe.OPTIONAL_HEADER.DATA_DIRECTORY[_LOAD_CONFIG : _LOAD_CONFIG + 1]:
-        if directory.VirtualAddress and (
-            section := pe.get_section_by_rva(directory.VirtualAddress)
-        ):
-            start = section.get_offset_from_rva(directory.VirtualAddress)
-            size = int.from_bytes(buffer[start : start + 4], "little")
-            at = _LOAD_FLAGS_AT[pe.OPTIONAL_HEADER.Magic]
-            return int.from_bytes(buffer[start + at : start + min(at + 2, size)], "little")
-    return 0
+    table = _table(pe, _LOAD_CONFIG)
+    if table is None:
+        return 0
+    size = int.from_bytes(buffer[table.start : table.start + 4], "little")
+    at = _LOAD_FLAGS_AT[pe.OPTIONAL_HEADER.Magic]
+    return int.from_bytes(buffer[table.start + at : table.start + min(at + 2, size)], "little")
 
 
-def _signature(pe: Any) -> range:
-    """Return where the signature lies.
-
-    Unlike the other directories, its own gives a file offset.
-    """
+def _table(pe: Any, number: int) -> range | None:
+    """Return where the table of a data directory lies in the file, if it is there."""
     directories = pe.OPTIONAL_HEADER.DATA_DIRECTORY
-    if len(directories) <= _SIGNATURE or not directories[_SIGNATURE].VirtualAddress:
-        return range(0)
-    start = directories[_SIGNATURE].VirtualAddress
-    return range(start, start + directories[_SIGNATURE].Size)
+    if len(directories) <= number or not (start := directories[number].VirtualAddress):
+        return None
+    if number != _SIGNATURE:  # unlike the other directories, its own gives a file offset
+        if not (section := pe.get_section_by_rva(start)):
+            return None
+        start = section.get_offset_from_rva(start)
+    return range(start, start + directories[number].Size)
 
 
 def _locate_parts(pe: Any, size: int) -> PeParts:
@@ -147,7 +144,8 @@ def _locate_parts(pe: Any, size: int) -> PeParts:
         name = section.Name.rstrip(b"\0").decode("latin-1")
         found[name] = range(start, start + min(section.Misc_VirtualSize or stored, stored))
         end = max(end, start + stored)
-    overlay = range(end, min(_signature(pe).start or size, size))
+    signature = _table(pe, _SIGNATURE)
+    overlay = range(end, size if signature is None else min(signature.start, size))
     header = pe.OPTIONAL_HEADER
     return PeParts(found, overlay, header.get_field_absolute_offset("CheckSum"), header.CheckSum)
 
@@ -157,17 +155,11 @@ def _require_tables(pe: Any, buffer: Buffer) -> None:
 
     An interrupted copy leaves a file of the right size whose tail is zeros.
     """
-    for number, directory in enumerate(pe.OPTIONAL_HEADER.DATA_DIRECTORY):
-        name, empty = _TABLES.get(number, ("", 0))
-        if not name or not directory.VirtualAddress or directory.Size <= empty:
+    for number, (name, empty) in _TABLES.items():
+        table = _table(pe, number)
+        if not table or len(table) <= empty:
             continue
-        if number == _SIGNATURE:
-            start = buffer[directory.VirtualAddress : directory.VirtualAddress + 8]
-        elif section := pe.get_section_by_rva(directory.VirtualAddress):
-            at = section.get_offset_from_rva(directory.VirtualAddress)
-            start = buffer[at : at + min(directory.Size, 40)]
-        else:
-            continue
+        start = buffer[table.start : min(table.stop, table.start + 40)]
         if start and not any(start):
             raise FormatError(f"its {name} is zeros, as after an interrupted copy")
 

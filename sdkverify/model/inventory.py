@@ -9,16 +9,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from sdkverify.base.names import follow_links, name_of, parents, paths_below
-from sdkverify.model.records import (
-    File,
-    Hazard,
-    Link,
-    Mismatch,
-    Module,
-    Packing,
-    ReleaseInfo,
-)
+from sdkverify.base.names import folder_of, follow_links, name_of, parents, paths_below
+from sdkverify.model.records import File, Hazard, Link, Mismatch, Module, Packing, ReleaseInfo
 from sdkverify.rocm.libraries import HIP, is_dll_of
 from sdkverify.rocm.platforms import LINUX, WINDOWS, Platform
 
@@ -138,13 +130,8 @@ class Inventory:
     @cached_property
     def folders(self) -> frozenset[str]:
         """Every folder but the root."""
-        found = set(self.empty_folders)
-        for path in (*self.empty_folders, *self._by_exact_path, *self._targets):
-            for folder in parents(path):
-                if folder in found:
-                    break
-                found.add(folder)
-        return frozenset(found)
+        nearest = {*self.empty_folders, *map(folder_of, self.paths)} - {""}
+        return frozenset(nearest.union(*map(parents, nearest)))
 
     @cached_property
     def paths(self) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """Works out from the graph of needs what it takes to load one library."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -33,7 +34,7 @@ class Libraries:
 
     def __init__(self, analysis: Analysis, runner: Runner) -> None:
         self._analysis, self._runner = analysis, runner
-        self._known: dict[tuple[str, bool], Library] = {}
+        self.get = functools.cache(self._describe)
 
     def reach(self, path: str, in_use: bool = True) -> list[str]:
         """Return a module and the libraries that load with it.
@@ -46,13 +47,8 @@ class Libraries:
         needs = (need for need in self._analysis.graph.of(path) if need.how in DLL_HOWS)
         return [need for need in needs if in_use or need.binds_at_once]
 
-    def get(self, path: str, in_use: bool = False) -> Library:
+    def _describe(self, path: str, in_use: bool = False) -> Library:
         """Describe the library at a path. With `in_use`, those that it loads later count too."""
-        if (path, in_use) not in self._known:
-            self._known[path, in_use] = self._describe(path, in_use)
-        return self._known[path, in_use]
-
-    def _describe(self, path: str, in_use: bool) -> Library:
         files = self.reach(path, in_use)
         needs = [need for file in files for need in self._needs_of(file, in_use)]
         outside: dict[str, list[str]] = {}

@@ -86,7 +86,7 @@ def _apply(
             outcome = rewrite.apply(file, old, store.spool, pool)
         skipped += outcome.skipped
         if outcome.new is not None:
-            file = reader.read(file.path, reader.scan_needs(file.path), outcome.new)
+            file = reader.read(file.path, outcome.new)
             if file.error:
                 raise SdkVerifyError(f"cannot rewrite {file.path}: once rewritten, {file.error}")
             store.places[file.path] = outcome.new

@@ -17,10 +17,10 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import bundle, clues, elf, elf_dynamic, kpack, pe, pe_overlay, strings
 from sdkverify.formats.code_in_data import find_code
 from sdkverify.formats.pe_headers import checksum
-from sdkverify.model import Bundle, File, Module
+from sdkverify.model import Bundle, Clue, File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
 from sdkverify.rocm.libraries import is_comgr, is_runtime_part, library_of, opens_comgr
-from sdkverify.scan.roles import Role
+from sdkverify.scan.roles import LibraryKind, Role, library_kind
 from sdkverify.scan.store import Spool
 
 _STUB_STRINGS = 1024  # a program with fewer that calls execv only stands for another
@@ -62,7 +62,7 @@ def read_other_elf(file: File, buffer: Buffer, head: bytes) -> File:
     if not kind:
         return file
     unread = f"is a {kind} ELF file, which was not read"
-    return replace(file, unread=unread, executable=elf.is_other_program(buffer))
+    return replace(file, unread=unread, executable=elf.is_program(buffer))
 
 
 def require_no_lost_library(buffer: Buffer, head: bytes) -> None:
@@ -133,9 +133,7 @@ class Binary(Struct, frozen=True):
 
     def read_host_elf(self, file: File, header: elf.Header) -> File:
         """Add a host ELF file's module, whether it can be run, and its device code."""
-        file = replace(
-            file, executable=elf.is_program(self.buffer, header), is_host_elf=header.is_linked
-        )
+        file = replace(file, executable=elf.is_program(self.buffer), is_host_elf=header.is_linked)
         return attempt(file, functools.partial(self._read_elf_parts, header))
 
     def _read_elf_parts(self, header: elf.Header, file: File) -> File:
@@ -143,7 +141,7 @@ class Binary(Struct, frozen=True):
         is_for_linux = header.is_linked and header.machine in elf.HOST_MACHINES
         if is_for_linux and not elf.is_debug_file(sections):
             module = elf_dynamic.read_module(self.buffer, header)
-            module = self._with_clues(replace(module, debug_bytes=elf.debug_bytes(sections)))
+            module = replace(module, debug_bytes=elf.debug_bytes(sections))
             file = replace(file, executable=file.executable or module.is_program)
             file = self._with_module(file, module, sections)
         return attempt(file, functools.partial(self._embedded, sections, ELF))
@@ -152,10 +150,12 @@ class Binary(Struct, frozen=True):
         """Add a PE file's module, its device code, and what its overlay and checksum say."""
         if self.buffer[:2] != b"MZ":
             raise FormatError("it is not a PE file")
-        module, parts = pe.read_pe(self.buffer, self.role in (Role.RUNTIME, Role.VC_RUNTIME))
+        module, parts = pe.read_pe(
+            self.buffer, library_kind(file.path) in ("runtime", "vc-runtime")
+        )
         if must_be_signed and module.signed:
             module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
-        file = self._with_module(file, self._with_clues(module), parts.sections)
+        file = self._with_module(file, module, parts.sections)
         if python := pe_overlay.launcher_python(self.buffer, parts.overlay):
             # The script was appended to a finished exe, so its checksum says nothing.
             return replace(file, absolute_paths=(python,)) if _ABSOLUTE.match(python) else file
@@ -170,16 +170,14 @@ class Binary(Struct, frozen=True):
             return replace(file, error="it has changed since it was signed: its checksum is wrong")
         return replace(file, doubt="its checksum is wrong: it was damaged or edited after linking")
 
-    def _with_clues(self, module: Module) -> Module:
-        """Add what the strings give away, for the libraries whose strings matter."""
-        if self.role in (Role.RUNTIME, Role.COMGR, Role.SO_RUNTIME, Role.SO_COMGR):
-            module = replace(module, clues=clues.comgr_clues(self.buffer))
-        if self.role is Role.SO_COMGR:
+    def _clues(self, kind: LibraryKind | None, module: Module) -> set[Clue]:
+        """Return what the strings give away, for the libraries whose strings matter."""
+        if kind == "runtime":
+            return clues.comgr_clues(self.buffer)
+        if kind == "comgr":
             linked = clues.linked_codecs(library.name for library in module.imports)
-            module = replace(module, clues=tuple(sorted({*module.clues, *linked})))
-        if self.role in (Role.TENSILE_HOST, Role.SO_TENSILE_HOST):
-            module = replace(module, clues=clues.hipblaslt_clues(self.buffer))
-        return module
+            return clues.comgr_clues(self.buffer) | linked
+        return clues.hipblaslt_clues(self.buffer) if kind == "tensile-host" else set()
 
     def _with_module(self, file: File, module: Module, sections: dict[str, range]) -> File:
         """Add a module, with the libraries, the paths and the GPU code in its read-only data."""
@@ -192,7 +190,9 @@ class Binary(Struct, frozen=True):
         is_small = sum(map(len, spans)) <= _STUB_STRINGS
         if is_small and module.is_program and "execv" in module.imported_symbols:
             paths = strings.paths_in(b"\0".join(self.buffer[s.start : s.stop] for s in spans))
-        if self.role in (Role.RUNTIME, Role.SO_RUNTIME):  # some releases assemble the name
+        kind = library_kind(file.path)
+        module = replace(module, clues=tuple(sorted(self._clues(kind, module))))
+        if kind == "runtime":  # some releases assemble the name
             module = replace(module, comgr_names=tuple(filter(is_comgr, libraries)))
         imported = {own.lower(), *(each.name.lower() for each in module.imports)}
         libraries = tuple(name for name in libraries if name.lower() not in imported)

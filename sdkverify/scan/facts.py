@@ -17,14 +17,7 @@ from sdkverify.policy.rules import Content
 from sdkverify.scan import binaries, private, texts
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.estimates import estimate
-from sdkverify.scan.roles import (
-    PE_ROLES,
-    SO_ROLES,
-    Role,
-    has_apple_double_name,
-    is_apple_double,
-    role_of,
-)
+from sdkverify.scan.roles import Role, has_apple_double_name, is_apple_double, library_kind, role_of
 
 HEAD = 64
 
@@ -37,6 +30,7 @@ class ScanNeeds(NamedTuple):
     """All that a file's path adds to its scan. Equal bytes with equal needs give equal facts."""
 
     role: Role
+    library_kind: str | None
     has_content_rule: bool
     must_be_signed: bool
     may_be_apple_double: bool
@@ -67,6 +61,7 @@ class Reader:
         """Return what must be learnt of the file at this path."""
         return ScanNeeds(
             role=role_of(path),
+            library_kind=library_kind(path),
             has_content_rule=bool(self.content)
             and _matches_a_tail([rule.path for rule in self.content], path),
             must_be_signed=bool(self.signed) and _matches_a_tail(self.signed, path),
@@ -86,18 +81,15 @@ class Reader:
         """Return the facts that a file's name, size and first bytes give."""
         if scan_needs.role is not Role.NONE:
             return File(path, size, is_archive=scan_needs.role is Role.ARCHIVE)
-        head = head[:HEAD]
         is_text = b"\0" not in head and (b"\n" in head or len(head) == HEAD)
         return File(path, size, is_blank=binaries.is_blank(head), is_text=is_text)
 
-    def read(
-        self, path: str, scan_needs: ScanNeeds, buffer: Buffer, digest: str | None = None
-    ) -> File:
+    def read(self, path: str, buffer: Buffer, digest: str | None = None) -> File:
         """Return all the facts of one file. Damage is recorded in them, not raised.
 
         `digest` is the file's SHA-256, if that is known already.
         """
-        head = buffer[:HEAD]
+        head, scan_needs = buffer[:HEAD], self.scan_needs(path)
         file = self.unparsed(path, scan_needs, len(buffer), head)
         if is_apple_double(path, head):
             file = File(path, len(buffer))
@@ -125,7 +117,7 @@ class Reader:
             raise FormatError("it is empty")
         binary = binaries.Binary(buffer, role, depth, self.pool)
         may_be_pe = role is not Role.CODE and head.startswith(b"MZ")
-        if role in PE_ROLES or (may_be_pe and pe.is_pe(buffer)):
+        if role is Role.PE or (may_be_pe and pe.is_pe(buffer)):
             return binary.read_pe(file, scan_needs.must_be_signed)
         if role is Role.CODE or binaries.is_device_code(head):
             return binary.read_code(file)
@@ -135,7 +127,7 @@ class Reader:
             return binary.read_host_elf(file, header)
         if head.startswith(elf.MAGIC):
             return binaries.read_other_elf(file, buffer, head)
-        if role in SO_ROLES:
+        if role is Role.SO:
             binaries.require_no_lost_library(buffer, head)
             return file
         if role in texts.ROLES or (role is Role.NONE and head.startswith(b"#!")):

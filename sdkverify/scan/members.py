@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -10,12 +9,12 @@ from concurrent.futures import Executor, Future
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, View, sha256, tapped, viewing
+from sdkverify.base.buffers import Buffer, View, peek, sha256, tapped, viewing
 from sdkverify.base.parallel import read_ahead, thread_pool
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
-from sdkverify.scan.facts import HEAD, Reader, ScanNeeds
+from sdkverify.scan.facts import HEAD, Reader
 from sdkverify.scan.private import may_hold_key
 from sdkverify.scan.roles import is_apple_double
 from sdkverify.scan.sources import Member
@@ -23,7 +22,6 @@ from sdkverify.scan.sources.member import ZipStream
 from sdkverify.scan.store import Spool
 
 _WORTH_A_THREAD = limits.MIB
-_MOST_WAITING_ON_DISK = 256
 _IN_MEMORY = 4 * limits.MIB
 _WORTH_A_PIPELINE = 64 * limits.MIB
 _PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
@@ -55,25 +53,21 @@ class MemberReader:
 
     def start(self, path: str, member: Member) -> tuple[File | Future[File], Place]:
         """Return a file's facts, or a promise of them, and where its bytes can be read again."""
-        scan_needs = self._reader.scan_needs(path)
         if member.location is not None:
-            facts = self._run(member, lambda: self._from_disk(path, scan_needs, member))
-            return facts, member.location
+            return self._run(member, lambda: self._from_disk(path, member)), member.location
         if self._retain(path):
-            return self._retained(path, scan_needs, member)
+            return self._retained(path, member)
 
-        head = b""
-        while len(head) < HEAD and (piece := next(member.content, b"")):
-            head += piece
-        content = itertools.chain([head], member.content)
+        scan_needs = self._reader.scan_needs(path)
+        head, content = peek(member.content, HEAD)
         is_read = self._reader.must_parse(scan_needs, head) or is_apple_double(path, head)
-        if not (is_read or self._reader.estimates or may_hold_key(head[:HEAD], member.size)):
+        if not (is_read or self._reader.estimates or may_hold_key(head, member.size)):
             file = self._reader.unparsed(path, scan_needs, member.size, head)
             digest = sha256(content) if self._reader.digests else None
             return replace(file, sha256=digest), None
         if member.size <= _IN_MEMORY:
             data = b"".join(content)
-            return self._run(member, lambda: self._reader.read(path, scan_needs, data)), None
+            return self._run(member, lambda: self._reader.read(path, data)), None
 
         # A binary's tables can lie anywhere in it, so a large one goes through a temporary file.
         spool = Spool()
@@ -82,18 +76,16 @@ class MemberReader:
         except BaseException:
             spool.close()
             raise
-        future = self._submit(lambda: self._reader.read(path, scan_needs, view, digest))
+        future = self._submit(lambda: self._reader.read(path, view, digest))
         future.add_done_callback(lambda _: spool.close())
         return future, None
 
-    def _retained(
-        self, path: str, scan_needs: ScanNeeds, member: Member
-    ) -> tuple[File | Future[File], View]:
+    def _retained(self, path: str, member: Member) -> tuple[File | Future[File], View]:
         """Keep a member in the spool, and return its facts and its place there."""
         if member.watch:
             member.watch.is_on = self._reader.digests
         kept, digest = self._spooled(self._spool, member.content, member.size)
-        facts = self._run(member, lambda: self._reader.read(path, scan_needs, kept, digest))
+        facts = self._run(member, lambda: self._reader.read(path, kept, digest))
         if member.watch and member.watch.stream:
             self._streams.append((facts, member.watch.stream))
         return facts, kept
@@ -132,36 +124,34 @@ class MemberReader:
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""
-        all_needs = [(path, self._reader.scan_needs(path)) for path in paths]
         if member.location is not None:
-            return [self._from_disk(path, scan_needs, member) for path, scan_needs in all_needs]
+            return [self._from_disk(path, member) for path in paths]
         with contextlib.closing(Spool()) as spool:
             view = spool.append(member.content)
-            return [self._reader.read(path, scan_needs, view) for path, scan_needs in all_needs]
+            return [self._reader.read(path, view) for path in paths]
 
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
         """Call `read` at once for a small member, and on a thread for a large one."""
         least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
-        return self._submit(read, member.location is not None) if member.size >= least else read()
+        if member.size < least:
+            return read()
+        # A file on disk holds no memory while it waits, so any number of them may.
+        return self._submit(read) if member.location is None else self._pool.submit(read)
 
-    def _submit(self, read: Callable[[], File], is_on_disk: bool = False) -> Future[File]:
-        """Start `read` on a thread, and wait if too many are under way, which bounds memory.
-
-        A file on disk holds none while it waits. So more of them may, and this thread goes on to
-        the small files while the others hash the large ones.
-        """
+    def _submit(self, read: Callable[[], File]) -> Future[File]:
+        """Start `read` on a thread, and wait if too many are under way, which bounds memory."""
         future = self._pool.submit(read)
         self._running.append(future)
-        if len(self._running) > (_MOST_WAITING_ON_DISK if is_on_disk else 2 * self._threads):
+        if len(self._running) > 2 * self._threads:
             with contextlib.suppress(Exception):  # raised again when the result is collected
                 self._running.popleft().result()
         return future
 
-    def _from_disk(self, path: str, scan_needs: ScanNeeds, member: Member) -> File:
+    def _from_disk(self, path: str, member: Member) -> File:
         """Return the facts of a member that is on disk. A failure to read it is one of them."""
         try:
             # The view has the file's true size. A listing's can be stale on Windows.
             with viewing(member.location or "") as content:
-                return self._reader.read(path, scan_needs, content)
+                return self._reader.read(path, content)
         except OSError as error:
             return File(path, member.size, error=f"it cannot be read: {cause_of(error)}")

@@ -23,10 +23,7 @@ def normalise(name: str) -> str:
 
     Windows' archivers write backslashes, and Windows' tar reads them, as separators.
     """
-    parts = name.replace("\\", "/").split("/")
-    if "" in parts or "." in parts:
-        parts = [part for part in parts if part not in ("", ".")]
-    return "/".join(parts)
+    return "/".join(part for part in name.replace("\\", "/").split("/") if part not in ("", "."))
 
 
 def is_dotted(name: str) -> bool:
@@ -36,7 +33,7 @@ def is_dotted(name: str) -> bool:
 
 def danger_in(name: str, in_archive: bool) -> str | None:
     """Return why a member with this name must not be written, or None if it may be."""
-    if not name.isprintable() and _NOT_TEXT.search(name):
+    if _NOT_TEXT.search(name):
         return "its name is not valid Unicode text"
     if not in_archive:
         return BACKSLASH if "\\" in name else None
@@ -95,20 +92,13 @@ def layout_fault(member_paths: Iterable[str]) -> str | None:
     return find_root(paths, {is_dotted(name) for name in names}, is_tar=True)[1]
 
 
-def blocked_by_a_file(paths: Iterable[str], files_and_links: Collection[str]) -> list[Hazard]:
+def blocked_by_a_file(paths: Iterable[str], files_and_links: set[str]) -> list[Hazard]:
     """Return the members whose folder is also a file or a link.
 
     Writing one could go through the link.
     """
-    is_blocked: dict[str, bool] = {}
-    found = []
-    for path in paths:
-        folder = folder_of(path)
-        if folder not in is_blocked:
-            is_blocked[folder] = any(parent in files_and_links for parent in parents(path))
-        if is_blocked[folder]:
-            found.append(Hazard(path, "a folder above it is a file or a link"))
-    return found
+    blocked = (path for path in paths if not files_and_links.isdisjoint(parents(path)))
+    return [Hazard(path, "a folder above it is a file or a link") for path in blocked]
 
 
 class _EndlessError(ValueError):

@@ -97,11 +97,11 @@ def _is_a_tree(root: str, packed: list[str], others: list[str]) -> bool:
 
 def _is_installed(root: str, path: str) -> bool:
     """Say whether a file is GPU code, or a program that needs more than an installer can."""
-    reader, place = Reader(), disk.under(root, path)
+    place = disk.under(root, path)
     if not os.path.isfile(place):
         return False
     with disk.failing_as(f"cannot read {place}"), viewing(place) as content:
-        file = reader.read(path, reader.scan_needs(path), content)
+        file = Reader().read(path, content)
     if file.bundles or file.index or file.kpack:
         return True
     imports = (each.name for each in file.module.imports) if file.module else ()

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from typing import Literal
 
 from sdkverify.base.names import name_of
 from sdkverify.rocm import aotriton, libraries, tensile, windows
@@ -13,14 +14,7 @@ class Role(Enum):
 
     NONE = auto()
     PE = auto()
-    RUNTIME = auto()  # amdhip64 or hiprtc
-    COMGR = auto()  # or the LLVM DLL behind it
-    TENSILE_HOST = auto()
-    VC_RUNTIME = auto()
     SO = auto()  # a Linux library, or a linker script in its place
-    SO_RUNTIME = auto()
-    SO_COMGR = auto()
-    SO_TENSILE_HOST = auto()
     CODE = auto()
     FATBIN = auto()  # AMD's code, or another vendor's
     WRAPPED_CODE = auto()
@@ -50,14 +44,10 @@ class Role(Enum):
     THEROCK_MANIFEST = auto()
 
 
-PE_ROLES = (Role.PE, Role.RUNTIME, Role.COMGR, Role.TENSILE_HOST, Role.VC_RUNTIME)
-SO_ROLES = (Role.SO, Role.SO_RUNTIME, Role.SO_COMGR, Role.SO_TENSILE_HOST)
+# The libraries of which more is learnt. A runtime is amdhip64 or hiprtc, and the LLVM library
+# behind a comgr counts as one.
+LibraryKind = Literal["runtime", "comgr", "tensile-host", "vc-runtime"]
 
-_AS_SO = {
-    Role.RUNTIME: Role.SO_RUNTIME,
-    Role.COMGR: Role.SO_COMGR,
-    Role.TENSILE_HOST: Role.SO_TENSILE_HOST,
-}
 _IN_DIST_INFO = {"metadata": Role.WHEEL_METADATA, "wheel": Role.WHEEL_TAGS}
 _BY_EXTENSION = {
     **dict.fromkeys(("dll", "exe", "pyd"), Role.PE),
@@ -133,8 +123,6 @@ def role_of(path: str) -> Role:
         return Role.ARCHIVE
     if role is Role.ZSTD and role_of(stem) in (Role.CODE, Role.FATBIN):
         return Role.WRAPPED_CODE
-    if extension == "dll":
-        return _dll_role(name)
     if role is Role.CMAKE and _CMAKE_PACKAGE.search(name):
         return Role.CMAKE_PACKAGE
     if role is Role.HEADER and "/include/hip/" in path:
@@ -142,7 +130,7 @@ def role_of(path: str) -> Role:
     if role is not Role.NONE:
         return role
     if libraries.is_shared_object(name):
-        return _AS_SO.get(_dll_role(name), Role.SO)
+        return Role.SO
     if name in _IN_DIST_INFO and path.endswith(f".dist-info/{name}"):
         return _IN_DIST_INFO[name]
     if name.startswith("tensile") and name.endswith((".dat", ".dat.zlib")):
@@ -160,15 +148,18 @@ def _aotriton_role(path: str) -> Role | None:
     return Role.AOTRITON_ZIP if aotriton.is_kernel_zip(path) else None
 
 
-def _dll_role(name: str) -> Role:
-    library = libraries.library_of(name)
-    if libraries.is_runtime(name):
-        return Role.RUNTIME
-    if libraries.is_comgr(name) or library.startswith("llvm"):
-        return Role.COMGR
+def library_kind(path: str) -> LibraryKind | None:
+    """Return which of the libraries that are read more closely a file is named as, if any."""
+    if not libraries.is_library_name(path.lower()):
+        return None
+    library = libraries.library_of(path)
+    if libraries.is_runtime(path):
+        return "runtime"
+    if libraries.is_comgr(path) or library.startswith("llvm"):
+        return "comgr"
     if tensile.is_host(library):
-        return Role.TENSILE_HOST
-    return Role.VC_RUNTIME if windows.is_vc_runtime(name) else Role.PE
+        return "tensile-host"
+    return "vc-runtime" if windows.is_vc_runtime(name_of(path)) else None
 
 
 def _index_role(name: str) -> Role:

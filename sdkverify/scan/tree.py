@@ -1,15 +1,13 @@
 """Assembles a source's members into an Inventory."""
 
 import contextlib
-import itertools
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from concurrent.futures import Future
 
 from msgspec.structs import replace
 
-from sdkverify.base.buffers import Cursor
+from sdkverify.base.buffers import peek
 from sdkverify.base.names import folder_of, parents
 from sdkverify.base.parallel import Progress
 from sdkverify.model import File, Hazard, Inventory
@@ -181,7 +179,10 @@ class TreeBuilder:
         self._apple_doubles.discard(path)
         if member.kind == "file":
             if self._in_archive and has_apple_double_name(path):
-                member = self._note_apple_double(path, member)
+                head, content = peek(member.content, HEAD)
+                member = member._replace(content=content)
+                if is_apple_double(path, head):
+                    self._apple_doubles.add(path)
             self._links.pop(path, None)
             self._files[path], self._places[path] = self._members.start(path, member)
         else:
@@ -201,14 +202,6 @@ class TreeBuilder:
         else:
             reason = f"it is a hard link to {printable(member.target)}, which is no earlier member"
             self._hazards.append(Hazard(path, reason))
-
-    def _note_apple_double(self, path: str, member: Member) -> Member:
-        """Record whether a member is an AppleDouble file, and return it with its content unread."""
-        content = Cursor(member.content)
-        head = content.read(HEAD)
-        if is_apple_double(path, head):
-            self._apple_doubles.add(path)
-        return member._replace(content=itertools.chain([head], content.take(sys.maxsize)))
 
     def _read_again(self, files: dict[str, File], member_of: dict[str, str], root: str) -> None:
         """Read anew the files to which a link gives a name that asks for other facts.

@@ -129,7 +129,7 @@ class Staging:
         key = origin.sdk, origin.file.path, path
         if key not in self._examined:
             with store.open(replace(origin.file, path=path)) as buffer:
-                self._examined[key] = self._reader.read(path, self._reader.scan_needs(path), buffer)
+                self._examined[key] = self._reader.read(path, buffer)
         return self._examined[key]
 
 

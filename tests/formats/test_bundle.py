@@ -61,8 +61,8 @@ def test_bundles_in_a_host_library():
     section = elf.sections(data, elf.read_header(data))[".hip_fatbin"]
     bundles = read_bundles(data, section)
     assert [(b.container, len(b.entries)) for b in bundles] == [("bundle", 3), ("ccob", 1)]
-    assert not elf.is_program(data, elf.read_header(data))
-    assert elf.is_program(part("program"), elf.read_header(part("program")))
+    assert not elf.is_program(data)
+    assert elf.is_program(part("program"))
 
 
 def test_header_decides_when_the_bundler_left_the_processor_out():

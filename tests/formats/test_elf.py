@@ -28,7 +28,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's 
 
 
 def read(data, path="liba.so.1"):
-    return Reader().read(path, Reader().scan_needs(path), data)
+    return Reader().read(path, data)
 
 
 def patched(data, at, layout, *values):

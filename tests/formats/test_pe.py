@@ -58,7 +58,7 @@ def test_export_that_pefile_rejects_makes_the_table_incomplete():
 
 def test_a_string_that_a_window_cuts_is_not_taken_for_a_shorter_one():
     data = bytes(CHUNK + 256 - 27) + b"TensileLiteLibrary_lazy_Mapping"
-    assert clues.hipblaslt_clues(data) == ("shared-mapping",)
+    assert clues.hipblaslt_clues(data) == {"shared-mapping"}
 
 
 @pytest.mark.parametrize("offset", range(CHUNK - 20, CHUNK + 2, 3))
@@ -66,7 +66,7 @@ def test_strings_across_a_chunk_boundary(offset):
     for text, names in ((b"", ("amd_comgr0716.dll",)), (b"no ", ())):
         data = bytes(offset) + text + b"amd_comgr0716.dll\0"
         assert named_in(data, [range(len(data))], "", is_elf=False) == (names, ())
-    assert clues.comgr_clues(bytes(offset) + b"Unknown frame descriptor") == ("zstd",)
-    assert clues.hipblaslt_clues(bytes(offset - 9) + b"TensileLiteLibrary_lazy_Mapping") == (
-        "shared-mapping",
-    )
+    assert clues.comgr_clues(bytes(offset) + b"Unknown frame descriptor") == {"zstd"}
+    assert clues.hipblaslt_clues(bytes(offset - 9) + b"TensileLiteLibrary_lazy_Mapping") == {
+        "shared-mapping"
+    }

@@ -25,7 +25,7 @@ def scanned_as(*paths, deep=False):
     reader = Reader(digests=True, depth=Depth.DEEP if deep else Depth.QUICK)
 
     def target(data):
-        files = tuple(reader.read(path, reader.scan_needs(path), data) for path in sorted(paths))
+        files = tuple(reader.read(path, data) for path in sorted(paths))
         run_checks(Analysis(Inventory(files), Rules()))
         assert decode_manifest(encode_manifest(Inventory(files), "a", 0, "0")).files == files
 

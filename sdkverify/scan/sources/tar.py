@@ -7,9 +7,7 @@ the two closing blocks, and reads the stream to its end.
 
 import contextlib
 import io
-import itertools
 import lzma
-import sys
 import tarfile
 from collections.abc import Generator, Iterable, Iterator
 from typing import IO, Any, cast
@@ -17,7 +15,7 @@ from typing import IO, Any, cast
 from zlib_ng import gzip_ng
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import CHUNK, Cursor
+from sdkverify.base.buffers import CHUNK, Cursor, peek
 from sdkverify.base.compression import unzstd
 from sdkverify.base.parallel import read_ahead
 from sdkverify.errors import FormatError
@@ -62,9 +60,8 @@ class _StreamFile(io.RawIOBase):
 
 def _decompressed(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """Yield a tarball's plain bytes, however it is compressed."""
-    rest = Cursor(pieces)
-    head = rest.read(8)
-    source = Cursor(itertools.chain([head], rest.take(sys.maxsize)))
+    head, pieces = peek(pieces, 8)
+    source = Cursor(pieces)
     if head.startswith(_GZIP):
         with gzip_ng.open(_StreamFile(source)) as stream:  # type: ignore[no-untyped-call]
             yield from _pieces(stream)

@@ -15,7 +15,7 @@ from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor, chunks, tapped
-from sdkverify.base.compression import inflate, inflate64
+from sdkverify.base.compression import inflate64, unzlib
 from sdkverify.errors import FormatError
 from sdkverify.scan.paths import danger_in
 from sdkverify.scan.sources.member import SECOND, Member, Opener, Stamp, StreamWatch, ZipStream
@@ -32,7 +32,7 @@ _NTFS_1970 = 116_444_736 * 10**9  # NTFS counts from 1601, in steps of 100 ns
 
 _METHODS: dict[int, Callable[[Cursor], Iterator[bytes]]] = {
     0: lambda source: source.take(limits.TREE_BYTES),
-    8: inflate,
+    8: lambda source: unzlib(source, bare=True),
     9: inflate64,
 }
 _USUAL_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
