@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import disk
-from sdkverify.base.buffers import View
+from sdkverify.base.buffers import viewing
 from sdkverify.base.text import count
 from sdkverify.errors import FormatError
 from sdkverify.formats.bundle_writer import unpack
@@ -130,8 +130,7 @@ def _judge(wanted: list[_Lookup], read: Callable[[], Digests], answer: Answer) -
 def _read_digests(folder: str, file: File) -> Digests:
     """Return the digest of every entry in a file's bundles, as our own parser reads them."""
     path = disk.under(disk.long_path(folder), file.path)
-    with disk.failing_as(f"cannot read {file.path}"), open(path, "rb") as stream:
-        buffer = View(stream, file.size)
+    with disk.failing_as(f"cannot read {file.path}"), viewing(path) as buffer:
         bundles = (bundle for bundle in file.bundles if bundle.container != "elf")
         digests: Digests = {}
         for bundle in bundles:

@@ -20,7 +20,7 @@ from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import Bundle, Clue, File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
 from sdkverify.rocm.libraries import is_comgr, is_runtime_part, library_of, opens_comgr
-from sdkverify.scan.roles import LibraryKind, Role, library_kind
+from sdkverify.scan.roles import Role, library_kind
 from sdkverify.scan.store import Spool
 
 _STUB_STRINGS = 1024  # a program with fewer that calls execv only stands for another
@@ -150,9 +150,7 @@ class Binary(Struct, frozen=True):
         """Add a PE file's module, its device code, and what its overlay and checksum say."""
         if self.buffer[:2] != b"MZ":
             raise FormatError("it is not a PE file")
-        module, parts = pe.read_pe(
-            self.buffer, library_kind(file.path) in ("runtime", "vc-runtime")
-        )
+        module, parts = pe.read_pe(self.buffer, library_kind(file.path) in ("runtime", "vc++"))
         if must_be_signed and module.signed:
             module = replace(module, intact=pe_overlay.is_signature_intact(self.buffer))
         file = self._with_module(file, module, parts.sections)
@@ -170,14 +168,20 @@ class Binary(Struct, frozen=True):
             return replace(file, error="it has changed since it was signed: its checksum is wrong")
         return replace(file, doubt="its checksum is wrong: it was damaged or edited after linking")
 
-    def _clues(self, kind: LibraryKind | None, module: Module) -> set[Clue]:
-        """Return what the strings give away, for the libraries whose strings matter."""
-        if kind == "runtime":
-            return clues.comgr_clues(self.buffer)
+    def _with_clues(self, file: File, module: Module) -> Module:
+        """Add what the strings give away, for the libraries whose strings matter."""
+        kind, found = library_kind(file.path), set[Clue]()
+        if kind == "runtime":  # its comgr must be found even where no section is named as usual
+            everything = [range(len(self.buffer))]
+            named, _ = strings.named_in(self.buffer, everything, "", file.is_host_elf)
+            module = replace(module, comgr_names=tuple(filter(is_comgr, named)))
+        if kind in ("runtime", "comgr"):
+            found = clues.comgr_clues(self.buffer)
         if kind == "comgr":
-            linked = clues.linked_codecs(library.name for library in module.imports)
-            return clues.comgr_clues(self.buffer) | linked
-        return clues.hipblaslt_clues(self.buffer) if kind == "tensile-host" else set()
+            found |= clues.linked_codecs(library.name for library in module.imports)
+        if kind == "tensile-host":
+            found = clues.hipblaslt_clues(self.buffer)
+        return replace(module, clues=tuple(sorted(found)))
 
     def _with_module(self, file: File, module: Module, sections: dict[str, range]) -> File:
         """Add a module, with the libraries, the paths and the GPU code in its read-only data."""
@@ -190,16 +194,12 @@ class Binary(Struct, frozen=True):
         is_small = sum(map(len, spans)) <= _STUB_STRINGS
         if is_small and module.is_program and "execv" in module.imported_symbols:
             paths = strings.paths_in(b"\0".join(self.buffer[s.start : s.stop] for s in spans))
-        kind = library_kind(file.path)
-        module = replace(module, clues=tuple(sorted(self._clues(kind, module))))
-        if kind == "runtime":  # some releases assemble the name
-            module = replace(module, comgr_names=tuple(filter(is_comgr, libraries)))
         imported = {own.lower(), *(each.name.lower() for each in module.imports)}
         libraries = tuple(name for name in libraries if name.lower() not in imported)
         module = replace(module, named_libraries=libraries, named_paths=paths)
         # A runtime's own kernels and trap handlers do not say which GPUs a release serves.
         code = () if is_runtime_part(own) or opens_comgr(own) else find_code(self.buffer, spans)
-        file = replace(file, module=module, code_in_data=code)
+        file = replace(file, module=self._with_clues(file, module), code_in_data=code)
         return attempt(file, lambda f: replace(f, code_in_data=self._checked(f.code_in_data)))
 
     def _embedded(self, sections: dict[str, range], names: Sections, file: File) -> File:

@@ -15,7 +15,7 @@ from sdkverify.formats.record import read_record, unlisted
 from sdkverify.model import Inventory, Mismatch, Packing
 from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.manifest import ManifestListing, products_of, read_listing
-from sdkverify.scan.sources import Source
+from sdkverify.scan.sources.member import Source
 
 SHARED_SUMS = ("SHA256SUMS", "SHA256SUMS.txt")
 _DIGEST = re.compile(r"\b[0-9a-fA-F]{64}\b")

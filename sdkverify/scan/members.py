@@ -10,21 +10,19 @@ from msgspec.structs import replace
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, View, peek, sha256, tapped, viewing
-from sdkverify.base.parallel import read_ahead, thread_pool
+from sdkverify.base.parallel import read_ahead
 from sdkverify.errors import cause_of
 from sdkverify.model import File
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.facts import HEAD, Reader
 from sdkverify.scan.private import may_hold_key
 from sdkverify.scan.roles import is_apple_double
-from sdkverify.scan.sources import Member
-from sdkverify.scan.sources.member import ZipStream
+from sdkverify.scan.sources.member import Member, ZipStream
 from sdkverify.scan.store import Spool
 
 _WORTH_A_THREAD = limits.MIB
 _IN_MEMORY = 4 * limits.MIB
 _WORTH_A_PIPELINE = 64 * limits.MIB
-_PIECES_TO_HASH = 8  # how far the hashing may fall behind, which bounds memory
 
 # Where a file's bytes can be read again: a path on disk, a stretch of a spool, or nowhere.
 Place = str | Buffer | None
@@ -106,21 +104,12 @@ class MemberReader:
         """
         if size < _WORTH_A_PIPELINE or not self._reader.digests:
             return spool.append(content), None
-        digest, waiting = hashlib.sha256(), deque[Future[None]]()
+        digest = hashlib.sha256()
         with (
-            thread_pool(1) as hasher,
             contextlib.closing(read_ahead(filter(None, content))) as pieces,
+            contextlib.closing(read_ahead(tapped(pieces, digest.update))) as hashed,
         ):
-
-            def hash_later(piece: bytes) -> None:
-                waiting.append(hasher.submit(digest.update, piece))
-                if len(waiting) > _PIECES_TO_HASH:
-                    waiting.popleft().result()
-
-            view = spool.append(tapped(pieces, hash_later))
-            for future in waiting:
-                future.result()
-        return view, digest.hexdigest()
+            return spool.append(hashed), digest.hexdigest()
 
     def read_as(self, paths: list[str], member: Member) -> list[File]:
         """Return the facts of one member under each of several names."""

@@ -141,17 +141,14 @@ class Symlinks:
         target = self._links[path].replace("\\", "/")
         if next_hop is not None:
             with contextlib.suppress(ValueError):
-                if self._resolve(f"{folder_of(path)}/{next_hop}") == self._resolve(path):
+                reached, _ = follow_links(f"{folder_of(path)}/{next_hop}", self._links)
+                if reached == follow_links(path, self._links)[0]:
                     target = next_hop
         return Link(path, target, endless=path in self._endless)
 
-    def _resolve(self, link: str) -> str:
-        """Return the path that a link leads to, following any links on the way."""
-        return follow_links(link, self._links)[0]
-
     def _target_of(self, link: str) -> str:
         """Return the file or the folder that a link stands for, or raise ValueError."""
-        target = self._resolve(link)
+        target, _ = follow_links(link, self._links)
         if not target or link.startswith(f"{target}/"):
             raise _EndlessError
         if version_control_of(target) and not version_control_of(link):

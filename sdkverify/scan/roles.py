@@ -46,7 +46,7 @@ class Role(Enum):
 
 # The libraries of which more is learnt. A runtime is amdhip64 or hiprtc, and the LLVM library
 # behind a comgr counts as one.
-LibraryKind = Literal["runtime", "comgr", "tensile-host", "vc-runtime"]
+LibraryKind = Literal["runtime", "comgr", "tensile-host", "vc++"]
 
 _IN_DIST_INFO = {"metadata": Role.WHEEL_METADATA, "wheel": Role.WHEEL_TAGS}
 _BY_EXTENSION = {
@@ -159,7 +159,7 @@ def library_kind(path: str) -> LibraryKind | None:
         return "comgr"
     if tensile.is_host(library):
         return "tensile-host"
-    return "vc-runtime" if windows.is_vc_runtime(name_of(path)) else None
+    return "vc++" if windows.is_vc_runtime(name_of(path)) else None
 
 
 def _index_role(name: str) -> Role:

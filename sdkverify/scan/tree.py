@@ -24,7 +24,7 @@ from sdkverify.scan.paths import (
 )
 from sdkverify.scan.private import version_control_of
 from sdkverify.scan.roles import has_apple_double_name, is_apple_double
-from sdkverify.scan.sources import Member, Source
+from sdkverify.scan.sources.member import Member, Source
 from sdkverify.scan.store import Store
 
 

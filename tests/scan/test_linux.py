@@ -186,7 +186,6 @@ def test_a_failure_to_hash_a_very_large_member_is_raised(monkeypatch):
             raise MemoryError
 
     monkeypatch.setattr(members, "_WORTH_A_PIPELINE", 0)
-    monkeypatch.setattr(members, "_PIECES_TO_HASH", 1)
     monkeypatch.setattr(members, "hashlib", Failing)
     with pytest.raises(MemoryError):
         scan(Tree({"liba.so": LARGE}).zip(), Reader(digests=True))

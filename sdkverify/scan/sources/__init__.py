@@ -12,8 +12,6 @@ from sdkverify.model import SourceKind
 from sdkverify.scan.sources.directory import directory_members, member_on_disk
 from sdkverify.scan.sources.member import HEAD, Member, Source, Stamp, within_limits
 
-__all__ = ["Member", "Source", "is_manifest", "open_source"]
-
 _ARCHIVE_NAME = re.compile(r"\.(tar|t?gz|t?zst|t?xz|t?bz2|zip|whl|7z|rar|cab|msi|lz4)$", re.I)
 _OTHER_FORMATS = {b"BZh": "bzip2", b"7z\xbc\xaf": "7-Zip", b"Rar!": "RAR", b"MSCF": "a cabinet"}
 
