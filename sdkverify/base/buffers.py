@@ -6,7 +6,9 @@ Windows, kills the process if it shrinks on Linux, and counts towards memory onc
 
 import contextlib
 import hashlib
+import itertools
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Protocol
@@ -14,6 +16,7 @@ from typing import IO, Protocol
 from sdkverify.errors import FormatError
 
 CHUNK = 1 << 20
+_LONGEST_MATCH = 256
 
 
 class Buffer(Protocol):
@@ -90,14 +93,19 @@ def find_all(buffer: Buffer, needles: Iterable[bytes]) -> set[bytes]:
     return found
 
 
-def find_matches(buffer: Buffer, pattern: re.Pattern[bytes], reach: int = 256) -> set[bytes]:
-    """Return every match of a pattern that looks at most `reach` bytes either way."""
-    found: set[bytes] = set()
-    for offset in range(0, len(buffer), CHUNK):
-        start = max(offset - reach, 0)
-        window = buffer[start : offset + CHUNK + reach]
-        found.update(match[0] for match in pattern.finditer(window, offset - start))
-    return found
+def search(
+    buffer: Buffer, span: range, *patterns: re.Pattern[bytes]
+) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Yield each short match of the patterns in a span, after its offset, in the file's order.
+
+    A pattern that starts with a fixed byte is many times faster than one that starts with a choice.
+    """
+    for start in span[::CHUNK]:
+        window = buffer[start : min(start + CHUNK + _LONGEST_MATCH, span.stop)]
+        found = (match for pattern in patterns for match in pattern.finditer(window))
+        for match in sorted(found, key=re.Match.start):
+            if match.start() < CHUNK:  # a later one may be cut, and the next window has it whole
+                yield start + match.start(), match
 
 
 class Cursor:
@@ -128,11 +136,7 @@ class Cursor:
 
     def read(self, size: int) -> bytes:
         """Return the next `size` bytes, or as many as there are."""
-        start, end = self._used, self._used + size
-        if not start <= end <= len(self._piece):
-            return b"".join(self.take(size))
-        self._used, self.position = end, self.position + size  # most reads are small, and many
-        return self._piece[start:end]
+        return b"".join(self.take(size))
 
     def exactly(self, size: int) -> bytes:
         """Return the next `size` bytes, or raise FormatError if there are fewer."""
@@ -143,11 +147,16 @@ class Cursor:
 
     def skip_to(self, position: int) -> None:
         """Move forwards to `position`, or to the end if that comes first."""
-        while position > self.position and self._fill():
-            step = min(position - self.position, len(self._piece) - self._used)
-            self._used += step
-            self.position += step
+        for _ in self.take(position - self.position):
+            pass
 
     def at_end(self) -> bool:
         """Return whether no bytes are left."""
         return not self._fill()
+
+
+def peek(pieces: Iterable[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
+    """Return the first `size` bytes of a stream, and all of the stream again."""
+    rest = Cursor(pieces)
+    head = rest.read(size)
+    return head, itertools.chain([head], rest.take(sys.maxsize))
