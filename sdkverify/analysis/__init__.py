@@ -1,5 +1,6 @@
 """Works out what follows from a tree and its rules: needs, served GPUs and dropped files."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from sdkverify.analysis.versions import detect_versions
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Examined, Versions
+from sdkverify.rocm import libraries
 from sdkverify.rocm.libraries import HIPRTC, compiles_with, is_dll_of, is_runtime, is_runtime_part
 from sdkverify.rocm.tensile import part_of
 
@@ -66,6 +68,15 @@ class Analysis:
     def runtimes(self) -> Runtimes:
         """The HIP runtimes that will load the device code."""
         return Runtimes(self.inventory, self.graph, self.hip_version)
+
+    @cached_property
+    def builds(self) -> dict[str, list[str]]:
+        """The paths of the libraries, by their names without any version."""
+        builds = defaultdict(list)
+        for file, _ in self.inventory.modules:
+            if libraries.is_library_name(file.path):
+                builds[libraries.library_of(file.path)].append(file.path)
+        return builds
 
     @cached_property
     def compilers(self) -> set[str]:

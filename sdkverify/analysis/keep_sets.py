@@ -31,7 +31,7 @@ def spellings(shard: str, arch: str | None) -> tuple[str, str]:
 
 def _can_be_cut(found: TensileSet) -> bool:
     """Say whether shards may be dropped from a set. Its master must be readable and lazy."""
-    return bool(found.master and found.master.index and not found.master.index.has_solutions)
+    return bool(found.index and not found.index.has_solutions)
 
 
 class DataCut:

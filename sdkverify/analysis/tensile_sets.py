@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sdkverify.base.names import folder_of, join
-from sdkverify.model import File, Inventory
+from sdkverify.model import File, Inventory, TensileIndex
 from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.tensile import (
     TENSILE_LIBRARIES,
@@ -42,6 +42,11 @@ class TensileSet(Struct):
     arch: str
     master: File | None = None
     files: list[TensileFile] = []
+
+    @property
+    def index(self) -> TensileIndex | None:
+        """What its master says, if it has one that can be read."""
+        return self.master.index if self.master else None
 
     @property
     def master_path(self) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch
-from sdkverify.base import names
 from sdkverify.base.text import format_size, short_list
-from sdkverify.checks.registry import ARCHS, Problem, check, grouped
+from sdkverify.checks.registry import ARCHS, COMMON, Problem, check
 from sdkverify.model import File
 from sdkverify.rocm.archs import KNOWN, SPIRV, arch_in, is_concrete, members, runs_on
 from sdkverify.rocm.tensile import folder_arch
@@ -27,22 +26,20 @@ from sdkverify.rocm.tensile import folder_arch
     also_in=["bundles", "diff"],
 )
 def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
-    faults = defaultdict(list)
     for file in analysis.files:
         if file.bundles or file.kpack:
             for message in _mislabelled_code(file):
-                faults[message].append(file.path)
+                yield Problem(COMMON, message, paths=[file.path])
     for found in analysis.graph.tensile.sets:
         home = folder_arch(found.folder)
-        rows = found.master.index.processors if found.master and found.master.index else ()
+        rows = found.index.processors if found.index else ()
         is_in_rows = found.arch in rows or found.arch.removesuffix("-strict") in rows
         if home and found.arch not in members([home]):
             message = f"{found.arch} data in the folder for {home}"
-            faults[message] += (entry.file.path for entry in found.files)
+            yield Problem(COMMON, message, paths=[entry.file.path for entry in found.files])
         elif rows and not is_in_rows and is_concrete(found.arch) and found.arch in KNOWN:
             message = f"named for {found.arch}, but its rows are for {short_list(rows)}"
-            faults[message].append(found.master_path)
-    yield from grouped(faults)
+            yield Problem(COMMON, message, paths=[found.master_path])
 
 
 def _mislabelled_code(file: File) -> Iterator[str]:
@@ -80,7 +77,7 @@ def arch_surplus(analysis: Analysis) -> Iterator[Problem]:
     for archs, files in surplus.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
         message = f"{size} of data for {ARCHS}, outside the promised archs"
-        yield Problem(names.common_path(paths), message, "", "warning", paths, archs=archs)
+        yield Problem(COMMON, message, "", "warning", paths, archs=archs)
 
 
 @check(

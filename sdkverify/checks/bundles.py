@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.coverage import code_by_arch
 from sdkverify.analysis.loadable import why_not_zstd
-from sdkverify.base import names
-from sdkverify.checks.registry import ARCHS, Problem, check, grouped
+from sdkverify.checks.registry import ARCHS, COMMON, Problem, check
 from sdkverify.model import Bundle, File
 from sdkverify.rocm.archs import is_named, runs_on
 from sdkverify.rocm.device_code import fault_in
@@ -40,22 +39,21 @@ def is_judged(file: File, bundle: Bundle) -> bool:
 )
 def bundle_compression(analysis: Analysis) -> Iterator[Problem]:
     method, version = analysis.rules.bundles.compression, analysis.rules.bundles.ccob_version
-    methods, versions = defaultdict(list), defaultdict(list)
-    for file in analysis.files:
-        for bundle in file.all_bundles:
-            if method and is_judged(file, bundle) and bundle.compression != method:
-                found = _UNCOMPRESSED.get(bundle.container, f"compressed with {bundle.compression}")
-                methods[f"NOT {method.upper()}: {found}"].append(file.path)
-            if version and bundle.ccob_version not in (None, version):
-                versions[f"CCOB v{bundle.ccob_version}, not v{version}"].append(file.path)
-    if methods:
-        paths = {path for paths in methods.values() for path in paths}
-        yield from grouped(methods, _remedy(analysis, method, paths))
-    for problem in grouped(versions, f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}"):
-        yield problem._replace(causes=["ccob_version"])
+    bundles = [(file, bundle) for file in analysis.files for bundle in file.all_bundles]
+    if method:
+        wrong = [(f, b) for f, b in bundles if is_judged(f, b) and b.compression != method]
+        fix = _remedy(analysis, method, {file.path for file, _ in wrong})
+        for file, bundle in wrong:
+            found = _UNCOMPRESSED.get(bundle.container, f"compressed with {bundle.compression}")
+            yield Problem(COMMON, f"NOT {method.upper()}: {found}", fix, paths=[file.path])
+    for file, bundle in bundles:
+        if version and bundle.ccob_version not in (None, version):
+            message = f"CCOB v{bundle.ccob_version}, not v{version}"
+            fix = f"rebuild with COMPRESSED_BUNDLE_FORMAT_VERSION={version}"
+            yield Problem(COMMON, message, fix, paths=[file.path], causes=["ccob_version"])
 
 
-def _remedy(analysis: Analysis, method: str | None, paths: set[str]) -> str:
+def _remedy(analysis: Analysis, method: str, paths: set[str]) -> str:
     """Return how to get these files compressed with `method`, or "" for the usual fix."""
     if method != "zstd":
         return "rebuild with a bundler that writes zlib"
@@ -96,17 +94,14 @@ def _can_shrink(analysis: Analysis, files: list[File], assume_zstd: bool) -> boo
     also_in=["bundles", "diff"],
 )
 def bundle_entry(analysis: Analysis) -> Iterator[Problem]:
-    faults = defaultdict(list)
     for file in analysis.files:
         for bundle in (bundle for bundle in file.bundles if bundle.container != "elf"):
             verdicts = {e: fault_in(e.id, bundle.container == "ccob") for e in bundle.entries}
             served = {entry.arch for entry, fault in verdicts.items() if not fault}
             for entry, fault in verdicts.items():
                 if is_named(entry.arch) and not runs_on(served, entry.arch):
-                    faults[entry.arch, f"the ID {entry.id} {fault}"].append(file.path)
-    for (arch, fault), paths in faults.items():
-        message = f"the runtime finds no code for {ARCHS}: {fault}"
-        yield Problem(names.common_path(paths), message, paths=paths, archs=[arch])
+                    message = f"the runtime finds no code for {ARCHS}: the ID {entry.id} {fault}"
+                    yield Problem(COMMON, message, paths=[file.path], archs=[entry.arch])
 
 
 @check(
@@ -130,4 +125,4 @@ def bundle_count(analysis: Analysis) -> Iterator[Problem]:
     for (library, arch), paths in groups.items():
         if len(paths) > most:
             message = f"{library} has {len(paths)} .co files for {arch}; the limit is {most}"
-            yield Problem(names.common_path(paths), message, paths=paths, archs=[arch])
+            yield Problem(COMMON, message, paths=paths, archs=[arch])

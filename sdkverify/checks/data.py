@@ -1,11 +1,10 @@
 """Checks of the needs that say for themselves what their absence means."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.need import Need
+from sdkverify.analysis.need import How
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, CHAIN, Problem, check
 
@@ -13,25 +12,22 @@ if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
 
 
-def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
-    """Yield one problem for each absent file or folder, with all the files that need it."""
-    sources = defaultdict(list)
-    for need in needs:
-        if need.if_missing:
-            sources[need.name, need.if_missing, need.elsewhere].append(need.source)
-    errors = {name for name, if_missing, _ in sources if if_missing.severity == "error"}
-    for (name, if_missing, elsewhere), users in sources.items():
-        if if_missing.severity != "error" and name in errors:
+def _unmet(analysis: Analysis, how: How) -> Iterator[Problem]:
+    """Yield a problem for each absent file or folder. An error for one hides a warning for it."""
+    unmet = [(need, need.if_missing) for need in analysis.graph.missing(how) if need.if_missing]
+    errors = {need.name for need, if_missing in unmet if if_missing.severity == "error"}
+    for need, if_missing in unmet:
+        if if_missing.severity != "error" and need.name in errors:
             continue
         absent = f"there is none for {ARCHS}" if if_missing.archs else "it does not ship"
-        if elsewhere:
-            absent = f"they are in {short_list(elsewhere)} instead"
+        if need.elsewhere:
+            absent = f"they are in {short_list(need.elsewhere)} instead"
         yield Problem(
-            name or ".",
+            need.name or ".",
             f"{CHAIN} {if_missing.message}, and {absent}",
             fix=if_missing.fix,
             severity=if_missing.severity,
-            needed_by=list(filter(analysis.inventory.find, users)),
+            needed_by=[need.source] if analysis.inventory.find(need.source) else [],
             archs=if_missing.archs,
             symptom=if_missing.symptom,
         )
@@ -53,7 +49,7 @@ def _unmet(analysis: Analysis, needs: Iterable[Need]) -> Iterator[Problem]:
     also_in=["diff"],
 )
 def library_data(analysis: Analysis) -> Iterator[Problem]:
-    return _unmet(analysis, analysis.graph.missing("data"))
+    return _unmet(analysis, "data")
 
 
 @library_data.also_of("plan")
@@ -78,4 +74,4 @@ def _outside_the_tree(plan: "Plan") -> Iterator[Problem]:
     also_in=["diff"],
 )
 def toolchain_incomplete(analysis: Analysis) -> Iterator[Problem]:
-    return _unmet(analysis, analysis.graph.missing("toolchain"))
+    return _unmet(analysis, "toolchain")

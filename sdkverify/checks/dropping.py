@@ -8,7 +8,7 @@ from sdkverify.analysis.losses import Loss
 from sdkverify.analysis.need import DLL_HOWS, NAMED_HOWS
 from sdkverify.base import names
 from sdkverify.base.text import short_list
-from sdkverify.checks.registry import CHAIN, Problem, check, grouped
+from sdkverify.checks.registry import CHAIN, COMMON, Problem, check
 
 if TYPE_CHECKING:  # its imports would slow every start
     from sdkverify.planning.plan import Plan
@@ -55,11 +55,10 @@ def need_dropped(plan: "Plan") -> Iterator[Problem]:
             needed_by=[need.source],
         )
 
-    overridden = defaultdict(list)
     for path, item in plan.items.items():
         if item.why.rule and item.why.rule.kind == "drop":
-            overridden[f"stays against '{item.why.rule}', since a kept file needs it"].append(path)
-    yield from grouped(overridden, severity="note")
+            message = f"stays against '{item.why.rule}', since a kept file needs it"
+            yield Problem(COMMON, message, severity="note", paths=[path])
 
 
 def blamed_on_rules(

@@ -1,13 +1,12 @@
 """The check that there was something to judge, and the notes on what was not examined."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.release import Release
 from sdkverify.base.text import count, short_list
 from sdkverify.checks.bundles import is_judged
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.diffing import Comparison
 from sdkverify.results import Run
 from sdkverify.scan.manifest import products_of
@@ -45,24 +44,21 @@ def nothing_examined(analysis: Analysis) -> Iterator[Problem]:
     if reason := _nothing(analysis):
         yield Problem(".", reason, _own_fix(analysis))
         return
-    unread = defaultdict[str, list[str]](list)
-    unread["was written by an earlier pack, and is left out"] += analysis.tree.left_out
     packed = _unopened_release(analysis)
-    yield from grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
+    yield Problem(COMMON, _NO_RELEASE, _ONLY_THE_RELEASE, "warning", packed)
+    left_out = "was written by an earlier pack, and is left out"
+    yield Problem(COMMON, left_out, severity="note", paths=analysis.tree.left_out)
+    unopened = "is an archive that was not opened; verify it by itself"
     for file in analysis.files:
-        if file.path in packed:
-            continue
-        if file.is_archive:
-            unread["is an archive that was not opened; verify it by itself"].append(file.path)
-        elif file.unread:
-            unread[file.unread].append(file.path)
-    yield from grouped(unread, severity="note")
+        reason = unopened if file.is_archive else file.unread
+        if reason and file.path not in packed:
+            yield Problem(COMMON, reason, severity="note", paths=[file.path])
 
 
 @nothing_examined.also_of("release")
 def _other_files(release: Release) -> Iterator[Problem]:
     message = "was not examined: it is no archive with a manifest or a checksum"
-    yield from grouped({message: list(release.others)}, severity="note")
+    yield Problem(COMMON, message, severity="note", paths=release.others)
 
 
 @nothing_examined.also_of("module list")
@@ -93,7 +89,7 @@ def _no_probe(runs: Sequence[Run]) -> Iterator[Problem]:
 @nothing_examined.also_of("comparison")
 def _not_opened(sides: Comparison) -> Iterator[Problem]:
     packed = _unopened_release(sides.new) or _unopened_release(sides.old)
-    return grouped({_NO_RELEASE: packed}, _ONLY_THE_RELEASE, "warning")
+    yield Problem(COMMON, _NO_RELEASE, _ONLY_THE_RELEASE, "warning", packed)
 
 
 def _unopened_release(analysis: Analysis) -> list[str]:
@@ -103,12 +99,6 @@ def _unopened_release(analysis: Analysis) -> list[str]:
         return []
     archives = (file.path for file in analysis.files if file.is_archive and not file.folder)
     return [archive for archive in archives if tree.find(products_of(archive)[2])]
-
-
-def _is_pure_wheel(analysis: Analysis) -> bool:
-    """Return whether the tree is a wheel in which nothing is, or could hold, a binary."""
-    is_wheel = analysis.tree.name.lower().endswith(".whl")
-    return is_wheel and not has_binaries(analysis) and not any(f.is_archive for f in analysis.files)
 
 
 def has_binaries(analysis: Analysis) -> bool:
@@ -140,7 +130,8 @@ def _nothing(analysis: Analysis) -> str | None:
 
 def _own_fix(analysis: Analysis) -> str:
     """Return the fix for a source with nothing to judge, or "" where the usual one fits."""
-    if _is_pure_wheel(analysis):
-        return _PURE_WHEEL
-    holds_archives = any(file.is_archive for file in analysis.files)
-    return _NAME_AN_ARCHIVE if holds_archives and not has_binaries(analysis) else ""
+    if has_binaries(analysis):
+        return ""
+    if any(file.is_archive for file in analysis.files):
+        return _NAME_AN_ARCHIVE
+    return _PURE_WHEEL if analysis.tree.name.lower().endswith(".whl") else ""

@@ -1,14 +1,13 @@
 """Checks of single files: that they are there, readable and as expected."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.globs import Globs
-from sdkverify.base.names import folder_of, name_of
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.base.names import common_path, folder_of, name_of
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.model import File, Inventory
 from sdkverify.rocm.layout import is_licence
 from sdkverify.rocm.libraries import is_rocm_library
@@ -42,7 +41,7 @@ _SCRIPT = re.compile(r"[^._].*\.(sh|bat|cmd|ps1|pl)")
 def required_file(analysis: Analysis) -> Iterator[Problem]:
     heed_case = analysis.tree.platform.heeds_case
     required = Globs(glob for options in analysis.rules.require.files for glob in options)
-    files = {file.path: file for file in analysis.files} | analysis.inventory.aliases
+    files = analysis.inventory.by_any_path
     # An empty file that its name shows to be damaged is reported as that.
     empty = {p for p, f in files.items() if not (f.size or f.error or f.name in _MARKERS)}
     met = required.matched_by((path for path in files if path not in empty), heed_case)
@@ -52,7 +51,8 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
         if not met.isdisjoint(options):
             continue
         if emptied := sorted(filter(Globs(options).matches, empty)):
-            yield from grouped({"is required, and is empty": emptied}, "copy or build it again")
+            fix = "copy or build it again"
+            yield Problem(common_path(emptied), "is required, and is empty", fix, paths=emptied)
         else:
             first, *rest = meant_for(analysis.inventory.platform, options)
             others = f", nor does {' or '.join(rest)}" if rest else ""
@@ -78,17 +78,14 @@ def required_file(analysis: Analysis) -> Iterator[Problem]:
     also_in=["bundles", "dlls", "inspect", "diff"],
 )
 def unreadable_file(analysis: Analysis) -> Iterator[Problem]:
-    errors, doubts = defaultdict(list), defaultdict(list)
     for file in analysis.files:
         if file.error:
-            errors[file.error].append(file.path)
+            yield Problem(COMMON, file.error, paths=[file.path])
         elif file.doubt:
-            doubts[file.doubt].append(file.path)
+            yield Problem(COMMON, file.doubt, severity="warning", paths=[file.path])
     for file in _lost_programs(analysis.inventory):
         fault = "starts with zeros or is cut short" if file.size else "is empty"
-        errors[f"it should be a program, and {fault}"].append(file.path)
-    yield from grouped(errors)
-    yield from grouped(doubts, severity="warning")
+        yield Problem(COMMON, f"it should be a program, and {fault}", paths=[file.path])
 
 
 def _lost_programs(tree: Inventory) -> Iterator[File]:
@@ -149,11 +146,8 @@ def file_content(analysis: Analysis) -> Iterator[Problem]:
     of="files",
 )
 def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
-    faults = defaultdict(list)
     for mismatch in analysis.inventory.mismatches:
-        faults[mismatch.reason, mismatch.severity].append(mismatch.path)
-    for (reason, severity), paths in faults.items():
-        yield from grouped({reason: paths}, severity=severity)
+        yield Problem(COMMON, mismatch.reason, severity=mismatch.severity, paths=[mismatch.path])
 
 
 @check(
@@ -168,16 +162,12 @@ def checksum_mismatch(analysis: Analysis) -> Iterator[Problem]:
     """,
 )
 def license_missing(analysis: Analysis) -> Iterator[Problem]:
-    paths = [file.path for file, _ in analysis.inventory.modules if is_rocm_library(file.path)]
-    if (
-        paths
-        and analysis.inventory.kind != "file"
-        and not any(is_licence(f.path) for f in analysis.files)
-    ):
-        fault = {"ROCm's libraries ship with no licence or notice file": paths}
-        yield from grouped(
-            fault, "ship each component's licence; an SDK has them in share/doc", "note"
-        )
+    tree = analysis.inventory
+    paths = [file.path for file, _ in tree.modules if is_rocm_library(file.path)]
+    if paths and tree.kind != "file" and not any(is_licence(file.path) for file in tree.files):
+        message = "ROCm's libraries ship with no licence or notice file"
+        fix = "ship each component's licence; an SDK has them in share/doc"
+        yield Problem(COMMON, message, fix, "note", paths)
 
 
 @license_missing.also_of("plan")
@@ -186,5 +176,6 @@ def _deployed_without(plan: "Plan") -> Iterator[Problem]:
         licences = plan.deployment.sdks.licences
         taken = (item for item in plan.items.values() if item.is_deployed and item.file.module)
         paths = [item.file.path for item in taken if not licences(item.origin.file)]
-        fault = {"taken with no licence, since none was found for it in --from": paths}
-        yield from grouped(fault, "add its licence to the application's own files", "note")
+        message = "taken with no licence, since none was found for it in --from"
+        fix = "add its licence to the application's own files"
+        yield Problem(COMMON, message, fix, "note", paths)

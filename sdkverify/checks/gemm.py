@@ -69,8 +69,7 @@ def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:
 
     The set holds None if some kernels may be of any type, because their names state none.
     """
-    index = found.master.index if found.master else None
-    if not index:
+    if not found.index:
         return {None}
     code = (need for need in analysis.graph.of(found.master_path) if need.how == "tensile-code")
     shards = [names.name_of(need.name) for need in code]

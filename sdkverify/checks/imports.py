@@ -7,15 +7,15 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.families import comgr
 from sdkverify.analysis.loaders.linux import is_loadable
 from sdkverify.analysis.loaders.windows import place_beside
-from sdkverify.analysis.need import DLL_HOWS, IfMissing, Need
+from sdkverify.analysis.need import DLL_HOWS, How, IfMissing, Need
 from sdkverify.analysis.symbols import undefined_symbols
 from sdkverify.base import names
 from sdkverify.base.text import format_size, short_list
-from sdkverify.checks.registry import CHAIN, Problem, check, grouped
+from sdkverify.checks.registry import CHAIN, COMMON, Problem, check
 from sdkverify.model import Module
 from sdkverify.policy.rules import Rules
-from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, is_library_name, library_of
-from sdkverify.rocm.platforms import LINUX, PLATFORMS, Platform
+from sdkverify.rocm.libraries import ANY_COMGR, is_comgr, library_of
+from sdkverify.rocm.platforms import LINUX, PLATFORMS
 from sdkverify.rocm.windows import LARGEST_IMAGE, is_debug_crt
 
 _VERBS = {"import": "imports it", "delay": "delay-loads it", "loaded": "loads it by name"}
@@ -25,13 +25,8 @@ def _by_name(analysis: Analysis, needs: Iterable[Need]) -> list[list[Need]]:
     """Return the needs in groups, one for each library's name."""
     groups = defaultdict(list)
     for need in needs:
-        groups[_platform_of(analysis, need.source).fold(need.name)].append(need)
+        groups[analysis.inventory.at(need.source).platform.fold(need.name)].append(need)
     return list(groups.values())
-
-
-def _platform_of(analysis: Analysis, path: str) -> Platform:
-    file = analysis.inventory.at(path)
-    return file.platform if file.module else analysis.inventory.platform
 
 
 def _gravest(analysis: Analysis, needs: list[Need]) -> IfMissing:
@@ -45,12 +40,10 @@ def _verb(needs: list[Need]) -> str:
     return _VERBS[hows.pop()] if len(hows) == 1 else "needs it"
 
 
-def needs_by_provider(
-    analysis: Analysis, needs: list[Need]
-) -> Iterator[tuple[str, Module, list[Need]]]:
-    """Yield each readable DLL that some of these needs resolve to, with those needs."""
+def needs_by_provider(analysis: Analysis, *hows: How) -> Iterator[tuple[str, Module, list[Need]]]:
+    """Yield each readable DLL that needs of these kinds resolve to, with those needs."""
     by_target = defaultdict(list)
-    for need in needs:
+    for need in analysis.graph.by(*hows):
         if need.kind == "shipped":
             by_target[need.targets[0]].append(need)
     for path, users in by_target.items():
@@ -69,22 +62,9 @@ def not_exported(module: Module, needs: list[Need]) -> dict[str, set[str]]:
     return {source: symbols for source, symbols in lacking if symbols}
 
 
-def _builds_by_library(analysis: Analysis) -> dict[str, list[str]]:
-    """Return the paths of the tree's libraries, by their names without any version."""
-    builds = defaultdict(list)
-    for file, _ in analysis.inventory.modules:
-        if is_library_name(file.path):
-            builds[library_of(file.path)].append(file.path)
-    return builds
-
-
-def similar(analysis: Analysis, name: str) -> str:
+def other_builds(analysis: Analysis, name: str) -> str:
     """Return a remark that names the tree's other builds of a missing library, if it has any."""
-    return _other_builds(_builds_by_library(analysis), name)
-
-
-def _other_builds(builds: dict[str, list[str]], name: str) -> str:
-    twins = builds.get(library_of(name.replace("*", "")))
+    twins = analysis.builds.get(library_of(name.replace("*", "")))
     return f"; the tree has {short_list(twins)} instead" if twins else ""
 
 
@@ -108,13 +88,12 @@ def _other_builds(builds: dict[str, list[str]], name: str) -> str:
 def dll_missing(analysis: Analysis) -> Iterator[Problem]:
     missing = analysis.graph.missing(*DLL_HOWS)
     absent = (need for need in missing if not need.elsewhere and not is_debug_crt(need.name))
-    builds = _builds_by_library(analysis)
     for needs in _by_name(analysis, absent):
         name, advice = needs[0].name, _gravest(analysis, needs)
         symptom = advice.symptom
         if is_comgr(name) and needs[0].how == "loaded":
             symptom = "HIP fails to start or to compile, unless a driver's copy hides the fault"
-        message = f"{CHAIN} {_verb(needs)}{_other_builds(builds, name)}"
+        message = f"{CHAIN} {_verb(needs)}{other_builds(analysis, name)}"
         yield Problem(
             name,
             "; ".join(filter(None, [message, advice.message])),
@@ -211,12 +190,9 @@ def dll_too_large(analysis: Analysis) -> Iterator[Problem]:
     also_in=["dlls", "diff"],
 )
 def dll_symbol(analysis: Analysis) -> Iterator[Problem]:
-    for path, module, needs in needs_by_provider(analysis, analysis.graph.by(*DLL_HOWS)):
-        by_symbols = defaultdict(list)
-        for source, lacking in not_exported(module, needs).items():
-            by_symbols[tuple(sorted(lacking))].append(source)
-        for absent, sources in by_symbols.items():
-            symbols = short_list(absent)
+    for path, module, needs in needs_by_provider(analysis, *DLL_HOWS):
+        for source, absent in not_exported(module, needs).items():
+            symbols, sources = short_list(sorted(absent)), [source]
             if module.exports_complete:
                 system = PLATFORMS[module.platform]
                 message = f"{CHAIN} needs {symbols}, which this {system.library} does not export"
@@ -260,35 +236,25 @@ def _without_versions(analysis: Analysis) -> Iterator[Problem]:
     also_in=["dlls", "diff"],
 )
 def dll_machine(analysis: Analysis) -> Iterator[Problem]:
-    users = defaultdict(set)
     for need in analysis.graph.by(*DLL_HOWS):
         importer = analysis.inventory.module(need.source)
         dlls = [analysis.inventory.module(path) for path in need.targets]
-        if importer and dlls and all(dll and dll.machine != importer.machine for dll in dlls):
-            users[need.targets[0], dlls[0] and dlls[0].machine, importer.machine].add(need.source)
-    for (path, machine, wanted), sources in users.items():
-        system = _platform_of(analysis, path)
-        message = f"{CHAIN} is {wanted}, but this {system.library} is {machine}"
-        yield Problem(path, message, needed_by=sources, symptom=system.wrong_machine)
-    yield from _not_libraries(analysis)
-
-
-def _not_libraries(analysis: Analysis) -> Iterator[Problem]:
-    """Yield the files that ld.so finds under a needed name, and cannot load as a library."""
-    users = defaultdict(set)
-    for need in analysis.graph.by(*DLL_HOWS):
-        if need.found_as and not is_loadable(analysis.inventory.at(need.targets[0])):
-            users[need.targets[0]].add(need.source)
-    for path, sources in users.items():
-        if analysis.inventory.at(path).error:  # a damaged file has its own finding
+        if not (importer and dlls):
             continue
-        yield Problem(
-            path,
-            f"{CHAIN} needs it, but it is not a 64-bit Linux library",
-            "ship the library itself under this name",
-            needed_by=sources,
-            symptom='"invalid ELF header", or another error while loading shared libraries',
-        )
+        path, sources = need.targets[0], [need.source]
+        file = analysis.inventory.at(path)
+        if file.module and all(dll and dll.machine != importer.machine for dll in dlls):
+            system, machine = file.platform, file.module.machine
+            message = f"{CHAIN} is {importer.machine}, but this {system.library} is {machine}"
+            yield Problem(path, message, needed_by=sources, symptom=system.wrong_machine)
+        if need.found_as and not (is_loadable(file) or file.error):  # damage has its own finding
+            yield Problem(
+                path,
+                f"{CHAIN} needs it, but it is not a 64-bit Linux library",
+                "ship the library itself under this name",
+                needed_by=sources,
+                symptom='"invalid ELF header", or another error while loading shared libraries',
+            )
 
 
 @check(
@@ -323,11 +289,8 @@ def dll_debug_crt(analysis: Analysis) -> Iterator[Problem]:
     also_in=["dlls"],
 )
 def dll_unsigned(analysis: Analysis) -> Iterator[Problem]:
-    faults = defaultdict(list)
     for file, module in analysis.inventory.modules:
-        if analysis.rules.dlls.signed.matches(file.path) and not (
-            module.intact or file.platform is LINUX
-        ):
+        must_be_signed = analysis.rules.dlls.signed.matches(file.path)
+        if must_be_signed and not module.intact and file.platform is not LINUX:
             fault = "has changed since it was signed" if module.signed else "is not signed"
-            faults[fault].append(file.path)
-    yield from grouped(faults)
+            yield Problem(COMMON, fault, paths=[file.path])

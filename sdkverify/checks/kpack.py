@@ -1,6 +1,5 @@
 """The check of device code that kpack moved out of its binary."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
@@ -31,12 +30,11 @@ _LOADS = "loads its device code from there, and"
     also_in=["bundles", "diff"],
 )
 def kpack_missing(analysis: Analysis) -> Iterator[Problem]:
-    sources = defaultdict(list)
     for need in analysis.graph.by("kpack"):
-        file = analysis.inventory.find(need.source)
-        if file and file.marker and (problem := _fault(analysis, need, file, file.marker)):
-            sources[problem if has_kernels(file) else _softened(problem)].append(file.path)
-    yield from (problem._replace(needed_by=users) for problem, users in sources.items())
+        file = analysis.inventory.at(need.source)
+        if file.marker and (problem := _fault(analysis, need, file, file.marker)):
+            problem = problem._replace(needed_by=[file.path])
+            yield problem if has_kernels(file) else _softened(problem)
 
 
 def _fault(analysis: Analysis, need: Need, file: File, marker: KpackMarker) -> Problem | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
 from sdkverify.base.text import short_list
-from sdkverify.checks.imports import dll_machine, needs_by_provider, not_exported, similar
+from sdkverify.checks.imports import dll_machine, needs_by_provider, not_exported, other_builds
 from sdkverify.checks.registry import Problem, check
 from sdkverify.formats.pe import NAME_LENGTH
 from sdkverify.rocm.libraries import library_of
@@ -29,9 +29,9 @@ def import_library(analysis: Analysis) -> Iterator[Problem]:
     wrong_machine = {problem.path for problem in dll_machine.functions["tree"](analysis)}
     for need in analysis.graph.missing("import-library"):
         if need.name.lower() not in reported:
-            message = f"names {need.name}, which does not ship{similar(analysis, need.name)}"
+            message = f"names {need.name}, which does not ship{other_builds(analysis, need.name)}"
             yield Problem(need.source, message, causes=[need.name])
-    for path, module, needs in needs_by_provider(analysis, analysis.graph.by("import-library")):
+    for path, module, needs in needs_by_provider(analysis, "import-library"):
         for library, symbols in not_exported(module, needs).items():
             if module.exports_complete:
                 message = f"lists {short_list(sorted(symbols))}, which {path} does not export"
@@ -82,10 +82,9 @@ def _only_mingw(analysis: Analysis) -> Iterator[Problem]:
 )
 def required_export(analysis: Analysis) -> Iterator[Problem]:
     tree, required = analysis.inventory, analysis.rules.require.exports
-    paths = {file.path: file for file in analysis.files} | tree.aliases if required else {}
     heed_case = tree.platform.heeds_case
     for glob, symbols in required.items():
-        matched = (file for path, file in paths.items() if glob.matches(path, heed_case))
+        matched = (file for path, file in tree.by_any_path.items() if glob.matches(path, heed_case))
         files = {file.path: file for file in matched}.values()
         is_absent = not any(file.module or file.error for file in files)
         if is_absent and glob in meant_for(tree.platform, list(required)):

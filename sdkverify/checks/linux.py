@@ -1,6 +1,5 @@
 """Checks of what only Linux modules can get wrong."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
@@ -8,7 +7,7 @@ from sdkverify.analysis.floor import promised_glibc, system_versions
 from sdkverify.analysis.run_paths import run_path_faults
 from sdkverify.base import names
 from sdkverify.base.text import format_version
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.rocm import linux
 from sdkverify.rocm.platforms import LINUX
 
@@ -41,7 +40,7 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
             most = max(too_new, key=numbers.__getitem__)
             above = [path for path, versions in needed.items() if set(versions) & set(too_new)]
             yield Problem(
-                names.common_path(above),
+                COMMON,
                 f"needs {most}, but {source} allows only {family}_{format_version(limit)}",
                 severity="error" if family == "GLIBC" else "warning",
                 paths=above,
@@ -66,23 +65,15 @@ def platform_floor(analysis: Analysis) -> Iterator[Problem]:
     also_in=["dlls"],
 )
 def runpath(analysis: Analysis) -> Iterator[Problem]:
-    faults = defaultdict(list)
     for file, fault in run_path_faults(analysis):
-        faults[fault].append(file.path)
-    yield from grouped(faults, severity="warning")
-    yield from _builders_interpreters(analysis)
-
-
-def _builders_interpreters(analysis: Analysis) -> Iterator[Problem]:
-    """Yield the programs that name an ld.so outside the system's folders."""
-    programs = defaultdict(list)
+        yield Problem(COMMON, fault, severity="warning", paths=[file.path])
     for file, module in analysis.inventory.modules:
         loader = module.interpreter
         if module.is_program and loader and not linux.is_system_folder(names.folder_of(loader)):
-            programs[f"starts only where the builder's {loader} is there"].append(file.path)
-    fix = "link it against the system's ld.so, or name that with patchelf --set-interpreter"
-    symptom = '"No such file or directory" for a program that is there'
-    return (problem._replace(symptom=symptom) for problem in grouped(programs, fix, "warning"))
+            message = f"starts only where the builder's {loader} is there"
+            fix = "link it against the system's ld.so, or name that with patchelf --set-interpreter"
+            symptom = '"No such file or directory" for a program that is there'
+            yield Problem(COMMON, message, fix, "warning", [file.path], symptom=symptom)
 
 
 @check(
@@ -98,7 +89,7 @@ def _builders_interpreters(analysis: Analysis) -> Iterator[Problem]:
 def exec_stack(analysis: Analysis) -> Iterator[Problem]:
     modules = analysis.inventory.modules
     paths = [file.path for file, module in modules if module.exec_stack and not module.is_program]
-    return grouped({"asks for an executable stack": paths})
+    yield Problem(COMMON, "asks for an executable stack", paths=paths)
 
 
 @check(
@@ -115,7 +106,6 @@ def exec_stack(analysis: Analysis) -> Iterator[Problem]:
     also_in=["diff"],
 )
 def exec_bit(analysis: Analysis) -> Iterator[Problem]:
-    if analysis.tree.platform is not LINUX:
-        return iter(())
-    paths = [file.path for file in analysis.files if file.lacks_exec_bit]
-    return grouped({"is a program without execute permission": paths})
+    if analysis.tree.platform is LINUX:
+        paths = [file.path for file in analysis.files if file.lacks_exec_bit]
+        yield Problem(COMMON, "is a program without execute permission", paths=paths)

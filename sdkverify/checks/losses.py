@@ -1,6 +1,5 @@
 """The checks of what a new release has lost or changed against an old one."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from sdkverify.analysis import Analysis
@@ -11,15 +10,7 @@ from sdkverify.base import names
 from sdkverify.base.text import count, format_version, short_list
 from sdkverify.checks.files import file_content
 from sdkverify.checks.known import new_errors
-from sdkverify.checks.registry import (
-    ARCHS,
-    CHAIN,
-    CHECKS,
-    SUBJECTS_OF,
-    Problem,
-    check,
-    grouped,
-)
+from sdkverify.checks.registry import ARCHS, CHAIN, CHECKS, COMMON, SUBJECTS_OF, Problem, check
 from sdkverify.diffing import Comparison, contents
 from sdkverify.diffing.capabilities import (
     DEVICE_CODE,
@@ -104,16 +95,14 @@ def _changed_files(sides: Comparison) -> Iterator[Problem]:
     """Yield, for --fail-on-change, one problem for each way in which files differ."""
     if not sides.gates.fail_on_change:
         return
-    paths = defaultdict(list)
-    for change in file_changes(sides):
-        paths[change.status].append(change.path)
+    changes = [(change.status, [change.path]) for change in file_changes(sides)]
     # What a scan never opens, such as a broken link, is no file and so is in no pair.
     old, new = ({hazard.path for hazard in side.tree.hazards} for side in (sides.old, sides.new))
-    paths["added"] += sorted(new - old)
-    paths["removed"] += sorted(old - new)
-    faults = {f"differs from the old side: {status}": changed for status, changed in paths.items()}
-    for problem in grouped(faults, "restore the files, or leave out --fail-on-change"):
-        yield problem._replace(symptom="other files than those of the old side")
+    fix = "restore the files, or leave out --fail-on-change"
+    for status, paths in (*changes, ("added", new - old), ("removed", old - new)):
+        message = f"differs from the old side: {status}"
+        symptom = "other files than those of the old side"
+        yield Problem(COMMON, message, fix, paths=paths, symptom=symptom)
 
 
 def _lost_gpus(sides: Comparison) -> Iterator[Problem]:
@@ -307,8 +296,9 @@ def _lost_permissions(sides: Comparison) -> Iterator[Problem]:
         for old, new in sides.pairs
         if old and new and sides.modes_of(old, new)[0] & 0o555 and not new.lacks_exec_bit
     ]
-    for loss in grouped({"lost a permission to be read or run": paths}, "restore it with chmod"):
-        yield loss._replace(symptom='"Permission denied"', brief=count(len(paths), "permission"))
+    message, fix = "lost a permission to be read or run", "restore it with chmod"
+    brief = count(len(paths), "permission")
+    yield Problem(COMMON, message, fix, paths=paths, symptom='"Permission denied"', brief=brief)
 
 
 def _now_needed(analysis: Analysis, name: str) -> Problem:

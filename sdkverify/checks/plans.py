@@ -1,10 +1,9 @@
 """Checks of what a plan does to its source, and of the archives that it became."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.results import Archive
 
 if TYPE_CHECKING:  # its imports would slow every start
@@ -36,7 +35,7 @@ def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     cut = [path for path, item in plan.items.items() if item.rewrites and item.file.index]
     fault = "rewritten to name only the kept shards; a rewritten index has not been run on a GPU"
     fix = "run your GEMM tests on the trimmed SDK before you publish it"
-    return grouped({fault: cut}, fix, "note")
+    yield Problem(COMMON, fault, fix, "note", cut)
 
 
 @check(
@@ -55,11 +54,9 @@ def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     also_in=["no-verify"],
 )
 def shrink_skipped(plan: "Plan") -> Iterator[Problem]:
-    by_reason = defaultdict(list)
     for path, item in plan.items.items():
         for reason in item.skipped:
-            by_reason[reason].append(path)
-    return grouped(by_reason, severity="note")
+            yield Problem(COMMON, reason, severity="note", paths=[path])
 
 
 @check(

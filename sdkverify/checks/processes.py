@@ -10,11 +10,14 @@ from sdkverify.analysis.loaders.windows import place_beside
 from sdkverify.analysis.need import Need
 from sdkverify.base.names import name_of
 from sdkverify.base.text import short_list
+from sdkverify.base.walk import reachable
 from sdkverify.checks.registry import CHAIN, Problem, check
 from sdkverify.results import Severity
 from sdkverify.rocm.libraries import HIP, comes_with_driver, is_dll_of, major_in, major_minor
 from sdkverify.rocm.platforms import LINUX
 from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
+
+_PARTIAL = f"{CHAIN} needs it from the machine, though the rest of the VC++ runtime ships"
 
 
 @check(
@@ -32,17 +35,15 @@ from sdkverify.rocm.windows import comes_with_python, is_vc_runtime
     also_in=["dlls"],
 )
 def dll_shadowed(analysis: Analysis) -> Iterator[Problem]:
-    users = defaultdict(list)
     for process in analysis.graph.processes:
         for need in process.needs:
             astray = need.elsewhere if process.root.is_exe else ()
             copies = need.targets if need.on_path and process.hosts else astray
             if copies and comes_with_driver(name_of(copies[0])):
                 home = need.anchor if need.how == "loaded" else process.hosts[0].path
-                users[copies[0], place_beside(home)].append(process.root.path)
-    for (path, place), roots in users.items():
-        message = f"{CHAIN} gets the driver's copy from System32 first"
-        yield Problem(path, message, f"ship it {place}", "warning", needed_by=roots)
+                message = f"{CHAIN} gets the driver's copy from System32 first"
+                fix = f"ship it {place_beside(home)}"
+                yield Problem(copies[0], message, fix, "warning", needed_by=[process.root.path])
     yield from _shadowed_by_hosts(analysis.graph.processes)
 
 
@@ -56,21 +57,18 @@ def _shadowed_by_hosts(processes: list[Process]) -> Iterator[Problem]:
     if not hosts:
         return
     taken = set.intersection(*({n.name for n in h.needs if n.kind == "system"} for h in hosts))
-    plugins = defaultdict(list)
+    programs = short_list([host.root.path for host in hosts], 2)
     for process in linux:
         for need in process.needs:
             if process.hosts and need.targets and need.name in taken:
-                plugins[need.targets[0]].append(process.root.path)
-    programs = short_list([host.root.path for host in hosts], 2)
-    for path, roots in plugins.items():
-        yield Problem(
-            path,
-            f"{CHAIN} gets the machine's copy, which is loaded first by {programs}",
-            f"add its folder to the run path of {programs}",
-            "warning",
-            needed_by=roots,
-            symptom="\"version `GLIBCXX_...' not found\" where the machine's copy is older",
-        )
+                yield Problem(
+                    need.targets[0],
+                    f"{CHAIN} gets the machine's copy, which is loaded first by {programs}",
+                    f"add its folder to the run path of {programs}",
+                    "warning",
+                    needed_by=[process.root.path],
+                    symptom="\"version `GLIBCXX_...' not found\" where the machine's copy is older",
+                )
 
 
 def _runtimes(process: Process, certain: bool = False) -> dict[int | None, str]:
@@ -86,11 +84,7 @@ def _loaded_at_start(process: Process) -> list[Need]:
     targets = defaultdict[str, list[str]](list)
     for need in imports:
         targets[need.source] += need.targets
-    loaded, waiting = {process.root.path}, [process.root.path]
-    while waiting:
-        new = set(targets[waiting.pop()]) - loaded
-        loaded |= new
-        waiting += new
+    loaded = reachable([process.root.path], lambda path: targets[path])
     return [need for need in imports if need.source in loaded]
 
 
@@ -112,7 +106,6 @@ def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
     for process in analysis.graph.processes:
         if process.root.is_exe and (own := _runtimes(process, certain=True)):
             of_exes[process.root.folder].append(own)
-    mixes = defaultdict[tuple[str, Severity], list[str]](list)
     for process in analysis.graph.processes:
         found, root = _runtimes(process), process.root
         if found and process.hosts and not root.is_exe:
@@ -121,10 +114,9 @@ def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
                 found |= hosts[0]
         if len(found) > 1:
             severity: Severity = "error" if len(_runtimes(process, True)) > 1 else "warning"
-            mixes[" and ".join(sorted(found.values())), severity].append(root.path)
-    for (both, severity), roots in mixes.items():
-        message = f"{'loads' if severity == 'error' else 'may load'} {both} into one process"
-        yield from (Problem(root, message, severity=severity) for root in roots)
+            both = " and ".join(sorted(found.values()))
+            message = f"{'loads' if severity == 'error' else 'may load'} {both} into one process"
+            yield Problem(root.path, message, severity=severity)
     if analysis.inventory.kind in ("directory", "zip"):  # a tarball has a copy as a hard link
         for need, loaded in analysis.graph.second_names().items():
             if need.targets[0] != loaded:
@@ -150,17 +142,17 @@ def runtime_mixed(analysis: Analysis) -> Iterator[Problem]:
     also_in=["dlls"],
 )
 def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
-    partial, old = defaultdict(list), defaultdict(list)
+    old = defaultdict(list)
     for process in analysis.graph.processes:
         needs = [need for need in process.needs if is_vc_runtime(need.name)]
         # A copy on PATH is only a fallback for a machine without the redistributable.
         bundled = [need for need in needs if need.targets and not need.on_path]
         for need in needs:
             supplied = process.in_python and comes_with_python(need.name)
-            if bundled and not (
-                need.targets or supplied or analysis.rules.dlls.external.matches(need.name)
-            ):
-                partial[need.name.lower(), place_beside(bundled[0].targets[0])].append(need.source)
+            is_external = analysis.rules.dlls.external.matches(need.name)
+            if bundled and not (need.targets or supplied or is_external):
+                fix = f"ship it {place_beside(bundled[0].targets[0])} too"
+                yield Problem(need.name.lower(), _PARTIAL, fix, "warning", needed_by=[need.source])
         for need in bundled:
             user, dll = (analysis.inventory.module(path) for path in (need.source, need.targets[0]))
             version = major_minor(dll.version) if dll else None
@@ -169,9 +161,6 @@ def vc_runtime(analysis: Analysis) -> Iterator[Problem]:
             is_same_toolset = user.linker[0] == version[0]
             if is_same_toolset and user.linker > version:
                 old[need.targets[0], version].append((user.linker, need.source))
-    for (name, place), sources in partial.items():
-        message = f"{CHAIN} needs it from the machine, though the rest of the VC++ runtime ships"
-        yield Problem(name, message, f"ship it {place} too", "warning", needed_by=sources)
     for (path, version), users in old.items():
         linkers = short_list([f"{major}.{minor}" for major, minor in sorted({v for v, _ in users})])
         message = f"is {version[0]}.{version[1]}, but {CHAIN} was linked by MSVC {linkers}"

@@ -1,6 +1,7 @@
 """How a function becomes a check."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from sdkverify.results import CheckInfo, Severity
 # Placeholders for a message. They are filled in after waivers have taken entries off its lists.
 CHAIN = "\0chain"  # the files that load each other, down to one of `needed_by`
 ARCHS = "\0archs"
+# A placeholder for a path: the one file in `paths`, or the folder that holds them all.
+COMMON = "\0common"
 
 # What a check's function is given. The first four are all the Analysis of an install. They differ
 # in how much of the install must be there for the check to run; see SUBJECTS_OF.
@@ -75,15 +78,6 @@ class Problem(NamedTuple):
     check: str = ""
 
 
-def grouped(
-    faults: Mapping[str, list[str]], fix: str = "", severity: Severity = "error"
-) -> Iterator[Problem]:
-    """Yield one problem for each message, about all the paths that it is true of."""
-    for message, paths in faults.items():
-        if paths:
-            yield Problem(common_path(paths), message, fix, severity, paths)
-
-
 CheckFunction = Callable[[Any], Iterable[Problem]]
 
 
@@ -142,5 +136,23 @@ def find_problems(
         for each in CHECKS.values()
         for subject, function in each.functions.items()
         if subject in subjects and (each.is_run_by(command) or subject.endswith("comparison"))
-        for problem in function(value)
+        for problem in _joined(function(value))
     ]
+
+
+def _joined(problems: Iterable[Problem]) -> Iterator[Problem]:
+    """Make one problem of those that differ only in `paths` and `needed_by`.
+
+    So a check may yield a fault once for each file that has it. A COMMON problem with no paths is
+    left out, since no file has it.
+    """
+    paths, users = defaultdict[Problem, list[str]](list), defaultdict[Problem, list[str]](list)
+    for problem in problems:
+        archs, causes = frozenset(problem.archs), frozenset(problem.causes)
+        fault = problem._replace(paths=(), needed_by=(), archs=archs, causes=causes)
+        paths[fault] += problem.paths
+        users[fault] += problem.needed_by
+    for fault, its_paths in paths.items():
+        if its_paths or fault.path != COMMON:
+            path = common_path(its_paths) if fault.path == COMMON else fault.path
+            yield fault._replace(path=path, paths=its_paths, needed_by=users[fault])

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.keep_sets import keep_sets, spellings
-from sdkverify.base import names
 from sdkverify.base.globs import Globs
 from sdkverify.base.text import format_size
-from sdkverify.checks.registry import Problem, check
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.checks.runtime import suffixed_dlls
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Severity
@@ -41,9 +40,7 @@ def stray_file(analysis: Analysis) -> Iterator[Problem]:
             by_rule[rule].append(file)
     for rule, files in by_rule.items():
         size, paths = format_size(sum(file.size for file in files)), [file.path for file in files]
-        yield Problem(
-            names.common_path(paths), f"{size} would go by '{rule}'", "", "warning", paths
-        )
+        yield Problem(COMMON, f"{size} would go by '{rule}'", "", "warning", paths)
     yield from _unread_tensile_data(analysis)
 
 
@@ -111,16 +108,13 @@ def _dead_drops(plan: "Plan") -> Iterator[Problem]:
     has_keep_list = any(keep.only and not keep.optional for keep in plan.rules.keep)
     was_trimmed = not plan.dropped and (plan.tree.was_packed or has_keep_list)
     severity: Severity = "note" if was_trimmed else "warning"
+    heed_case = plan.tree.platform.heeds_case
     for keep in plan.rules.keep:
         if not keep.only and not keep.optional:
-            yield from _dead(
-                "keep.within", keep.within, paths, severity, plan.tree.platform.heeds_case
-            )
+            yield from _dead("keep.within", keep.within, paths, severity, heed_case)
     for drop in plan.rules.drop:
         if not drop.optional:
-            yield from _dead(
-                "drop.paths", drop.paths, paths, severity, plan.tree.platform.heeds_case
-            )
+            yield from _dead("drop.paths", drop.paths, paths, severity, heed_case)
 
 
 def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
@@ -135,7 +129,7 @@ def _dead_tensile_rules(analysis: Analysis) -> Iterator[Problem]:
     ]
     for rule in applying:
         covered = [s for s in tensile.sets if rule in keep_sets(rules, s.library, s.arch)]
-        indexes = [(s.arch, s.master.index) for s in covered if s.master and s.master.index]
+        indexes = [(found.arch, found.index) for found in covered if found.index]
         if indexes:
             shards = [
                 spelling
@@ -155,7 +149,7 @@ def _paths(analysis: Analysis) -> list[str]:
     """Return every path that a pattern can match, those of unopened members included."""
     tree = analysis.inventory
     unopened = [hazard.path for hazard in tree.hazards] + [link.path for link in tree.links]
-    return [*(file.path for file in tree.files), *unopened, *tree.aliases]
+    return [*tree.by_any_path, *unopened]
 
 
 def _dead(

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from sdkverify.base.names import common_path
-from sdkverify.checks.registry import ARCHS, Problem, check
+from sdkverify.checks.registry import ARCHS, COMMON, Problem, check
 from sdkverify.results import Finding, Probe, Run
 
 _WHAT: dict[Probe, str] = {
@@ -60,18 +59,10 @@ def run_failed(runs: Sequence[Run]) -> Iterator[Problem]:
     for run in runs:
         if run.status == "failed":
             archs_by_file[run.probe, run.detail, run.path].append(run.arch)
-    alike = defaultdict(list)
     for (probe, detail, path), failed_on in archs_by_file.items():
-        alike[probe, detail, tuple(filter(None, failed_on))].append(path)
-    for (probe, detail, archs), paths in alike.items():
-        yield Problem(
-            common_path(paths),
-            f"{_WHAT[probe]}: {detail}",
-            _FIXES[probe],
-            paths=paths,
-            archs=archs,
-            symptom=_SYMPTOMS[probe],
-        )
+        message, archs = f"{_WHAT[probe]}: {detail}", list(filter(None, failed_on))
+        fix, symptom = _FIXES[probe], _SYMPTOMS[probe]
+        yield Problem(COMMON, message, fix, paths=[path], archs=archs, symptom=symptom)
 
 
 def already_named(run: Run, files: Collection[str], errors: Iterable[Finding]) -> Finding | None:

@@ -18,7 +18,7 @@ from sdkverify.analysis.versions import (
 )
 from sdkverify.base import names
 from sdkverify.base.text import format_version
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.model import Bundle, File
 from sdkverify.results import Severity
 from sdkverify.rocm import libraries
@@ -68,7 +68,7 @@ def bundle_runtime(analysis: Analysis) -> Iterator[Problem]:
     compressed = [file for file in analysis.files if _compressed_bundles(file)]
     old = [file.path for file in compressed if any(b.ccob_version == 1 for b in file.bundles)]
     fault = "CCOB v1, whose header the HIP runtime misreads"
-    yield from grouped({fault: old}, "rebundle with LLVM 19 or later")
+    yield Problem(COMMON, fault, "rebundle with LLVM 19 or later", paths=old)
     yield from _doubtful_gpus(analysis, compressed)
     yield from _codecs(analysis, compressed)
 
@@ -149,16 +149,13 @@ def _is_needed(gap: Gap, bundle: Bundle, wanted: Collection[str]) -> bool:
 
 
 def _doubtful_gpus(analysis: Analysis, compressed: list[File]) -> Iterator[Problem]:
-    by_fault = defaultdict(list)
+    wanted = analysis.rules.package.archs
     for file in compressed:
         entries = [entry for bundle in _compressed_bundles(file) for entry in bundle.entries]
-        if gpu := doubtful_gpu(
-            file, entries, analysis.runtimes.of(file), analysis.rules.package.archs
-        ):
-            by_fault[f"compressed code for {gpu} probably does not load on Windows"].append(
-                file.path
-            )
-    return grouped(by_fault, "test on that GPU, or build with --no-offload-compress", "note")
+        if gpu := doubtful_gpu(file, entries, analysis.runtimes.of(file), wanted):
+            message = f"compressed code for {gpu} probably does not load on Windows"
+            fix = "test on that GPU, or build with --no-offload-compress"
+            yield Problem(COMMON, message, fix, "note", [file.path])
 
 
 def _codecs(analysis: Analysis, compressed: list[File]) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import names
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.rocm.layout import wheel_metadata
 from sdkverify.scan.private import credential_named
 
@@ -58,15 +58,16 @@ def secret_file(analysis: Analysis) -> Iterator[Problem]:
     also_in=["no-verify"],
 )
 def version_control(analysis: Analysis) -> Iterator[Problem]:
-    paths = list(analysis.tree.version_control)
+    paths = analysis.tree.version_control
     if analysis.tree.kind == "directory":
-        return grouped({_NOT_COPIED: paths}, severity="note")
-    return grouped({"belongs to version control, and ships": paths}, severity="warning")
+        yield Problem(COMMON, _NOT_COPIED, severity="note", paths=paths)
+    else:
+        yield Problem(COMMON, "belongs to version control, and ships", "", "warning", paths)
 
 
 @version_control.also_of("plan")
 def _left_out(plan: "Plan") -> Iterator[Problem]:
-    return grouped({_NOT_COPIED: list(plan.version_control)}, severity="note")
+    yield Problem(COMMON, _NOT_COPIED, severity="note", paths=plan.version_control)
 
 
 @check(
@@ -105,10 +106,7 @@ def wheel_license(analysis: Analysis) -> Iterator[Problem]:
     of="plan",
 )
 def deploy_stale(plan: "Plan") -> Iterator[Problem]:
-    stale = [
-        path
-        for path, item in plan.items.items()
-        if item.rival and item.rival.file.sha256 != item.origin.file.sha256
-    ]
     message = "differs from the file of --from, and is kept in its place"
-    return grouped({message: stale}, severity="warning" if plan.only_adds else "note")
+    for path, item in plan.items.items():
+        if item.rival and item.rival.file.sha256 != item.origin.file.sha256:
+            yield Problem(COMMON, message, "", "warning" if plan.only_adds else "note", [path])

@@ -8,7 +8,7 @@ from sdkverify.analysis.need import How, Need
 from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
 from sdkverify.base.text import count, short_list
-from sdkverify.checks.registry import CHAIN, Problem, check, grouped
+from sdkverify.checks.registry import CHAIN, COMMON, Problem, check
 from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import is_zipped
 
@@ -78,13 +78,14 @@ def tensile_index(analysis: Analysis) -> Iterator[Problem]:
 
 def _doubled_indexes(analysis: Analysis) -> Iterator[Problem]:
     """Yield the indexes that ship with and without .zlib, of which new loaders read the first."""
-    differing, alike = list[str](), list[str]()
+    message = "is read instead of the .dat beside it"
+    fix = "remove the one that is left from an earlier build"
     for file in (entry.file for entry in analysis.graph.tensile.files):
         if is_zipped(file.name) and (plain := analysis.inventory.find(file.path[: -len(".zlib")])):
-            (alike if plain.index == file.index else differing).append(file.path)
-    fix = "remove the one that is left from an earlier build"
-    yield from grouped({"is read instead of the .dat beside it, and differs": differing}, fix)
-    yield from grouped({"is read instead of the .dat beside it": alike}, fix, "warning")
+            if plain.index == file.index:
+                yield Problem(COMMON, message, fix, "warning", [file.path])
+            else:
+                yield Problem(COMMON, f"{message}, and differs", fix, paths=[file.path])
 
 
 def _lone_xnack_variants(found: TensileSet) -> Iterator[Problem]:
@@ -117,7 +118,7 @@ def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
         elif master and not master.index and not master.error:
             message = "is YAML, which is not read, so what it needs is unknown"
             yield Problem(master.path, message, severity="note")
-    yield from (_hiding(found) for found in _hidden(analysis) if found.library == "hipblaslt")
+    yield from _hiding_folders(analysis, "hipblaslt")
     for path in {path for need in analysis.graph.by("tensile-mapping") for path in need.targets}:
         mapping = analysis.inventory.find(path)
         if mapping and mapping.index and not mapping.index.shards:
@@ -140,34 +141,26 @@ def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
     also_in=["diff"],
 )
 def tensile_data(analysis: Analysis) -> Iterator[Problem]:
+    wanted = analysis.rules.package.archs
     for need in analysis.graph.by("tensile-data"):
-        is_unused = analysis.coverage.is_placeholder(
-            library_of(need.source), analysis.rules.package.archs
-        )
+        is_unused = analysis.coverage.is_placeholder(library_of(need.source), wanted)
         if need.if_missing and not is_unused:
             message = f"{CHAIN} {need.if_missing.message}"
             fix, severity = need.if_missing.fix, need.if_missing.severity
             yield Problem(need.name, message, fix, severity, needed_by=[need.source])
-    yield from (_hiding(found) for found in _hidden(analysis) if found.library == "rocblas")
+    yield from _hiding_folders(analysis, "rocblas")
 
 
-def _hidden(analysis: Analysis) -> Iterator[TensileSet]:
-    """Yield the flat sets for whose arch there is a folder without data."""
+def _hiding_folders(analysis: Analysis, library: str) -> Iterator[Problem]:
+    """Yield each folder without data that is named for the arch of a library's flat files."""
     fold = analysis.inventory.platform.fold
     folders = {fold(found.folder) for found in analysis.graph.tensile.sets}
     for found in analysis.graph.tensile.sets:
         own = names.join(found.root, found.arch)
-        is_flat = found.folder == found.root
+        is_flat = found.library == library and found.folder == found.root
         if is_flat and fold(own) not in folders and analysis.inventory.has_folder(own):
-            yield found
-
-
-def _hiding(found: TensileSet) -> Problem:
-    """Return the problem of the folder that hides a flat set."""
-    message = f"has no Tensile data, and {found.library} reads it instead of the flat files"
-    return Problem(
-        names.join(found.root, found.arch), message, "remove the folder", symptom=_NO_GEMM
-    )
+            message = f"has no Tensile data, and {library} reads it instead of the flat files"
+            yield Problem(own, message, "remove the folder", symptom=_NO_GEMM)
 
 
 @check(
@@ -181,7 +174,6 @@ def _hiding(found: TensileSet) -> Problem:
 )
 def tensile_kernel(analysis: Analysis) -> Iterator[Problem]:
     lacking = defaultdict[str, dict[Need, list[str]]](dict)  # by folder and shard, the kernels
-    unknown = []
     for need in analysis.graph.by("tensile-code"):
         index = analysis.inventory.find(need.anchor)
         if not (need.targets and index and index.index and index.index.kernel_names):
@@ -192,7 +184,8 @@ def tensile_kernel(analysis: Analysis) -> Iterator[Problem]:
         absent = set(index.index.kernel_names).difference(*(e.kernel_names for e in entries))
         if absent and not any(file.error for file in files):
             if any(entry.kernels is None for entry in entries):
-                unknown.append(need.targets[0])
+                message = "is too large to read its kernels, so whether it has them all is unknown"
+                yield Problem(COMMON, message, severity="note", paths=need.targets[:1])
             else:
                 lacking[index.folder][need] = sorted(absent)
     for by_shard in lacking.values():
@@ -202,5 +195,3 @@ def tensile_kernel(analysis: Analysis) -> Iterator[Problem]:
             f"lacks {count(len(kernels), 'kernel')} that its index names: {short_list(kernels, 2)}"
         )
         yield Problem(names.common_path(paths), message, paths=paths)
-    too_large = "is too large to read its kernels, so whether it has them all is unknown"
-    yield from grouped({too_large: unknown}, severity="note")

@@ -1,14 +1,13 @@
 """Checks of the tree or the archive as a whole."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from sdkverify.analysis import Analysis
 from sdkverify.base import limits, names
 from sdkverify.base.text import format_size
 from sdkverify.checks.plans import WrittenArchive
-from sdkverify.checks.registry import Problem, check, grouped
+from sdkverify.checks.registry import COMMON, Problem, check
 from sdkverify.rocm.layout import PREFIX_FOLDERS
 from sdkverify.rocm.platforms import WINDOWS
 
@@ -39,22 +38,18 @@ _BAD_NAMES = {
 def windows_path(analysis: Analysis) -> Iterator[Problem]:
     if not analysis.inventory.modules or analysis.inventory.platform is not WINDOWS:
         return
-    faults = defaultdict(list)
-    for file in analysis.files:
-        if file.link:
-            faults["is a symlink, which Windows creates only with a privilege"].append(file.link)
+    links = [file.link for file in analysis.files if file.link]
+    yield Problem(COMMON, "is a symlink, which Windows creates only with a privilege", paths=links)
     paths = [*(file.path for file in analysis.files), *analysis.inventory.empty_folders]
     for message, pattern in _BAD_NAMES.items():
-        faults[message] += filter(pattern.search, paths)
+        yield Problem(COMMON, message, paths=list(filter(pattern.search, paths)))
     spellings: dict[str, str] = {}
     for path in (*sorted(analysis.inventory.folders), *paths):
         if (first := spellings.setdefault(path.lower(), path)) != path:
-            faults["differs from another name only in case"] += (first, path)
-    yield from grouped(faults)
+            yield Problem(COMMON, "differs from another name only in case", paths=[first, path])
     if long := [path for path in paths if len(path) > analysis.rules.budget.path_length]:
         message = f"has a path of more than {analysis.rules.budget.path_length} characters"
-        fix = "shorten it, or raise budget.path_length"
-        yield Problem(names.common_path(long), message, fix, "warning", long)
+        yield Problem(COMMON, message, "shorten it, or raise budget.path_length", "warning", long)
 
 
 @check(
@@ -91,10 +86,8 @@ def archive_layout(analysis: Analysis) -> Iterator[Problem]:
     also_in=["bundles", "dlls", "inspect", "no-verify"],
 )
 def unsafe_member(analysis: Analysis) -> Iterator[Problem]:
-    by_reason = defaultdict(list)
     for hazard in analysis.inventory.hazards:
-        by_reason[hazard.reason].append(hazard.path)
-    yield from grouped(by_reason)
+        yield Problem(COMMON, hazard.reason, paths=[hazard.path])
 
 
 @check(
@@ -116,7 +109,7 @@ def overlay_conflict(analysis: Analysis) -> Iterator[Problem]:
             for twin in (tree.find(file.path) for tree in earlier)
             if twin and twin.sha256 != file.sha256
         ]
-        yield from grouped({f"differs in {companion.name}": paths})
+        yield Problem(COMMON, f"differs in {companion.name}", paths=paths)
 
 
 @check(

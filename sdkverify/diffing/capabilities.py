@@ -85,8 +85,7 @@ def _shards(analysis: Analysis) -> dict[tuple[str, str], set[str]]:
     """
     shards = defaultdict[tuple[str, str], set[str]](set)
     for found in analysis.graph.tensile.sets:
-        index = found.master.index if found.master else None
-        if not (index and index.has_solutions):
+        if not (found.index and found.index.has_solutions):
             stems = (stem_of(entry.shard) for entry in found.files if entry.shard)
             shards[found.library, found.arch].update(stems)
     return shards

@@ -156,6 +156,11 @@ class Inventory:
         """The further paths that the links give to files."""
         return {path: file for link in self._finite_links for path, file in self._seen_at(link)}
 
+    @cached_property
+    def by_any_path(self) -> dict[str, File]:
+        """The files by each path that leads to them, those through links included."""
+        return self._by_exact_path | self.aliases
+
     def _seen_at(self, path: str, depth: int = 0) -> Iterator[tuple[str, File]]:
         """Yield each file that is visible at or below a path, under the path that leads to it."""
         if file := self.find(path):
