@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.loaders.linux import LinuxSearch
+from sdkverify.analysis.loaders.linux_search import LinuxSearch
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base.names import folder_of, name_of
 from sdkverify.probing.runner import Runner

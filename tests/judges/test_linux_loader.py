@@ -12,7 +12,8 @@ import pytest
 
 import sdkverify
 from sdkverify.analysis import Analysis
-from sdkverify.analysis.loaders.linux import is_for_other_machine, is_loadable
+from sdkverify.analysis.loaders.linux import is_loadable
+from sdkverify.analysis.loaders.linux_search import is_for_other_machine
 from sdkverify.checks.imports import not_exported
 from sdkverify.commands.inputs import make_rules
 from sdkverify.scan import scan

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sdkverify.analysis.loaders import Search
+from sdkverify.analysis.loaders.windows import WindowsSearch
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.base import names
 from sdkverify.model import Clue, File, Inventory, Module
@@ -33,18 +34,12 @@ def comgr_need(runtime: File, module: Module, search: Search) -> Iterator[Need]:
     # It opens comgr even if it imports it too, and auditwheel renames only the import.
     if imported and (runtime.platform is not LINUX or imported.issuperset(certain)):
         return
-    search = search.of_runtime(runtime)
     needs = [search.find(runtime, "loaded", name) for name in certain]
     met = [need for need in needs if need.kind != "missing"]
-    if met:
-        need = met[0]
-    elif needs:
-        need = needs[0]
-    elif runtime.platform is LINUX or not libraries.is_runtime(runtime.path):
-        return  # only Windows' runtimes put the name together
-    else:
-        need = _assembled(runtime, module, search)
-    yield need._replace(anchor=runtime.path)
+    if needs:
+        yield (met or needs)[0]._replace(anchor=runtime.path)
+    elif isinstance(search, WindowsSearch) and libraries.is_runtime(runtime.path):
+        yield _assembled(runtime, module, search)._replace(anchor=runtime.path)
 
 
 def _has_comgr(file: File) -> bool:
@@ -59,8 +54,8 @@ def is_external(rules: Dlls) -> bool:
     return any(libraries.COMGR in glob.lower() for glob in rules.external)
 
 
-def _assembled(runtime: File, module: Module, search: Search) -> Need:
-    """Return the need of a runtime that puts comgr's name together as it runs.
+def _assembled(runtime: File, module: Module, search: WindowsSearch) -> Need:
+    """Return the need of a runtime that puts comgr's name together, as only those of Windows do.
 
     A stock amdhip64 loads the driver's comgr, and TheRock 7.9 to 7.12 patched it to load the
     suffixed one. The bytes do not tell them apart.
@@ -86,19 +81,15 @@ def _assembled(runtime: File, module: Module, search: Search) -> Need:
 def comgrs_of(runtime: File, tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...]:
     """Return the comgrs in the tree that a runtime loads, or may load. It may be its own."""
     if _has_comgr(runtime):
-        return (Comgr(runtime.path, frozenset(abilities(runtime, tree, needs)), True),)
+        return (_comgr(runtime, tree, needs),)
     own = [n for n in needs if n.source == runtime.path and libraries.is_comgr(n.name)]
     is_certain = all(need.kind == "shipped" for need in own)
     files = map(tree.at, sorted({target for need in own for target in need.targets}))
-    return tuple(
-        Comgr(file.path, frozenset(abilities(file, tree, needs)), is_certain)
-        for file in files
-        if file.module
-    )
+    return tuple(_comgr(file, tree, needs, is_certain) for file in files if file.module)
 
 
-def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
-    """Return a comgr's own clues, and those of the LLVM and codec DLLs that it imports."""
+def _comgr(comgr: File, tree: Inventory, needs: Iterable[Need], is_certain: bool = True) -> Comgr:
+    """Return a comgr with its own clues, and those of the LLVM and codec DLLs that it imports."""
     codecs: tuple[Clue, ...] = ("zstd", "zlib")
     paths, clues = [comgr.path], set[Clue]()
     for need in needs:
@@ -107,7 +98,7 @@ def abilities(comgr: File, tree: Inventory, needs: Iterable[Need]) -> set[Clue]:
             paths += need.targets
     for module in filter(None, map(tree.module, paths)):
         clues.update(module.clues)
-    return clues
+    return Comgr(comgr.path, frozenset(clues), is_certain)
 
 
 def unclaimed_comgrs(tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...]:
@@ -117,7 +108,7 @@ def unclaimed_comgrs(tree: Inventory, needs: Sequence[Need]) -> tuple[Comgr, ...
     """
     claimed = {target for need in needs if need.how in DLL_HOWS for target in need.targets}
     return tuple(
-        Comgr(file.path, frozenset(abilities(file, tree, needs)), is_certain=True)
+        _comgr(file, tree, needs)
         for file, _ in tree.modules
         if libraries.is_comgr(file.path) and file.path not in claimed
     )

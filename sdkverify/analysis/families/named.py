@@ -32,8 +32,7 @@ class Named(Family):
         """Yield the need for each library that a module names, as the loader would look for it."""
         for name in module.named_libraries:
             if _may_be_opened(name, file, module) and not self._taught.excuses(file, name):
-                need = search.of_runtime(file).find(file, "named", name)
-                yield need._replace(anchor=file.path)
+                yield search.find(file, "named", name)._replace(anchor=file.path)
 
     @cached_property
     def _folders(self) -> list[tuple[File, str, dict[str, File]]]:

@@ -17,20 +17,11 @@ from sdkverify.rocm.platforms import Platform
 class Search(Protocol):
     """The order in which a loader looks for the libraries of some module."""
 
-    @property
-    def tree(self) -> Inventory: ...
-
-    @property
-    def rules(self) -> Dlls: ...
-
     def find(self, importer: File, how: How, name: str, copies: list[File] | None = None) -> Need:
         """Look for `name`, or for any of `copies`."""
 
     def imports_of(self, file: File) -> list[Need]:
         """Look for each library that a module's headers name."""
-
-    def of_runtime(self, runtime: File) -> "Search":
-        """Return the order in which the HIP runtime looks for what it loads by name."""
 
 
 class Plugin(NamedTuple):

@@ -107,10 +107,6 @@ class WindowsSearch(Struct, frozen=True):
         """Return the order that tries one more folder first."""
         return replace(self, folders=(folder.lower(), *self.folders))
 
-    def of_runtime(self, runtime: File) -> "WindowsSearch":
-        """Return the order of the HIP runtime, which tries its own folder first."""
-        return self.first_in(runtime.folder)
-
     def plain(self) -> "WindowsSearch":
         """Return the order of a LoadLibrary with no flags, made once the process has started."""
         if self.folders == self.program_folders:
@@ -202,9 +198,8 @@ class WindowsLoader(Loader):
                 fix = "only Visual Studio has it; ship an OpenMP runtime, or build without OpenMP"
             return IfMissing("", "error", WINDOWS.not_found, fix=fix)
         fix = f"move it so that it lies {place}"
-        if names.folder_of(need.anchor).lower() in [
-            names.folder_of(p).lower() for p in need.elsewhere
-        ]:
+        folders = [names.folder_of(path).lower() for path in need.elsewhere]
+        if names.folder_of(need.anchor).lower() in folders:
             fix = "make it an ordinary import with no such limit, or load it by path first"
         # A host program may add a folder to the search, but a DLL on PATH cannot count on that.
         is_on_path = names.folder_of(need.source).lower() in path_folders(self.rules)
@@ -315,7 +310,9 @@ class WindowsLoader(Loader):
         if key not in self._needs and file.module:
             imports = zip(search.imports_of(file), file.module.imports, strict=True)
             needs = [self._in_use(need, wanted, file) for need, wanted in imports]
-            self._needs[key] = [*needs, *self.by_name(file, file.module, search)]
+            # What loads a library by name, as the HIP runtime does, tries its own folder first.
+            by_name = self.by_name(file, file.module, search.first_in(file.folder))
+            self._needs[key] = [*needs, *by_name]
         return self._needs.get(key, [])
 
     def _in_use(self, need: Need, wanted: Import, file: File) -> Need:

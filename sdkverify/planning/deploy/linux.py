@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import LinuxSearch
+from sdkverify.analysis.loaders.linux_search import LinuxSearch
 from sdkverify.analysis.need import DLL_HOWS, How, Need
 from sdkverify.base import names
 from sdkverify.model import File, Inventory, Module
