@@ -14,8 +14,15 @@ from sdkverify.analysis.versions import detect_versions
 from sdkverify.model import File, Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.results import Examined, Versions
-from sdkverify.rocm import libraries
-from sdkverify.rocm.libraries import HIPRTC, compiles_with, is_dll_of, is_runtime, is_runtime_part
+from sdkverify.rocm.libraries import (
+    HIPRTC,
+    compiles_with,
+    is_dll_of,
+    is_library_name,
+    is_runtime,
+    is_runtime_part,
+    library_of,
+)
 from sdkverify.rocm.tensile import part_of
 
 
@@ -74,8 +81,8 @@ class Analysis:
         """The paths of the libraries, by their names without any version."""
         builds = defaultdict(list)
         for file, _ in self.inventory.modules:
-            if libraries.is_library_name(file.path):
-                builds[libraries.library_of(file.path)].append(file.path)
+            if is_library_name(file.path):
+                builds[library_of(file.path)].append(file.path)
         return builds
 
     @cached_property

@@ -1,7 +1,7 @@
 """Holds the graph of "file A needs file B", which every check, trim and deploy reads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 from sdkverify.analysis.families.cmake import CMakePackages
@@ -15,9 +15,12 @@ from sdkverify.analysis.families.tensile import Tensile
 from sdkverify.analysis.families.toolchain import Toolchain
 from sdkverify.analysis.need import DLL_HOWS, NAMED_HOWS, How, Need
 from sdkverify.base.names import name_of
+from sdkverify.base.walk import reachable
 from sdkverify.model import Inventory
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import serves_any
+
+_NOT_IN_CHAINS = ("import-library", "cmake", "toolchain", "tensile-data", *NAMED_HOWS)
 
 
 class Graph:
@@ -75,13 +78,12 @@ class Graph:
 
     def reach(self, start: str, follow: Callable[[Need], bool] = lambda need: True) -> list[str]:
         """Return the libraries that a module loads, directly or not, by the needs to `follow`."""
-        queue, seen = [start], {start}
-        for path in queue:
-            for need in self.of(path):
-                if need.how in DLL_HOWS and follow(need):
-                    queue += (target for target in need.targets if target not in seen)
-                    seen.update(need.targets)
-        return queue[1:]
+
+        def loaded_by(path: str) -> Iterator[str]:
+            needs = (need for need in self.of(path) if need.how in DLL_HOWS and follow(need))
+            return (target for need in needs for target in need.targets)
+
+        return reachable([start], loaded_by)[1:]
 
     def by(self, *hows: How) -> list[Need]:
         """Return the needs of these kinds."""
@@ -100,13 +102,7 @@ class Graph:
     def _loaders(self) -> dict[str, list[str]]:
         loaders = defaultdict(list)
         for need in self.needs:
-            if need.how not in (
-                "import-library",
-                "cmake",
-                "toolchain",
-                "tensile-data",
-                *NAMED_HOWS,
-            ):
+            if need.how not in _NOT_IN_CHAINS:
                 for target in need.targets:
                     loaders[target].append(need.source)
         return loaders

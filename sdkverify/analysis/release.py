@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from sdkverify.analysis import Analysis
 from sdkverify.analysis.parts import found_parts, named_share
 from sdkverify.analysis.wheels import WheelSet, is_only_python
 from sdkverify.base.names import folder_of, join, name_of
 from sdkverify.model import File, Inventory, Packing, Standing
-from sdkverify.policy.rules import Archs, Rules
+from sdkverify.policy.rules import Rules
 
 
 class Install(Struct, frozen=True, eq=False):
@@ -185,8 +184,10 @@ class Release(Struct, frozen=True, dict=True):
             standing = "python"
         wheels = tuple(self.trees[other] for other in self.wheels.companions_of(path))
         tree = _as_one([self.all_trees[each] for each in paths])
-        analysis = analyse_over(tree, self._rules_for(path), (*wheels, *self.companions))
-        analysis = self.analysed.get(path, analysis)
+        companions = (*wheels, *self.companions)
+        if companions and not tree.modules and not tree.links:  # mere data shows no platform
+            tree = tree.as_seen_by(companions[0].platform)
+        analysis = self.analysed.get(path) or Analysis(tree, self._rules_for(path), companions)
         if self._packing(paths[0]).standing == "host":  # put the device part first
             paths.reverse()
         return Install(analysis, tuple(paths), standing, wheels)
@@ -204,7 +205,7 @@ class Release(Struct, frozen=True, dict=True):
             own, is_share = named_share(path, self.trees, asked), True
         if not own or (asked and not is_share):
             return self.rules
-        return replace(self.rules, package=replace(self.rules.package, archs=Archs(own)))
+        return self.rules.with_archs(own)
 
 
 def parts_with(tree: Inventory) -> tuple[str, ...]:
@@ -219,13 +220,3 @@ def _as_one(parts: list[Inventory]) -> Inventory:
         return parts[0]
     empty = tuple(folder for part in parts for folder in part.empty_folders)
     return dataclasses.replace(parts[0].over(parts[1:]), empty_folders=empty, installed_folders=())
-
-
-def analyse_over(tree: Inventory, rules: Rules, companions: Sequence[Inventory]) -> Analysis:
-    """Return the analysis of a tree with its companions.
-
-    A tree of mere data shows no platform of its own, so it takes that of the first companion.
-    """
-    if companions and not tree.modules and not tree.links:
-        tree = tree.as_seen_by(companions[0].platform)
-    return Analysis(tree, rules, tuple(companions))

@@ -10,7 +10,7 @@ from sdkverify.analysis.need import Need
 from sdkverify.analysis.versions import runtimes_in
 from sdkverify.base import names
 from sdkverify.base.globs import Globs
-from sdkverify.model import File, Inventory
+from sdkverify.model import File
 from sdkverify.rocm.libraries import is_library_name, is_rocm_library, library_of
 
 # What an LLVM build installs, and neither HIP nor its compiler runs.
@@ -53,7 +53,8 @@ def _candidates(analysis: Analysis) -> set[str]:
     HIP ships, but others only beside the runtime of an SDK, and only if they use nothing of ROCm.
     """
     tree, rules = analysis.tree, analysis.rules
-    is_sdk = any(CLANG.fullmatch(names.name_of(path).lower()) for path in _paths_of(tree))
+    modules = {path: file for path, file in tree.by_any_path.items() if file.module}
+    is_sdk = any(CLANG.fullmatch(names.name_of(path).lower()) for path in modules)
     homes = {runtime.folder for runtime in runtimes_in(tree)} if is_sdk else set()
 
     def is_spare(file: File) -> bool:
@@ -66,14 +67,8 @@ def _candidates(analysis: Analysis) -> set[str]:
 
     required = Globs([*itertools.chain(*rules.require.files), *rules.require.exports])
     required = Globs([*required, *(rule.path for rule in rules.content)])
-    wanted = [tree.aliases.get(p) or tree.at(p) for p in _paths_of(tree) if required.matches(p)]
-    return {file.path for file, _ in tree.modules if is_spare(file)} - {f.path for f in wanted}
-
-
-def _paths_of(tree: Inventory) -> list[str]:
-    """Return the paths of the modules, and the further ones that links give them."""
-    aliases = (path for path, file in tree.aliases.items() if file.module)
-    return [*(file.path for file, _ in tree.modules), *aliases]
+    wanted = {file.path for path, file in modules.items() if required.matches(path)}
+    return {file.path for file, _ in tree.modules if is_spare(file)} - wanted
 
 
 def _goes_with_its_target(need: Need, graph: Graph) -> bool:

@@ -9,7 +9,6 @@ from sdkverify.analysis.coverage import Carrier, code_by_arch, has_kernels
 from sdkverify.analysis.drop_rule import OTHER_ARCHS
 from sdkverify.analysis.families.tensile import extra_symptom
 from sdkverify.analysis.runtimes import unserved_by_generic
-from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.analysis.wheels import has_own_compiler
 from sdkverify.base import names
 from sdkverify.base.text import short_list
@@ -254,7 +253,7 @@ def _generic_ignored(analysis: Analysis, file: File, archs: Iterable[str]) -> It
 
 def _data(analysis: Analysis, wanted: tuple[str, ...]) -> Iterator[Problem]:
     """Yield a problem for each arch that a Tensile library should have data for, and has not."""
-    by_root: dict[str, list[TensileSet]] = defaultdict(list)
+    by_root = defaultdict(list)
     unread = analysis.graph.tensile.unread_roots()
     for found in analysis.graph.tensile.sets:
         if found.root not in unread:

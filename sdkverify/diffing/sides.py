@@ -85,7 +85,7 @@ def _selections(release: Release) -> dict[str, Selection]:
     if not rules.extends:
         return {}
     if not rules.package.archs:  # they may be left to pack's --archs, which diff does not have
-        rules = replace(rules, trim=replace(rules.trim, drop_other_archs=False))
+        rules = rules.with_trim(drop_other_archs=False)
     return {
         path: dataclasses.replace(analysis, rules=rules).selection
         for path, analysis in release.alone.items()

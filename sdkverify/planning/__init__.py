@@ -7,8 +7,8 @@ from sdkverify.planning.deploy import deploy
 from sdkverify.planning.plan import Plan
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.shrink import shrink
-from sdkverify.planning.split import archs_to_split, dropping_other_archs, split_by_arch
-from sdkverify.planning.trim import keeping_all_archs, trim
+from sdkverify.planning.split import archs_to_split, split_by_arch
+from sdkverify.planning.trim import trim
 
 
 def make_plans(start: Plan, sdks: SourceSdks | None) -> list[Plan]:
@@ -19,8 +19,9 @@ def make_plans(start: Plan, sdks: SourceSdks | None) -> list[Plan]:
 
     plans = [start]
     if start.rules.package.split.by_arch:
-        archs = start.rules.package.archs or archs_to_split(select_files(keeping_all_archs(start)))
+        with_all = start.with_rules(start.rules.with_trim(drop_other_archs=False))
+        archs = start.rules.package.archs or archs_to_split(select_files(with_all))
         plans = split_by_arch(start, archs)
     elif "device" in start.rules.package.split and start.rules.package.archs:
-        plans = [start.with_rules(dropping_other_archs(start.rules))]
+        plans = [start.with_rules(start.rules.with_trim(drop_other_archs=True))]
     return [shrink(select_files(plan)) for plan in plans]

@@ -6,13 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from sdkverify.analysis.unused import unused_files
 from sdkverify.model import File
 from sdkverify.planning.plan import Plan
 from sdkverify.planning.shrink import shrink
-from sdkverify.planning.split import dropping_other_archs
 from sdkverify.planning.trim import trim
 from sdkverify.results import Advice, AdviceKind
 from sdkverify.rewrites.code import StoreCode
@@ -96,9 +93,9 @@ def _shrunk(plan: Plan) -> Plan | None:
     has_code = plan.analysis.graph.arch_files or any(file.bundles for file in plan.tree.files)
     if plan.rules.trim.shrink or not has_code:
         return None
-    rules = dropping_other_archs(plan.rules) if plan.rules.package.archs else plan.rules
+    rules = plan.rules.with_trim(drop_other_archs=True) if plan.rules.package.archs else plan.rules
     assume_zstd = rules.trim.assume_zstd or not plan.tree.ships_runtime
-    rules = replace(rules, trim=replace(rules.trim, shrink=True, assume_zstd=assume_zstd))
+    rules = rules.with_trim(shrink=True, assume_zstd=assume_zstd)
     shrunk = shrink(trim(plan.with_rules(rules)))
     return None if shrunk.losses else shrunk
 

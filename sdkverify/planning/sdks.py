@@ -123,12 +123,11 @@ class _Licences:
     """The licence and notice files of one SDK."""
 
     def __init__(self, tree: Inventory) -> None:
-        self._files = [file for file in tree.files if is_licence(file.path)]
+        self._files = tree.files
         self.by_component = defaultdict[str, dict[str, File]](dict)
         # One package's folder may be a link to another's, as libstdc++6's is on Debian.
-        linked = [(path, file) for path, file in tree.aliases.items() if is_licence(path)]
-        for path, file in [*((file.path, file) for file in self._files), *linked]:
-            if place := _COMPONENT.fullmatch(path):
+        for path, file in tree.by_any_path.items():
+            if is_licence(path) and (place := _COMPONENT.fullmatch(path)):
                 self.by_component[place[1]].setdefault(f"{place[1]}/{place[2]}", file)
 
     def of_components(self, components: Iterable[str]) -> dict[str, File]:
@@ -146,7 +145,7 @@ class _Licences:
         return {path: file for name in folders for path, file in self.by_component[name].items()}
 
     def loose_for(self, dll: File) -> list[File]:
-        return [file for file in self._files if file.folder in ("", dll.folder)]
+        return [f for f in self._files if f.folder in ("", dll.folder) and is_licence(f.path)]
 
 
 def _bare(component: str) -> str:

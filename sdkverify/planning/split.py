@@ -13,7 +13,7 @@ from sdkverify.base.globs import Globs
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory, Packing, ReleaseInfo, Standing
 from sdkverify.planning.plan import Part, Plan
-from sdkverify.policy.rules import Archs, Rules
+from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import family_of, is_concrete, is_named, runs_on, serves_any
 
 RUNTIME, DEV, HOST, DEVICE = "runtime", "dev", "host", "device"
@@ -51,17 +51,8 @@ def archs_to_split(plan: Plan) -> tuple[str, ...]:
 
 def split_by_arch(plan: Plan, archs: tuple[str, ...]) -> list[Plan]:
     """Return a plan for each arch or family, whose rules promise it and drop the others."""
-    rules = dropping_other_archs(plan.rules)
-    return [plan.with_rules(_promising(rules, group)) for group in _groups(rules, archs)]
-
-
-def dropping_other_archs(rules: Rules) -> Rules:
-    """Return rules that drop the files which serve no promised arch."""
-    return replace(rules, trim=replace(rules.trim, drop_other_archs=True))
-
-
-def _promising(rules: Rules, archs: tuple[str, ...]) -> Rules:
-    return replace(rules, package=replace(rules.package, archs=Archs(archs)))
+    rules = plan.rules.with_trim(drop_other_archs=True)
+    return [plan.with_rules(rules.with_archs(group)) for group in _groups(rules, archs)]
 
 
 def _groups(rules: Rules, archs: tuple[str, ...]) -> list[tuple[str, ...]]:
@@ -116,13 +107,12 @@ def packing_of(name: str, outputs: Mapping[str, Plan]) -> Packing:
     part.
     """
     plan = outputs[name]
+    promised = tuple(plan.rules.package.archs)
     if not plan.part or plan.part.standing != "whole":
-        return Packing(
-            tuple(plan.rules.package.archs), plan.part.standing if plan.part else "whole"
-        )
+        return Packing(promised, plan.part.standing if plan.part else "whole")
     kin = (other for other, part in outputs.items() if part.whole is plan.whole and other != name)
     over = (other for other in kin if not _name(plan) == _name(outputs[other]) == DEVICE)
-    return Packing(tuple(plan.rules.package.archs), over=tuple(over))
+    return Packing(promised, over=tuple(over))
 
 
 def as_release(
@@ -191,7 +181,7 @@ def _part(plan: Plan, share: _Share, paths: set[str]) -> Plan:
     while stranded := set(part.tree.stranded_links()):
         links = tuple(link for link in part.tree.links if link.path not in stranded)
         part = part.with_items(items, dataclasses.replace(part.tree, links=links))
-    rules = _promising(plan.rules, share.archs) if share.archs else plan.rules
+    rules = plan.rules.with_archs(share.archs) if share.archs else plan.rules
     analysis = dataclasses.replace(part.analysis, rules=rules)
     return dataclasses.replace(part, analysis=analysis, part=Part(share.name, plan, share.standing))
 

@@ -57,9 +57,3 @@ def cut_index(item: Item, shards: tuple[str, ...], rules: Rules) -> Item:
     step: Step = "gemm" if rules.keep_tensile or rules.trim.gemm else "archs"
     index = item.file.index and replace(item.file.index, shards=shards)
     return item._replace(file=replace(item.file, index=index), rewrites=(CutIndex(shards, step),))
-
-
-def keeping_all_archs(plan: Plan) -> Plan:
-    """Return the plan under rules that drop nothing for being another arch's."""
-    settings = replace(plan.rules.trim, drop_other_archs=False)
-    return plan.with_rules(replace(plan.rules, trim=settings))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from sdkverify.base.globs import Glob, Globs
 from sdkverify.base.text import words
@@ -256,6 +257,14 @@ class Rules(RulesTable, frozen=True):
     deploy: Deploy = Deploy()
     component: tuple[Component, ...] = ()
     needs: tuple[Needs, ...] = ()
+
+    def with_archs(self, archs: tuple[str, ...]) -> "Rules":
+        """Return the rules with another `package.archs`."""
+        return replace(self, package=replace(self.package, archs=Archs(archs)))
+
+    def with_trim(self, **settings: bool) -> "Rules":
+        """Return the rules with some other settings of `[trim]`."""
+        return replace(self, trim=replace(self.trim, **settings))
 
     @property
     def platform(self) -> Platform | None:

@@ -32,7 +32,20 @@ class CMakePackages(Family):
 
     @cached_property
     def packages(self) -> list[CMakePackage]:
-        return _packages(self.tree)
+        """A package for each folder that has a config file or lies in a `cmake` folder."""
+        by_folder = defaultdict(list)
+        for file in self.tree.files:
+            if file.path.endswith(".cmake"):
+                by_folder[file.folder].append(file.as_run_on(self.tree.platform))
+        packages = []
+        for folder, files in by_folder.items():
+            name = names.name_of(folder).lower()
+            configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
+            if configs and name not in configs:
+                name = min(configs)
+            if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
+                packages.append(CMakePackage(name, folder, configs.get(name), files))
+        return packages
 
     @cached_property
     def _listed(self) -> set[str]:
@@ -43,24 +56,31 @@ class CMakePackages(Family):
         return names.folder_of(cmake_file) in self._listed
 
     def needs(self) -> Iterator[Need]:
-        return _needs(self.tree, self.packages)
-
-
-def _packages(inventory: Inventory) -> list[CMakePackage]:
-    """Return a package for each folder that has a config file or lies in a `cmake` folder."""
-    by_folder = defaultdict(list)
-    for file in inventory.files:
-        if file.path.endswith(".cmake"):
-            by_folder[file.folder].append(file.as_run_on(inventory.platform))
-    packages = []
-    for folder, files in by_folder.items():
-        name = names.name_of(folder).lower()
-        configs = {found[1].lower(): f for f in files if (found := _CONFIG.fullmatch(f.name))}
-        if configs and name not in configs:
-            name = min(configs)
-        if configs or names.name_of(names.folder_of(folder)).lower() == "cmake":
-            packages.append(CMakePackage(name, folder, configs.get(name), files))
-    return packages
+        """Yield the needs of the files that find_package reads: each config and export file, and
+        those that they include."""
+        configs = {package.name: package.config.path for package in self.packages if package.config}
+        for package in self.packages:
+            exports = [file for file in package.files if file.cmake and file.cmake.config_glob]
+            queue: list[tuple[File, str | None]]
+            queue = [(file, None) for file in (package.config, *exports) if file]
+            seen = set()
+            for file, prefix in queue:
+                if file.path in seen or not file.cmake:
+                    continue
+                seen.add(file.path)
+                if file.cmake.prefix.startswith("."):
+                    prefix = names.join(file.folder, file.cmake.prefix)
+                needs = list(_files(self.tree, package, file.path, file.cmake, prefix))
+                included = [target for need in needs for target in need.targets]
+                included += (names.join(file.folder, p) for p in file.cmake.optional)
+                found = filter(None, map(self.tree.find, included))
+                queue += ((each.as_run_on(self.tree.platform), prefix) for each in found)
+                yield from needs
+                for name in file.cmake.packages:
+                    if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):
+                        yield file_need(
+                            file.path, "cmake", f"package {name}", (config,) if config else ()
+                        )
 
 
 def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set[str]:
@@ -72,33 +92,6 @@ def listed_folders(packages: list[CMakePackage], listed: tuple[str, ...]) -> set
                 folders.add(package.folder)
                 wanted += (d.lower() for f in package.files if f.cmake for d in f.cmake.packages)
     return folders
-
-
-def _needs(inventory: Inventory, packages: list[CMakePackage]) -> Iterator[Need]:
-    """Yield the needs of the files that find_package reads: each config and export file, and those
-    that they include."""
-    configs = {package.name: package.config.path for package in packages if package.config}
-    for package in packages:
-        exports = [file for file in package.files if file.cmake and file.cmake.config_glob]
-        queue: list[tuple[File, str | None]] = [(f, None) for f in (package.config, *exports) if f]
-        seen = set()
-        for file, prefix in queue:
-            if file.path in seen or not file.cmake:
-                continue
-            seen.add(file.path)
-            if file.cmake.prefix.startswith("."):
-                prefix = names.join(file.folder, file.cmake.prefix)
-            needs = list(_files(inventory, package, file.path, file.cmake, prefix))
-            included = [target for need in needs for target in need.targets]
-            included += (names.join(file.folder, p) for p in file.cmake.optional)
-            found = filter(None, map(inventory.find, included))
-            queue += ((each.as_run_on(inventory.platform), prefix) for each in found)
-            yield from needs
-            for name in file.cmake.packages:
-                if (config := configs.get(name.lower())) or _ROCM_PACKAGE.match(name):
-                    yield file_need(
-                        file.path, "cmake", f"package {name}", (config,) if config else ()
-                    )
 
 
 def _files(

@@ -37,10 +37,6 @@ class Family:
         """Return the needs for its files. An optional file is a need only where it ships."""
         return ()
 
-    def paths(self) -> list[tuple[str, File]]:
-        """Return each path that leads to a file, those through symlinks included."""
-        return [*((file.path, file) for file in self.tree.files), *self.tree.aliases.items()]
-
     def place(self, folder: str) -> str:
         """Return a spelling that is the same for all paths that lead to one folder."""
         return self.fold(self.tree.resolve(folder) or folder)

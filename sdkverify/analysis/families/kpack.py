@@ -28,7 +28,7 @@ class Kpacks(Family):
     @cached_property
     def _packs(self) -> list[tuple[str, File]]:
         """Each pack and manifest, damaged ones included, under each of its paths."""
-        paths = ((self.fold(path), file) for path, file in self.paths())
+        paths = ((self.fold(path), file) for path, file in self.tree.by_any_path.items())
         return [(path, f) for path, f in paths if f.kpack or path.endswith((".kpack", ".kpm"))]
 
     def _need(self, binary: File, marker: KpackMarker) -> Need:

@@ -116,8 +116,8 @@ class Taught(Family):
 
     def _other_folder(self, pattern: str) -> str | None:
         """Return the folder that has a library, and at best one that the loader searches."""
-        paths = filter(Glob(pattern).matches, (path for path, file in self.paths() if file.module))
-        folders = sorted(set(map(names.folder_of, paths)))
+        modules = (path for path, file in self.tree.by_any_path.items() if file.module)
+        folders = sorted(set(map(names.folder_of, filter(Glob(pattern).matches, modules))))
         return max(folders, key=self._is_searched, default=None)
 
     def _comes_otherwise(self, file: File, pattern: str, name: str) -> bool:
@@ -200,10 +200,9 @@ class Taught(Family):
         for row, module in self._rows:
             for pattern in row.files:
                 for path, file in self._matches(module.folder, pattern).items():
-                    yield from _arch_file(
-                        row, file, _archs(pattern, names.relative(path, module.folder))
-                    )
-        named = [(path, file) for path, file in self.paths() if "gfx" in path.lower()]
+                    archs = _archs(pattern, names.relative(path, module.folder))
+                    yield from _arch_file(row, file, archs)
+        named = [(path, f) for path, f in self.tree.by_any_path.items() if "gfx" in path.lower()]
         for row in self._all_rows if named else ():
             for pattern in (each for each in row.files if _ARCH in each):
                 tail = names.join(row.misplaced_in, pattern).replace("../", "")

@@ -54,8 +54,12 @@ class Tensile(Family):
         return None if folder is None else self._roots.get(self.place(folder))
 
     def owners(self, root: str) -> list[File]:
-        """Return the libraries that may read a library folder."""
-        return [dll for dll in self._dlls if root in map(self._root_at, self._all_folders(dll))]
+        """Return the libraries of which some release reads a library folder."""
+        return [
+            dll
+            for dll in self._dlls
+            if root in map(self._root_at, [*self._folders(dll), _newer_folder(dll)])
+        ]
 
     def _folders(self, dll: File) -> list[str]:
         """Return where a library looks for its data, in order. A distribution's build, such as
@@ -63,23 +67,15 @@ class Tensile(Family):
         library = library_of(dll.path)
         usual = data_folders(dll.folder, library)
         named = named_folders(self.tree, dll, dll.module) if dll.module else []
-        own = (each for each in named if each not in (*usual, newer_folder(dll.folder, library)))
+        own = (each for each in named if each not in (*usual, _newer_folder(dll)))
         return [*filter(self._root_at, own), *usual]
-
-    def _all_folders(self, dll: File) -> list[str]:
-        """Return every folder in which some release of a library looks for its data."""
-        return [
-            *self._folders(dll),
-            *filter(None, [newer_folder(dll.folder, library_of(dll.path))]),
-        ]
 
     def unread_roots(self) -> dict[str, str]:
         """Map each folder of data that its library ignores to the folder that it reads instead."""
         needs = [self._data_need(dll) for dll in self._dlls]
         read = {library_of(need.source): need.found_in or "." for need in needs if need.targets}
         in_use = {root for need in needs for root in (need.found_in, *need.elsewhere)}
-        newer = (newer_folder(dll.folder, library_of(dll.path)) for dll in self._dlls)
-        in_use.update(map(self._root_at, newer))
+        in_use.update(self._root_at(_newer_folder(dll)) for dll in self._dlls)
         return {
             root: read[folder]
             for root in self._roots.values()
@@ -106,7 +102,7 @@ class Tensile(Family):
     def _data_need(self, dll: File) -> Need:
         """Return a library's need for the data in the first of its folders that exists."""
         library = library_of(dll.path)
-        home, newer = home_folder(dll.folder, library), newer_folder(dll.folder, library)
+        home, newer = home_folder(dll.folder, library), _newer_folder(dll)
         first = next(filter(self.tree.has_folder, self._folders(dll)), home)
         root, if_missing = self._root_at(first), None
         newer_root = self._root_at(newer)
@@ -152,6 +148,10 @@ class Tensile(Family):
                 name = data.name if held else names.join(data.found_in or "", pattern)
                 need = file_need(dll.path, "data", name, tuple(held), if_missing)
                 yield need._replace(found_in=data.found_in)
+
+
+def _newer_folder(dll: File) -> str | None:
+    return newer_folder(dll.folder, library_of(dll.path))
 
 
 def extra_symptom(file: File) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from sdkverify.analysis.families.family import Family, paths_of
 from sdkverify.analysis.need import IfMissing, Need, file_need
 from sdkverify.base import names
+from sdkverify.base.walk import reachable
 from sdkverify.model import File
 from sdkverify.rocm.archs import is_concrete
 from sdkverify.rocm.libraries import HIP
@@ -33,20 +34,12 @@ _NOT_HIPS = re.compile(
 )
 
 
-def _reached(headers: list[str], includes: dict[str, list[Need]]) -> set[str]:
-    """Return some headers, and all that they lead to."""
-    found = list(headers)
-    for path in found:
-        found += {target for need in includes.get(path, ()) for target in need.targets} - set(found)
-    return set(found)
-
-
 class Toolchain(Family):
     """Finds the device libraries and headers that the tree's clang reads."""
 
     def needs(self) -> Iterator[Need]:
         controls = [file for file in self.tree.files if _CONTROL.search(file.path)]
-        programs = ((names.name_of(path), file) for path, file in self.paths() if file.module)
+        programs = ((names.name_of(p), f) for p, f in self.tree.by_any_path.items() if f.module)
         compilers = [file for name, file in programs if CLANG.fullmatch(self.fold(name))]
         compilers = list({file.folder: file for file in compilers}.values())
         if not controls:  # nothing to report, but a diff can then see that they have gone
@@ -97,9 +90,13 @@ class Toolchain(Family):
         """
         headers = [file for file in self.tree.files if file.includes]
         needs = {file.path: list(self._includes(file)) for file in headers}
-        core = _reached([f.path for f in headers if self.fold(f.name) in _ENTRY_POINTS], needs)
+
+        def included_by(path: str) -> list[str]:
+            return [target for need in needs.get(path, ()) for target in need.targets]
+
+        entries = [f.path for f in headers if self.fold(f.name) in _ENTRY_POINTS]
         public = [f.path for f in headers if self.fold(f"/{f.folder}").endswith("/include/hip")]
-        used = _reached(public, needs)
+        core, used = set(reachable(entries, included_by)), set(reachable(public, included_by))
         entry_paths = tuple(f"hip/{name}" for name in _ENTRY_POINTS)
         for path, included in needs.items():
             for need in included:

@@ -1,19 +1,13 @@
 """Adds to a plan all that an application needs, where the loader and each library will look."""
 
 import dataclasses
-from collections.abc import Callable
 
 from sdkverify.planning.deploy import linux, windows
 from sdkverify.planning.deploy.additions import Additions
 from sdkverify.planning.plan import Item, Plan
 from sdkverify.planning.sdks import SourceSdks
 from sdkverify.planning.trim import trim
-from sdkverify.rocm.platforms import LINUX, PlatformName
-
-_SUPPLY: dict[PlatformName, Callable[[Additions], None]] = {
-    "windows": windows.supply,
-    "linux": linux.supply,
-}
+from sdkverify.rocm.platforms import LINUX
 
 
 def deploy(app: Plan, sdks: SourceSdks) -> Plan:
@@ -34,11 +28,12 @@ def _supplied(app: Plan, sdks: SourceSdks) -> Plan:
 
     If a library that was taken calls for a further [[needs]] rule, start again with that in force.
     """
+    supply = linux.supply if app.tree.platform is LINUX else windows.supply
     importers = app.tree
     while True:
         additions = Additions(app, sdks.for_application(importers))
         additions.complete_own_libraries()
-        _SUPPLY[app.tree.platform.name](additions)
+        supply(additions)
         additions.add_licences()
         plan, taught = additions.finish(), additions.sdks.merged.graph.taught
         if len(taught.rows_in_force(plan.tree)) <= len(taught.in_force):

@@ -124,7 +124,7 @@ class Additions:
         globs = self.app.rules.deploy.add
         if not globs:
             return {}
-        files = {file.path: file for file in self._sdk.files} | self._sdk.tree.aliases
+        files = self._sdk.tree.by_any_path
         used = globs.matched_by(files)
         for glob in globs:
             if glob not in used:
@@ -138,9 +138,8 @@ class Additions:
     def link(self, path: str, library: File) -> None:
         """Give a library that was taken a further path, unless that is in use or external."""
         path = self._as_spelt(path)
-        if path not in self._paths and not self.app.rules.dlls.external.matches(
-            names.name_of(path)
-        ):
+        is_external = self.app.rules.dlls.external.matches(names.name_of(path))
+        if path not in self._paths and not is_external:
             self._require_room(path)
             self._paths.add(path)
             self._links.append(Link(path, names.way_to(library.path, names.folder_of(path))))
