@@ -130,6 +130,8 @@ def _nothing(analysis: Analysis) -> str | None:
 
 def _own_fix(analysis: Analysis) -> str:
     """Return the fix for a source with nothing to judge, or "" where the usual one fits."""
+    if analysis.rules.bundles.compression and analysis.examined.bundles:
+        return "build with --offload-compress, use --shrink, or require no compression"
     if has_binaries(analysis):
         return ""
     if any(file.is_archive for file in analysis.files):

@@ -5,7 +5,6 @@ The tables are read here because lief loads a whole file to list them.
 
 import struct
 import sys
-import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -32,7 +31,6 @@ _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 _SYMBOL_NAME = struct.Struct("<I20x")
 _LONGEST_NAME = 32  # of those that we look for
 _ROWS_AT_ONCE = 4096
-one_at_a_time = threading.Lock()
 
 
 class Header(NamedTuple):

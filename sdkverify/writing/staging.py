@@ -12,7 +12,8 @@ from sdkverify.base.buffers import sha256
 from sdkverify.base.parallel import Progress, cores, run_in_order
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
-from sdkverify.rewrites import apply_rewrites
+from sdkverify.rewrites import apply_rewrites, opened_to_rewrite
+from sdkverify.rewrites.run_path import SetRunPath
 from sdkverify.rocm.platforms import LINUX
 from sdkverify.scan.facts import Reader
 from sdkverify.scan.store import Spool, Store
@@ -50,7 +51,8 @@ class Staged(NamedTuple):
 class Staging:
     """Holds the bytes of the sources, the SDKs and the rewritten files, until it is closed."""
 
-    def __init__(self, reader: Reader, progress: Progress) -> None:
+    def __init__(self, reader: Reader, progress: Progress, is_dry_run: bool) -> None:
+        self._is_dry_run = is_dry_run
         self._spool = Spool()
         self._sdks: list[Store] = []
         self._reader = reader
@@ -83,18 +85,32 @@ class Staging:
         for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
             items[file.path] = item._replace(file=file)
         rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
-        work = [(item.file, item.rewrites) for item in rewriting]
+        work = [
+            (item.file, [each for each in item.rewrites if each not in self._foreseen(item)])
+            for item in rewriting
+        ]
         results = apply_rewrites(work, store, self._reader, self._progress)
         for item, result in zip(rewriting, results, strict=True):
-            items[item.file.path] = item._replace(
-                file=result.file,
-                rewrites=result.applied,
+            file, applied = result.file, result.applied
+            for rewrite in self._foreseen(item):
+                with opened_to_rewrite(file, store) as old:
+                    file, applied = rewrite.file_after(file, old), (*applied, rewrite)
+            items[file.path] = item._replace(
+                file=file,
+                rewrites=applied,
                 skipped=(*item.skipped, *result.skipped),
                 saved=result.saved,
             )
         finished = map(self._with_rival_digest, items.values())
         has_modes = plan.tree.platform is LINUX
         return Staged(plan.with_items(_with_mode(i, store, has_modes) for i in finished), store)
+
+    def _foreseen(self, item: Item) -> list[SetRunPath]:
+        """Return the run path that a dry run need not set, since no check reads the new bytes."""
+        is_searched = self._reader.scan_needs(item.file.path).has_content_rule
+        if not self._is_dry_run or is_searched or item.file.error:
+            return []
+        return [each for each in item.rewrites if isinstance(each, SetRunPath)]
 
     def _with_rival_digest(self, item: Item) -> Item:
         """Return an item whose rival has a digest, unless its size already tells them apart."""

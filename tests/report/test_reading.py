@@ -1,5 +1,6 @@
 """What inspect, bundles and dlls say, and that it can be read at a glance."""
 
+import random
 import re
 
 import pytest
@@ -58,12 +59,15 @@ def test_gemm_types_by_arch(sdk):
 
 
 def test_shrink_is_offered_only_where_it_has_work():
-    bundle = plain(*ARCHS)
+    noise = random.Random(0).randbytes(50_000)  # too far apart for deflate to see it repeat
+    bundle = plain(**{arch: build.code(arch) + noise for arch in ARCHS})
     result = sdkverify.inspect(app(bundle).tar())
-    assert (result.uncompressed_code, "--shrink" in render(result)) == (len(bundle), True)
+    assert result.uncompressed_code == len(bundle)
+    assert "if your users' ROCm reads zstd:\n--shrink --assume-zstd\n" in render(result)
     left_alone = Tree({"k.hsaco": build.code("gfx1151")})
-    for tree in (app(ccob(bundle)), left_alone, app(bundle).put("big", bytes(10**6))):
-        assert "--shrink" not in render(sdkverify.inspect(tree.tar()))
+    large = app(bundle).put("big", random.Random(1).randbytes(30 * 10**6))
+    for tree in (app(ccob(bundle)), left_alone, large):
+        assert "--shrink" not in render(sdkverify.inspect(tree.directory()))
 
 
 def test_embedded_code_is_shared_out_bundle_by_bundle():
@@ -95,7 +99,7 @@ def test_twenty_archs_fit_one_screen():
     assert (len(result.gpus), text.count("\nlibrary ")) == (20, 1)
     assert len(text.splitlines()) <= 60
     assert [name for names in result.gpus.values() for name in names if name not in text] == []
-    assert "--shrink" in text
+    assert "11.4 MB (34%) is uncompressed GPU code" in text
 
 
 @pytest.mark.judge
