@@ -3,6 +3,7 @@
 import pytest
 
 import sdkverify
+from sdkverify.checks.registry import COMMON, Problem, _joined
 from tests.support import build
 from tests.support.build import hipblaslt, pe, runtime, zlib_twin
 from tests.support.tree import SHARD, Tree, rules, summary
@@ -39,6 +40,22 @@ def test_one_finding_for_one_cause(sdk):
     assert finding.needed_by == ("bin/a.dll", "bin/b.dll")
     (finding,) = sdkverify.bundles(zlib_twin(sdk).tar(), require="zstd").findings
     assert (finding.path, len(finding.paths)) == ("bin/hipblaslt/library", 20)
+
+
+def test_problems_are_joined_only_if_they_differ_in_nothing_but_files():
+    problems = [
+        Problem(COMMON, "is bad", paths=["lib/a"], archs=["gfx1100"]),
+        Problem(COMMON, "is bad", paths=["lib/b"], archs=["gfx1201"]),
+        Problem(COMMON, "is bad", paths=["lib/c"], archs=["gfx1100"]),
+        Problem(COMMON, "is true of no file"),
+        Problem("x.dll", "is needed", needed_by=["a.exe"]),
+        Problem("x.dll", "is needed", needed_by=["b.exe"]),
+    ]
+    assert [(each.path, each.paths, each.needed_by) for each in _joined(problems)] == [
+        ("lib", ["lib/a", "lib/c"], []),
+        ("lib/b", ["lib/b"], []),
+        ("x.dll", [], ["a.exe", "b.exe"]),
+    ]
 
 
 def test_assembled_comgr_name_is_reported_as_unknown(sdk):
