@@ -89,6 +89,14 @@ def test_the_release_of_0_3_is_still_one_release():
     assert sdkverify.inspect(stored).meta == {"llvm": "2904a87d"}
 
 
+def test_the_rules_of_0_4_still_make_the_stored_release():
+    stored, policy = STORED / "0.4/release", STORED / "0.4/rules.toml"
+    result = sdkverify.pack(LINUX_SDK, rules=policy)
+    assert {archive.name for archive in result.archives} == {p.name for p in stored.glob("*.gz")}
+    verified = sdkverify.verify(stored, rules=policy, deep=True, strict=True)
+    assert summary(verified, "waived") == {("library-data", "lib/tuning.db")}
+
+
 @pytest.mark.parametrize("checksum", sorted(STORED.rglob("*.sha256")), ids=lambda path: path.stem)
 def test_a_stored_archive_still_passes_with_its_checksum(checksum):
     assert summary(sdkverify.verify(checksum.with_suffix(""), deep=True)) == set()
