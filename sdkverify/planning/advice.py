@@ -17,6 +17,7 @@ from sdkverify.rewrites.code import StoreCode
 
 _WORTH_TELLING = 0.01  # of the whole
 _STRIP = "strip --strip-unneeded --"
+_REPACK = " && mkdir ../stripped && wheel pack -d ../stripped ."  # which writes a new RECORD
 
 
 class _Saving(NamedTuple):
@@ -48,18 +49,24 @@ def downloads_of(*groups: Iterable[File]) -> dict[str, int]:
 def advice_for(plans: Sequence[Plan]) -> tuple[Advice, ...]:
     """Return what could go from the results of some plans, the largest saving first."""
     groups = defaultdict[tuple[AdviceKind, str], dict[str, _Saving]](dict)
-    for saving in (saving for plan in plans for saving in _savings(plan)):
-        groups[saving.kind, saving.how][saving.path] = saving
+    needed = set[str]()  # one rule drops a file from all archives, so each must be able to spare it
+    for plan in plans:
+        found = list(_savings(plan))
+        needed |= plan.items.keys() - {saving.path for saving in found if not saving.how}
+        for saving in found:
+            groups[saving.kind, saving.how][saving.path] = saving
     files = {file.path: file for plan in plans for file in plan.tree.files}.values()
     download, advice = sum(downloads_of(files).values()), []
     least = _WORTH_TELLING * (download or sum(file.size for file in files))
     for (kind, how), savings in groups.items():
-        ranked = sorted(savings.values(), key=lambda each: (-each.download, -each.size))
+        spare = (each for each in savings.values() if how or each.path not in needed)
+        ranked = sorted(spare, key=lambda each: (-each.download, -each.size))
         paths = tuple(each.path for each in ranked)
         size, saved = round(sum(s.size for s in ranked)), round(sum(s.download for s in ranked))
         if (saved if download else size) > least:
             if how == _STRIP:
                 how += f" {shlex.join(sorted(paths))}"
+                how += _REPACK if any(f.path.endswith(".dist-info/RECORD") for f in files) else ""
             how = how or _rule_that_drops(sorted(paths))
             advice.append(Advice(kind, paths, size, saved if download else None, how))
     return tuple(sorted(advice, key=lambda each: -(each.download or each.size)))

@@ -10,6 +10,7 @@ from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor
+from sdkverify.errors import FormatError
 from sdkverify.formats.bundle import content_of
 from sdkverify.model import Bundle, Estimate, File
 
@@ -82,6 +83,9 @@ def _piece_of(buffer: Buffer, bundle: Bundle, budget: int) -> bytes:
     most from how alike those are."""
     wanted = budget if len(bundle.entries) == 1 else _LONGEST_PIECE
     length = min(wanted, _LONGEST_PIECE, bundle.uncompressed_size)
-    content = Cursor(content_of(buffer, bundle))
-    content.skip_to((bundle.uncompressed_size - length) // 2)
-    return content.read(length)
+    try:
+        content = Cursor(content_of(buffer, bundle))
+        content.skip_to((bundle.uncompressed_size - length) // 2)
+        return content.read(length)
+    except FormatError:  # no finding may depend on where a sample fell
+        return b""

@@ -105,7 +105,7 @@ class Reader:
             found = {needles[needle] for needle in find_all(buffer, needles)}
             file = replace(file, found=tuple(sorted(found)))
         if self.estimates:
-            file = binaries.attempt(file, lambda f: replace(f, estimate=estimate(buffer, f)))
+            file = replace(file, estimate=estimate(buffer, file))
         return file
 
     def _parse(self, buffer: Buffer, head: bytes, scan_needs: ScanNeeds, file: File) -> File:

@@ -1,11 +1,12 @@
 """What could go: each kind of advice, what it saves, and that the result is sound."""
 
 import random
+import zlib
 
 import pytest
 
 import sdkverify
-from tests.support.build import NO_ZSTD, code, comgr, hip_runtime, pe, plain, user
+from tests.support.build import NO_ZSTD, ccob, code, comgr, hip_runtime, pe, plain, user
 from tests.support.elf import elf
 from tests.support.modules import hip_module
 from tests.support.tree import SDK, Tree, fresh, rules
@@ -65,6 +66,53 @@ def test_an_applications_plugin_is_not_unused():
     app = Tree({"a.exe": user(HIP), "cpu-avx2.dll": heavy(1), "LTO.dll": heavy(2), **hip_runtime()})
     (unused,) = sdkverify.inspect(app.zip()).advice
     assert (unused.paths, unused.how) == (("LTO.dll",), '[[drop]]\npaths = [\n  "./LTO.dll"\n]')
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"opt.exe": heavy(1, imports={HIP: ["hipMalloc"]})},
+        {"mlir_runner_utils.dll": heavy(1)},
+        {"llvm.pyd": pe(["PyInit_llvm"], sections={".data": noise(200_000)})},
+    ],
+)
+def test_an_applications_own_module_may_have_a_name_of_llvms(files):
+    assert sdkverify.inspect(Tree(files | hip_runtime()).zip()).advice == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "calls", "paths"),
+    [("extra", "other", ["lib/libextra.so"]), ("extra", "f", []), ("rdc", "other", [])],
+)
+def test_a_library_that_is_called_without_being_linked_is_used(name, calls, paths):
+    tree = {
+        "bin/clang": elf(program=True),
+        "lib/libamdhip64.so.7": elf(["hipMalloc"], needs={"libc.so.6": [calls]}),
+        f"lib/lib{name}.so": elf(["f"], sections={".data": noise(50_000)}),
+    }
+    assert [each.paths[0] for each in sdkverify.inspect(Tree(tree).tar()).advice] == paths
+
+
+def test_what_one_archive_of_a_release_needs_is_not_unused(sdk):
+    out, sdk = fresh(), sdk.put("bin/extra.dll", heavy(1)).put("bin/opt.exe", heavy(2))
+    sdkverify.pack(sdk.directory(), out=out, name="a.tar.gz")
+    sdkverify.pack(sdk.put("bin/tool.exe", user("extra.dll")).directory(), out=out, name="b.tar.gz")
+    paths = advice(sdkverify.inspect(out))["unused"].paths
+    assert ("bin/opt.exe" in paths, "bin/extra.dll" in paths) == (True, False)
+
+
+def test_a_stripped_wheel_is_packed_again():
+    library = elf(["f"], sections={".debug_info": noise(100_000)})
+    (debug,) = sdkverify.inspect(Tree({"a.so": library, "a-1.dist-info/RECORD": b""}).zip()).advice
+    assert debug.how.endswith("-- a.so && mkdir ../stripped && wheel pack -d ../stripped .")
+
+
+def test_damage_that_only_a_sample_meets_is_left_to_verify():
+    content = plain("gfx1100", gfx1201=code("gfx1201") + noise(300_000))
+    bundle = ccob(content, "zlib", payload=zlib.compress(content)[:-4] + b"oops")
+    result = sdkverify.inspect(Tree({"a.co": bundle}).tar())
+    assert result.findings == ()
+    assert result.groups[0].download == pytest.approx(len(bundle), rel=0.15)
 
 
 def test_a_twin_adds_nothing():
