@@ -17,7 +17,8 @@ from sdkverify.rocm import linux
 from sdkverify.rocm.libraries import is_rocm_library, is_torch_library, library_of
 
 _NAMESPACE = re.compile(r"_Z(?:T[VIS])?N[KRO]*(\d{1,3})(?![_\d])")
-_PREFIX = re.compile(r"_*([a-z][a-z\d]*)[A-Z_]")
+# Other names with a leading underscore are the toolchain's, whichever library exports some.
+_PREFIX = re.compile(r"(?:__(?=hip[A-Z]))?([a-z][a-z\d]*)[A-Z_]")
 # These give each of their symbols a version, so they cannot be what a program wanted.
 _ALL_VERSIONED = ("libstdc++.so.6", "libgcc_s.so.1")
 
@@ -65,7 +66,7 @@ class _Company:
         if user.is_program and _is_linked_to_glibc(user) and self._sees_all_without_versions:
             return True
         family = _family_of(symbol)
-        if not family or any(family in library_of(name) for name in self._unseen):
+        if not family or any(_may_define(name, family) for name in self._unseen):
             return False
         unknown = [n for n in self._unseen if not (linux.is_system(n) or linux.is_packaged(n))]
         if self.owner_of(family):
@@ -91,6 +92,12 @@ class _Company:
         }
 
 
+def _may_define(name: str, family: str) -> bool:
+    """Say whether a library is named for a family. libatomic is not named for torch's `at`."""
+    library = library_of(name)
+    return family == library if linux.is_system(name) else family in library
+
+
 def _has_known_interface(file: File) -> bool:
     """Say whether this is a library whose functions no host program defines in its place."""
     return is_rocm_library(file.path) or is_torch_library(file.path)
@@ -105,4 +112,4 @@ def _family_of(symbol: str) -> str:
     if found := _NAMESPACE.match(symbol):
         return symbol[found.end() :][: int(found[1])]
     found = _PREFIX.match(symbol)
-    return found[1] if found and not symbol.startswith("__hip_") else ""
+    return found[1] if found else ""

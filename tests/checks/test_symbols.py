@@ -17,7 +17,11 @@ STUB = "_Z21__device_stub__kernelv"
 
 def undefined(needs, *shipped, program=False, **options):
     """Return the path and the message of each dll-symbol of a module with these needs."""
-    exports = {BLAS: ["rocblas_sgemm", "__hip_cuid_1"], TORCH: [ADD], "libown.so": ["own_old"]}
+    exports = {
+        BLAS: ["rocblas_sgemm", "__hip_cuid_1", "__gnu_f2h_ieee"],
+        TORCH: [ADD],
+        "libown.so": ["own_old"],
+    }
     tree = Tree({name: elf(exports[name], soname=name) for name in shipped})
     tree["user"] = elf(needs=needs, runpath="$ORIGIN", program=program)
     findings = sdkverify.verify(tree.tar(), **options).findings
@@ -35,6 +39,7 @@ def test_an_older_rocblas_is_named():
 def test_a_module_that_calls_hip_and_links_no_runtime():
     message = "needs hipSetDevice, which none of its libraries defines"
     assert undefined({"libc.so.6": ["hipSetDevice"]}) == [("user", message)]
+    assert len(undefined({"libc.so.6": ["__hipRegisterFunction"]})) == 1
     assert undefined({"libhipblas.so.3": ["hipSetDevice"]}) == []
     assert undefined({TORCH: ["hipSetDevice"]}) == []
 
@@ -42,6 +47,11 @@ def test_a_module_that_calls_hip_and_links_no_runtime():
 @pytest.mark.parametrize("symbol", ["PyErr_Occurred", "cos", "lua_call", "hippo_run", "own_new"])
 def test_a_plugins_host_may_define_a_symbol(symbol):
     assert undefined({"libown.so": [symbol], **GLIBC}, "libown.so") == []
+
+
+@pytest.mark.parametrize("symbol", ["gnu_dev_major", "__gnu_h2f_ieee"])
+def test_a_library_does_not_own_what_its_toolchain_added(symbol):
+    assert undefined({BLAS: [symbol]}, BLAS) == []
 
 
 def test_a_program_has_no_host():
@@ -54,7 +64,8 @@ def test_a_program_has_no_host():
 @pytest.mark.parametrize(("symbol", "paths"), [(ADD, []), (SUB, [TORCH])])
 def test_an_extension_for_another_torch(symbol, paths):
     torch = Tree({TORCH: elf([ADD], soname=TORCH)}).tar()
-    assert [path for path, _ in undefined({TORCH: [symbol]}, with_=torch)] == paths
+    needs = {TORCH: [symbol], "libatomic.so.1": []}
+    assert [path for path, _ in undefined(needs, with_=torch)] == paths
 
 
 def test_a_kernel_that_was_never_compiled():
