@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import sdkverify
+from sdkverify.base.buffers import CHUNK
 from sdkverify.report import render
 from tests.support.elf import elf
 from tests.support.judges import judge
@@ -204,11 +205,21 @@ SECRETS = {
     "old.pem": KEY.replace("-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES,00\n\n", 1),
     "account.json": json.dumps({"private_key": KEY}),
     "wide.txt": KEY.encode("utf-16"),
+    "long.log": "a line\n" * (CHUNK // 7 * 2 - 5) + KEY,  # it lies across two windows
+    "rsa.key": bytes.fromhex("308204a30201000282010100") + bytes(99),
+    "ec.der": bytes.fromhex("30770201010420") + bytes(99),
+    "pkcs8": bytes.fromhex("302e020100300506032b657004220420") + bytes(32),
+    "locked.p8": bytes.fromhex("3082052d305706092a864886f70d01050d") + bytes(99),
     "a.ppk": "PuTTY-User-Key-File-3: ssh-ed25519\r\nEncryption: none\r\n",
 }
 NO_SECRETS = {
     **dict.fromkeys([".env.example", ".env.local.sample", ".envoy", "b/.env/pyvenv.cfg"], "T="),
     "empty/.env": "",
+    "other.log": "a line\n" * (CHUNK // 7) + CERTIFICATE,
+    "certificate.der": bytes.fromhex("30820309308201f1a003020102") + bytes(99),
+    "request.der": bytes.fromhex("308202513082013902010030") + bytes(99),
+    "public.key": bytes.fromhex("30820122300d06092a864886f70d0101010500") + bytes(99),
+    "rsa-public.der": bytes.fromhex("3082010a0282010100") + bytes(99),
     "cacert.pem": CERTIFICATE,
     "parse.py": 'START = "-----BEGIN PRIVATE KEY-----"\nEND = "-----END PRIVATE KEY-----"\n',
     "README": "Paste it:\n" + KEY.replace(BODY, "MC4C..."),

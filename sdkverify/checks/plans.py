@@ -43,7 +43,7 @@ def tensile_rewritten(plan: "Plan") -> Iterator[Problem]:
     """`--shrink` left a file alone, or did only part of its work on it (a note).
 
     It never edits a signed file, a layout that it does not fully understand, or GPU code in a
-    module's read-only data. It never takes a bundle's last entry, and never writes what its
+    module's data. It never takes a bundle's last entry, and never writes what its
     runtime might not read.
 
     Users see: a larger download

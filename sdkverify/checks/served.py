@@ -51,7 +51,7 @@ _FEATURE_FAILS = "the feature that loads these kernels fails on that GPU"
 
     It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
     only in their arch, such as `kernel_gfx1100.fatbin`, has none for it, or the GPU code in a
-    module's read-only data has none. With `require.gemm`, each Tensile library that serves the arch
+    module's data has none. With `require.gemm`, each Tensile library that serves the arch
     must have kernels of those types. A trim may not cut a type from rocBLAS if the application
     imports its function, such as `hipblasSgemm`.
 
@@ -162,14 +162,14 @@ def _kernel_set(pattern: str, files: list[File], wanted: list[str]) -> Iterator[
 
 
 def _code_in_data(file: File, wanted: list[str]) -> Iterator[Problem]:
-    """Yield a warning if none of the code in a module's read-only data serves a wanted arch.
+    """Yield a warning if none of the code in a module's data serves a wanted arch.
 
     The module picks from that code by itself, as from a set of files, and may not need it.
     """
     held = code_by_arch(*file.code_in_data)
     absent = [arch for arch in wanted if not runs_on(held, arch)]
     if absent and SPIRV not in held:
-        message = f"its read-only data has GPU code for {short_list(sorted(held), 8)}, not {ARCHS}"
+        message = f"its data has GPU code for {short_list(sorted(held), 8)}, not {ARCHS}"
         yield Problem(file.path, message, severity="warning", archs=absent, symptom=_FEATURE_FAILS)
 
 

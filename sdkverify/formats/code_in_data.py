@@ -1,4 +1,4 @@
-"""Finds the GPU code that a binary keeps among its read-only data, and loads by itself.
+"""Finds the GPU code that a binary keeps among its data, and loads by itself.
 
 No table says where such code lies, and compilers and runtimes hold the same magic bytes as mere
 strings. So only what parses as a whole bundle or code object counts, and the rest is no damage.

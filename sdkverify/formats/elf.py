@@ -31,6 +31,7 @@ _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 _SYMBOL_NAME = struct.Struct("<I20x")
 _LONGEST_NAME = 32  # of those that we look for
 _ROWS_AT_ONCE = 4096
+_PAGE = 4096
 
 
 class Header(NamedTuple):
@@ -184,6 +185,13 @@ def require_section_table(buffer: Buffer, header: Header, start: int = 0) -> Non
     last = start + header.sections_at + (header.sections - 1) * header.section_size
     if header.sections > 1 and not any(buffer[last : last + SECTION_HEADER.size]):
         raise FormatError("its ELF section table is zeros, as after an interrupted copy")
+
+
+def require_code(buffer: Buffer, sections: dict[str, range]) -> None:
+    """Raise FormatError if a module's machine code starts with a page of zeros."""
+    code = sections.get(".text", range(0))[:_PAGE]
+    if buffer[code.start : code.stop] == bytes(_PAGE):
+        raise FormatError("its code starts with zeros, as after an interrupted copy")
 
 
 def rows(buffer: Buffer, span: range, row: struct.Struct) -> Iterator[tuple[Any, ...]]:

@@ -42,6 +42,15 @@ def read_import_library(buffer: Buffer) -> tuple[Import, ...]:
     return tuple(Import(dll, "import", tuple(found), cpu) for (dll, cpu), found in by_dll.items())
 
 
+def is_long_form(buffer: Buffer) -> bool:
+    """Say whether a whole archive is one of GNU's import libraries, whose members are objects."""
+    start = len(MAGIC) + _MEMBER_HEADER
+    head = buffer[len(MAGIC) : start]
+    size = int(head[48:58]) if head.startswith(b"/ ") else 0
+    symbols = buffer[start : start + min(size, 4 * limits.SYMBOLS)]
+    return all(part in symbols for part in (b"_head_", b"_iname\0", b"__imp_"))
+
+
 def _last_member(symbol_table: bytes) -> int:
     """Return the highest offset of a member that the archive's symbol table names."""
     offsets = symbol_table[4:][: 4 * int.from_bytes(symbol_table[:4], "big")]

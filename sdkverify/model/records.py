@@ -218,7 +218,7 @@ class File(Record, frozen=True):
     `credential` says what kind of secret it holds, where its own name does not.
     `license_files` has the License-File values of a wheel's METADATA.
     `bundles` are all of a file of device code, or those that a module registers with HIP.
-    `code_in_data` has those among a module's read-only data, which it picks and loads by itself.
+    `code_in_data` has those among a module's data, which it picks and loads by itself.
     `estimate` is made only for `inspect` and `trim`.
     """
 

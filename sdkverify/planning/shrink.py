@@ -20,10 +20,10 @@ def shrink(plan: Plan) -> Plan:
 
 
 def _noting_code_in_data(item: Item) -> Item:
-    """Return an item that says that the code in its read-only data stays, if it has any."""
+    """Return an item that says that the code in its data stays, if it has any."""
     if not item.file.code_in_data:
         return item
-    reason = "the GPU code in its read-only data is left alone, since the file itself reads it"
+    reason = "the GPU code in its data is left alone, since the file itself reads it"
     return item._replace(skipped=tuple(dict.fromkeys((*item.skipped, reason))))
 
 

@@ -25,6 +25,7 @@ from sdkverify.scan.store import Spool
 
 _STUB_STRINGS = 1024  # a program with fewer that calls execv only stands for another
 _READ_ONLY = (".rdata", ".rodata", ".lrodata")
+_DATA = (*_READ_ONLY, ".data", ".ldata")
 _ABSOLUTE = re.compile(r"[A-Za-z]:[/\\]|[/\\]")
 _LIBRARY_PATH = re.compile(rb"[\w./+-]*\.so[\w.+-]*")
 
@@ -140,6 +141,7 @@ class Binary(Struct, frozen=True):
         sections = elf.sections(self.buffer, header)
         is_for_linux = header.is_linked and header.machine in elf.HOST_MACHINES
         if is_for_linux and not elf.is_debug_file(sections):
+            elf.require_code(self.buffer, sections)
             module = elf_dynamic.read_module(self.buffer, header)
             module = replace(module, debug_bytes=elf.debug_bytes(sections))
             file = replace(file, executable=file.executable or module.is_program)
@@ -184,9 +186,10 @@ class Binary(Struct, frozen=True):
         return replace(module, clues=tuple(sorted(found)))
 
     def _with_module(self, file: File, module: Module, sections: dict[str, range]) -> File:
-        """Add a module, with the libraries, the paths and the GPU code in its read-only data."""
-        spans = [span for name, span in sections.items() if name.startswith(_READ_ONLY)]
-        spans.sort(key=lambda span: span.start)
+        """Add a module, with the names in its read-only data, and the GPU code in all its data."""
+        in_order = sorted(sections.items(), key=lambda section: section[1].start)
+        spans = [span for name, span in in_order if name.startswith(_READ_ONLY)]
+        data = [span for name, span in in_order if name.startswith(_DATA)]
         own = module.soname or file.name
         start = own.lower().find(library := library_of(own))
         spelt = own[start : start + len(library)]
@@ -198,7 +201,7 @@ class Binary(Struct, frozen=True):
         libraries = tuple(name for name in libraries if name.lower() not in imported)
         module = replace(module, named_libraries=libraries, named_paths=paths)
         # A runtime's own kernels and trap handlers do not say which GPUs a release serves.
-        code = () if is_runtime_part(own) or opens_comgr(own) else find_code(self.buffer, spans)
+        code = () if is_runtime_part(own) or opens_comgr(own) else find_code(self.buffer, data)
         file = replace(file, module=self._with_clues(file, module), code_in_data=code)
         return attempt(file, lambda f: replace(f, code_in_data=self._checked(f.code_in_data)))
 

@@ -14,6 +14,7 @@ from sdkverify.formats.bundle import content_of
 from sdkverify.model import Bundle, Estimate, File
 
 _SAMPLE, _WINDOW = 8 << 10, 32 << 10  # the latter is how far deflate looks back
+_SMALL_MODULE = 256 << 10  # mostly padding, which one or two samples misjudge
 _LEVEL, _ZSTD_LEVEL = 6, 5  # those of `pack` and of --shrink
 _SHARE_OF_CODE, _MOST_BUNDLES, _LONGEST_PIECE = 16, 16, 32 * limits.MIB
 _GOLDEN = 0.618034  # its multiples spread evenly, however many are taken
@@ -21,20 +22,21 @@ _GOLDEN = 0.618034  # its multiples spread evenly, however many are taken
 
 def estimate(buffer: Buffer, file: File) -> Estimate:
     """Return the estimates for a file whose other facts are known."""
-    whole, mark = _deflated(buffer, [range(len(buffer))])
+    length = _SMALL_MODULE if file.module and len(buffer) <= _SMALL_MODULE else _SAMPLE
+    whole, mark = _deflated(buffer, [range(len(buffer))], length)
     mark = zlib_ng.crc32(buffer[:_SAMPLE], mark)  # the headers differ if anything does
     # Both linkers put debug sections and symbols last.
-    debug, _ = _deflated(buffer, [range(len(buffer) - file.debug_size, len(buffer))])
+    debug, _ = _deflated(buffer, [range(len(buffer) - file.debug_size, len(buffer))], length)
     bundles = () if file.wrapped or file.error else file.bundles
-    code, _ = _deflated(buffer, [range(b.offset, b.offset + b.size) for b in bundles])
+    code, _ = _deflated(buffer, [range(b.offset, b.offset + b.size) for b in bundles], length)
     unshrunk = [bundle for bundle in bundles if bundle.compression != "zstd"]
     return Estimate(whole, mark, min(debug, whole), min(code, whole), _zstd_ratio(buffer, unshrunk))
 
 
-def _deflated(buffer: Buffer, spans: Sequence[range]) -> tuple[int, int]:
+def _deflated(buffer: Buffer, spans: Sequence[range], length: int = _SAMPLE) -> tuple[int, int]:
     """Return about what some spans take as deflate, and a checksum of the samples."""
     total, packed, sampled, mark = sum(map(len, spans)), 0, 0, 0
-    for span in _samples(spans, total):
+    for span in _samples(spans, total, length):
         sample = buffer[span.start : span.stop]
         before = buffer[max(span.start - _WINDOW, 0) : span.start]
         deflate = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, 8, 0, before)
@@ -43,17 +45,17 @@ def _deflated(buffer: Buffer, spans: Sequence[range]) -> tuple[int, int]:
     return total * packed // (sampled or 1), mark
 
 
-def _samples(spans: Sequence[range], total: int) -> Iterator[range]:
+def _samples(spans: Sequence[range], total: int, length: int) -> Iterator[range]:
     """Yield short stretches that are spread evenly over some spans, or all of a few bytes."""
     count = max(math.isqrt(total // _WINDOW), 1)
-    if total <= count * _SAMPLE:
+    if total <= count * length:
         yield from filter(None, spans)
         return
     ends = list(itertools.accumulate(map(len, spans)))
     for number in range(count):
         at = int((number + (number + 1) * _GOLDEN % 1) * total / count)
         index = bisect.bisect(ends, at)
-        yield spans[index][at - ends[index] :][:_SAMPLE]
+        yield spans[index][at - ends[index] :][:length]
 
 
 def _zstd_ratio(buffer: Buffer, bundles: Sequence[Bundle]) -> float:

@@ -157,7 +157,10 @@ def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth
     if role in (Role.MAPPING, Role.ZIPPED_MAPPING):
         return replace(file, index=tensile.read_mapping(buffer, role is Role.ZIPPED_MAPPING))
     if role is Role.LIBRARY and head.startswith(import_library.MAGIC):
-        return replace(file, import_library=import_library.read_import_library(buffer))
+        file = replace(file, import_library=import_library.read_import_library(buffer))
+        if import_library.is_long_form(buffer):
+            return replace(file, unread="is a GNU-style import library, which was not read")
+        return file
     if role is Role.BITCODE and head.startswith(bitcode.MAGIC):
         bitcode.require_whole(buffer)
     elif role is Role.AOTRITON_ZIP:

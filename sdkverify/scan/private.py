@@ -4,7 +4,7 @@ import codecs
 import re
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer
+from sdkverify.base.buffers import CHUNK, Buffer
 from sdkverify.base.names import name_of
 from sdkverify.base.text import decode_text
 
@@ -24,6 +24,17 @@ _KEY_FILE = re.compile(
 _KEY_IN_TEXT = re.compile(
     rf"{_BEGIN}{_BREAK}{_FIELDS}[A-Za-z0-9+/]{{60}}(?:[A-Za-z0-9+/=\s]|\\[rn])*+-{{4,5}} ?END"
 )
+# A certificate, a request and a public key start with neither a version nor a password scheme.
+_DER_KEY = re.compile(
+    rb"\x30(?:[\x20-\x7f]|\x81.|\x82..)(?:"
+    rb"\x02\x01\0\x02[\x40-\x82]"  # RSA and DSA
+    rb"|\x02\x01\x01\x04[\x14-\x42]"  # elliptic curves
+    rb"|\x02\x01[\0\x01]\x30(?:\x81.|\x82..|.)\x06"  # PKCS #8
+    rb"|\x30\x81?.\x06.\x2a\x86\x48\x86\xf7\x0d\x01[\x05\x0c])",  # PKCS #8, encrypted
+    re.DOTALL,
+)
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
+_DER_HEAD, _LONGEST_KEY = 32, 64 << 10
 
 
 def version_control_of(path: str) -> str | None:
@@ -45,15 +56,28 @@ def credential_named(path: str) -> str | None:
 
 
 def may_hold_key(head: bytes, size: int) -> bool:
-    """Say whether a file is a small text. A binary may hold a key for its self-test."""
-    return size <= limits.MIB and (b"\0" not in head or head.startswith(_UTF_16))
+    """Say whether a file starts as a text or a key does. A binary may hold a key for its self-test.
+
+    A large file must look more like text, so that compressed data can stream past.
+    """
+    is_text = b"\0" not in head if size <= limits.MIB else not _CONTROL.search(head)
+    return is_text or head.startswith(_UTF_16) or bool(_DER_KEY.match(head))
 
 
 def credential_in(buffer: Buffer) -> str | None:
-    """Return "a private key" if a text holds one in the format of PEM, OpenSSH, PGP or PuTTY."""
-    data = buffer[:]
-    if not (b"PRIVATE KEY" in data or data.startswith((b"PuTTY-", *_UTF_16))):
-        return None
-    text = decode_text(data)
-    is_key = _KEY_FILE.match(text) or _KEY_IN_TEXT.search(text)
-    return "a private key" if is_key and "\0" not in text else None
+    """Return "a private key" for one in DER, or a text with one of PEM, OpenSSH, PGP or PuTTY."""
+    head = buffer[:_DER_HEAD]
+    if _DER_KEY.match(head):
+        return "a private key"
+    mark = head[:2] if head.startswith(_UTF_16) else b""
+    for start in range(len(mark), len(buffer), CHUNK):
+        data = mark + buffer[start : start + CHUNK + _LONGEST_KEY]
+        if mark or b"PRIVATE KEY" in data or data.startswith(b"PuTTY-"):
+            text = decode_text(data)
+            if "\0" in text:
+                break
+            if (start < CHUNK and _KEY_FILE.match(text)) or _KEY_IN_TEXT.search(text):
+                return "a private key"
+        elif b"\0" in data:
+            break
+    return None

@@ -26,6 +26,12 @@ def needing(*libraries, **options):
     return elf(needs=dict.fromkeys(libraries, ()), **options)
 
 
+def opener(*libraries, **options):
+    """Return a program that calls dlopen."""
+    needs = {**dict.fromkeys(libraries, ()), "libc.so.6": ["dlopen@GLIBC_2.34"]}
+    return elf(needs=needs, program=True, **options)
+
+
 def tarball(files, links=None, mode=0o755):
     path = fresh(".tar")
     with tarfile.open(path, "w") as tar:
@@ -194,8 +200,8 @@ class TestSearch:
     @pytest.mark.parametrize(
         ("entry", "host", "kind"),
         [
-            ("PyInit_ext", {}, "missing"),
-            ("PyInit_other", {}, "shipped"),
+            ("PyInit_ext", {"needs": {"libc.so.6": ["dlopen@GLIBC_2.34"]}}, "missing"),
+            ("PyInit_other", {"needs": {"libc.so.6": ["dlopen@GLIBC_2.34"]}}, "shipped"),
             ("PyInit_ext", {"exports": ["Py_Initialize"]}, "shipped"),
             ("PyInit_ext", {"needs": {"libpython3.12.so.1.0": []}}, "shipped"),
         ],
@@ -231,7 +237,7 @@ class TestSearch:
         comgr = "libamd_comgr.so.3"
         linked = [HIP, comgr] if is_linked else [HIP]
         tree = {
-            "app": needing(*linked, program=True, runpath="$ORIGIN"),
+            "app": opener(*linked, runpath="$ORIGIN"),
             HIP: elf(soname=HIP, runpath="$ORIGIN", strings=[comgr]),
             comgr: elf(soname=comgr),
             "plugins/p.so": needing(comgr),
@@ -244,7 +250,7 @@ class TestSearch:
 
     def test_plugin_reuses_what_a_program_loaded_under_its_soname(self):
         tree = {
-            "app": needing("liba.so", program=True, runpath="$ORIGIN"),
+            "app": opener("liba.so", runpath="$ORIGIN"),
             "liba.so": elf(soname="liba.so.1"),
             "plugins/p.so": needing("liba.so.1"),
         }
@@ -646,3 +652,40 @@ def test_programs_share_the_needs_of_a_library_that_they_all_load():
     first, second = Analysis(scan(tarball(files)), Rules()).graph.processes
     assert (first.needs[-1].source, first.needs[-1].name) == ("libmine.so.1", "libc.so.6")
     assert first.needs[-1] is second.needs[-1]
+
+
+@pytest.mark.parametrize(
+    ("more", "lends"),
+    [({}, False), ({"libc.so.6": ["dlopen@GLIBC_2.34"]}, True), ({"libQt6Core.so.6": []}, True)],
+)
+def test_only_a_program_that_can_open_a_plugin_lends_to_it(more, lends):
+    tree = {
+        "bin/tool": elf(needs={"libf.so": [], **more}, program=True, rpath="$ORIGIN/../lib"),
+        "bin/host": opener(),
+        "lib/libf.so": elf(),
+        "plugins/p.so": needing("libf.so"),
+    }
+    expected = set() if lends else {("warning", "lib/libf.so")}
+    assert found("dll-", tree, '[dlls]\nexternal = ["libQt*"]') == expected
+
+
+@pytest.mark.parametrize(
+    ("library", "way", "is_found"),
+    [
+        ("p", "/../../p", False),
+        ("p-1.data/data/lib", "/../data/lib", False),
+        ("p", "/../lib/python3.12/site-packages/p", True),
+        ("p-1.data/data/lib", "/../lib", True),
+        ("p-1.data/scripts", "", True),
+    ],
+)
+def test_run_path_of_a_wheels_script_starts_in_bin(library, way, is_found):
+    script = needing("libf.so", program=True, runpath=f"$ORIGIN{way}")
+    source = wheel({"p-1.data/scripts/m": script, f"{library}/libf.so": elf()})
+    assert found("dll-", source) == (set() if is_found else {("error", f"{library}/libf.so")})
+
+
+@pytest.mark.parametrize(("zeros", "expected"), [(4096, {("error", "liba.so")}), (64, set())])
+def test_code_that_starts_with_a_page_of_zeros_is_damage(zeros, expected):
+    library = elf(sections={".text": bytes(zeros) + b"\xc3" * 4096})
+    assert found("unreadable-file", {"liba.so": library}) == expected

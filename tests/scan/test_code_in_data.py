@@ -1,4 +1,4 @@
-"""GPU code among a module's read-only data counts for its archs, and is never rewritten."""
+"""GPU code among a module's data counts for its archs, and is never rewritten."""
 
 import struct
 
@@ -57,6 +57,14 @@ def test_code_between_two_windows_is_found_once(offset):
     assert found_in(tree.directory()) == [("bundle", len(PLAIN), "gfx90a", "gfx1100")]
 
 
+@pytest.mark.parametrize(("name", "build"), [("a.dll", pe), ("liba.so", elf)])
+def test_writable_data_is_searched_for_code_but_not_for_names(name, build):
+    tree = Tree({name: build(["f"], sections={".data": b"\0b.dll\0libb.so\0" + RAW})}).directory()
+    assert found_in(tree) == [("elf", len(RAW), "gfx942")]
+    assert {"b.dll", "libb.so"}.isdisjoint(scan(tree).files[0].module.named_libraries)
+    assert found_in(Tree({name: build(sections={".data": RAW[:64]})}).directory()) == []
+
+
 LOOK_ALIKES = {
     "strings": b"__CLANG_OFFLOAD_BUNDLE__\0CCOB\0\x7fELF\0",
     "magic before zeros": b"__CLANG_OFFLOAD_BUNDLE__" + bytes(64) + b"CCOB\2\0\1\0" + bytes(64),
@@ -97,7 +105,7 @@ def test_it_serves_its_archs_and_no_others(module):
 def test_it_lacks_an_arch_that_the_registered_code_has(module):
     tree = module(RAW, registered=["gfx942", "gfx1100"]).directory()
     assert findings(sdkverify.verify(tree, archs=["gfx942", "gfx1100"]), "arch-missing") == [
-        ("warning", "its read-only data has GPU code for gfx942, not gfx1100")
+        ("warning", "its data has GPU code for gfx942, not gfx1100")
     ]
 
 
@@ -137,6 +145,6 @@ def test_shrink_leaves_it_alone_and_says_so(module):
     tree, out = module(PLAIN), fresh()
     result = sdkverify.trim(tree.tar(), archs=["gfx90a"], shrink=True, assume_zstd=True, out=out)
     assert findings(result, "shrink-skipped") == [
-        ("note", "the GPU code in its read-only data is left alone, since the file itself reads it")
+        ("note", "the GPU code in its data is left alone, since the file itself reads it")
     ]
     assert Tree.read(out) == tree

@@ -20,7 +20,7 @@ from sdkverify.analysis.loaders import (
     search_folders,
 )
 from sdkverify.analysis.loaders.linux_search import LinuxSearch
-from sdkverify.analysis.loaders.run_path_folders import RunPaths
+from sdkverify.analysis.loaders.run_path_folders import WHEEL_SCRIPTS, RunPaths
 from sdkverify.analysis.need import How, IfMissing, Need
 from sdkverify.analysis.wheels import own_metadata
 from sdkverify.base import names
@@ -52,13 +52,20 @@ def _is_or_embeds_python(module: Module) -> bool:
 def calls_dlopen(process: Process) -> bool:
     """Say whether any module of a process can open a plugin."""
     modules = (file.module for file in process.modules.values() if file.module)
-    return any("dlopen" in library.symbols for module in modules for library in module.imports)
+    return any({"dlopen", "dlmopen"}.intersection(module.imported_symbols) for module in modules)
+
+
+def _may_open_plugins(process: Process) -> bool:
+    """Say whether a program calls dlopen, or may leave that to a library of the user's, like Qt."""
+    unseen = (need.name for need in process.needs if need.kind in ("external", "machine"))
+    is_python = bool(process.root.module and _is_or_embeds_python(process.root.module))
+    return calls_dlopen(process) or is_python or not all(map(is_rocm_library, unseen))
 
 
 class _Hosts(Struct):
     """Holds the tree's programs, and all that they have loaded or pass on to a plugin.
 
-    Which program opens a plugin is not known, so the plugin may use what any of them offers.
+    Which program opens a plugin is not known, so it may use what any that can open one offers.
     """
 
     programs: list[File] = []
@@ -229,6 +236,8 @@ class LinuxLoader(Loader):
         for file in hosts.programs:
             program = _Linking(self, file, _Hosts())
             hosts.processes[file.path] = program.process
+            if not _may_open_plugins(program.process):
+                continue
             hosts.modules.update(program.process.modules)
             hosts.by_name |= {name: need for name, need in program.at_start.items() if need.targets}
             rpaths += program.program_rpaths
@@ -271,6 +280,8 @@ class LinuxLoader(Loader):
         if need.elsewhere:
             way = names.way_to(names.folder_of(need.elsewhere[0]), names.folder_of(need.source))
             entry = "/".join(filter(None, ["$ORIGIN", way]))
+            if WHEEL_SCRIPTS.match(need.source):
+                entry = "the library's folder, as seen from bin/ where pip puts scripts,"
             return IfMissing(
                 "no run path leads ld.so to its folder",
                 # Whatever opens a plugin may have loaded the library by its path first.

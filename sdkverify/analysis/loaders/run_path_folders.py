@@ -1,5 +1,6 @@
 """Says which of a tree's folders the entries of a Linux run path name."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ from sdkverify.rocm import linux
 from sdkverify.rocm.layout import in_site_packages
 
 ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
+WHEEL_SCRIPTS = re.compile(r"([^/]+-[^/]+\.data)/scripts(?=/|$)")
+_SITE_PACKAGES = re.compile(r"lib(?:64)?/python[^/]+/site-packages(?:/|$)")
 
 
 class RunPaths:
@@ -41,7 +44,7 @@ class RunPaths:
         origin, rest = _once_installed(origin), entry[start.end() :]
         if not origin and rest and not rest.startswith("/"):  # a sibling of the tree's root
             return []
-        folder = self._follow(origin + rest)
+        folder = self._follow(_as_in_wheel(origin, rest))
         if folder is None or _once_installed(folder) != folder:  # it is gone once pip has moved it
             return []
         return [folder, *self._moved_to.get(folder, ())]
@@ -57,6 +60,19 @@ class RunPaths:
                 ):
                     return None
         return self._tree.resolve(path)
+
+
+def _as_in_wheel(origin: str, rest: str) -> str:
+    """Join $ORIGIN and what follows it. For a wheel's script, the way starts in pip's bin/."""
+    scripts = WHEEL_SCRIPTS.match(origin)
+    if not scripts:
+        return origin + rest
+    path = posixpath.normpath(f"bin{origin[scripts.end() :]}{rest}")
+    if packages := _SITE_PACKAGES.match(path):
+        return path[packages.end() :]
+    if path.startswith(".."):  # out of the environment, and so out of the tree
+        return ".."
+    return scripts[0] + path[3:] if f"{path}/".startswith("bin/") else f"{scripts[1]}/data/{path}"
 
 
 def _once_installed(folder: str) -> str:
