@@ -20,7 +20,7 @@ _EXPORTS, _IMPORTS, _RESOURCES, _SIGNATURE, _RELOCATIONS, _DELAY_IMPORTS = 0, 1,
 # The tables that cannot start with zeros, with the size of one that is there but empty.
 _TABLES = {
     _EXPORTS: ("export table", 0),
-    _IMPORTS: ("import table", 20),
+    _IMPORTS: ("import table", 24),  # GNU ld pads an empty one
     _RELOCATIONS: ("relocation table", 8),
     _RESOURCES: ("resource table", 16),
     _SIGNATURE: ("signature", 0),

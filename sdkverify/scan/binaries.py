@@ -19,7 +19,7 @@ from sdkverify.formats.code_in_data import find_code
 from sdkverify.formats.pe_headers import checksum
 from sdkverify.model import Bundle, Clue, File, Module
 from sdkverify.rocm.device_code import ELF, PE, Sections
-from sdkverify.rocm.libraries import is_comgr, is_runtime_part, library_of, opens_comgr
+from sdkverify.rocm.libraries import is_comgr, is_runtime_part, is_vendored, library_of, opens_comgr
 from sdkverify.scan.roles import Role, library_kind
 from sdkverify.scan.store import Spool
 
@@ -176,7 +176,8 @@ class Binary(Struct, frozen=True):
         if kind == "runtime":  # its comgr must be found even where no section is named as usual
             everything = [range(len(self.buffer))]
             named, _ = strings.named_in(self.buffer, everything, "", file.is_host_elf)
-            module = replace(module, comgr_names=tuple(filter(is_comgr, named)))
+            opened = (name for name in named if not is_vendored(name))  # that is only the import
+            module = replace(module, comgr_names=tuple(filter(is_comgr, opened)))
         if kind in ("runtime", "comgr"):
             found = clues.comgr_clues(self.buffer)
         if kind == "comgr":
