@@ -10,7 +10,7 @@ from tests.probing.outcomes import detail, failures, statuses
 from tests.support import real
 from tests.support.build import ccob, code, pack, plain
 from tests.support.runnable import dll, kpack, registering
-from tests.support.tree import Tree
+from tests.support.tree import Tree, summary
 
 pytestmark = pytest.mark.judge
 
@@ -93,10 +93,10 @@ def test_comgr_agrees_on_good_bundles_and_damage_is_caught(release):
     if release == "7.1":  # it mixes up the archs that it does not know, and none is promised
         assert others.pop("unknown-zstd.co") == "skipped"
     assert others == {
-        **dict.fromkeys(["raw.co", "spirv.co"], "skipped"),
-        **dict.fromkeys(["zeroed.co", "slipped.dll"], "failed"),
+        **dict.fromkeys(["raw.co", "spirv.co", "zeroed.co"], "skipped"),
+        "slipped.dll": "failed",
     }
-    assert "hash" in detail(result, "unbundle", "zeroed.co")
+    assert ("unreadable-file", "zeroed.co") in summary(result, "error")  # the scan saw it first
 
 
 def test_kpack_finds_variants_and_a_damaged_pack_is_caught():
@@ -109,4 +109,5 @@ def test_kpack_finds_variants_and_a_damaged_pack_is_caught():
     }
     result = verify("7.14", ["rocm_kpack.dll"], files, archs="gfx90a gfx1100 gfx1200")
     found = {arch: status for (_, arch), status in statuses(result, "kpack").items()}
-    assert found == {"gfx90a": "passed", "gfx1100": "failed", "gfx1200": "skipped"}
+    assert found == {"gfx90a": "passed", "gfx1100": "skipped", "gfx1200": "skipped"}
+    assert ("unreadable-file", ".kpack/lib_gfx1100.kpack") in summary(result, "error")
