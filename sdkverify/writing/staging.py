@@ -25,6 +25,14 @@ class Staged(NamedTuple):
     plan: Plan
     store: Store
 
+    def without_release_links(self) -> "Staged":
+        """Return the same without the links that `deploy` added only to state a release."""
+        plan = self.plan
+        added = _only_for_release(plan) & plan.deployment.links if plan.deployment else set()
+        links = tuple(link for link in plan.tree.links if link.path not in added)
+        tree = dataclasses.replace(plan.tree, links=links)
+        return self._replace(plan=plan.with_items(plan.items.values(), tree))
+
     def without_links(self) -> "Staged":
         """Return the same with a copy of each file in place of the links that lead to it.
 

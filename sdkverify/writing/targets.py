@@ -76,6 +76,8 @@ class NewFolder(Target):
         return path == self._inside
 
     def prepare(self, staged: Staged) -> Staged:
+        if os.name == "nt":  # where few may make a symlink, and this one is not worth a failure
+            staged = staged.without_release_links()
         return staged if staged.plan.rules.package.links else staged.without_links()
 
     def publish(

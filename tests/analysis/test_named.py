@@ -166,6 +166,7 @@ def test_rocsolver_comes_only_for_lapack(function, taken):
     assert files == {"lib/libhipblas.so.2", *(["lib/librocsolver.so.0"] if taken else [])}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks")
 def test_migraphx_gets_its_target_under_the_links_name():
     names = ("libmigraphx.so.2", "libmigraphx_gpu.so.2.1", "libmigraphx_ref.so.2")
     sdk = Tree({f"lib/{name}": so(name) for name in names})

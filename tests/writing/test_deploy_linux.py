@@ -299,7 +299,7 @@ def test_a_rerun_finishes_an_in_place_deploy_killed_at_any_step(monkeypatch):
     sdk = rocm({HSA: {"runpath": None}, HIP: {"needs": {HSA: [], CXX: []}, "runpath": None}})
     sdkverify.deploy(app.tar(), from_=sdk, out="expected")
     expected, insist = Tree.read("expected"), disk._retry_while_locked
-    del expected[f"lib/{HIP}.0"]  # --in-place adds no link
+    expected.pop(f"lib/{HIP}.0", None)  # --in-place adds no link
     for last in range(30):
         steps, folder = itertools.count(), app.directory()
         os.chmod(folder / "bin/app", 0o755)
