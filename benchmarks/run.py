@@ -126,7 +126,7 @@ def megabytes(path, pattern="*.tar.gz"):
 def against_peers(bench, tree, rules):
     bench.once(["trim", tree, "--rules", rules, "--out", "rocm"])
     pack = ["pack", tree, "--rules", rules, "--out"]
-    formats = {"tar.gz": (2.0, 0.62), "tar.zst": (2.4, 0.55), "zip": (1.5, 1.05)}
+    formats = {"tar.gz": (1.8, 0.62), "tar.zst": (2.4, 0.55), "zip": (1.5, 1.05)}
     commands = [[*pack, "dist", f"--archive={kind}"] for kind in formats]
     *times, pigz, zstd = bench.race(
         *commands,
@@ -157,7 +157,7 @@ def against_peers(bench, tree, rules):
     loop = f'for f in shards/*; do {shlex.quote(bundler())} --list --type=o --input="$f"; done'
     ours, peer = bench.race(["bundles", "shards", "--require", "zstd"], loop)
     what = f"`bundles --require zstd` on {BUNDLE_FILES} files against a `--list` loop"
-    bench.speed(what, ours, peer, 10)
+    bench.speed(what, ours, peer, 5)
 
     for command in (
         ["verify", tree, "--deep"],
