@@ -79,9 +79,10 @@ def _advice(analyses: Iterable[Analysis], is_split: bool) -> tuple[Advice, ...]:
 
 def _download_of(tree: Inventory) -> int:
     """Return the size of a compressed archive, or else about that of the tree as a tar.gz."""
-    estimate = sum(downloads_of(tree.files).values())
     is_compressed = tree.kind != "file" and not tree.name.lower().endswith(".tar")
-    return tree.download_size if tree.download_size and is_compressed else estimate
+    if tree.download_size and is_compressed:
+        return tree.download_size
+    return sum(downloads_of(tree.files).values())
 
 
 def _united(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:

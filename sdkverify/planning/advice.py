@@ -104,7 +104,7 @@ def _shrunk(plan: Plan) -> Plan | None:
     if plan.rules.trim.shrink or not has_code:
         return None
     rules = plan.rules.with_trim(drop_other_archs=True) if plan.rules.package.archs else plan.rules
-    assume_zstd = rules.trim.assume_zstd or not plan.tree.ships_runtime
+    assume_zstd = rules.trim.assume_zstd or _must_assume_zstd(plan)
     rules = rules.with_trim(shrink=True, assume_zstd=assume_zstd)
     shrunk = shrink(trim(plan.with_rules(rules)))
     return None if shrunk.losses else shrunk
@@ -114,8 +114,12 @@ def _shrink_flags(plan: Plan) -> str:
     """Return the flags that give what `_shrunk` gives."""
     archs = ",".join(plan.rules.package.archs)
     how = f"--shrink --archs {archs}" if archs else "--shrink"
-    is_settled = plan.tree.ships_runtime or plan.rules.trim.assume_zstd
-    return how if is_settled else f"{how} --assume-zstd"
+    return f"{how} --assume-zstd" if _must_assume_zstd(plan) else how
+
+
+def _must_assume_zstd(plan: Plan) -> bool:
+    """Say whether neither a shipped runtime nor the rules tell if users can read zstd."""
+    return not (plan.tree.ships_runtime or plan.rules.trim.assume_zstd)
 
 
 def _of_code(file: File, rewrite: StoreCode, download: int, how: str) -> Iterator[_Saving]:

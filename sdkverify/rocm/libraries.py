@@ -13,6 +13,7 @@ SUFFIX = r"(?<!gfx)(?<!\d)\d{4,5}|_\d+"
 # How a Linux library's name ends: .so, .so.7 or .so.6.3.42134-9a63ab0. auditwheel puts a hash
 # before that.
 _SO = r"(?:-[0-9a-f]{8})*\.so(?:\.\d[\w-]*)*"
+_VENDOR_HASH = re.compile(r"-[0-9a-f]{8}(?=\.so\b)")
 _SHARED_OBJECT = re.compile(r"[^/]\.so(?:\.\d[\w-]*)*\Z")
 _BINARY = re.compile(
     rf"(?P<base>.+?)(?P<suffix>{SUFFIX}|)(?:\.dll\.a|\.dll|\.lib|\.exe|\.pyd|{_SO}|)",
@@ -60,7 +61,12 @@ def without_so_version(name: str) -> str:
 
 def is_vendored(name: str) -> bool:
     """Return whether auditwheel has renamed a library, so that only its own wheel can use it."""
-    return bool(re.search(r"-[0-9a-f]{8}\.so\b", name))
+    return bool(_VENDOR_HASH.search(name))
+
+
+def without_vendor_hash(name: str) -> str:
+    """Return a library's name as it was before auditwheel renamed it."""
+    return _VENDOR_HASH.sub("", name)
 
 
 def hip_majors(needed: Iterable[str]) -> list[int]:

@@ -28,12 +28,12 @@ from sdkverify.rocm.libraries import (
     is_rocm_library,
     split_suffix,
     without_so_version,
+    without_vendor_hash,
 )
 from sdkverify.rocm.platforms import LINUX
 
 _ARCH = "{arch}"
 _PLAIN_FOLDERS = re.compile(r"(?:[^*?\[{/]*/)*")
-_VENDOR_HASH = re.compile(r"-[0-9a-f]{8}(?=\.so)")
 _FIRST_CHOICE = re.compile(r"\{([^,{}]*),[^{}]*\}")
 
 
@@ -129,7 +129,7 @@ class Taught(Family):
         if not module or not is_library_name(name):
             return False
         asked = (names.name_of(name), *filter(glob.matches, module.named_libraries))
-        loaded = [_VENDOR_HASH.sub("", each.name) for each in module.imports]
+        loaded = [without_vendor_hash(each.name) for each in module.imports]
         imported = {each.name for _, other in self.tree.modules for each in other.imports}
         renamed = ((f, m) for f, m in self.tree.modules if f.name != m.soname)
         loaded += (m.soname for f, m in renamed if m.soname and f.name in imported)
