@@ -155,6 +155,24 @@ class Cursor:
         return not self._fill()
 
 
+class SeekingCursor(Cursor):
+    """Reads forwards through a stretch of a buffer, and does not read what it skips."""
+
+    def __init__(self, buffer: Buffer, span: range) -> None:
+        self._buffer, self._span, self.position = buffer, span, 0
+
+    def take(self, size: int) -> Iterator[bytes]:
+        taken = self._span[self.position : self.position + max(size, 0)]
+        self.position += len(taken)
+        return chunks(self._buffer, taken.start, taken.stop)
+
+    def skip_to(self, position: int) -> None:
+        self.take(position - self.position)
+
+    def at_end(self) -> bool:
+        return self.position == len(self._span)
+
+
 def peek(pieces: Iterable[bytes], size: int) -> tuple[bytes, Iterator[bytes]]:
     """Return the first `size` bytes of a stream, and all of the stream again."""
     rest = Cursor(pieces)

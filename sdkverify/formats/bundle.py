@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sdkverify.base import limits
-from sdkverify.base.buffers import Buffer, Cursor, chunks
+from sdkverify.base.buffers import Buffer, Cursor, SeekingCursor, chunks
 from sdkverify.base.compression import unzlib, unzstd
 from sdkverify.errors import FormatError
 from sdkverify.formats import bitcode, elf
@@ -217,8 +217,13 @@ def _stored_entry(row: TableRow, buffer: Buffer, start: int) -> Entry:
 
 
 def read_deeply(buffer: Buffer, bundle: Bundle, kernels: bool = True) -> Bundle:
-    """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels."""
-    content = Cursor(checked_content(buffer, bundle))
+    """Decompress all of a bundle, check its size, hash and ELF files, and read its kernels.
+
+    One that is not compressed has no hash, so its machine code is skipped.
+    """
+    content: Cursor = SeekingCursor(buffer, range(bundle.offset, bundle.offset + bundle.size))
+    if bundle.ccob_version:
+        content = Cursor(checked_content(buffer, bundle))
     rows = [TableRow(0, bundle.size, "")] if bundle.container == "elf" else read_table(content)[0]
     entries = dict(zip(rows, bundle.entries, strict=True))
     for row in sorted(entries):

@@ -34,7 +34,7 @@ class Depth(Enum):
     """How much of each binary a scan reads."""
 
     QUICK = auto()  # headers and tables
-    WHOLE = auto()  # every byte: bundles against their hashes, PE files against their checksums
+    WHOLE = auto()  # and compressed bundles against their hashes, PE files against their checksums
     DEEP = auto()  # and the kernels
 
 
@@ -224,7 +224,7 @@ class Binary(Struct, frozen=True):
         return replace(file, bundles=self._checked(file.bundles))
 
     def _checked(self, bundles: tuple[Bundle, ...]) -> tuple[Bundle, ...]:
-        """Read every bundle to its end and check it, unless the scan is quick."""
+        """Check every bundle and each of its entries, unless the scan is quick."""
         if self.depth is Depth.QUICK:
             return bundles
         read = functools.partial(bundle.read_deeply, self.buffer, kernels=self.depth is Depth.DEEP)

@@ -112,6 +112,21 @@ def test_damage_is_named(data, cause):
         read_bundles(data)
 
 
+def test_the_machine_code_of_a_plain_bundle_is_not_read():
+    class Counting(bytes):
+        taken = 0
+
+        def __getitem__(self, span):
+            self.taken += len(piece := super().__getitem__(span))
+            return piece
+
+    data = Counting(plain(gfx1151=code("gfx1151") + bytes(1 << 20), gfx1100=code("gfx1100")))
+    (bundle,) = read_bundles(bytes(data))
+    assert read_deeply(data, bundle, kernels=False) == bundle
+    assert data.taken < 4096
+    assert [entry.kernels for entry in read_deeply(data, bundle).entries] == [3, 3]
+
+
 def test_deep_read_stops_at_the_claimed_size():
     data = ccob(ONE, payload=zstandard.compress(ONE + bytes(50 << 20)), size=1 << 20)
     with pytest.raises(FormatError, match="more than the 1,048,576"):
