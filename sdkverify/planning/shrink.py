@@ -43,7 +43,7 @@ def _shrunk(plan: Plan, item: Item) -> Item:
         reasons += tuple(f"not stored as zstd: {doubt}" for doubt in dict.fromkeys(doubts.values()))
         rewrite = dataclasses.replace(wish, not_zstd=frozenset(doubts))
         if rewrite.changes(file):
-            rewrites = (rewrite, *rewrites)  # first, so that the others have less to copy
+            rewrites = (rewrite, *rewrites)  # first: its offsets hold, and the rest copy less
     return item._replace(rewrites=rewrites, skipped=reasons)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
-from sdkverify.base.buffers import Buffer, chunks, sha256
+from sdkverify.base.buffers import Buffer
 from sdkverify.base.parallel import Progress, cores, run_in_order, thread_pool
 from sdkverify.errors import FormatError, SdkVerifyError
 from sdkverify.model import File
 from sdkverify.results import Step
 from sdkverify.scan.facts import Reader
-from sdkverify.scan.store import Spool, Store, changed
+from sdkverify.scan.store import Spool, Store
 
 
 class Outcome(NamedTuple):
@@ -33,7 +33,10 @@ class Rewrite(Protocol):
 
     def apply(self, file: File, old: Buffer, spool: Spool, pool: Executor) -> Outcome:
         """Put the new bytes in `spool`, once they are proved right. Raise FormatError if the old
-        ones are damaged. `pool` is for work that never waits on it."""
+        ones are damaged. `pool` is for work that never waits on it.
+
+        `file` has the facts from before the first rewrite, so one that goes by offsets comes first.
+        """
 
 
 class RewrittenFile(NamedTuple):
@@ -79,17 +82,19 @@ def _apply(
     if file.error:
         return RewrittenFile(file, (), {}, ())
     applied, saved, skipped = list[Rewrite](), Counter[Step](), list[str]()
-    for rewrite in rewrites:
-        with opened_to_rewrite(file, store) as old:
-            if not applied and file.sha256 and sha256(chunks(old)) != file.sha256:
-                raise changed(file.path)
-            outcome = rewrite.apply(file, old, store.spool, pool)
-        skipped += outcome.skipped
-        if outcome.new is not None:
-            file = reader.read(file.path, outcome.new)
-            if file.error:
-                raise SdkVerifyError(f"cannot rewrite {file.path}: once rewritten, {file.error}")
-            store.places[file.path] = outcome.new
-            applied.append(rewrite)
-            saved.update(outcome.saved)
+    with opened_to_rewrite(file, store) as old:
+        content = old
+        for rewrite in rewrites:
+            outcome = rewrite.apply(file, content, store.spool, pool)
+            skipped += outcome.skipped
+            if outcome.new is not None:
+                content = outcome.new
+                applied.append(rewrite)
+                saved.update(outcome.saved)
+    store.require_unchanged(file)
+    if applied:
+        file = reader.read(file.path, content)
+        if file.error:
+            raise SdkVerifyError(f"cannot rewrite {file.path}: once rewritten, {file.error}")
+        store.places[file.path] = content
     return RewrittenFile(file, tuple(applied), dict(saved), tuple(skipped))

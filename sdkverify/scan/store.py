@@ -1,13 +1,14 @@
 """Keeps track of where a scanned tree's bytes are, for the commands that go on to copy them."""
 
 import contextlib
+import os
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 from sdkverify.base import disk
-from sdkverify.base.buffers import Buffer, View, chunks
+from sdkverify.base.buffers import Buffer, View, chunks, sha256
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import File
 from sdkverify.scan.sources.member import Stamp, ZipStream
@@ -98,6 +99,18 @@ class Store:
         """Yield a file's bytes in pieces."""
         with self.open(file) as buffer:
             yield from chunks(buffer)
+
+    def require_unchanged(self, file: File) -> None:
+        """Raise if a file on disk has been given other bytes since it was scanned.
+
+        Only one with a new date is hashed again, since that takes longer than to shrink it.
+        """
+        place, date = self.places[file.path], self.stamp(file.path).date
+        with disk.failing_as(f"cannot read {file.path}"):
+            if not isinstance(place, str) or os.stat(place).st_mtime_ns == date:
+                return
+        if sha256(self.read(file)) != file.sha256:
+            raise changed(file.path)
 
 
 def changed(path: str) -> SdkVerifyError:

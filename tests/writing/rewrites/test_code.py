@@ -1,6 +1,7 @@
 """Bundles and raw code objects, stored again."""
 
 import contextlib
+import os
 import random
 import struct
 from types import SimpleNamespace
@@ -145,13 +146,27 @@ def test_a_faulty_writer_is_caught(monkeypatch, content):
         rewritten(GFX1151, content)
 
 
-def test_a_file_that_changed_after_the_scan_is_refused():
-    folder = Tree({"k.co": THREE}).directory()
+def shrunk_after_saving(content):
+    """Shrinks a file that was scanned as THREE, and has since been saved with this content."""
+    path = Tree({"k.co": THREE}).directory() / "k.co"
+    os.utime(path, (1e9, 1e9))
     with contextlib.closing(Store()) as store:
-        (file,) = scan(folder, store=store).files
-        (folder / "k.co").write_bytes(build.plain("gfx1151", "gfx1100", "gfx942"))
-        with pytest.raises(SdkVerifyError, match="changed after it was checked"):
-            rewrites.apply_rewrites([(file, [GFX1151])], store, Reader(), no_progress)
+        (file,) = scan(path.parent, Reader(digests=True), store=store).files
+        path.write_bytes(content)
+        (result,) = rewrites.apply_rewrites([(file, [GFX1151])], store, Reader(), no_progress)
+    return result
+
+
+def test_a_file_that_changed_after_the_scan_is_refused():
+    with pytest.raises(SdkVerifyError, match=r"k\.co changed after it was checked"):
+        shrunk_after_saving(THREE[:4095] + b"!" + THREE[4096:])
+    with pytest.raises(SdkVerifyError, match=r"k\.co.* changed after it was checked"):
+        shrunk_after_saving(build.plain("gfx1151", "gfx1100", "gfx942"))
+
+
+def test_a_file_that_only_has_a_new_date_is_rewritten():
+    (bundle,) = shrunk_after_saving(THREE).file.bundles
+    assert [entry.arch for entry in bundle.entries] == ["gfx1151"]
 
 
 def test_a_payload_that_holds_the_magic_is_made_again(monkeypatch):

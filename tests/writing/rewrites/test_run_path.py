@@ -128,9 +128,9 @@ def test_a_dry_run_searches_the_new_bytes_for_a_content_rule():
 def test_the_run_path_is_set_after_the_shrink(monkeypatch):
     sizes, apply = [], SetRunPath.apply
 
-    def watched(self, file, *others):
-        sizes.append((file.path, file.size))
-        return apply(self, file, *others)
+    def watched(self, file, content, *others):
+        sizes.append((file.path, len(content)))
+        return apply(self, file, content, *others)
 
     with tarfile.open(LINUX_APP) as archive:
         old = archive.extractfile("linux-app/lib/libbackend.so").read()
