@@ -28,6 +28,7 @@ from sdkverify.results import Archive, Finding, Run, Why
 from sdkverify.rocm.tensile import is_index
 from sdkverify.scan import scan
 from sdkverify.scan.binaries import Depth
+from sdkverify.scan.facts import Reader
 from sdkverify.scan.store import Store
 from sdkverify.writing.guard import Guard
 from sdkverify.writing.staging import Staged, Staging
@@ -90,8 +91,10 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     with contextlib.closing(staging), contextlib.closing(target):
         # Read each input once.
         sources, stores = _read(request, reading, target, staging)
+        quick = Reader(archs=rules.package.archs)  # what is taken is read in full when it is staged
         trees = [
-            scan(sdk, store=staging.store_for_sdk(), progress=progress) for sdk in request.sdks
+            scan(sdk, quick, store=staging.store_for_sdk(), progress=progress)
+            for sdk in request.sdks
         ]
         sdks = SourceSdks(trees, rules) if trees else None
         _require_possible(request, sources)

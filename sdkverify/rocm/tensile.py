@@ -5,7 +5,7 @@ import re
 from typing import Literal, cast
 
 from sdkverify.base.names import folder_of, join, name_of
-from sdkverify.rocm.archs import arch_in, parse_archs
+from sdkverify.rocm.archs import arch_in, parse_archs, serves_any
 
 TensilePart = Literal["master", "mapping", "index", "code", "other"]
 
@@ -54,6 +54,12 @@ def part_of(name: str) -> TensilePart | None:
 def is_index(path: str) -> bool:
     """Say whether this is a master or a mapping, which a trim may rewrite."""
     return part_of(name_of(path)) in ("master", "mapping")
+
+
+def is_index_for_others(path: str, archs: tuple[str, ...]) -> bool:
+    """Say whether there are archs, and this is the index of a shard that serves none of them."""
+    arch = arch_in(name_of(path)) if archs and part_of(name_of(path)) == "index" else None
+    return arch is not None and not serves_any([arch], archs)
 
 
 def is_zipped(name: str) -> bool:

@@ -14,6 +14,7 @@ from sdkverify.errors import FormatError
 from sdkverify.formats import aotriton, bitcode, bundle, elf, import_library, kpack, pe, tensile
 from sdkverify.model import File
 from sdkverify.policy.rules import Content
+from sdkverify.rocm.tensile import is_index_for_others
 from sdkverify.scan import binaries, private, texts
 from sdkverify.scan.binaries import Depth
 from sdkverify.scan.estimates import estimate
@@ -48,6 +49,7 @@ class Reader:
 
     `content` and `signed` name the files to search and to check a signature of.
     `estimates` asks for each file's download size. `pool` decompresses bundles.
+    With `archs`, the index of a Tensile shard that serves none of them is not parsed.
     """
 
     digests: bool = False
@@ -56,11 +58,17 @@ class Reader:
     signed: Globs = Globs()  # noqa: RUF009 - a tuple
     estimates: bool = False
     pool: Executor | None = None
+    archs: tuple[str, ...] = ()
+
+    @property
+    def only_parses(self) -> bool:
+        """Whether all its work is Python's own, which threads would only slow down."""
+        return self.depth is Depth.QUICK and not (self.digests or self.estimates)
 
     def scan_needs(self, path: str) -> ScanNeeds:
         """Return what must be learnt of the file at this path."""
         return ScanNeeds(
-            role=role_of(path),
+            role=Role.NONE if is_index_for_others(path, self.archs) else role_of(path),
             library_kind=library_kind(path),
             has_content_rule=bool(self.content)
             and _matches_a_tail([rule.path for rule in self.content], path),

@@ -122,7 +122,7 @@ class MemberReader:
     def _run(self, member: Member, read: Callable[[], File]) -> File | Future[File]:
         """Call `read` at once for a small member, and on a thread for a large one."""
         least = _WORTH_A_THREAD if self._reader.depth is Depth.QUICK else _WORTH_A_THREAD // 16
-        if member.size < least:
+        if member.size < least or (member.location and self._reader.only_parses):
             return read()
         # A file on disk holds no memory while it waits, so any number of them may.
         return self._submit(read) if member.location is None else self._pool.submit(read)

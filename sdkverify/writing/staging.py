@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.analysis.versions import release_links
 from sdkverify.base.buffers import sha256
-from sdkverify.base.parallel import Progress, cores, run_in_order
+from sdkverify.base.parallel import Progress, cores, thread_pool
 from sdkverify.model import File
 from sdkverify.planning.plan import Item, Origin, Plan
 from sdkverify.rewrites import apply_rewrites, opened_to_rewrite
@@ -89,9 +89,10 @@ class Staging:
         for item in deployed:
             assert item.origin.sdk is not None
             store.add_copy(item.file.path, self._sdks[item.origin.sdk], item.origin.file.path)
-        jobs = (functools.partial(self._examine, item, store) for item in deployed)
-        for item, file in zip(deployed, run_in_order(jobs, cores()), strict=True):
-            items[file.path] = item._replace(file=file)
+        deployed.sort(key=lambda item: -item.file.size)  # so that no core ends up alone
+        with thread_pool(cores()) as pool:
+            for file in pool.map(functools.partial(self._examine, store=store), deployed):
+                items[file.path] = items[file.path]._replace(file=file)
         rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
         work = [
             (item.file, [each for each in item.rewrites if each not in self._foreseen(item)])

@@ -9,6 +9,7 @@ import pytest
 import sdkverify
 from sdkverify import SdkVerifyError
 from sdkverify.base import disk
+from sdkverify.formats import tensile
 from tests.support import build, modules
 from tests.support.build import hip_runtime, pe, user
 from tests.support.tree import ARCHS, LIBRARY, Tree, fresh, rules, summary
@@ -182,6 +183,19 @@ def test_what_no_sdk_meets_is_refused(app, sdk, change, check):
     assert {found for found, _ in summary(result)} == {check}
     assert (result.ok, Tree.read(folder)) == (False, app)
     assert not sdkverify.pack(folder, from_=source).ok
+
+
+def test_only_the_shards_of_the_asked_archs_are_parsed(sdk, monkeypatch):
+    app, parsed = Tree({"a.exe": user("hipblaslt.dll")}).directory(), set()
+    for path in list(sdk):
+        if "Contraction" in path and path.endswith(".dat"):
+            sdk[path] = path.encode()
+    read_index = tensile.read_index
+    monkeypatch.setattr(tensile, "read_index", lambda b, *a: parsed.add(b[:]) or read_index(b, *a))
+    result = sdkverify.deploy(app, from_=sdk.directory(), archs="gfx1151")
+    own = {path for path in sdk if "Contraction" in path and path.endswith("gfx1151.dat")}
+    assert {data.decode() for data in parsed if data.startswith(b"bin/")} == own
+    assert (result.ok, {check for check, _ in summary(result)}) == (False, {"unreadable-file"})
 
 
 def test_in_place_changes_no_file_of_the_app(app, sdk):
