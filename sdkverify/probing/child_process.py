@@ -57,14 +57,16 @@ def _environment(library_path: Sequence[str] | None, own: Sequence[str]) -> dict
     """
     if library_path is not None:
         kept = {name: text for name, text in os.environ.items() if not name.startswith("LD_")}
+        folders = [*library_path, *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))]
         hidden = [
             path
             for path in own
-            if any(os.path.exists(os.path.join(f, os.path.basename(path))) for f in library_path)
+            if any(os.path.exists(os.path.join(f, os.path.basename(path))) for f in folders)
         ]
         return {**kept, "LD_LIBRARY_PATH": ":".join(library_path), "LD_PRELOAD": ":".join(hidden)}
     overrides = filter(None, [os.environ.get("WINEDLLOVERRIDES"), "winedbg.exe=d"])
-    return {"WINEDEBUG": "-all", **os.environ, "WINEDLLOVERRIDES": ";".join(overrides)}
+    kept = {name: text for name, text in os.environ.items() if name != "LD_PRELOAD"}
+    return {"WINEDEBUG": "-all", **kept, "WINEDLLOVERRIDES": ";".join(overrides)}
 
 
 def _death(code: int) -> str:
@@ -79,7 +81,8 @@ class Child:
 
     Whoever makes one must `close` it. Setting `stop` ends any wait for an answer.
     `library_path` is for a Linux Python, and replaces all that the host has set for ld.so. That
-    Python still gets its `own` libraries, even where the path has others of the same names.
+    Python still gets its `own` libraries, even where the path has others of the same names, or
+    where only the host's path led to them.
     """
 
     def __init__(

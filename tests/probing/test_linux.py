@@ -132,6 +132,24 @@ def test_pythons_run_path_lends_nothing():
     assert found == {"libuser.so": "skipped", "libplain.so": "passed"}
 
 
+def test_a_python_that_needs_the_hosts_library_path_still_starts(monkeypatch):
+    """In a container, that is how setup-python's builds find libpython."""
+    shared = Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))
+    if ".so" not in shared.name or not shared.exists():
+        pytest.skip("this Python has no shared library")
+    own, other = library(Path("cache/lib/libown.so")), library(Path("cache/lib/libother.so"))
+    library(TREE / "libplain.so")
+    library(TREE / "libpicky.so", f'if (dlopen("{other.name}", RTLD_NOW)) abort();')
+    standard = Path(sysconfig.get_path("stdlib"))
+    Path("cache/lib", standard.name).symlink_to(standard)
+    source = "int Py_BytesMain(int, char **); int main(int n, char **v) { Py_BytesMain(n, v); }"
+    flags = f"-Wl,--no-as-needed,-rpath,{shared.parent}"
+    judge("gcc")("-xc", "-", "-xnone", flags, shared, own, "-o", "cache/python", input=source)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(own.parent.absolute()))
+    found = statuses(verify(runner="cache/python"), "load")
+    assert found == {"libpicky.so": "passed", "libplain.so": "passed"}
+
+
 @pytest.mark.parametrize(
     ("end", "verdict"), [("for (;;) pause();", "no answer in 3 s"), ("abort();", "Aborted")]
 )
