@@ -24,7 +24,7 @@ from sdkverify.rocm.tensile import folder_arch
 )
 def arch_mismatch(analysis: Analysis) -> Iterator[Problem]:
     for file in analysis.files:
-        if file.bundles or file.kpack:
+        if file.all_bundles or file.kpack:
             for message in _mislabelled_code(file):
                 yield Problem(COMMON, message, paths=[file.path])
     for found in analysis.graph.tensile.sets:
@@ -48,7 +48,7 @@ def _mislabelled_code(file: File) -> Iterator[str]:
     if is_only_code and archs_are_known and not runs_on(held, named):
         yield f"named for {named}, but holds {short_list(sorted(held))} code"
         return
-    for entry in (entry for bundle in file.bundles for entry in bundle.entries):
+    for entry in (entry for bundle in file.all_bundles for entry in bundle.entries):
         if (claimed := arch_in(entry.id)) and claimed != entry.arch:
             yield f"an entry labelled {claimed} holds {entry.arch} code"
 

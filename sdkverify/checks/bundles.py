@@ -85,7 +85,8 @@ def _can_shrink(analysis: Analysis, files: list[File], assume_zstd: bool) -> boo
     """A bundle entry has an ID that the runtime never asks for, and no other serves its arch.
 
     The ID selects the code, whatever the ELF header says. A bundler that does not know an arch
-    leaves the processor out of the ID, with no warning.
+    leaves the processor out of the ID, with no warning. For a HIP bundle among a module's data this
+    is a warning, since the module may take it apart by itself.
 
     Users see: hipErrorNoBinaryForGpu or hipErrorInvalidImage on that GPU
 
@@ -95,13 +96,23 @@ def _can_shrink(analysis: Analysis, files: list[File], assume_zstd: bool) -> boo
 )
 def bundle_entry(analysis: Analysis) -> Iterator[Problem]:
     for file in analysis.files:
-        for bundle in (bundle for bundle in file.bundles if bundle.container != "elf"):
-            verdicts = {e: fault_in(e.id, bundle.container == "ccob") for e in bundle.entries}
-            served = {entry.arch for entry, fault in verdicts.items() if not fault}
-            for entry, fault in verdicts.items():
-                if is_named(entry.arch) and not runs_on(served, entry.arch):
-                    message = f"the runtime finds no code for {ARCHS}: the ID {entry.id} {fault}"
-                    yield Problem(COMMON, message, paths=[file.path], archs=[entry.arch])
+        for bundle in file.bundles:
+            yield from _unserved(file, bundle)
+        for bundle in file.code_in_data:
+            if any(entry.id.startswith("hip") for entry in bundle.entries):
+                yield from (each._replace(severity="warning") for each in _unserved(file, bundle))
+
+
+def _unserved(file: File, bundle: Bundle) -> Iterator[Problem]:
+    """Yield each arch of a bundle for which no entry has an ID that the runtime asks for."""
+    if bundle.container == "elf":
+        return
+    verdicts = {e: fault_in(e.id, bundle.container == "ccob") for e in bundle.entries}
+    served = {entry.arch for entry, fault in verdicts.items() if not fault}
+    for entry, fault in verdicts.items():
+        if is_named(entry.arch) and not runs_on(served, entry.arch):
+            message = f"the runtime finds no code for {ARCHS}: the ID {entry.id} {fault}"
+            yield Problem(COMMON, message, paths=[file.path], archs=[entry.arch])
 
 
 @check(

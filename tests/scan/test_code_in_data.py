@@ -8,7 +8,7 @@ import sdkverify
 from sdkverify.base import limits
 from sdkverify.base.buffers import CHUNK
 from sdkverify.scan import scan
-from tests.support.build import ccob, code, fat, pe, plain
+from tests.support.build import ccob, code, fat, labelled, pe, plain
 from tests.support.elf import elf
 from tests.support.tree import Tree, fresh
 
@@ -121,6 +121,20 @@ def test_modules_in_a_folder_for_each_arch():
     archs = ["gfx942", "gfx1100"]
     tree = Tree({f"{arch}/libapp.so": linux(code(arch))["libapp.so"] for arch in archs})
     assert findings(sdkverify.verify(tree.directory(), archs=archs), "arch-missing") == []
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [
+        ("hipv4-amdgcn-amd-amdhsa--gfx942", []),
+        ("openmp-amdgcn-amd-amdhsa--gfx942", []),
+        ("hipv4-amdgcn-amd-amdhsa--", [("bundle-entry", "warning")]),
+        ("hipv4-amdgcn-amd-amdhsa--gfx90a", [("arch-mismatch", "error")]),
+    ],
+)
+def test_the_labels_of_its_entries_are_judged(label, expected):
+    result = sdkverify.verify(linux(labelled(label, RAW)).directory())
+    assert [(f.check, f.severity) for f in result.findings] == expected
 
 
 def test_damaged_content_is_reported():
