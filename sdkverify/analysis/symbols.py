@@ -6,7 +6,7 @@ plugin. So it is a fault only if no file of the tree defines it, and nothing out
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,11 +31,17 @@ class Undefined(NamedTuple):
     owner: str | None
 
 
+def unexported(modules: Sequence[Module]) -> set[str]:
+    """Return the symbols with no version that some of these modules need, and none exports."""
+    symbols = {symbol for module in modules for symbol in module.unversioned}
+    for module in modules if symbols else ():
+        symbols.difference_update(module.exports)
+    return symbols
+
+
 def undefined_symbols(tree: Inventory, graph: Graph) -> Iterator[Undefined]:
     """Yield each symbol with no version that is certain to be undefined."""
-    undefined = {symbol for _, module in tree.modules for symbol in module.unversioned}
-    for _, module in tree.modules if undefined else ():
-        undefined.difference_update(module.exports)
+    undefined = unexported([module for _, module in tree.modules])
     users = {f.path: m for f, m in tree.modules if not undefined.isdisjoint(m.unversioned)}
     roots = {process.root.path: process for process in graph.processes}
     around = defaultdict[str, dict[str, Process]](dict)

@@ -7,6 +7,7 @@ from sdkverify.analysis import Analysis
 from sdkverify.analysis.families.toolchain import CLANG
 from sdkverify.analysis.graph import Graph
 from sdkverify.analysis.need import Need
+from sdkverify.analysis.symbols import unexported
 from sdkverify.analysis.versions import runtimes_in
 from sdkverify.base import names
 from sdkverify.base.globs import Globs
@@ -53,10 +54,7 @@ def _sole_definers(tree: Inventory, unused: set[str]) -> list[str]:
     """Return the unused libraries that define what a kept module calls without linking them."""
     if not unused:
         return []
-    kept = [module for file, module in tree.modules if file.path not in unused]
-    lacking = {symbol for module in kept for symbol in module.unversioned}
-    for module in kept if lacking else ():
-        lacking.difference_update(module.exports)
+    lacking = unexported([module for file, module in tree.modules if file.path not in unused])
     others = ((file.path, module) for file, module in tree.modules if file.path in unused)
     return [path for path, module in others if not lacking.isdisjoint(module.exports)]
 
