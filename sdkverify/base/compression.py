@@ -12,6 +12,7 @@ from sdkverify.errors import FormatError
 
 ZlibError = cast(type[Exception], zlib_ng.error)  # its stub declares an instance
 
+DEFLATE_LEVEL = 6  # what `pack` writes by default, and so what download sizes are estimated at
 _RUN_BLOCK = 1  # a kind of zstd block: one byte, to be repeated
 
 

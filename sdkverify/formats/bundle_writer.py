@@ -35,7 +35,7 @@ _FEATURE_SIGNS = {2: "-", 3: "+"}  # the others are "unsupported" and "any", whi
 
 # On real code level 5 is 2 to 5% smaller than the bundler's output; level 9 gains 3 to 6% more, in
 # twice the time. The later levels are fallbacks: see `_zstd`.
-_ZSTD_LEVELS = (5, 6, 7)
+ZSTD_LEVELS = (5, 6, 7)
 _ZSTD_WINDOW_LOG = 27  # the bundler's, and the most that a default decoder accepts
 _LONG_MATCHES_FROM = 16 << 20  # on smaller bundles they cost both time and size
 
@@ -163,7 +163,7 @@ def _zstd(content: mmap) -> bytes:
     Some LLVM releases end a bundle at the next magic, even inside its payload. That happens once in
     4 GB of output, and another level then gives other bytes.
     """
-    for level in _ZSTD_LEVELS:
+    for level in ZSTD_LEVELS:
         parameters = zstandard.ZstdCompressionParameters(
             compression_level=level,
             window_log=_ZSTD_WINDOW_LOG,

@@ -10,13 +10,14 @@ from zlib_ng import zlib_ng
 
 from sdkverify.base import limits
 from sdkverify.base.buffers import Buffer, Cursor
+from sdkverify.base.compression import DEFLATE_LEVEL
 from sdkverify.errors import FormatError
 from sdkverify.formats.bundle import content_of
+from sdkverify.formats.bundle_writer import ZSTD_LEVELS
 from sdkverify.model import Bundle, Estimate, File
 
 _SAMPLE, _WINDOW = 8 << 10, 32 << 10  # the latter is how far deflate looks back
 _SMALL_MODULE = 256 << 10  # mostly padding, which one or two samples misjudge
-_LEVEL, _ZSTD_LEVEL = 6, 5  # those of `pack` and of --shrink
 _SHARE_OF_CODE, _MOST_BUNDLES, _LONGEST_PIECE = 16, 16, 32 * limits.MIB
 _GOLDEN = 0.618034  # its multiples spread evenly, however many are taken
 
@@ -40,7 +41,7 @@ def _deflated(buffer: Buffer, spans: Sequence[range], length: int = _SAMPLE) -> 
     for span in _samples(spans, total, length):
         sample = buffer[span.start : span.stop]
         before = buffer[max(span.start - _WINDOW, 0) : span.start]
-        deflate = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, 8, 0, before)
+        deflate = zlib_ng.compressobj(DEFLATE_LEVEL, zlib_ng.DEFLATED, -15, 8, 0, before)
         packed += len(deflate.compress(sample) + deflate.flush())
         sampled, mark = sampled + len(sample), zlib_ng.crc32(sample, mark)
     return total * packed // (sampled or 1), mark
@@ -69,7 +70,9 @@ def _zstd_ratio(buffer: Buffer, bundles: Sequence[Bundle]) -> float:
         return 1
     budget = max(ends[-1] // _SHARE_OF_CODE, 4 * _WINDOW)
     places = (number * _GOLDEN % 1 * ends[-1] for number in range(1, _MOST_BUNDLES + 1))
-    parameters = zstandard.ZstdCompressionParameters(compression_level=_ZSTD_LEVEL, window_log=25)
+    parameters = zstandard.ZstdCompressionParameters(
+        compression_level=ZSTD_LEVELS[0], window_log=25
+    )
     as_zstd = as_deflate = 0.0
     for index in dict.fromkeys(bisect.bisect(ends, place) for place in places):
         if budget > 0 and (piece := _piece_of(buffer, bundles[index], budget)):

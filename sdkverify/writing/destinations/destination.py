@@ -4,6 +4,7 @@ import abc
 from typing import ClassVar
 
 from sdkverify.base.buffers import Buffer, sha256
+from sdkverify.base.compression import DEFLATE_LEVEL
 from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.formats.record import unlisted, write_record
@@ -24,7 +25,7 @@ class Destination(abc.ABC):
 
     extensions: ClassVar[tuple[str, ...]]
     levels: ClassVar[range] = range(1, 10)
-    default_level: ClassVar[int] = 6
+    default_level: ClassVar[int] = DEFLATE_LEVEL
 
     def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
         self.root, self.links = root, links
