@@ -132,7 +132,8 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
         if not passes(findings, request.strict):
             return Built(plans, parts, findings, why, runs)
 
-        target.publish(list(outputs.values()), findings, guard, progress)
+        target.describe(findings)
+        target.publish(list(outputs.values()), guard, progress)
         return Built(plans, parts, findings, why, runs, ok=True, archives=tuple(archives))
 
 

@@ -75,6 +75,7 @@ class Archives(Target):
         self._source, self._inside = disk.real_path(sources[0]), out_within(sources[0], out, "pass")
         self._publication: Publication | None = None
         self._written: list[Archive] = []
+        self._plans: dict[str, Plan] = {}  # by the names of their archives
         self.left_out: list[str] = []
 
     def _format_with(self, root: str) -> Destination:
@@ -155,47 +156,40 @@ class Archives(Target):
             archive = self._publication.stage(
                 name, self._format_for(plan), plan.tree, store, progress
             )
+            self._plans[name] = plan
             self._written.append(
                 replace(archive, archs=tuple(archs_served(plan)), variant=self._variant(plan))
             )
         return self._written
 
-    def publish(
-        self,
-        outputs: Sequence[Staged],
-        findings: Sequence[Finding],
-        guard: Guard,
-        progress: Progress,
-    ) -> None:
+    def describe(self, findings: Sequence[Finding]) -> None:
         assert self._publication
-        plans = {
-            archive.name: each.plan for archive, each in zip(self._written, outputs, strict=True)
-        }
         for archive in self._written:
             own = (each for each in findings if archive.name in (each.archives or [archive.name]))
             waived = sorted({each.check for each in own if each.severity == "waived"})
-            self._publication.describe(archive, self._described(archive, plans, tuple(waived)))
+            self._publication.describe(archive, self._described(archive, tuple(waived)))
+
+    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
+        assert self._publication
         self._publication.publish()
 
-    def _described(
-        self, archive: Archive, plans: dict[str, Plan], waived: tuple[str, ...]
-    ) -> Inventory:
+    def _described(self, archive: Archive, waived: tuple[str, ...]) -> Inventory:
         """Return an archive's tree with what its manifest says of the release."""
-        plan = plans[archive.name]
+        plan = self._plans[archive.name]
         info = ReleaseInfo(
             what=self._package.what,
             version=version_of(plan),
             platform=plan.tree.platform.name,
             archs=archive.archs,
             variant=archive.variant,
-            parts=tuple(each.name for each in self._written),
+            parts=tuple(self._plans),
             verified=self._flags.verified,
             waived=waived,
             tool=f"sdkverify {VERSION}",
             meta=_built_from(plan) | self._package.meta,
         )
         digests = {each.name: each.sha256 for each in self._written if each is not archive}
-        packing = replace(packing_of(archive.name, plans), digests=digests)
+        packing = replace(packing_of(archive.name, self._plans), digests=digests)
         root = self._format_for(plan).root.removeprefix(".")
         return dataclasses.replace(plan.tree, root=root, release=info, packing=packing)
 

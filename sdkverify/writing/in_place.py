@@ -9,7 +9,6 @@ from sdkverify.base.parallel import Progress
 from sdkverify.errors import SdkVerifyError
 from sdkverify.model import Inventory
 from sdkverify.planning.plan import Item, Plan
-from sdkverify.results import Finding
 from sdkverify.rocm.layout import is_licence, nested_prefix
 from sdkverify.scan.sources.directory import directory_members
 from sdkverify.scan.store import Store
@@ -37,13 +36,7 @@ class DeployInPlace(InPlace):
 
     only_adds = True
 
-    def publish(
-        self,
-        outputs: Sequence[Staged],
-        findings: Sequence[Finding],
-        guard: Guard,
-        progress: Progress,
-    ) -> None:
+    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         """Copy all files under a temporary name, and then give each its own.
 
         A DLL comes after its data, its licence and its imports, so one that is there is complete.
@@ -83,13 +76,7 @@ class TrimInPlace(InPlace):
             )
         return staged
 
-    def publish(
-        self,
-        outputs: Sequence[Staged],
-        findings: Sequence[Finding],
-        guard: Guard,
-        progress: Progress,
-    ) -> None:
+    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         """Replace each rewritten file in one step, and only then remove any, so that no index
         names a shard that is gone."""
         ((plan, store),) = outputs

@@ -48,13 +48,10 @@ class Target:
         """Write the archives under temporary names, and read them back."""
         return []
 
-    def publish(
-        self,
-        outputs: Sequence[Staged],
-        findings: Sequence[Finding],
-        guard: Guard,
-        progress: Progress,
-    ) -> None:
+    def describe(self, findings: Sequence[Finding]) -> None:
+        """Write the archives' sidecars under temporary names, once all findings are known."""
+
+    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         """Make the result appear under its own name."""
 
     def close(self) -> None:
@@ -80,13 +77,7 @@ class NewFolder(Target):
             staged = staged.without_release_links()
         return staged if staged.plan.rules.package.links else staged.without_links()
 
-    def publish(
-        self,
-        outputs: Sequence[Staged],
-        findings: Sequence[Finding],
-        guard: Guard,
-        progress: Progress,
-    ) -> None:
+    def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         ((plan, store),) = outputs
         Folder(self._out, guard, plan.rules.package.links).write(plan.tree, store, progress)
 
