@@ -5,18 +5,12 @@ import os
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.commands.build import Request, build
-from sdkverify.commands.inputs import (
-    Paths,
-    Words,
-    folder_target,
-    listed,
-    make_rules,
-    with_trim_flags,
-)
+from sdkverify.commands.inputs import Paths, Words, listed, make_rules, with_trim_flags
 from sdkverify.commands.rows import added_rows, hip_needed, rewritten_rows
 from sdkverify.errors import SdkVerifyError
 from sdkverify.results import DeployResult
 from sdkverify.writing.in_place import DeployInPlace
+from sdkverify.writing.targets import folder_target
 
 
 def deploy(

@@ -1,9 +1,8 @@
-"""Turns a command's arguments into rules, and into a target."""
+"""Turns a command's arguments into rules."""
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -15,9 +14,6 @@ from sdkverify.policy.file import load_rules
 from sdkverify.policy.rules import Archs, Deploy, Rules, Types
 from sdkverify.rocm.archs import parse_archs
 from sdkverify.rocm.gemm import parse_types
-
-if TYPE_CHECKING:  # its imports would slow every start
-    from sdkverify.writing.targets import Target
 
 Words = str | Iterable[str]
 Paths = disk.StrPath | Iterable[disk.StrPath]
@@ -70,18 +66,3 @@ def as_usage_error() -> Iterator[None]:
 def listed(paths: Paths) -> list[disk.StrPath]:
     """Return an argument that is one path, or several, as a list."""
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-
-
-def folder_target(
-    source: disk.StrPath,
-    out: disk.StrPath | None,
-    in_place: "Callable[[disk.StrPath], Target] | None",
-) -> "Target":
-    """Return the target of `trim` or `deploy`: a new folder, the source itself, or a dry run."""
-    from sdkverify.writing.targets import NewFolder, Target
-
-    if out is not None and in_place:
-        raise SdkVerifyError("give --out or --in-place, not both")
-    if in_place:
-        return in_place(source)
-    return Target() if out is None else NewFolder(source, out)

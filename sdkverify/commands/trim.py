@@ -5,19 +5,13 @@ import os
 from sdkverify.base.disk import StrPath
 from sdkverify.base.parallel import Progress, no_progress
 from sdkverify.commands.build import Request, build
-from sdkverify.commands.inputs import (
-    Paths,
-    Words,
-    folder_target,
-    listed,
-    make_rules,
-    with_trim_flags,
-)
+from sdkverify.commands.inputs import Paths, Words, listed, make_rules, with_trim_flags
 from sdkverify.commands.rows import hip_needed, largest, rewritten_rows, ruled_rows
 from sdkverify.planning.advice import advice_for, downloads_of
 from sdkverify.results import TrimResult
 from sdkverify.scan.binaries import Depth
 from sdkverify.writing.in_place import TrimInPlace
+from sdkverify.writing.targets import folder_target
 
 
 def trim(

@@ -1,7 +1,7 @@
 """Where `build` puts its result: nowhere, or in a folder. Other files have the other targets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sdkverify.base import disk
 from sdkverify.base.parallel import Progress
@@ -80,6 +80,19 @@ class NewFolder(Target):
     def publish(self, outputs: Sequence[Staged], guard: Guard, progress: Progress) -> None:
         ((plan, store),) = outputs
         Folder(self._out, guard, plan.rules.package.links).write(plan.tree, store, progress)
+
+
+def folder_target(
+    source: disk.StrPath,
+    out: disk.StrPath | None,
+    in_place: Callable[[disk.StrPath], Target] | None,
+) -> Target:
+    """Return the target of `trim` or `deploy`: a new folder, the source itself, or a dry run."""
+    if out is not None and in_place:
+        raise SdkVerifyError("give --out or --in-place, not both")
+    if in_place:
+        return in_place(source)
+    return Target() if out is None else NewFolder(source, out)
 
 
 def out_within(source: disk.StrPath, out: disk.StrPath, remedy: str) -> str | None:
