@@ -100,7 +100,7 @@ class Archives(Target):
 
     def prepare(self, staged: Staged) -> Staged:
         """Return the tree as the format will hold it."""
-        plan, store = staged if self._format.keeps_symlinks else staged.without_links()
+        plan, store = staged if self._format.links else staged.without_links()
         for folder in (self._inside, *names.parents(self._inside)) if self._inside else ():
             if folder in store.stamps:  # an earlier pack may have given it the clock's date
                 store.stamps[folder] = store.stamps[folder]._replace(date=None)

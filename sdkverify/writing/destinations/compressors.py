@@ -4,7 +4,6 @@ For deflate, the input is cut into blocks of a fixed size. Each is compressed by
 the 32 KiB before it and ended on a byte boundary, so the pieces join into one stream.
 """
 
-import contextlib
 import functools
 import struct
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -18,7 +17,7 @@ from sdkverify.base.parallel import run_in_order
 
 _BLOCK = MIB
 _WINDOW = 32 << 10
-_MOST_THREADS = 32  # each holds a few MiB
+MOST_THREADS = 32  # to deflate on; each holds a few MiB
 GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate; no name, no time, unknown OS
 LAST_BLOCK = b"\x03\0"
 STREAM_END = b"\0\0\xff\xff" + LAST_BLOCK  # every other block ends on a byte boundary like this
@@ -51,19 +50,11 @@ class Deflation:
             history = block[-_WINDOW:]
 
 
-def deflate_threads(cores: int) -> int:
-    """Return how many threads to deflate on."""
-    return min(cores, _MOST_THREADS)
-
-
 def gzip_stream(pieces: Iterable[bytes], level: int, cores: int) -> Generator[bytes, None, None]:
     """Yield the pieces as one gzip member."""
     stream = Deflation()
     yield GZIP_HEADER
-    with contextlib.closing(
-        run_in_order(stream.jobs(pieces, level), deflate_threads(cores))
-    ) as blocks:
-        yield from blocks
+    yield from run_in_order(stream.jobs(pieces, level), min(cores, MOST_THREADS))
     yield LAST_BLOCK + struct.pack("<II", stream.crc, stream.size & 0xFFFFFFFF)
 
 

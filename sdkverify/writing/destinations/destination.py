@@ -20,7 +20,7 @@ class Destination(abc.ABC):
     """An archive format. Its bytes depend on nothing but the tree and its `Stamps`.
 
     `root` is the leading directory, or "" for none. `links` lets symlinks stay, and twins be
-    stored once, where the format can do that. The first of `extensions` is the usual one.
+    stored once; without it, the tree must have no symlinks. The first of `extensions` is the usual.
     """
 
     extensions: ClassVar[tuple[str, ...]]
@@ -33,11 +33,6 @@ class Destination(abc.ABC):
         self.has_given_level = level is not None
         if self.level not in self.levels:
             raise SdkVerifyError(f"the level is {level}, not {self.levels[0]} to {self.levels[-1]}")
-
-    @property
-    def keeps_symlinks(self) -> bool:
-        """Whether it writes a tree's links. If not, the tree that it is given must have none."""
-        return False
 
     def fixed_name(self, source: str) -> str | None:
         """Return the name, for a format that keeps that of its source and so cannot be split."""

@@ -36,10 +36,6 @@ class Tarball(Destination):
     def compress(self, tar: Iterable[bytes]) -> Generator[bytes, None, None]:
         """Yield the tar stream compressed."""
 
-    @property
-    def keeps_symlinks(self) -> bool:
-        return self.links
-
     def _symlinks(self, tree: Inventory) -> dict[str, str]:
         """Return each symlink's target by its member's name."""
         prefix = f"{self.root}/" if self.root else ""

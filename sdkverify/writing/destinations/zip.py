@@ -25,9 +25,9 @@ from sdkverify.scan.sources.zip import data_start, zip_content, zip_directory
 from sdkverify.scan.store import Store, changed
 from sdkverify.writing.destinations.compressors import (
     LAST_BLOCK,
+    MOST_THREADS,
     STREAM_END,
     Deflation,
-    deflate_threads,
 )
 from sdkverify.writing.destinations.destination import AS_WRITTEN, Destination
 from sdkverify.writing.destinations.stamps import Stamps
@@ -45,7 +45,7 @@ class Zip(Destination):
     has_exact_dates = True
 
     def __init__(self, root: str, level: int | None = None, links: bool = True) -> None:
-        super().__init__(root.removeprefix("."), level, links)  # only tar has names with ./
+        super().__init__(root.removeprefix("."), level, links=False)  # only tar has names with ./
 
     def prepare(self, tree: Inventory, store: Store) -> Inventory:
         """Return the tree. A flat zip of a wheel is read as one, so it must have a RECORD."""
@@ -125,7 +125,7 @@ class Zip(Destination):
 
         with (
             contextlib.closing(jobs()) as pending,
-            contextlib.closing(run_in_order(pending, deflate_threads(cores()))) as blocks,
+            contextlib.closing(run_in_order(pending, min(cores(), MOST_THREADS))) as blocks,
         ):
             for entry, file in members:
                 if not file or not file.size:
