@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sdkverify.analysis.coverage import code_by_arch, shares
@@ -84,75 +84,56 @@ class _ArchShare(Struct, frozen=True):
     hash: str
 
 
-class _ArchTally(Struct):
-    """The running totals of one arch's .co files.
+# An arch's share of one file, on the old side and on the new. Either side may lack the file.
+_Shares = tuple[_ArchShare | None, _ArchShare | None]
 
-    `shared` sums the files that both sides have, and `effects` splits the change in stored bytes
-    by its cause.
-    """
 
-    old: int = 0
-    new: int = 0
-    added: int = 0
-    removed: int = 0
-    shared: Shared = field(default_factory=lambda: Shared(0, 0, 0, 0, 0))
-    effects: dict[Cause, float] = field(default_factory=lambda: defaultdict(float))
-    methods: set[str] = set()
+def _effects(old: _ArchShare | None, new: _ArchShare | None) -> dict[Cause, float]:
+    """Return one file's change in stored bytes, split by its cause."""
+    change = (new.stored if new else 0) - (old.stored if old else 0)
+    if not old or not new:
+        return {"files": change}
+    growth = new.uncompressed / max(old.uncompressed, 1)
+    # With one method, a new ratio is the content's doing, unless the content barely changed.
+    same_content = bool(old.hash) and old.hash == new.hash
+    new_level = abs(growth - 1) < 0.05 and abs(change) > old.stored / 4
+    if old.method == new.method and not same_content and not new_level:
+        return {"content": change}
+    return {"compression": new.stored - old.stored * growth, "content": old.stored * (growth - 1)}
 
-    def add(self, old: _ArchShare | None, new: _ArchShare | None) -> None:
-        """Count one file, which either side may lack."""
-        if old:
-            self.old += old.stored
-        if new:
-            self.new += new.stored
-        if old and new:
-            self._add_shared(old, new)
-        elif old:
-            self.removed += 1
-            self.effects["files"] -= old.stored
-        elif new:
-            self.added += 1
-            self.effects["files"] += new.stored
 
-    def _add_shared(self, old: _ArchShare, new: _ArchShare) -> None:
-        """Count a file that both sides have, and put its change down to content or compression."""
-        self.shared = Shared(
-            stems=self.shared.stems + 1,
-            old=self.shared.old + old.stored,
-            new=self.shared.new + new.stored,
-            old_uncompressed=self.shared.old_uncompressed + old.uncompressed,
-            new_uncompressed=self.shared.new_uncompressed + new.uncompressed,
-        )
-        growth = new.uncompressed / max(old.uncompressed, 1)
-        change = new.stored - old.stored
-        # With one method, a new ratio is the content's doing, unless the content barely changed.
-        same_content = bool(old.hash) and old.hash == new.hash
-        new_level = abs(growth - 1) < 0.05 and abs(change) > old.stored / 4
-        if old.method != new.method:
-            self.methods.add(f"{old.method} to {new.method}")
-        if old.method != new.method or same_content or new_level:
-            self.effects["compression"] += new.stored - old.stored * growth
-            self.effects["content"] += old.stored * (growth - 1)
-        else:
-            self.effects["content"] += change
+def _arch_change(files: list[_Shares]) -> ArchChange:
+    """Return the totals of one arch's .co files, with the cause that moved the most bytes."""
+    olds, news = [old for old, _ in files if old], [new for _, new in files if new]
+    both = [(old, new) for old, new in files if old and new]
+    shared = Shared(
+        stems=len(both),
+        old=sum(old.stored for old, _ in both),
+        new=sum(new.stored for _, new in both),
+        old_uncompressed=sum(old.uncompressed for old, _ in both),
+        new_uncompressed=sum(new.uncompressed for _, new in both),
+    )
+    methods = {f"{old.method} to {new.method}" for old, new in both if old.method != new.method}
+    effects = defaultdict[Cause, float](float)
+    for old, new in files:
+        for cause, size in _effects(old, new).items():
+            effects[cause] += size
+    cause = max(effects, key=lambda each: abs(effects[each]))
+    if not effects[cause]:
+        cause = "compression" if methods else "none"
 
-    def result(self) -> ArchChange:
-        """Return the totals, with the cause that moved the most bytes."""
-        shared = self.shared
-        cause: Cause = max(self.effects, key=lambda each: abs(self.effects[each]))
-        if not self.effects[cause]:
-            cause = "compression" if self.methods else "none"
-        stems = count(shared.stems, "shared stem")
-        stems += f", {format_size(shared.old)} to {format_size(shared.new)}"
-        drift = shared.new_uncompressed / max(shared.old_uncompressed, 1) - 1
-        how = ", ".join(sorted(self.methods)) or "same method"
-        explanation = {
-            "compression": f"compression ({how}): {stems}, uncompressed {drift:+.1%}",
-            "content": f"content: {stems}, uncompressed {drift:+.1%}",
-            "files": f"files: {self.added} added, {self.removed} removed",
-            "none": "no change in size",
-        }[cause]
-        return ArchChange(self.old, self.new, cause, shared, explanation)
+    stems = count(shared.stems, "shared stem")
+    stems += f", {format_size(shared.old)} to {format_size(shared.new)}"
+    drift = shared.new_uncompressed / max(shared.old_uncompressed, 1) - 1
+    how = ", ".join(sorted(methods)) or "same method"
+    explanation = {
+        "compression": f"compression ({how}): {stems}, uncompressed {drift:+.1%}",
+        "content": f"content: {stems}, uncompressed {drift:+.1%}",
+        "files": f"files: {len(news) - len(both)} added, {len(olds) - len(both)} removed",
+        "none": "no change in size",
+    }[cause]
+    was, now = sum(old.stored for old in olds), sum(new.stored for new in news)
+    return ArchChange(was, now, cause, shared, explanation)
 
 
 def methods_of(file: File) -> str:
@@ -174,12 +155,12 @@ def _arch_shares(file: File | None) -> dict[str, _ArchShare]:
 
 def arch_changes(pairs: list[Pair]) -> dict[str, ArchChange]:
     """Return how each arch's .co files changed in size, and why."""
-    tallies: dict[str, _ArchTally] = defaultdict(_ArchTally)
+    files = defaultdict[str, list[_Shares]](list)
     for old_file, new_file in pairs:
         olds, news = _arch_shares(old_file), _arch_shares(new_file)
         for arch in olds.keys() | news.keys():
-            tallies[arch].add(olds.get(arch), news.get(arch))
-    return {arch: tallies[arch].result() for arch in sorted(tallies)}
+            files[arch].append((olds.get(arch), news.get(arch)))
+    return {arch: _arch_change(files[arch]) for arch in sorted(files)}
 
 
 def parse_growth(limit: str | int) -> Callable[[int], float]:
