@@ -1,42 +1,93 @@
 """The commands and their options. Each passes its options on to the function of the same name."""
 
-import glob
-import os
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
 import sdkverify
-from sdkverify.base.text import short_list
+from sdkverify.cli.calling import run_command
 from sdkverify.cli.help import GroupedCommand
-from sdkverify.cli.options import (
-    Decorator,
-    add,
-    archs,
-    deep,
-    external,
-    flag,
-    from_,
-    list_option,
-    off,
-    out,
-    rules,
-    running,
-    shrinking,
-    source,
-    sources,
-    strict,
-    why,
-    with_,
-)
-from sdkverify.cli.output import CANNOT_RUN, FAILED, PASSED, complain, emit, showing_progress
-from sdkverify.errors import SdkVerifyError
 from sdkverify.policy.rules import ArchiveFormat
-from sdkverify.results import Result
 
-_INPUTS = ("source", "old", "new", "rules", "version_file", "with_", "from_")
+Decorator = Callable[[Any], Any]
+
 _REPORTS = ("text", "json", "markdown", "html")
+
+
+def flag(name: str, help: str) -> Decorator:
+    """Return an option that takes no value, and passes True if it is given."""
+    return click.option(name, is_flag=True, help=help)
+
+
+def off(name: str, help: str, default: bool | None) -> Decorator:
+    """Return the option `--no-NAME`, which passes NAME=False."""
+    return click.option(
+        f"--no-{name}", name, is_flag=True, help=help,
+        callback=lambda context, option, given: False if given else default,
+    )  # fmt: skip
+
+
+def list_option(name: str, metavar: str, help: str) -> Decorator:
+    """Return an option for a list, given at once or by repeating it. Its default is None."""
+    return click.option(
+        name, metavar=metavar, multiple=True, help=help,
+        callback=lambda context, option, given: given or None,
+    )  # fmt: skip
+
+
+def from_(required: bool) -> Decorator:
+    """Return the option `--from`."""
+    help = "An SDK to take what the application needs from. The first that has a file wins."
+    return click.option(
+        "--from", "from_", metavar="SDK", multiple=True, required=required, help=help
+    )
+
+
+source = click.argument("source")
+sources = click.argument("source", nargs=-1)
+rules = list_option(
+    "--rules",
+    "R",
+    "A rules file, or a preset: app, hip-ep, runtime, therock. Each is laid over the one before.",
+)
+archs = list_option("--archs", "A", "The GPUs that must be served, such as gfx115X-all,gfx1170.")
+with_ = click.option(
+    "--with",
+    "with_",
+    metavar="SOURCE",
+    multiple=True,
+    help="Another archive or folder that users unpack over this one.",
+)
+external = click.option(
+    "--external", metavar="GLOB", multiple=True, help="DLLs or .so files that users supply."
+)
+add = click.option(
+    "--add",
+    metavar="GLOB",
+    multiple=True,
+    help="More files of the SDK, which the app loads by name.",
+)
+deep = flag("--deep", "Also read the name of every kernel.")
+strict = flag("--strict", "Fail on warnings too.")
+out = click.option("--out", metavar="DIR", help="Write the result into this new folder.")
+why = click.option("--why", metavar="PATH", help="Show what decides a file, and what needs it.")
+shrinking = (
+    flag("--shrink", "Drop the GPU code of other archs than --archs, and store the rest as zstd."),
+    flag(
+        "--assume-zstd", "Let --shrink write zstd although the release has no HIP runtime to check."
+    ),
+    list_option(
+        "--gemm", "TYPES", "Keep only the GEMM kernels of these input types, such as f16,bf16."
+    ),
+)
+running = (
+    flag("--run", "Try the libraries and clang. This executes them: use it on your own builds."),
+    click.option(
+        "--runner", metavar="COMMAND", help="The Python for --run, such as 'wine python.exe'."
+    ),
+)
 
 
 @click.group(
@@ -55,100 +106,14 @@ def cli() -> None:
     """Do nothing: click needs a function to hang the commands on."""
 
 
-def _expand(sources: Sequence[str]) -> list[str]:
-    """Return the paths that patterns stand for: PowerShell and cmd pass `*.whl` on as it is."""
-    found = []
-    for pattern in sources:
-        matches = [] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
-        found += matches or [pattern]
-    return found
-
-
-def _expand_patterns(command: str, options: dict[str, Any]) -> None:
-    """Expand the patterns among the sources. Where one source is wanted, one must match."""
-    from sdkverify.scan.release import releases_named, without_paperwork  # slow to import
-
-    for key in options.keys() & {"source", "old", "new", "with_", "from_"}:
-        given = options[key]
-        if isinstance(given, tuple):
-            paths = _expand(given or (["."] if key == "source" else []))
-            options[key] = without_paperwork(paths)
-            if (command, key) == ("verify", "source"):
-                options["releases"] = releases_named(paths)
-            continue
-        options[key], *more = without_paperwork(_expand([given]))
-        if more:
-            raise SdkVerifyError(
-                f"{given} matches {short_list([options[key], *more], 3)}; name one source"
-            )
-
-
-def _reserve(output: str, command: str, options: dict[str, Any]) -> None:
-    """Make sure that the report can be written, and that the command will not take its path."""
-    from sdkverify.commands.inputs import listed  # their imports would slow every start
-    from sdkverify.writing.guard import Guard
-
-    inputs = [path for key in _INPUTS for path in listed(options.get(key) or ())]
-    Guard(inputs).require_report_writable(output)
-    if command in ("trim", "deploy"):
-        options["reserved"] = output
-
-
-def _call(command: str, options: dict[str, Any]) -> list[tuple[str, Result | SdkVerifyError]]:
-    """Call a command's function, and return each source with its result or its error."""
-    function, sources = getattr(sdkverify, command), options.get("source")
-    if not isinstance(sources, list) or command == "pack":  # that publishes all or none
-        return [("", function(**options))]
-    del options["source"]
-    if command == "verify":
-        from sdkverify.commands.verify import verify_each  # others need none of its code
-
-        return list(zip(sources, verify_each(sources, **options), strict=True))
-    outcomes: list[tuple[str, Result | SdkVerifyError]] = []
-    for path in sources:
-        try:
-            outcomes.append((path, function(path, **options)))
-        except SdkVerifyError as error:
-            outcomes.append((path, error))
-    return outcomes
-
-
 def _command(
     name: str,
     summary: str,
     *parameters: Decorator,
     formats: tuple[str, ...] = (*_REPORTS, "junit"),
 ) -> None:
-    """Add a command that calls its function once for each source, and prints the results."""
-
-    def callback(format: str, output: str | None, list_all: bool = False, **options: Any) -> int:
-        """Run the command with the parsed options, and return its exit code."""
-        _expand_patterns(name, options)
-        if output is not None:
-            _reserve(output, name, options)
-        # The text of `init` is a rules file, which a stray line would spoil.
-        with showing_progress(format == "text" and name != "init") as progress:
-            outcomes = _call(
-                name, options if name == "explain" else options | {"progress": progress}
-            )
-
-        # A source that cannot be read does not keep the others from being reported.
-        results, errors = list[Result](), 0
-        for path, outcome in outcomes:
-            if isinstance(outcome, SdkVerifyError):
-                from sdkverify.commands.verify import not_verified  # others need none of its code
-
-                complain(str(outcome))
-                errors += 1
-                results += [not_verified(path, outcome)] if name == "verify" else []
-            else:
-                results.append(outcome)
-        if errors < len(outcomes):
-            emit(results if len(outcomes) > 1 else results[0], format, output, list_all)
-        if errors:
-            return CANNOT_RUN
-        return PASSED if all(result.ok for result in results) else FAILED
-
+    """Add a command with these parameters, and with those that all have."""
+    callback = functools.partial(run_command, name)
     common = (
         click.option(
             "--format",
