@@ -1,13 +1,13 @@
 """Works out what each file adds to the download, and what could still go."""
 
 import json
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sdkverify.analysis.unused import unused_files
+from sdkverify.base.globs import escape
 from sdkverify.model import File
 from sdkverify.planning.plan import Plan
 from sdkverify.planning.shrink import shrink
@@ -141,6 +141,5 @@ def _of_code(file: File, rewrite: StoreCode, download: int, how: str) -> Iterato
 
 def _rule_that_drops(paths: Iterable[str]) -> str:
     """Return the TOML of a [[drop]] for exactly these files."""
-    escaped = (re.sub(r"[*?\[{]", r"[\g<0>]", path) for path in paths)
-    patterns = [path if "/" in path else f"./{path}" for path in escaped]
+    patterns = [path if "/" in path else f"./{path}" for path in map(escape, paths)]
     return f"[[drop]]\npaths = {json.dumps(patterns, ensure_ascii=False, indent=2)}"

@@ -123,14 +123,15 @@ def test_a_twin_adds_nothing():
     assert result.download == pytest.approx(packed(tree.tar()).size, rel=0.15)
 
 
-def test_debug_information():
+@pytest.mark.parametrize("name", ["a[1].pdb", "a{x,y}.pdb"])
+def test_debug_information(name):
     library = elf(["f"], sections={".debug_info": noise(100_000)})
-    tree = Tree({"a.so": library, "a[1].pdb": b"\0" + noise(50_000), "protein.pdb": b"ATOM\n" * 99})
+    tree = Tree({"a.so": library, name: b"\0" + noise(50_000), "protein.pdb": b"ATOM\n" * 99})
     sections, files = sdkverify.inspect(tree.tar()).advice
     assert (sections.kind, sections.paths, sections.size) == ("debug", ("a.so",), 100_000)
     assert sections.download == pytest.approx(57_000, rel=0.1)
     dropped = sdkverify.trim(tree.tar(), rules=rules(files.how)).dropped
-    assert (files.kind, [file.path for file in dropped]) == ("debug", ["a[1].pdb"])
+    assert (files.kind, [file.path for file in dropped]) == ("debug", [name])
 
 
 def with_code(**others):
