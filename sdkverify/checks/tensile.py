@@ -8,7 +8,9 @@ from sdkverify.analysis.need import How, Need
 from sdkverify.analysis.tensile_sets import TensileSet
 from sdkverify.base import names
 from sdkverify.base.text import count, short_list
-from sdkverify.checks.registry import CHAIN, COMMON, Problem, check
+from sdkverify.checks.registry import ARCHS, CHAIN, COMMON, Problem, check
+from sdkverify.model import File
+from sdkverify.rocm.archs import arch_in
 from sdkverify.rocm.libraries import library_of
 from sdkverify.rocm.tensile import is_zipped
 
@@ -41,10 +43,11 @@ _MISSING: dict[How, tuple[str, str]] = {
     """Tensile's files do not add up: a master, or a shard or code file that it names, is absent.
 
     A shard without solutions needs no code. `Kernels.so-000-<arch>.hsaco` must ship. A mapping
-    file is needed only where the library names one. A master must name at least one shard,
-    and hipBLASLt's flat files must not be hidden by a folder named for their arch. Code for
-    `xnack+` needs its twin for `xnack-`, and the reverse if other files have both. An index must
-    not ship as both `.dat` and `.dat.zlib`. Where these may be harmless, they are warnings.
+    file is needed only where the library names one, and must then cover each arch. A master must
+    name at least one shard, and hipBLASLt's flat files must not be hidden by a folder named for
+    their arch. Code for `xnack+` needs its twin for `xnack-`, and the reverse if other files have
+    both. An index must not ship as both `.dat` and `.dat.zlib`. Where these may be harmless, they
+    are warnings.
 
     Users see: a crash, with no message, when the library first reaches that shard
 
@@ -121,8 +124,27 @@ def _useless_indexes(analysis: Analysis) -> Iterator[Problem]:
     yield from _hiding_folders(analysis, "hipblaslt")
     for path in {path for need in analysis.graph.by("tensile-mapping") for path in need.targets}:
         mapping = analysis.inventory.find(path)
-        if mapping and mapping.index and not mapping.index.shards:
-            yield Problem(path, "is an empty mapping", symptom=_MISSING["tensile-mapping"][1])
+        if mapping and mapping.index:
+            yield from _lacking_in_mapping(analysis, mapping, mapping.index.shards)
+
+
+def _lacking_in_mapping(
+    analysis: Analysis, mapping: File, shards: tuple[str, ...]
+) -> Iterator[Problem]:
+    """Yield a mapping that is empty, or that has nothing for an arch whose master it serves."""
+    symptom = _MISSING["tensile-mapping"][1]
+    if not shards:
+        yield Problem(mapping.path, "is an empty mapping", symptom=symptom)
+        return
+    served = set[str]()
+    for found in analysis.graph.tensile.sets:
+        reads_it = found.folder == mapping.folder and arch_in(mapping.name) in (None, found.arch)
+        if reads_it and found.index and found.arch in map(arch_in, found.index.shards):
+            served.add(found.arch)
+    if absent := served.difference(map(arch_in, shards)):
+        message = f"names no shard of {ARCHS}"
+        fix = "take all archs from one build; copying one folder over another replaces this file"
+        yield Problem(mapping.path, message, fix, archs=absent, symptom=symptom)
 
 
 @check(

@@ -115,6 +115,12 @@ def read_mapping(buffer: Buffer, zipped: bool) -> TensileIndex:
         return TensileIndex(tuple(dict.fromkeys(map(_decode_text, names))))
 
 
+def read_extop_index(buffer: Buffer) -> TensileIndex:
+    """Return the archs for which hipBLASLt's index of its other operations names code."""
+    with _decoding():
+        return TensileIndex(processors=tuple(map(str, _decode_map(_load(buffer, zipped=False)))))
+
+
 def rewrite_index(buffer: Buffer, zipped: bool, keep: KeepsName) -> bytes:
     """Return a master with only the kept shards, and without the rows that this leaves empty."""
     with _decoding():

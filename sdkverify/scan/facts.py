@@ -164,6 +164,8 @@ def _read_data(file: File, buffer: Buffer, head: bytes, role: Role, depth: Depth
         return replace(file, index=index)
     if role in (Role.MAPPING, Role.ZIPPED_MAPPING):
         return replace(file, index=tensile.read_mapping(buffer, role is Role.ZIPPED_MAPPING))
+    if role is Role.EXTOP_INDEX:
+        return replace(file, index=tensile.read_extop_index(buffer))
     if role is Role.LIBRARY and head.startswith(import_library.MAGIC):
         file = replace(file, import_library=import_library.read_import_library(buffer))
         if import_library.is_long_form(buffer):

@@ -23,6 +23,7 @@ class Role(Enum):
     ZIPPED_INDEX = auto()
     MAPPING = auto()
     ZIPPED_MAPPING = auto()
+    EXTOP_INDEX = auto()
     LIBRARY = auto()
     BITCODE = auto()
     KPACK = auto()
@@ -135,6 +136,8 @@ def role_of(path: str) -> Role:
         return _IN_DIST_INFO[name]
     if name.startswith("tensile") and name.endswith((".dat", ".dat.zlib")):
         return _index_role(name)
+    if name.startswith("hipblasltextoplibrary") and extension == "dat":
+        return Role.EXTOP_INDEX
     if name.endswith(".dll.a"):
         return Role.LIBRARY
     return Role.HEADER if not dot and "/include/" in path else Role.NONE

@@ -321,6 +321,12 @@ FAULTS = [
     Case("tensile-index", "empty mapping", putting(MAPPING, b.pack({})), MAPPING),
     Case(
         "tensile-index",
+        "mapping of another arch",
+        putting(MAPPING, b.pack({"0": f"{STEM}_gfx1150"})),
+        MAPPING,
+    ),
+    Case(
+        "tensile-index",
         "mapping to no shard",
         putting(MAPPING, b.pack({"0": "TensileLibrary_X_gfx1151"})),
         f"{LIBRARY}/gfx1151/TensileLibrary_X_gfx1151.dat",

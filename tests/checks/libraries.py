@@ -35,6 +35,13 @@ def solution(**names):
     return putting(DAT, b.pack({"solutions": [names], "library": {"type": "Single"}}))
 
 
+def extops(*archs):
+    """Code for these archs, and an index of two that the SDK serves and one that it does not."""
+    index = b.pack({arch: {"Softmax": {}} for arch in ("gfx942", "gfx1150", "gfx1151")})
+    files = {f"{LIBRARY}/extop_{arch}.co": code(arch) for arch in archs}
+    return adding(files, {f"{LIBRARY}/hipblasltExtOpLibrary.dat": index})
+
+
 def images(*packs):
     return {f"{IMAGES}/amd-{pack}/flash/a.aks2": b"AKS2" for pack in packs}
 
@@ -186,6 +193,7 @@ FAULTS = [
         putting(BLAS, NAMES_EXTRAS),
         f"{LIBRARY}/hipblasltTransform*.hsaco",
     ),
+    warning("library-data", "extop code", extops("gfx1150"), f"{LIBRARY}/extop_gfx1151.co"),
     warning(
         "arch-surplus",
         "MIOpen's database",
@@ -321,6 +329,7 @@ LOOK_ALIKES = [
         "transform kernels",
         adding({BLAS: NAMES_EXTRAS, f"{LIBRARY}/hipblasltTransform.hsaco": plain(*ARCHS)}),
     ),
+    Case("library-data", "extop code", extops("gfx1150", "gfx1151")),
     Case("toolchain-incomplete", "whole", toolchain(), rules=ALL_ARCHS),
     Case(
         "toolchain-incomplete",

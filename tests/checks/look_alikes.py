@@ -274,7 +274,7 @@ LOOK_ALIKES = [
             .put(BLAS, hipblaslt(strings=["TensileLiteLibrary_lazy_Mapping"]))
             .put(
                 f"{LIBRARY}/TensileLiteLibrary_lazy_Mapping.dat",
-                b.pack({0: f"{STEM}_gfx1151", 9: f"{STEM}_gfx942"}),
+                b.pack({n: f"{STEM}_{arch}" for n, arch in enumerate([*ARCHS, "gfx942"])}),
             )
         ),
     ),

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from sdkverify.analysis.families.family import ArchFile, Family, paths_of
 from sdkverify.analysis.families.named import named_folders
 from sdkverify.analysis.need import IfMissing, Need, file_need
@@ -65,10 +67,21 @@ class Tensile(Family):
         """Return where a library looks for its data, in order. A distribution's build, such as
         Debian's, first tries a folder of its own, which its strings name."""
         library = library_of(dll.path)
+        dll = self._as_loaded(dll)
         usual = data_folders(dll.folder, library)
         named = named_folders(self.tree, dll, dll.module) if dll.module else []
         own = (each for each in named if each not in (*usual, _newer_folder(dll)))
-        return [*filter(self._root_at, own), *usual]
+        return [*(each for each in own if self._root_at(each) or each.endswith("/library")), *usual]
+
+    def _as_loaded(self, dll: File) -> File:
+        """Return rocBLAS under the one path that has its SONAME, since it follows no link to find
+        its own folder."""
+        soname = dll.module and dll.module.soname
+        if library_of(dll.path) != "rocblas" or soname in (None, dll.name):
+            return dll
+        paths = (link.path for link in self.tree.links if names.name_of(link.path) == soname)
+        links = [path for path in paths if self.tree.find(path) is dll]
+        return replace(dll, path=links[0]) if len(links) == 1 else dll
 
     def unread_roots(self) -> dict[str, str]:
         """Map each folder of data that its library ignores to the folder that it reads instead."""
@@ -102,7 +115,7 @@ class Tensile(Family):
     def _data_need(self, dll: File) -> Need:
         """Return a library's need for the data in the first of its folders that exists."""
         library = library_of(dll.path)
-        home, newer = home_folder(dll.folder, library), _newer_folder(dll)
+        home, newer = home_folder(self._as_loaded(dll).folder, library), _newer_folder(dll)
         first = next(filter(self.tree.has_folder, self._folders(dll)), home)
         root, if_missing = self._root_at(first), None
         newer_root = self._root_at(newer)
@@ -123,7 +136,8 @@ class Tensile(Family):
             )
         if root is not None:
             data = tuple(entry.file.path for entry in self.files if entry.root == root)
-            return file_need(dll.path, "tensile-data", home, data, if_missing)._replace(
+            name = home_folder(dll.folder, library)
+            return file_need(dll.path, "tensile-data", name, data, if_missing)._replace(
                 found_in=root
             )
 
@@ -141,13 +155,28 @@ class Tensile(Family):
         clues = _clues(self.tree, dll)
         for clue, (pattern, symptom) in _EXTRAS.items():
             held = _named(data.targets, pattern, self.fold)
+            if_missing = IfMissing("reads it for some of its functions", "warning", symptom)
             if held and clue == "extop":  # that file is an index of these
-                held += _named(data.targets, "extop_*.co", self.fold)
+                code = _named(data.targets, "extop_*.co", self.fold)
+                for path in self._absent_extops(held, code, data.found_in):
+                    yield file_need(dll.path, "data", path, (), if_missing)
+                held += code
             if held or clue in clues:
-                if_missing = IfMissing("reads it for some of its functions", "warning", symptom)
                 name = data.name if held else names.join(data.found_in or "", pattern)
                 need = file_need(dll.path, "data", name, tuple(held), if_missing)
                 yield need._replace(found_in=data.found_in)
+
+    def _absent_extops(self, indexes: list[str], code: list[str], root: str | None) -> list[str]:
+        """Return the code files that extop indexes name for an arch with GEMM data, and that are
+        not there. A trim leaves the other archs in such an index."""
+        served = {found.arch for found in self.sets if found.root == root}
+        served -= {arch_in(names.name_of(path)) for path in code}
+        return [
+            names.join(file.folder, f"extop_{arch}.co")
+            for file in map(self.tree.at, indexes)
+            for arch in (file.index.processors if file.index else ())
+            if arch in served
+        ]
 
 
 def _newer_folder(dll: File) -> str | None:
