@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 
 from sdkverify.model import Inventory
 from sdkverify.rocm import linux
@@ -21,13 +21,28 @@ class RunPaths:
     def __init__(self, tree: Inventory) -> None:
         self._tree = tree
         self._folders_of = cache(self._look_up)  # each process asks again for each of its modules
-        # Only a tree that is installed over / has folders such as usr/lib/x86_64-linux-gnu.
-        self.multiarch_folders = sorted(filter(linux.is_multiarch_folder, tree.folders))
         # pip moves a wheel's .data/platlib and .data/purelib up, and merges them with the rest.
         self._moved_to = defaultdict[str, list[str]](list)
         for folder in sorted(tree.folders):
             if _once_installed(folder) != folder:
                 self._moved_to[_once_installed(folder)].append(folder)
+
+    @cached_property
+    def multiarch_folders(self) -> list[str]:
+        """The folders that will be the system's, such as usr/lib/x86_64-linux-gnu.
+
+        A tree with one is installed over / or over /usr. But Meson also gives that name to the lib/
+        of an application that can lie anywhere, and whose modules then find it from $ORIGIN.
+        """
+        folders = sorted(filter(linux.is_multiarch_folder, self._tree.folders))
+        if not folders or self._tree.has_folder("usr") or self._tree.root == "usr":
+            return folders
+        for file, module in self._tree.modules:
+            if not any(file.path.startswith(f"{folder}/") for folder in folders):
+                entries = filter(ORIGIN.match, module.run_path)
+                if not set(folders).isdisjoint(self.folders_of(entries, file.folder)):
+                    return []
+        return folders
 
     def folders_of(self, entries: Iterable[str], origin: str) -> tuple[str, ...]:
         """Return the folders that some entries name, for a module found in the folder `origin`."""

@@ -223,6 +223,9 @@ class Additions:
         for need in self._sdk.graph.of(twin.path):
             found = self._as_opened(need) if need.how in DATA_HOWS else {}
             paths = [names.relative(_where_asked(need, path), twin.folder) for path in found]
+            if need.how == "tensile-data" and (own := self._own_tensile_folder(dll)) is not None:
+                inner = (names.relative(path, need.found_in or "") for path in found)
+                paths = [names.relative(names.join(own, path), dll.folder) for path in inner]
             if found and need.how == "kpack":
                 paths = self._places_for_packs(dll, twin, paths)
             placed: dict[str, File | None] = {}
@@ -236,6 +239,11 @@ class Additions:
                     placed[file.path] = self.take(file, place, dll.path)
         if len(self.items) > count:
             self.counterparts[dll.path] = twin
+
+    def _own_tensile_folder(self, dll: File) -> str | None:
+        """Return the folder in which a library of the application surely reads its data already."""
+        needs = (need for need in self.app.analysis.graph.of(dll.path) if not need.if_missing)
+        return next((need.found_in for need in needs if need.how == "tensile-data"), None)
 
     def _as_opened(self, need: Need) -> dict[str, File]:
         """Return the SDK's files for a need by the paths that they are opened by, less those for

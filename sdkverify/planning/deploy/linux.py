@@ -45,13 +45,17 @@ class _Supplier:
         self._additions, self._app, self._sdks = additions, additions.app, additions.sdks
         self._sdk = self._sdks.merged
         self._sdk_home = _library_folder(self._sdk.tree)
+        with_libraries = (t for t in self._sdks.trees if any(not f.is_exe for f, _ in t.modules))
+        self._sdk_homes = [self._sdk_home, *map(_library_folder, with_libraries)]
         self._processes = [
             process
             for process in self._app.analysis.graph.processes
             if process.root.platform is LINUX and process.root.path in self._app.items
         ]
-        self._taken: dict[str, File] = {}  # by the SDK's path
         self.home = self._choose_home()
+        # The libraries that have come, now or earlier, by their paths in the SDK.
+        at_home = (file for file, _ in self._app.tree.modules if file.folder == self.home)
+        self._taken = {twin.path: file for file in at_home if (twin := self._sdks.same_build(file))}
 
     def add_libraries(self) -> None:
         """Add what each process lacks, and what the SDK's libraries that it has already lack."""
@@ -167,8 +171,12 @@ class _Supplier:
         return placed
 
     def _place_as_in_sdk(self, path: str) -> str | None:
-        """Return where an SDK's path is as seen from the home, unless that is out of bounds."""
-        inner = names.way_to(path, self._sdk_home)
+        """Return where an SDK's path is as seen from the home, unless that is out of bounds.
+
+        The home stands for the lib/ of each SDK, if they have different layouts.
+        """
+        ways = [names.way_to(path, folder) for folder in self._sdk_homes]
+        inner = min(ways, key=names.is_outside)
         place = names.join(self.home, inner)
         is_strewn = self._additions.wheel_metadata and names.is_outside(inner)
         return None if is_strewn or names.is_outside(place) else place

@@ -30,6 +30,11 @@ def set_run_paths(additions: Additions, home: str) -> None:
         pass
 
 
+def _may_fail(need: Need) -> bool:
+    """Say whether the tree does not meet a need, or perhaps only once it is installed over /."""
+    return not need.targets or linux.is_multiarch_folder(names.folder_of(need.found_as))
+
+
 class _Round:
     """One look at the application as it is planned so far."""
 
@@ -63,11 +68,11 @@ class _Round:
         machine's may be too old for them and only the first of a name is loaded.
         """
         loads_sdk = process.root.path in self._roots_that_load_the_sdk
-        for need in process.needs:
-            path = None if need.targets else self._path_for(need)
+        for need in filter(_may_fail, process.needs):
+            path = self._path_for(need)
             if path and (need.kind == "missing" or (loads_sdk and path in self._deployed)):
                 yield process.modules[need.source]
-        for need in (need for need in process.named if not need.targets):
+        for need in filter(_may_fail, process.named):
             if (path := self._path_for(need)) and self._tree.resolve(path) in self._deployed:
                 yield process.modules[need.source]
 
