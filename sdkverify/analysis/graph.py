@@ -38,6 +38,7 @@ class Graph:
         others = [need for family in self._families for need in family.needs()]
         dlls = Modules(tree, rules, (need for need in others if need.how == "data"), named)
         self.processes, self.if_missing = dlls.processes, dlls.if_missing
+        self.linux_loader = dlls.linux
         self._fold = tree.platform.fold
         self.needs = [*dlls.needs(), *others]
 

@@ -99,7 +99,10 @@ def _after_deploy(problem: Problem, plan: Plan, deployment: Deployment) -> Probl
         if near_misses := deployment.sdks.near_misses(problem.path):
             message += f", only {short_list(near_misses)}"
         return problem._replace(message=message)
-    if problem.check == dll_unreachable.id and plan.only_adds and plan.tree.platform is LINUX:
+    is_unreachable = problem.check == dll_unreachable.id and plan.tree.platform is LINUX
+    if is_unreachable and (item := plan.items.get(problem.path)) and item.is_deployed:
+        problem = problem._replace(severity="error")  # no host knows of a library that was added
+    if is_unreachable and plan.only_adds:
         fix = f"deploy with --out, since --in-place sets no run path of yours; or {problem.fix}"
         return problem._replace(fix=fix)
     if problem.check == kpack_missing.id and deployment.stranded.intersection(problem.needed_by):

@@ -5,10 +5,21 @@ import tarfile
 import pytest
 
 import sdkverify
+from sdkverify.scan import scan
 from tests.support import build
 from tests.support.elf import elf
 from tests.support.tree import Tree, member, summary
-from tests.writing.test_deploy_linux import COMGR, HIP, HSA, deployed, module, program, rocm
+from tests.writing.test_deploy_linux import (
+    COMGR,
+    CXX,
+    HIP,
+    HSA,
+    deployed,
+    module,
+    program,
+    rocm,
+    wheel_of,
+)
 
 MULTIARCH = "lib/x86_64-linux-gnu"
 BLAS, DEBIANS, USUAL = "librocblas.so.4", "rocblas/4.4.1/library", "rocblas/library"
@@ -57,6 +68,75 @@ def test_what_is_added_to_a_multiarch_folder_is_found_by_run_paths(prefix):
     }
     _, edits = deployed(app, rocm({HSA: {}}, runpath=None))
     assert edits == {f"{home}/{HIP}": "$ORIGIN"}
+
+
+def test_a_program_with_no_run_path_gets_one_to_its_multiarch_folder():
+    app = {"bin/app": program("liba.so"), f"{MULTIARCH}/liba.so": module(HIP, runpath="$ORIGIN")}
+    assert deployed(app)[1] == {"bin/app": f"$ORIGIN/../{MULTIARCH}"}
+
+
+def test_no_folder_of_a_wheel_or_an_appdir_is_the_systems():
+    files = {"usr/bin/app": program("liba.so"), f"usr/{MULTIARCH}/liba.so": module()}
+    unreachable = {("dll-unreachable", f"usr/{MULTIARCH}/liba.so")}
+    start = member("rocm/AppRun", tarfile.SYMTYPE, "usr/bin/app")
+    assert faults(wheel_of(files)) == faults(Tree(files).tar(extra=[start])) == unreachable
+
+
+OPENER = {"libc.so.6": ["dlopen@GLIBC_2.34"]}
+
+
+def test_a_plugin_does_not_rely_on_a_program_that_may_not_be_its_host():
+    app = {"bin/tool": program(HIP), "lib/plugins/p.so": module(HIP)}
+    sdk = rocm({HSA: {"needs": OPENER}})
+    assert deployed(app, sdk)[1] == {"bin/tool": "$ORIGIN/../lib", "lib/plugins/p.so": "$ORIGIN/.."}
+
+
+def test_each_library_of_a_wheel_loads_by_itself():
+    wheel = wheel_of({"pkg/tool": program("liba.so", HIP), "pkg/liba.so": module(HIP)})
+    archive = sdkverify.pack(wheel, from_=rocm(), archive="wheel", strict=True).archive
+    assert scan(archive.path).module("pkg/liba.so").run_path == ("$ORIGIN/../my_pkg.libs",)
+
+
+def test_a_plugin_loads_through_a_link_in_another_folder():
+    link = member("rocm/lib/plugins/p.so", tarfile.SYMTYPE, "../p.so")
+    app = Tree({"lib/p.so": module(HIP, runpath="$ORIGIN"), "README": b"x"}).tar(extra=[link])
+    archive = sdkverify.pack(app, from_=rocm(), name="a.tar.gz", strict=True).archive
+    assert scan(archive.path).module("lib/p.so").run_path == ("$ORIGIN", "$ORIGIN/..")
+
+
+def test_in_place_an_added_library_must_be_found_by_a_plugin_too():
+    folder = Tree({"lib/p.so": module(HIP), "README": b"x"}).directory()
+    result = sdkverify.deploy(folder, from_=rocm(), in_place=True)
+    assert summary(result, "error") == {("dll-unreachable", f"lib/{HIP}")}
+
+
+@pytest.mark.parametrize(("runpath", "is_added"), [(None, True), ("$ORIGIN/../other", False)])
+def test_only_a_libstdcxx_that_is_loaded_keeps_the_sdks_out(runpath, is_added):
+    app = {"bin/app": program(CXX, HIP, runpath=runpath), f"other/{CXX}": module(soname=CXX)}
+    added, _ = deployed(app)
+    assert any(path.endswith(CXX) for path in added) == is_added
+
+
+@pytest.mark.parametrize(
+    ("needs", "new"), [(["libmpi.so.40"], ("$ORIGIN", "/sw/mpi/lib")), ([], ("$ORIGIN",))]
+)
+def test_the_way_to_an_external_library_stays(needs, new):
+    app = Tree({"app": program(HIP, *needs, runpath="/sw/mpi/lib:/opt/rocm/lib")}).tar()
+    assert sdkverify.deploy(app, from_=rocm(), external="libmpi*", out="out").ok
+    assert scan("out").module("app").run_path == new
+
+
+@pytest.mark.parametrize(("needs", "new"), [(OPENER, "$ORIGIN/../lib/plugins"), ({}, "$ORIGIN")])
+def test_the_way_to_a_programs_own_plugins_stays(needs, new):
+    host = elf(needs=needs, program=True, runpath="/home/me/app/lib/plugins")
+    app = {"bin/host": host, "lib/plugins/p.so": module(HIP, runpath="$ORIGIN")}
+    assert deployed(app)[1] == {"bin/host": new}
+
+
+def test_a_flat_sdk_does_not_move_the_files_of_another():
+    flat = Tree({"libextra.so.1": elf(soname="libextra.so.1")}).tar()
+    sdks = [rocm({"include/a.h": b"int a;"}), flat]
+    assert "include/a.h" in deployed({"bin/app": program(HIP)}, sdks, add="include/**")[0]
 
 
 def test_the_libraries_of_two_sdks_share_one_folder():

@@ -34,7 +34,8 @@ class Modules(Family):
             libraries = (file for file in files if file.module and not file.is_exe)
             plugins[need.source] += (Plugin(file, not need.loads_plainly) for file in libraries)
         self._windows = WindowsLoader(tree, rules.dlls, by_name, plugins)
-        self._loaders = (self._windows, LinuxLoader(tree, rules.dlls, by_name, plugins))
+        self.linux = LinuxLoader(tree, rules.dlls, by_name, plugins)
+        self._loaders = (self._windows, self.linux)
         self.processes = [process for loader in self._loaders for process in loader.processes()]
 
     def if_missing(self, need: Need) -> IfMissing:

@@ -82,7 +82,8 @@ class _Linking:
     `at_start` is what it held before the first dlopen.
     """
 
-    def __init__(self, loader: "LinuxLoader", root: File, hosts: _Hosts) -> None:
+    def __init__(self, loader: "LinuxLoader", root: File, hosts: _Hosts, path: str = "") -> None:
+        """`path` is that by which the root is opened, if it is a link's."""
         self._loader, self._hosts = loader, hosts
         inherited = LinuxSearch(loader, root, rpaths=hosts.rpaths)
         search = inherited.of_module(root, root.folder)
@@ -91,7 +92,7 @@ class _Linking:
         self._by_name: dict[str, Need] = {}
         self._in_order: list[tuple[File, LinuxSearch]] = []
 
-        self._load(_opened(root), inherited)
+        self._load(_opened(root)._replace(found_as=path or root.path), inherited)
         self.at_start = dict(self._by_name)
         for file, search in self._in_order:  # the list grows as we go
             self._open_libraries_of(file, search)
@@ -206,8 +207,12 @@ class LinuxLoader(Loader):
         if root.is_exe:
             return self._hosts.processes[root.path]
         if _is_python_extension(root) and not self._ships_python:
-            return _Linking(self, root, _Hosts()).process
+            return self.load_alone(root)
         return _Linking(self, root, self._hosts).process
+
+    def load_alone(self, file: File, path: str = "") -> Process:
+        """Return the process of a module that a host from outside the tree opens by a path."""
+        return _Linking(self, file, _Hosts(), path).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
         """Return the LD_LIBRARY_PATH with which a module loads alone as it does in a process.
@@ -227,7 +232,7 @@ class LinuxLoader(Loader):
 
     def _unmet_alone(self, file: File) -> list[Need]:
         """Return the needs that the tree does not meet when a module is loaded with no host."""
-        return [need for need in _Linking(self, file, _Hosts()).process.needs if not need.targets]
+        return [need for need in self.load_alone(file).needs if not need.targets]
 
     @cached_property
     def _hosts(self) -> _Hosts:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 from sdkverify.model import Inventory
 from sdkverify.rocm import linux
-from sdkverify.rocm.layout import in_site_packages
+from sdkverify.rocm.layout import in_site_packages, wheel_metadata
 
 ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}")
 WHEEL_SCRIPTS = re.compile(r"([^/]+-[^/]+\.data)/scripts(?=/|$)")
@@ -31,11 +31,14 @@ class RunPaths:
     def multiarch_folders(self) -> list[str]:
         """The folders that will be the system's, such as usr/lib/x86_64-linux-gnu.
 
-        A tree with one is installed over / or over /usr. But Meson also gives that name to the lib/
-        of an application that can lie anywhere, and whose modules then find it from $ORIGIN.
+        A tree with one is installed over / or over /usr, unless it is a wheel or an AppDir that no
+        script starts. Meson also gives that name to the lib/ of an application that can lie
+        anywhere, and whose modules then find it from $ORIGIN.
         """
         folders = sorted(filter(linux.is_multiarch_folder, self._tree.folders))
-        if not folders or self._tree.has_folder("usr") or self._tree.root == "usr":
+        if not folders or wheel_metadata(self._tree.paths) or "AppRun" in self._tree.aliases:
+            return []
+        if self._tree.has_folder("usr") or self._tree.root == "usr":
             return folders
         for file, module in self._tree.modules:
             if not any(file.path.startswith(f"{folder}/") for folder in folders):

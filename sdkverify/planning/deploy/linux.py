@@ -46,7 +46,7 @@ class _Supplier:
         self._sdk = self._sdks.merged
         self._sdk_home = _library_folder(self._sdk.tree)
         with_libraries = (t for t in self._sdks.trees if any(not f.is_exe for f, _ in t.modules))
-        self._sdk_homes = [self._sdk_home, *map(_library_folder, with_libraries)]
+        self._sdk_homes = [(tree, _library_folder(tree)) for tree in with_libraries]
         self._processes = [
             process
             for process in self._app.analysis.graph.processes
@@ -145,9 +145,18 @@ class _Supplier:
                 queue += ((each, placed.path) for each in self._found_by(wanted.file))
 
     def _is_supplied(self, wanted: _Wanted, processes: list[Process]) -> bool:
-        """Say whether the application, a companion or torch has a library of this name."""
-        name = names.name_of(wanted.path)
-        own = self._app.analysis.inventory.named(name)
+        """Say whether the application, a companion or torch has a library of this name.
+
+        For one that the machine has too, a copy that nothing loads does not count: it would not be
+        missed, and the machine's would be loaded, which may be too old.
+        """
+        name, inventory = names.name_of(wanted.path), self._app.analysis.inventory
+        own = inventory.named(name)
+        if linux.is_system(name) or linux.is_packaged(name):
+            at_home = inventory.find(names.join(self.home, name))
+            loaded = {path for process in processes for path in process.modules}
+            unused = self._app.items.keys() - loaded
+            own = [file for file in own if file is at_home or file.path not in unused]
         if any(_fits(file.module, wanted.file.module) for file in own):
             return True
         return any(p.search.find(p.root, "import", name).kind == "torch" for p in processes)
@@ -175,7 +184,8 @@ class _Supplier:
 
         The home stands for the lib/ of each SDK, if they have different layouts.
         """
-        ways = [names.way_to(path, folder) for folder in self._sdk_homes]
+        own = [folder for tree, folder in self._sdk_homes if tree.find(path)][:1]
+        ways = (names.way_to(path, folder) for folder in (self._sdk_home, *own))
         inner = min(ways, key=names.is_outside)
         place = names.join(self.home, inner)
         is_strewn = self._additions.wheel_metadata and names.is_outside(inner)

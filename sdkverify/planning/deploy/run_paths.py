@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from sdkverify.analysis.loaders import Process
-from sdkverify.analysis.loaders.linux import calls_dlopen
+from sdkverify.analysis.loaders.linux import calls_dlopen, is_loadable
 from sdkverify.analysis.loaders.run_path_folders import ORIGIN
 from sdkverify.analysis.need import DLL_HOWS, Need
 from sdkverify.analysis.run_paths import run_path_faults
@@ -47,6 +47,10 @@ class _Round:
         self._paths = defaultdict[str, list[str]](list)
         for path in (*(file.path for file, _ in self._tree.modules), *self._tree.aliases):
             self._paths[names.name_of(path)].append(path)
+        self._links_to = defaultdict[str, list[str]](list)  # of the application's own libraries
+        for path, file in additions.app.tree.aliases.items():
+            if is_loadable(file):
+                self._links_to[file.path].append(path)
 
     def mend(self) -> bool:
         """Edit the modules whose turn it is, and say whether there were any."""
@@ -58,6 +62,9 @@ class _Round:
             edited = [any(map(self._edit, self._failing(process))) for process in group]
             if any(edited):
                 return True
+        edited = [any(map(self._edit, self._failing_alone(file))) for file in self._opened(plugins)]
+        if any(edited):
+            return True
         edited = [self._edit(file) for file, _ in run_path_faults(self._analysis)]
         return any(edited)
 
@@ -70,11 +77,33 @@ class _Round:
         loads_sdk = process.root.path in self._roots_that_load_the_sdk
         for need in filter(_may_fail, process.needs):
             path = self._path_for(need)
-            if path and (need.kind == "missing" or (loads_sdk and path in self._deployed)):
+            is_wanted = loads_sdk and (path in self._deployed or bool(need.targets))
+            if path and (need.kind == "missing" or is_wanted):
                 yield process.modules[need.source]
         for need in filter(_may_fail, process.named):
             if (path := self._path_for(need)) and self._tree.resolve(path) in self._deployed:
                 yield process.modules[need.source]
+
+    def _opened(self, plugins: list[Process]) -> list[File]:
+        """Return the application's libraries that any host may open: its plugins, or in a wheel
+        all, since Python's ctypes opens any."""
+        if self._additions.wheel_metadata is None:
+            return [process.root for process in plugins]
+        libraries = (file for file, _ in self._tree.modules if is_loadable(file))
+        return [file for file in libraries if file.path in self._additions.app.items]
+
+    def _failing_alone(self, file: File) -> Iterator[File]:
+        """Yield the modules that miss an added library if a host without it opens this one."""
+        for path in self._ways_to(file).values():
+            process = self._analysis.graph.linux_loader.load_alone(file, path)
+            for need in process.needs:
+                if need.kind == "missing" and self._path_for(need) in self._deployed:
+                    yield process.modules[need.source]
+
+    def _ways_to(self, file: File) -> dict[str, str]:
+        """Return a path that leads to a module for each folder that has one, be it a link's."""
+        paths = (file.path, *self._links_to[file.path])
+        return {self._tree.resolve(names.folder_of(path)) or "": path for path in paths}
 
     @cached_property
     def _roots_that_load_the_sdk(self) -> set[str]:
@@ -129,11 +158,13 @@ class _Round:
     def _entries(self, file: File, module: Module) -> tuple[str, ...]:
         """Return a module's sound entries, with one more for each folder that it needs.
 
-        Those from $ORIGIN come first. An installed ROCm stays only if some library is left to it.
+        Those from $ORIGIN come first. An installed ROCm stays only if some library is left to it,
+        and any other folder only if the module needs a library that users supply.
         """
         entries = [entry for entry in module.run_path if ORIGIN.match(entry)]
-        paths = filter(None, map(self._path_for, self._analysis.graph.of(file.path)))
-        folders = dict.fromkeys(names.folder_of(path) for path in paths)
+        needs = self._analysis.graph.of(file.path)
+        paths = filter(None, map(self._path_for, needs))
+        folders = dict.fromkeys([*map(names.folder_of, paths), *self._plugin_folders(module)])
         for origin in self._origins(file):
             for folder in folders:
                 way = names.way_to(in_site_packages(f"{folder}/"), in_site_packages(f"{origin}/"))
@@ -143,15 +174,28 @@ class _Round:
             is_rocm_library(need.name) and need.kind in ("external", "machine")
             for need in self._analysis.graph.by(*DLL_HOWS)
         )
+        uses_external = any(n.kind == "external" and not is_rocm_library(n.name) for n in needs)
         absolute = [
             entry
             for entry in module.run_path
-            if linux.is_system_folder(entry) or (uses_installed and linux.is_rocm_folder(entry))
+            if linux.is_system_folder(entry)
+            or (uses_installed and linux.is_rocm_folder(entry))
+            or (uses_external and entry.startswith("/") and not linux.is_rocm_folder(entry))
         ]
         return (*entries, *absolute) or ("$ORIGIN",)
 
+    def _plugin_folders(self, module: Module) -> list[str]:
+        """Return the application's folders in which a module looks for what it passes to dlopen,
+        if its run path names them by the prefix that it was installed to."""
+        if "dlopen" not in module.imported_symbols:
+            return []
+        own = {file.folder for file, _ in self._additions.app.tree.modules if is_loadable(file)}
+        entries = [entry.rstrip("/") for entry in module.run_path if entry.startswith("/")]
+        return [f for entry in entries for f in sorted(own) if entry.endswith(f"/{f}")]
+
     def _origins(self, file: File) -> list[str]:
-        """Return what $ORIGIN stands for in a module: the folders in which it is found."""
+        """Return what $ORIGIN stands for in a module: each folder where it is found or opened."""
         found = (need.found_as for need in self._needs if file.path in need.targets)
         folders = {self._tree.resolve(names.folder_of(path)) or "" for path in found}
-        return sorted(folders) or [file.folder]
+        is_opened = not folders or self._additions.wheel_metadata is not None
+        return list(dict.fromkeys([*sorted(folders), *(self._ways_to(file) if is_opened else ())]))
