@@ -42,7 +42,7 @@ def unused_files(analysis: Analysis) -> list[File]:
     while kept:
         unused.difference_update(kept)
         needs = (need for path in kept for need in graph.of(path) if need not in followers)
-        needed = unused.intersection(path for need in needs for path in need.targets)
+        needed = unused.intersection(path for n in needs for path in (*n.targets, *n.elsewhere))
         kept = list(needed) or _sole_definers(analysis.tree, unused)
     along = {need.source for need in followers if not unused.isdisjoint(need.targets)}
     if any(map(_LLVM_PACKAGE.search, along)):  # its packages need each other

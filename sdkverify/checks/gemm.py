@@ -24,19 +24,15 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
     required, wanted = analysis.rules.require.gemm, analysis.rules.package.archs
     if not required:
         return
-    tensile = analysis.graph.tensile
-    if not tensile.sets:
+    if not analysis.graph.tensile.sets:
         message = f"no Tensile data ships, and require.gemm asks for {', '.join(required)}"
         yield Problem(".", message, _FIX, archs=wanted, symptom=_SYMPTOM, causes=required)
-    unread, archs_lacking = tensile.unread_roots(), defaultdict(list)
-    for found in tensile.sets:
-        if found.root in unread or analysis.coverage.is_placeholder(found.library, wanted):
-            continue
-        if found.master and (not wanted or serves_any([found.arch], wanted)):
-            held = _types_of(analysis, found)
-            for kind in required:
-                if kind not in held:
-                    archs_lacking[found.root, found.library, kind, None in held].append(found.arch)
+    archs_lacking = defaultdict(list)
+    for found in _in_use(analysis):
+        held = _types_of(analysis, found)
+        for kind in required:
+            if kind not in held:
+                archs_lacking[found.root, found.library, kind, None in held].append(found.arch)
     for (root, library, kind, is_unknown), archs in archs_lacking.items():
         if is_unknown:
             message = f"whether {library} has {kind} kernels for {ARCHS} is unknown: no name says"
@@ -46,22 +42,34 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
             yield Problem(root or ".", message, _FIX, archs=archs, symptom=_SYMPTOM, causes=[kind])
 
 
-def called_types_cut(before: Analysis, after: Analysis) -> Iterator[Problem]:
-    """Yield a problem for each type that a trim takes from rocBLAS, though a module calls for it.
+def missing_called_types(analysis: Analysis) -> Iterator[Problem]:
+    """Yield a problem for each type that rocBLAS lacks, though a module imports a function of it.
 
     ROCm's own libraries do not count, since each wraps all functions of the next.
     """
-    had, has = (side.coverage.gemm.get("rocblas", {}) for side in (before, after))
-    served = {found.arch for found in after.graph.tensile.sets if found.library == "rocblas"}
-    for kind, sizes in had.items():
-        archs = served.intersection(sizes).difference(has.get(kind, ()))
-        for file, module in after.inventory.modules if archs else ():
-            called = sorted(s for s in module.imported_symbols if type_of_function(s) == kind)
-            if called and not is_rocm_library(file.path):
-                cut = f"the trim drops rocblas's {kind} kernels for {ARCHS}"
-                message = f"imports {short_list(called)}, but {cut}"
+    held = [(f.arch, _types_of(analysis, f)) for f in _in_use(analysis) if f.library == "rocblas"]
+    for file, module in analysis.inventory.modules if held else ():
+        called = defaultdict(list)
+        for symbol in () if is_rocm_library(file.path) else module.imported_symbols:
+            if kind := type_of_function(symbol):
+                called[kind].append(symbol)
+        for kind, symbols in called.items():
+            if archs := [arch for arch, types in held if types.isdisjoint([kind, None])]:
+                lack = f"rocblas has no {kind} kernels for {ARCHS}"
+                message = f"imports {short_list(sorted(symbols))}, but {lack}"
                 fix = f"add {kind} to --gemm or the keep-set, or waive this if it is never called"
                 yield Problem(file.path, message, fix, archs=archs, symptom=_SYMPTOM, causes=[kind])
+
+
+def _in_use(analysis: Analysis) -> Iterator[TensileSet]:
+    """Yield the sets that a library reads on a promised arch, or on any if none is promised."""
+    tensile, wanted = analysis.graph.tensile, analysis.rules.package.archs
+    unread = tensile.unread_roots()
+    for found in tensile.sets:
+        if found.root in unread or analysis.coverage.is_placeholder(found.library, wanted):
+            continue
+        if found.master and (not wanted or serves_any([found.arch], wanted)):
+            yield found
 
 
 def _types_of(analysis: Analysis, found: TensileSet) -> set[str | None]:

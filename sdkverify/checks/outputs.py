@@ -51,6 +51,7 @@ class BuildReview(Review):
         if plan.deployment:
             problems = [_after_deploy(problem, plan, plan.deployment) for problem in problems]
         if self._scope != "verify" and problems:
+            self._used |= self._waivers.apply(problems)[1]  # `verify` would need these
             problems = list(self._caused(problems, plan))
         problems, shown = blamed_on_rules(problems, self._distinct_plans)
         self._shown |= shown

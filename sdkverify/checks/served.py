@@ -12,7 +12,7 @@ from sdkverify.analysis.runtimes import unserved_by_generic
 from sdkverify.analysis.wheels import has_own_compiler
 from sdkverify.base import names
 from sdkverify.base.text import short_list
-from sdkverify.checks.gemm import called_types_cut, missing_types
+from sdkverify.checks.gemm import missing_called_types, missing_types
 from sdkverify.checks.registry import ARCHS, Problem, check
 from sdkverify.model import File
 from sdkverify.results import Severity
@@ -52,8 +52,8 @@ _FEATURE_FAILS = "the feature that loads these kernels fails on that GPU"
     It is a warning when hipBLASLt's transform file lacks the arch, or a set of files that differ
     only in their arch, such as `kernel_gfx1100.fatbin`, has none for it, or the GPU code in a
     module's data has none. With `require.gemm`, each Tensile library that serves the arch
-    must have kernels of those types. A trim may not cut a type from rocBLAS if the application
-    imports its function, such as `hipblasSgemm`.
+    must have kernels of those types. So must rocBLAS for each type of which the application imports
+    a function, such as `hipblasSgemm` or `rocblas_strsm`.
 
     Users see: hipErrorNoBinaryForGpu, "invalid device function" or no GEMM solution on that GPU
 
@@ -69,6 +69,7 @@ def arch_missing(analysis: Analysis) -> Iterator[Problem]:
     if not wanted:
         yield from _no_gpu_in_common(analysis)
     yield from missing_types(analysis)
+    yield from missing_called_types(analysis)
     served = [arch for arch in wanted if runs_on(coverage.archs, arch)]
     for pattern, files in analysis.graph.own_kernels.sets().items():
         yield from _kernel_set(pattern, files, served)
@@ -95,7 +96,6 @@ def _cut_too_much(plan: "Plan") -> Iterator[Problem]:
     """Yield what a trim takes that the result alone does not show to be missing."""
     if plan.dropped:
         yield from _sets_left_out(plan)
-        yield from called_types_cut(plan.untrimmed, plan.analysis)
 
 
 def _has_own_code(analysis: Analysis) -> bool:

@@ -33,8 +33,13 @@ _ALIASES = {
 _SPELLINGS = {word: name for name in TYPES for word in (name, *_ALIASES[name])}
 # A digit after the letter makes another type, such as B6.
 _INPUT = re.compile(rf"_type_({'|'.join(_LETTERS)})(?!\d)", re.IGNORECASE)
-# gemmt has kernels of its own, and a function such as hipblasGemmEx takes any type.
-_FUNCTION = re.compile(r"(?:hipblas|rocblas_)([hsdcz])gemm(?!t)", re.IGNORECASE)
+# rocBLAS and the solvers build these on GEMMs of the same type, and may skip one that is missing in
+# silence. gemmt has kernels of its own, and a function such as hipblasGemmEx takes any type.
+_FUNCTION = re.compile(
+    r"(?:hipblas|rocblas_|hipsolver(?:dn)?|rocsolver_)([hsdcz])"
+    r"(?:gemm(?!t)|tr[sm]m|trtri|(?:sy|he)(?:mm|r2?k)|(?:ge|po)tr[fsi]|geqrf|gels|gesv)",
+    re.IGNORECASE,
+)
 
 
 def type_of_function(symbol: str) -> str | None:

@@ -10,6 +10,7 @@ import sdkverify
 from sdkverify.analysis import Analysis
 from sdkverify.policy.rules import Rules
 from sdkverify.rocm.archs import archs_in_path
+from sdkverify.rocm.gemm import type_of_function
 from sdkverify.scan import scan
 from tests.checks.test_linux import HIP, wheel
 from tests.support import build as b
@@ -153,7 +154,7 @@ class TestImportedTypes:
         return with_rocblas("gfx1151").put(f"bin/{name}", b.user("rocblas.dll")).directory()
 
     def test_trim_is_refused(self):
-        message = "imports rocblas_sgemm, but the trim drops rocblas's f32 kernels for gfx1151"
+        message = "imports rocblas_sgemm, but rocblas has no f32 kernels for gfx1151"
         result = sdkverify.trim(self.tree(), gemm="f16")
         assert not result.ok
         assert said("arch-missing", result) == [("error", message)]
@@ -163,6 +164,32 @@ class TestImportedTypes:
         sdk = with_rocblas("gfx1151").directory()
         assert not sdkverify.deploy(app, from_=[sdk], gemm="f16", out=fresh()).ok
         assert sdkverify.deploy(app, from_=[sdk], gemm="f32", out=fresh()).ok
+
+    def test_a_cut_that_was_made_earlier_fails_too(self):
+        sdkverify.trim(with_rocblas("gfx1151").directory(), gemm="f16", out="cut")
+        app = Tree({"app.dll": b.user("rocblas.dll", archs=["gfx1151"])})
+        assert severities("arch-missing", Tree.read("cut") | {"bin/app.dll": app["app.dll"]}) == [
+            "error"
+        ]
+        assert severities("arch-missing", "cut") == []
+
+    @pytest.mark.parametrize(
+        ("function", "kind"),
+        [
+            ("rocblas_strsm", "f32"),
+            ("hipblasZher2kBatched", "c64"),
+            ("rocsolver_dgetrf_batched", "f64"),
+            ("hipsolverDnCpotrf", "c32"),
+            ("rocblas_sgemmt", None),
+            ("rocblas_sgemv", None),
+            ("rocblas_strsv", None),
+            ("rocblas_trsm_ex", None),
+            ("hipsolverDnCreate", None),
+            ("rocsolver_destroy_rfinfo", None),
+        ],
+    )
+    def test_what_is_built_on_a_gemm_needs_its_type(self, function, kind):
+        assert type_of_function(function) == kind
 
     def test_other_types_may_go(self):
         assert sdkverify.trim(self.tree(), gemm="f32").ok

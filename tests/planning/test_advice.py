@@ -62,6 +62,13 @@ def test_what_is_needed_or_may_be_is_not_unused(sdk, files, policy):
     assert not [path for each in result.advice for path in each.paths if "extra" in path]
 
 
+@pytest.mark.parametrize(("needs", "unused"), [({"libLLVM.so.21": []}, False), ({}, True)])
+def test_a_library_that_no_run_path_leads_to_is_still_needed(needs, unused):
+    llvm = elf(sections={".data": noise(200_000)})
+    tree = Tree({"libamdhip64.so.7": elf(needs=needs), "libLLVM.so.21": llvm})
+    assert ("unused" in advice(sdkverify.inspect(tree.tar()))) == unused
+
+
 def test_an_applications_plugin_is_not_unused():
     app = Tree({"a.exe": user(HIP), "cpu-avx2.dll": heavy(1), "LTO.dll": heavy(2), **hip_runtime()})
     (unused,) = sdkverify.inspect(app.zip()).advice

@@ -133,6 +133,14 @@ def test_rewritten_mapping_keeps_its_indexes(sdk):
     assert list(msgspec.msgpack.decode(kept[MAPPING])) == [2, 3]
 
 
+@pytest.mark.parametrize(
+    ("archs", "expected"), [("gfx1151", set()), (None, {("rule-unused", ".")})]
+)
+def test_a_waiver_that_verify_needs_is_not_unused(sdk, archs, expected):
+    waiver = rules('[[waive]]\ncheck = "arch-surplus"\nreason = "they all ship"')
+    assert summary(sdkverify.trim(sdk.tar(), rules=waiver, archs=archs)) == expected
+
+
 def test_keep_set_that_keeps_everything_changes_nothing(sdk):
     result, kept = trimmed(sdk, HH.replace("*_HH_HH_*", "*"))
     assert (kept, result.findings) == (sdk, ())
