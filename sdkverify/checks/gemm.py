@@ -47,14 +47,16 @@ def missing_called_types(analysis: Analysis) -> Iterator[Problem]:
 
     ROCm's own libraries do not count, since each wraps all functions of the next.
     """
-    held = [(f.arch, _types_of(analysis, f)) for f in _in_use(analysis) if f.library == "rocblas"]
+    held = defaultdict[str, set[str | None]](set)  # by arch, in any of the tree's rocBLASes
+    for found in (found for found in _in_use(analysis) if found.library == "rocblas"):
+        held[found.arch] |= _types_of(analysis, found)
     for file, module in analysis.inventory.modules if held else ():
         called = defaultdict(list)
         for symbol in () if is_rocm_library(file.path) else module.imported_symbols:
             if kind := type_of_function(symbol):
                 called[kind].append(symbol)
         for kind, symbols in called.items():
-            if archs := [arch for arch, types in held if types.isdisjoint([kind, None])]:
+            if archs := [arch for arch, types in held.items() if types.isdisjoint([kind, None])]:
                 lack = f"rocblas has no {kind} kernels for {ARCHS}"
                 message = f"imports {short_list(sorted(symbols))}, but {lack}"
                 fix = f"add {kind} to --gemm or the keep-set, or waive this if it is never called"

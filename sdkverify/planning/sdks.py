@@ -29,7 +29,7 @@ class SourceSdks:
         # An SDK of data alone says nothing of its system.
         platform = next((tree.platform for tree in trees if tree.modules), trees[0].platform)
         trees = [tree if tree.modules else tree.as_seen_by(platform) for tree in trees]
-        self.trees, self._search = trees, path_folders(rules.dlls)
+        self._trees, self._search = trees, path_folders(rules.dlls)
         self._licences = [_Licences(tree) for tree in trees]
         own_rules = Rules(dlls=replace(Rules().dlls, search=rules.dlls.search), needs=rules.needs)
         self.merged = Analysis(trees[0].over(trees[1:]), own_rules)
@@ -42,7 +42,7 @@ class SourceSdks:
 
     def require_platform(self, app: Inventory) -> None:
         """Refuse an SDK whose programs and libraries are all for another system than the app's."""
-        for tree in self.trees:
+        for tree in self._trees:
             systems = {module.platform for _, module in tree.modules}
             if systems and app.platform.name not in systems:
                 raise SdkVerifyError(
@@ -52,13 +52,13 @@ class SourceSdks:
 
     def origin(self, path: str) -> Origin:
         """Return a file of the merged tree, with the number of the SDK that it is from."""
-        number = next(n for n, tree in enumerate(self.trees) if tree.find(path))
+        number = next(n for n, tree in enumerate(self._trees) if tree.find(path))
         return Origin(self.merged.tree.at(path), number)
 
     def dll(self, name: str, machine: str, near: str | None = None) -> File | None:
         """Return a DLL from the first SDK that has it: of several, the one in the folder `near`,
         or else one on PATH."""
-        for tree in self.trees:
+        for tree in self._trees:
             copies = [f for f in tree.named(name) if not f.module or f.module.machine == machine]
             copies.sort(key=lambda f: (f.folder != near, f.folder.lower() not in self._search))
             if copies:
@@ -104,7 +104,7 @@ class SourceSdks:
         """
         components = licence_folders(library_of(dll.path))
         own = self.origin(dll.path).sdk or 0
-        for number in (own, *range(len(self.trees))):
+        for number in (own, *range(len(self._trees))):
             licences = self._licences[number]
             found = licences.of_components(components) or licences.of_package(dll)
             if number == own and not licences.by_component:
@@ -115,7 +115,7 @@ class SourceSdks:
 
     def mismatches(self, taken: Iterable[File]) -> tuple[Mismatch, ...]:
         """Return the wrong checksums of a whole archive, or of a file that was taken."""
-        paths = {tree.name for tree in self.trees} | {file.path for file in taken}
+        paths = {tree.name for tree in self._trees} | {file.path for file in taken}
         return tuple(found for found in self.merged.tree.mismatches if found.path in paths)
 
 

@@ -88,6 +88,11 @@ def is_rocm_folder(folder: str) -> bool:
     return bool(_ROCM_FOLDER.fullmatch(folder))
 
 
+def is_vendor_folder(folder: str) -> bool:
+    """Say whether an absolute folder is where another vendor's packages install, as MKL's do."""
+    return folder.startswith("/opt/") and not is_rocm_folder(folder)
+
+
 def parse_version(text: str) -> Version:
     """Return the numbers of a version such as 2.28."""
     return tuple(map(int, text.split(".")))

@@ -191,6 +191,11 @@ class TestImportedTypes:
     def test_what_is_built_on_a_gemm_needs_its_type(self, function, kind):
         assert type_of_function(function) == kind
 
+    def test_another_rocblas_of_the_tree_may_be_cut(self):
+        sdkverify.trim(with_rocblas("gfx1151").directory(), gemm="f16", out="cut")
+        other = {f"other/{path}": content for path, content in Tree.read("cut").items()}
+        assert severities("arch-missing", Tree.read(self.tree()) | other) == []
+
     def test_other_types_may_go(self):
         assert sdkverify.trim(self.tree(), gemm="f32").ok
 

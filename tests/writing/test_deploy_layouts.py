@@ -91,6 +91,30 @@ def test_a_plugin_does_not_rely_on_a_program_that_may_not_be_its_host():
     assert deployed(app, sdk)[1] == {"bin/tool": "$ORIGIN/../lib", "lib/plugins/p.so": "$ORIGIN/.."}
 
 
+def test_a_plugin_may_rely_on_the_rpath_that_its_host_was_linked_with():
+    host = elf(needs=OPENER, program=True, rpath="$ORIGIN/../lib")
+    app = {"bin/host": host, "lib/plugins/p.so": module(HIP)}
+    assert deployed(app)[1] == {}
+
+
+def test_no_entry_leads_out_of_the_tree_before_one_that_serves():
+    link = member("rocm/p.so", tarfile.SYMTYPE, "lib/plugins/p.so")
+    app = Tree({"lib/plugins/p.so": module(HIP), f"lib/{HIP}": module(soname=HIP)})
+    result = sdkverify.pack(app.tar(extra=[link]), from_=rocm(), name="a.tar.gz", verify=False)
+    assert scan(result.archive.path).module("p.so").run_path == ("$ORIGIN/lib", "$ORIGIN/..")
+
+
+def test_a_libstdcxx_that_another_program_loads_serves_the_sdk_too():
+    app = {
+        "bin/app": program(CXX, HIP),
+        "bin/tool": program(CXX, runpath="$ORIGIN/../lib:$ORIGIN/../own"),
+        f"own/{CXX}": module(soname=CXX),
+    }
+    added, edits = deployed(app)
+    assert f"lib/{CXX}" not in added
+    assert edits == {"bin/app": "$ORIGIN/../own:$ORIGIN/../lib"}
+
+
 def test_each_library_of_a_wheel_loads_by_itself():
     wheel = wheel_of({"pkg/tool": program("liba.so", HIP), "pkg/liba.so": module(HIP)})
     archive = sdkverify.pack(wheel, from_=rocm(), archive="wheel", strict=True).archive
@@ -118,10 +142,12 @@ def test_only_a_libstdcxx_that_is_loaded_keeps_the_sdks_out(runpath, is_added):
 
 
 @pytest.mark.parametrize(
-    ("needs", "new"), [(["libmpi.so.40"], ("$ORIGIN", "/sw/mpi/lib")), ([], ("$ORIGIN",))]
+    ("needs", "new"), [(["libmpi.so.40"], ("$ORIGIN", "/opt/mpi/lib")), ([], ("$ORIGIN",))]
 )
 def test_the_way_to_an_external_library_stays(needs, new):
-    app = Tree({"app": program(HIP, *needs, runpath="/sw/mpi/lib:/opt/rocm/lib")}).tar()
+    app = Tree(
+        {"app": program(HIP, *needs, runpath="/home/me/lib:/opt/mpi/lib:/opt/rocm/lib")}
+    ).tar()
     assert sdkverify.deploy(app, from_=rocm(), external="libmpi*", out="out").ok
     assert scan("out").module("app").run_path == new
 
@@ -133,10 +159,11 @@ def test_the_way_to_a_programs_own_plugins_stays(needs, new):
     assert deployed(app)[1] == {"bin/host": new}
 
 
-def test_a_flat_sdk_does_not_move_the_files_of_another():
-    flat = Tree({"libextra.so.1": elf(soname="libextra.so.1")}).tar()
-    sdks = [rocm({"include/a.h": b"int a;"}), flat]
-    assert "include/a.h" in deployed({"bin/app": program(HIP)}, sdks, add="include/**")[0]
+def test_the_files_of_add_keep_their_places_beside_a_second_sdk():
+    files = {"libextra.so.1": module(), "llvm/bin/tool": program(), "llvm/lib/libx.so": module()}
+    sdks = [rocm({"include/a.h": b"int a;"}), Tree(files).tar()]
+    added, _ = deployed({"bin/app": program(HIP)}, sdks, add=["include/**", "llvm/**"])
+    assert {"include/a.h", "llvm/bin/tool", "llvm/lib/libx.so"} <= added
 
 
 def test_the_libraries_of_two_sdks_share_one_folder():

@@ -210,9 +210,10 @@ class LinuxLoader(Loader):
             return self.load_alone(root)
         return _Linking(self, root, self._hosts).process
 
-    def load_alone(self, file: File, path: str = "") -> Process:
-        """Return the process of a module that a host from outside the tree opens by a path."""
-        return _Linking(self, file, _Hosts(), path).process
+    def load_alone(self, file: File, path: str = "", rpaths: tuple[str, ...] = ()) -> Process:
+        """Return the process of a module that is opened by a path. Its host lends it no library,
+        only the folders of a DT_RPATH."""
+        return _Linking(self, file, _Hosts(rpaths=rpaths), path).process
 
     def library_path_of(self, file: File, process: Process) -> list[str]:
         """Return the LD_LIBRARY_PATH with which a module loads alone as it does in a process.

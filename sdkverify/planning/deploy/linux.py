@@ -45,13 +45,13 @@ class _Supplier:
         self._additions, self._app, self._sdks = additions, additions.app, additions.sdks
         self._sdk = self._sdks.merged
         self._sdk_home = _library_folder(self._sdk.tree)
-        with_libraries = (t for t in self._sdks.trees if any(not f.is_exe for f, _ in t.modules))
-        self._sdk_homes = [(tree, _library_folder(tree)) for tree in with_libraries]
         self._processes = [
             process
             for process in self._app.analysis.graph.processes
             if process.root.platform is LINUX and process.root.path in self._app.items
         ]
+        loaded = (need.targets[0] for p in self._processes for need in p.needs if need.targets)
+        self._unloaded = self._app.items.keys() - loaded
         self.home = self._choose_home()
         # The libraries that have come, now or earlier, by their paths in the SDK.
         at_home = (file for file, _ in self._app.tree.modules if file.folder == self.home)
@@ -154,9 +154,7 @@ class _Supplier:
         own = inventory.named(name)
         if linux.is_system(name) or linux.is_packaged(name):
             at_home = inventory.find(names.join(self.home, name))
-            loaded = {path for process in processes for path in process.modules}
-            unused = self._app.items.keys() - loaded
-            own = [file for file in own if file is at_home or file.path not in unused]
+            own = [file for file in own if file is at_home or file.path not in self._unloaded]
         if any(_fits(file.module, wanted.file.module) for file in own):
             return True
         return any(p.search.find(p.root, "import", name).kind == "torch" for p in processes)
@@ -182,11 +180,10 @@ class _Supplier:
     def _place_as_in_sdk(self, path: str) -> str | None:
         """Return where an SDK's path is as seen from the home, unless that is out of bounds.
 
-        The home stands for the lib/ of each SDK, if they have different layouts.
+        The home also stands for a distribution's library folder, as a second SDK may have one.
         """
-        own = [folder for tree, folder in self._sdk_homes if tree.find(path)][:1]
-        ways = (names.way_to(path, folder) for folder in (self._sdk_home, *own))
-        inner = min(ways, key=names.is_outside)
+        folders = filter(linux.is_multiarch_folder, names.parents(path))
+        inner = names.way_to(path, next(folders, self._sdk_home))
         place = names.join(self.home, inner)
         is_strewn = self._additions.wheel_metadata and names.is_outside(inner)
         return None if is_strewn or names.is_outside(place) else place

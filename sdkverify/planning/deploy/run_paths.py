@@ -44,6 +44,11 @@ class _Round:
         self._analysis, self._tree = plan.analysis, plan.tree
         self._needs = self._analysis.graph.by(*DLL_HOWS, "named")
         self._deployed = {path for path, item in additions.items.items() if item.is_deployed}
+        self._sdks_needs = {need.name for need in self._needs if need.source in self._deployed}
+        self._uses_installed = any(
+            is_rocm_library(need.name) and need.kind in ("external", "machine")
+            for need in self._analysis.graph.by(*DLL_HOWS)
+        )
         self._paths = defaultdict[str, list[str]](list)
         for path in (*(file.path for file, _ in self._tree.modules), *self._tree.aliases):
             self._paths[names.name_of(path)].append(path)
@@ -77,8 +82,8 @@ class _Round:
         loads_sdk = process.root.path in self._roots_that_load_the_sdk
         for need in filter(_may_fail, process.needs):
             path = self._path_for(need)
-            is_wanted = loads_sdk and (path in self._deployed or bool(need.targets))
-            if path and (need.kind == "missing" or is_wanted):
+            is_wanted = path in self._deployed or need.targets or need.name in self._sdks_needs
+            if path and (need.kind == "missing" or (loads_sdk and is_wanted)):
                 yield process.modules[need.source]
         for need in filter(_may_fail, process.named):
             if (path := self._path_for(need)) and self._tree.resolve(path) in self._deployed:
@@ -95,10 +100,19 @@ class _Round:
     def _failing_alone(self, file: File) -> Iterator[File]:
         """Yield the modules that miss an added library if a host without it opens this one."""
         for path in self._ways_to(file).values():
-            process = self._analysis.graph.linux_loader.load_alone(file, path)
+            process = self._analysis.graph.linux_loader.load_alone(file, path, self._meant_rpaths)
             for need in process.needs:
                 if need.kind == "missing" and self._path_for(need) in self._deployed:
                     yield process.modules[need.source]
+
+    @cached_property
+    def _meant_rpaths(self) -> tuple[str, ...]:
+        """The folders that the application's programs were linked to pass on to their plugins."""
+        loader, app = self._analysis.graph.linux_loader, self._additions.app.tree
+        if self._additions.wheel_metadata is not None:
+            return ()
+        hosts = ((f, m) for f, m in app.modules if f.is_exe and m.runpath is None)
+        return sum((loader.run_paths.folders_of(m.rpath, f.folder) for f, m in hosts), ())
 
     def _ways_to(self, file: File) -> dict[str, str]:
         """Return a path that leads to a module for each folder that has one, be it a link's."""
@@ -159,7 +173,7 @@ class _Round:
         """Return a module's sound entries, with one more for each folder that it needs.
 
         Those from $ORIGIN come first. An installed ROCm stays only if some library is left to it,
-        and any other folder only if the module needs a library that users supply.
+        and another vendor's folder only if the module needs a library that users supply.
         """
         entries = [entry for entry in module.run_path if ORIGIN.match(entry)]
         needs = self._analysis.graph.of(file.path)
@@ -170,17 +184,13 @@ class _Round:
                 way = names.way_to(in_site_packages(f"{folder}/"), in_site_packages(f"{origin}/"))
                 if way not in (names.join(ORIGIN.sub(".", entry)) for entry in entries):
                     entries.append(f"$ORIGIN/{way}" if way else "$ORIGIN")
-        uses_installed = any(
-            is_rocm_library(need.name) and need.kind in ("external", "machine")
-            for need in self._analysis.graph.by(*DLL_HOWS)
-        )
         uses_external = any(n.kind == "external" and not is_rocm_library(n.name) for n in needs)
         absolute = [
             entry
             for entry in module.run_path
             if linux.is_system_folder(entry)
-            or (uses_installed and linux.is_rocm_folder(entry))
-            or (uses_external and entry.startswith("/") and not linux.is_rocm_folder(entry))
+            or (self._uses_installed and linux.is_rocm_folder(entry))
+            or (uses_external and linux.is_vendor_folder(entry))
         ]
         return (*entries, *absolute) or ("$ORIGIN",)
 
@@ -189,7 +199,8 @@ class _Round:
         if its run path names them by the prefix that it was installed to."""
         if "dlopen" not in module.imported_symbols:
             return []
-        own = {file.folder for file, _ in self._additions.app.tree.modules if is_loadable(file)}
+        libraries = (file for file, _ in self._additions.app.tree.modules if is_loadable(file))
+        own = {file.folder for file in libraries if not self._additions.sdks.same_build(file)}
         entries = [entry.rstrip("/") for entry in module.run_path if entry.startswith("/")]
         return [f for entry in entries for f in sorted(own) if entry.endswith(f"/{f}")]
 
@@ -198,4 +209,6 @@ class _Round:
         found = (need.found_as for need in self._needs if file.path in need.targets)
         folders = {self._tree.resolve(names.folder_of(path)) or "" for path in found}
         is_opened = not folders or self._additions.wheel_metadata is not None
-        return list(dict.fromkeys([*sorted(folders), *(self._ways_to(file) if is_opened else ())]))
+        folders.update(self._ways_to(file) if is_opened else ())
+        # The way from a deeper one may lead out of the tree from the others, so it comes later.
+        return sorted(folders, key=lambda folder: (folder.count("/"), folder))
