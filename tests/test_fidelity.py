@@ -210,6 +210,9 @@ SECRETS = {
     "ec.der": bytes.fromhex("30770201010420") + bytes(99),
     "pkcs8": bytes.fromhex("302e020100300506032b657004220420") + bytes(32),
     "locked.p8": bytes.fromhex("3082052d305706092a864886f70d01050d") + bytes(99),
+    "codesign": bytes.fromhex("1ef1b5b00000000001000000") + bytes(99),
+    "a.snk": b"\x07\x02\0\0\0\x24\0\0RSA2" + bytes(99),
+    "home/.aws/credentials": "[default]",
     "a.ppk": "PuTTY-User-Key-File-3: ssh-ed25519\r\nEncryption: none\r\n",
 }
 NO_SECRETS = {
@@ -220,6 +223,8 @@ NO_SECRETS = {
     "request.der": bytes.fromhex("308202513082013902010030") + bytes(99),
     "public.key": bytes.fromhex("30820122300d06092a864886f70d0101010500") + bytes(99),
     "rsa-public.der": bytes.fromhex("3082010a0282010100") + bytes(99),
+    "public.snk": b"\x06\x02\0\0\0\x24\0\0RSA1" + bytes(99),
+    "docs/credentials": "How to log in",
     "cacert.pem": CERTIFICATE,
     "parse.py": 'START = "-----BEGIN PRIVATE KEY-----"\nEND = "-----END PRIVATE KEY-----"\n',
     "README": "Paste it:\n" + KEY.replace(BODY, "MC4C..."),

@@ -21,8 +21,9 @@ _NOT_COPIED = "belongs to version control, so it is not examined, and is left ou
     "secret-file",
     """A file holds credentials. In a folder of tests, this is a note.
 
-    These are private keys in a text or DER file of any name, `.pfx` and `.p12` files, `.pypirc`,
-    `.netrc`, `.git-credentials`, `.env`, and the likes of `.env.local` but not of `.env.example`.
+    These are private keys in a text, DER, PVK or SNK file of any name, `.pfx` and `.p12` files,
+    `.pypirc`, `.netrc`, `.git-credentials`, `.aws/credentials`, `.env`, and the likes of
+    `.env.local` but not of `.env.example`.
 
     Users see: your keys and passwords
 

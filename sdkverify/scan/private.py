@@ -33,6 +33,7 @@ _DER_KEY = re.compile(
     rb"|\x30\x81?.\x06.\x2a\x86\x48\x86\xf7\x0d\x01[\x05\x0c])",  # PKCS #8, encrypted
     re.DOTALL,
 )
+_WINDOWS_KEY = re.compile(rb"\x1e\xf1\xb5\xb0\0{4}|\x07\x02\0\0.{4}RSA2", re.DOTALL)  # .pvk, .snk
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1a]")
 _DER_HEAD, _LONGEST_KEY = 32, 64 << 10
 
@@ -48,7 +49,7 @@ def credential_named(path: str) -> str | None:
     name = name_of(path).lower()
     if name.endswith((".pfx", ".p12")):
         return "a store of private keys"
-    if name in _LOGIN_FILES:
+    if name in _LOGIN_FILES or f"/{path}".lower().endswith("/.aws/credentials"):
         return "a file of passwords or tokens"
     if f"{name}.".startswith(".env.") and _EXAMPLES.isdisjoint(re.split("[._-]", name)):
         return "a file of private settings"
@@ -61,13 +62,18 @@ def may_hold_key(head: bytes, size: int) -> bool:
     A large file must look more like text, so that compressed data can stream past.
     """
     is_text = b"\0" not in head if size <= limits.MIB else not _CONTROL.search(head)
-    return is_text or head.startswith(_UTF_16) or bool(_DER_KEY.match(head))
+    return is_text or head.startswith(_UTF_16) or _is_binary_key(head)
+
+
+def _is_binary_key(head: bytes) -> bool:
+    """Say whether a file starts as a private key in DER does, or as one of Windows' for signing."""
+    return bool(_DER_KEY.match(head) or _WINDOWS_KEY.match(head))
 
 
 def credential_in(buffer: Buffer) -> str | None:
-    """Return "a private key" for one in DER, or a text with one of PEM, OpenSSH, PGP or PuTTY."""
+    """Return "a private key" for a binary one, or a text with one of PEM, OpenSSH, PGP or PuTTY."""
     head = buffer[:_DER_HEAD]
-    if _DER_KEY.match(head):
+    if _is_binary_key(head):
         return "a private key"
     mark = head[:2] if head.startswith(_UTF_16) else b""
     for start in range(len(mark), len(buffer), CHUNK):
