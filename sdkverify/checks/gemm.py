@@ -9,7 +9,7 @@ from sdkverify.base import names
 from sdkverify.base.text import short_list
 from sdkverify.checks.registry import ARCHS, Problem
 from sdkverify.rocm.archs import arch_in, serves_any
-from sdkverify.rocm.gemm import input_type, type_of_function
+from sdkverify.rocm.gemm import input_type, is_rocblas_shard, type_of_function
 from sdkverify.rocm.libraries import is_rocm_library
 
 _FIX = "ship the shards of that type, or take it out of require.gemm"
@@ -45,11 +45,14 @@ def missing_types(analysis: Analysis) -> Iterator[Problem]:
 def missing_called_types(analysis: Analysis) -> Iterator[Problem]:
     """Yield a problem for each type that rocBLAS lacks, though a module imports a function of it.
 
-    ROCm's own libraries do not count, since each wraps all functions of the next.
+    ROCm's own libraries do not count, since each wraps all functions of the next. Data that is not
+    named as rocBLAS names its own is not judged, since what such a build needs is unknown.
     """
     held = defaultdict[str, set[str | None]](set)  # by arch, in any of the tree's rocBLASes
     for found in (found for found in _in_use(analysis) if found.library == "rocblas"):
-        held[found.arch] |= _types_of(analysis, found)
+        shards = found.index.shards if found.index else ()
+        is_known = all(map(is_rocblas_shard, shards))
+        held[found.arch] |= _types_of(analysis, found) if is_known else {None}
     for file, module in analysis.inventory.modules if held else ():
         called = defaultdict(list)
         for symbol in () if is_rocm_library(file.path) else module.imported_symbols:

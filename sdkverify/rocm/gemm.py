@@ -48,6 +48,11 @@ def type_of_function(symbol: str) -> str | None:
     return _LETTERS[found[1].lower()] if found else None
 
 
+def is_rocblas_shard(shard: str) -> bool:
+    """Say whether a shard is named as rocBLAS names its own, with the type first."""
+    return shard.lower().startswith("tensilelibrary_type_")
+
+
 def input_type(shard: str) -> str | None:
     """Return a shard's input type, one of TYPES, or None if its name gives none that we know."""
     found = _INPUT.search(shard)

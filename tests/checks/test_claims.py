@@ -196,6 +196,19 @@ class TestImportedTypes:
         other = {f"other/{path}": content for path, content in Tree.read("cut").items()}
         assert severities("arch-missing", Tree.read(self.tree()) | other) == []
 
+    def test_data_with_other_names_is_not_judged(self):
+        tree = Tree.read(self.tree()).remove("*_SS_*")
+        master = f"{ROCBLAS}/TensileLibrary_lazy_gfx1151.dat"
+        assert severities(
+            "arch-missing", tree.put(master, b.master("TensileLibrary_Type_HH_gfx1151"))
+        ) == ["error"]
+        assert (
+            severities(
+                "arch-missing", tree.put(master, b.master("TensileLibrary_HH_Type_HH_gfx1151"))
+            )
+            == []
+        )
+
     def test_other_types_may_go(self):
         assert sdkverify.trim(self.tree(), gemm="f32").ok
 
