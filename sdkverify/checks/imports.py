@@ -130,9 +130,10 @@ def _assembled_name(needs: list[Need], rules: Rules) -> Problem:
     Windows looks in the exe's folder, for a plugin also in its own, and in the `dlls.search`
     folders. A delay import, or an import of a hipDNN engine, is not looked for in a plugin's or a
     Python package's folder, and `/DEPENDENTLOADFLAG` limits the search for a module's own imports.
-    It is a warning when no importer is in a search folder, since its host may add one. ld.so looks
-    only along run paths and in `dlls.search`, never in a module's own folder. There it is an error
-    for a program, and a warning for a plugin, whose host may have loaded the library by its path.
+    It is a warning when no importer is in a search folder, since its host may add one.
+    ld.so looks only along run paths and in `dlls.search`, never in a module's own folder. There it
+    is an error for a program or for a library that `deploy` adds, and else a warning, since a
+    plugin's host may have loaded the library by its path.
 
     Users see: the program does not start, or silently falls back to the CPU
 

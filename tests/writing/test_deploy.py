@@ -8,8 +8,11 @@ import pytest
 
 import sdkverify
 from sdkverify import SdkVerifyError
+from sdkverify.analysis import Analysis
 from sdkverify.base import disk
 from sdkverify.formats import tensile
+from sdkverify.policy.rules import Rules
+from sdkverify.scan import scan
 from tests.support import build, modules
 from tests.support.build import hip_runtime, pe, user
 from tests.support.tree import ARCHS, LIBRARY, Tree, fresh, rules, summary
@@ -183,6 +186,48 @@ def test_what_no_sdk_meets_is_refused(app, sdk, change, check):
     assert {found for found, _ in summary(result)} == {check}
     assert (result.ok, Tree.read(folder)) == (False, app)
     assert not sdkverify.pack(folder, from_=source).ok
+
+
+ADDS = b"import os; os.add_dll_directory(os.environ['HIP_PATH'] + '/bin')"
+
+
+@pytest.mark.parametrize(
+    ("app", "homes"),
+    [
+        ({"p/__init__.py": ADDS, "p/m.pyd": user(HIP), "p/bin/a.exe": user(HIP)}, {"p/", "p/bin/"}),
+        ({"bin/a.exe": user(HIP), "python/m.pyd": user(HIP)}, {"bin/", "python/"}),
+        ({"a.exe": user(HIP), "bin/b.exe": pe(), "bin/x/p.dll": user(HIP)}, {"", "bin/x/"}),
+        ({"a.exe": user(HIP), "bin/x/p.dll": user(HIP), "lib/m.pyd": user(HIP)}, {""}),
+    ],
+    ids=["a package that adds folders", "PATH", "a nearer exe", "the nearest exe"],
+)
+def test_another_modules_copy_serves_only_where_that_is_sure(app, homes, sdk):
+    added = deployed({**app, "README": b"text"}, sdk)
+    dlls = {home + name for home in homes for name in (HIP, "amd_comgr0716.dll")}
+    assert {path for path in added if path.endswith(".dll")} == dlls
+
+
+@pytest.mark.parametrize(("is_wheel", "expected"), [(True, "missing"), (False, "shipped")])
+def test_no_exe_of_a_wheel_hosts_its_extension(is_wheel, expected):
+    files = Tree({"p/a.exe": pe(), "p/b.dll": pe(["f"]), "p/x/m.pyd": pe(imports={"b.dll": ["f"]})})
+    files.put(f"p-1.dist-info/{'WHEEL' if is_wheel else 'notes'}", "Tag: py3-none-win_amd64\n")
+    graph = Analysis(scan(files.directory()), Rules()).graph
+    assert [need.kind for need in graph.of("p/x/m.pyd")] == [expected]
+
+
+def test_a_second_deploy_in_place_serves_a_new_exe(sdk):
+    folder, source = Tree({"bin/a.exe": user(HIP)}).directory(), sdk.tar()
+    sdkverify.deploy(folder, from_=source, in_place=True)
+    Tree({"tools/b.exe": user(HIP)}).directory(folder)
+    second, third = (sdkverify.deploy(folder, from_=source, in_place=True) for _ in range(2))
+    assert {file.path for file in second.added} == {f"tools/{HIP}", "tools/amd_comgr0716.dll"}
+    assert third.added == ()
+
+
+def test_an_exe_that_the_rules_drop_gets_nothing(sdk):
+    app = Tree({"a.exe": user(HIP), "tests/t.exe": user("hipblaslt.dll")}).tar()
+    result = sdkverify.deploy(app, from_=sdk.tar(), rules=rules('[[drop]]\npaths = ["t.exe"]'))
+    assert (result.ok, {file.path for file in result.added}) == (True, RUNTIME)
 
 
 def test_only_the_shards_of_the_asked_archs_are_parsed(sdk, monkeypatch):

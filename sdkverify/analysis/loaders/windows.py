@@ -253,9 +253,14 @@ class WindowsLoader(Loader):
         return names.folder_of(folder) in homes and self.tree.find(manifest) is not None
 
     def _hosts(self, root: File) -> list[File]:
-        """Return an exe itself, or else one from the module's folder and from each one above."""
+        """Return an exe itself, or else one from the module's folder and from each one above.
+
+        A wheel's extension has none, since the user's Python loads it.
+        """
         if root.is_exe:
             return [root]
+        if self._is_wheel and root.path.lower().endswith(".pyd"):
+            return []
         folders = (*names.parents(root.path.lower()), "")
         return [self._exes[folder][0] for folder in folders if folder in self._exes]
 

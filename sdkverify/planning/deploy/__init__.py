@@ -42,10 +42,10 @@ def _supplied(app: Plan, sdks: SourceSdks) -> Plan:
 
 
 def _going(app: Plan) -> dict[str, Item]:
-    """Return the ELF files that the trim will drop, such as those of an interrupted run.
+    """Return the modules that the trim will drop, such as tests, or those of an interrupted run.
 
-    A run path can lead anywhere, so they would otherwise count as libraries that ship.
+    They need nothing, and must not count as libraries that ship.
     """
-    modules = [file.path for file, _ in app.tree.modules if file.platform is LINUX]
+    modules = [file.path for file, _ in app.tree.modules]
     dropped = trim(app).dropped if modules else {}
     return {path: app.items[path] for path in modules if path in dropped}

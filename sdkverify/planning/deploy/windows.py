@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sdkverify.analysis.loaders import Process
+from sdkverify.analysis.loaders.windows import WindowsSearch
 from sdkverify.analysis.need import Need
 from sdkverify.base import names
 from sdkverify.model import File, Inventory
@@ -41,8 +42,11 @@ def _supply_to(additions: Additions, processes: list[Process]) -> bool:
         for need, importer in queue:
             if not _is_wanting(additions, need, process):
                 continue
+            # Processes share an import that is met, so its anchor may be another's.
+            is_shared = need.targets and need.how == "import" and not need.on_path
+            anchor = process.root.path if is_shared else need.anchor
             for dll in _offers(additions, need, importer):
-                added = additions.take(dll, names.join(names.folder_of(need.anchor), dll.name))
+                added = additions.take(dll, names.join(names.folder_of(anchor), dll.name))
                 if not added:
                     continue
                 # Following its imports at once spares a graph for each link of a chain.
@@ -58,9 +62,24 @@ def _is_wanting(additions: Additions, need: Need, process: Process) -> bool:
         return False
     if not need.targets:
         return need.kind in ("missing", "unknown")
-    # Our own copy for another exe is no use from PATH, where System32 outranks it.
     target = additions.items.get(need.targets[0])
-    return need.on_path and bool(process.hosts) and target is not None and target.is_deployed
+    if target is None or not (target.is_deployed or additions.sdks.same_build(target.file)):
+        return False
+    if need.on_path and process.hosts:  # our copy for another exe is outranked by System32's
+        return True
+    return target.is_deployed and target.file.folder.lower() in _guessed_folders(need, process)
+
+
+def _guessed_folders(need: Need, process: Process) -> set[str]:
+    """Return the folders that a plugin or an extension searches only if its host is not the nearest
+    exe, or if Python code adds them. What was added there for another module may not serve it."""
+    has_host = bool(process.hosts) or process.in_python
+    if process.root.is_exe or not has_host or need.how not in ("import", "loaded"):
+        return set()
+    assert isinstance(process.search, WindowsSearch)
+    homes = (process.root, *process.hosts[:1], process.modules[need.source])
+    sure = {file.folder.lower() for file in homes}
+    return {*process.search.folders, *process.search.path} - sure
 
 
 def _offers(additions: Additions, need: Need, importer: File) -> Iterator[File]:
