@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -90,13 +91,9 @@ def build(request: Request, rules: Rules, target: Target, progress: Progress) ->
     staging = Staging(reading.reader, progress, target.is_dry_run)
     with contextlib.closing(staging), contextlib.closing(target):
         # Read each input once.
-        sources, stores = _read(request, reading, target, staging)
-        quick = Reader(archs=rules.package.archs)  # what is taken is read in full when it is staged
-        trees = [
-            scan(sdk, quick, store=staging.store_for_sdk(), progress=progress)
-            for sdk in request.sdks
-        ]
-        sdks = SourceSdks(trees, rules) if trees else None
+        read_sdks = functools.cache(lambda: _read_sdks(request.sdks, rules, staging, progress))
+        sources, stores = _read(request, reading, target, staging, meanwhile=read_sdks)
+        sdks = read_sdks()
         _require_possible(request, sources)
 
         # Plan on the facts alone, and make the new bytes in a temporary file.
@@ -166,8 +163,21 @@ def _require_possible(request: Request, sources: Release) -> None:
             )
 
 
+def _read_sdks(
+    paths: Sequence[StrPath], rules: Rules, staging: Staging, progress: Progress
+) -> SourceSdks | None:
+    """Scan the trees of --from quickly. What is taken of them is read in full when it is staged."""
+    reader = Reader(archs=rules.package.archs)
+    trees = [scan(path, reader, store=staging.store_for_sdk(), progress=progress) for path in paths]
+    return SourceSdks(trees, rules) if trees else None
+
+
 def _read(
-    request: Request, reading: Reading, target: Target, staging: Staging
+    request: Request,
+    reading: Reading,
+    target: Target,
+    staging: Staging,
+    meanwhile: Callable[[], object],
 ) -> tuple[Release, dict[str, Store]]:
     """Scan the sources and their companions. Return them with the store of each source."""
     if request.runner:  # it needs the companions' bytes
@@ -184,6 +194,7 @@ def _read(
             retain=lambda member: reading.digests or is_index(member),
             platform=reading.rules.platform,
             progress=reading.progress,
+            meanwhile=meanwhile,
         )
         if tree.name in trees:
             raise SdkVerifyError(f"two archives would both be named {tree.name}")

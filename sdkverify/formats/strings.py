@@ -22,6 +22,7 @@ _TEXT = re.compile(rb"[\t\n -~]+")
 _WIDE_TEXT = re.compile(rb"(?:\0[\t\n -~])+")
 _DLL_END = re.compile(rb"\.(?:dll|DLL|(?P<wide>\0d\0l\0l\0\0))\0")  # LoadLibraryW takes UTF-16
 _SHARED_OBJECT_END = re.compile(rb"\.so[\d.]{0,%d}\0" % _LONGEST)
+_SEPARATOR = re.compile(rb"[/\\]")
 _PATH_END = rb"[\w.+/\\-]{0,%d}+\0" % _LONGEST
 
 
@@ -40,6 +41,8 @@ def named_in(
         for at, ending in search(buffer, section, file_end, *path_ends):
             if len(libraries) + len(paths) > limits.NAMED_FILES:
                 break
+            if ending.re is not file_end and _is_bare_word(ending):
+                continue
             before = buffer[max(at - 2 * _LONGEST, section.start) : at]
             for text in _strings_that_end(before, ending):
                 if ending.re is file_end:
@@ -49,6 +52,12 @@ def named_in(
                     paths.add(re.sub(r"[/\\]+", "/", found[1]))
     folders = (path for path in paths if not _SOURCE.search(path))
     return tuple(sorted(libraries)), tuple(sorted(folders))
+
+
+def _is_bare_word(ending: re.Match[bytes]) -> bool:
+    """Say whether a string surely has no separator. LLVM has 100,000 such that hold its name."""
+    start = ending.string.rfind(b"\0", 0, ending.start())
+    return start >= 0 and not _SEPARATOR.search(ending.string, start, ending.end())
 
 
 def paths_in(data: bytes) -> tuple[str, ...]:

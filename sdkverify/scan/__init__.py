@@ -34,11 +34,13 @@ def scan(
     retain: Callable[[str], bool] = lambda path: True,
     platform: Platform | None = None,
     progress: Progress = no_progress,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Inventory:
     """Read a directory, a file or an archive.
 
     `skip` leaves paths out of a directory. A `store` learns where every file's bytes are, and
     spools the archive members that `retain` names. `platform` is that of most binaries by default.
+    `meanwhile` is called while other threads still hash the large files.
     """
     source = open_source(path, skip)
     record = checksums.record_in(source.names) if source.kind == "zip" else None
@@ -61,7 +63,9 @@ def scan(
         name = os.path.basename(os.path.abspath(path))
         try:
             builder = TreeBuilder(source, reader, members)
-            tree = builder.build(name, places, progress, lambda: sidecars.result().manifest_paths)
+            builder.read(progress)
+            meanwhile()
+            tree = builder.build(name, places, sidecars.result().manifest_paths)
         except FormatError as error:
             raise SdkVerifyError(f"{path}: {error}") from None
         for digest, stream in members.zip_streams().items():

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Iterable, Set
 from concurrent.futures import Future
 
 from msgspec.structs import replace
@@ -66,7 +66,7 @@ class TreeBuilder:
         self._dotted: set[bool] = set()
         self._apple_doubles: set[str] = set()
 
-    def _read(self, progress: Progress) -> None:
+    def read(self, progress: Progress) -> None:
         """Take in every member, and set aside those whose paths collide."""
         size = 0
         with contextlib.closing(self._source.members()) as members:
@@ -81,22 +81,14 @@ class TreeBuilder:
         for path in self._folders & files_and_links:
             self._hazards.append(Hazard(path, "it is in the archive as a folder and as a file"))
 
-    def build(
-        self,
-        name: str,
-        store: Store,
-        progress: Progress,
-        manifest_paths: Callable[[], Set[str] | None],
-    ) -> Inventory:
-        """Read the source and return its tree. `store` learns where each file's bytes are.
+    def build(self, name: str, store: Store, manifest_paths: Set[str] | None) -> Inventory:
+        """Return the tree of the members that were read. `store` learns where their bytes are.
 
-        `manifest_paths` gives what the manifest beside an archive lists. It is called after the
-        members have been read, so that another thread can work it out meanwhile.
+        `manifest_paths` are those that the manifest beside an archive lists.
         """
-        self._read(progress)
         files_and_links = self._files.keys() | self._links.keys()
         root, fault = "", None
-        was_packed_flat = manifest_paths() == self._files.keys()
+        was_packed_flat = manifest_paths == self._files.keys()
         if self._in_archive and not was_packed_flat:
             content = files_and_links - self._apple_doubles
             root, fault = find_root(content, self._dotted, self._source.kind == "tar")
