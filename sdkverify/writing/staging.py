@@ -65,7 +65,7 @@ class Staging:
         self._sdks: list[Store] = []
         self._reader = reader
         self._progress = progress
-        self._examined: dict[tuple[int | None, str, str], File] = {}
+        self._examined: dict[tuple[int | None, str, str, bool], File] = {}
 
     def new_store(self) -> Store:
         """Return a store to scan a source into."""
@@ -93,7 +93,8 @@ class Staging:
         with thread_pool(cores()) as pool:
             for file in pool.map(functools.partial(self._examine, store=store), deployed):
                 items[file.path] = items[file.path]._replace(file=file)
-        rewriting = [_with_digest(item, store) for item in items.values() if item.rewrites]
+        rewriting = [item for item in items.values() if item.rewrites]
+        rewriting = [item if item.is_deployed else _with_digest(item, store) for item in rewriting]
         work = [
             (item.file, [each for each in item.rewrites if each not in self._foreseen(item)])
             for item in rewriting
@@ -101,6 +102,7 @@ class Staging:
         results = apply_rewrites(work, store, self._reader, self._progress)
         for item, result in zip(rewriting, results, strict=True):
             file, applied = result.file, result.applied
+            file = replace(file, sha256=file.sha256 or sha256(store.read(file)))
             for rewrite in self._foreseen(item):
                 with opened_to_rewrite(file, store) as old:
                     file, applied = rewrite.file_after(file, old), (*applied, rewrite)
@@ -135,10 +137,13 @@ class Staging:
         The archives of a split share most files, so each is read once.
         """
         path, origin = item.file.path, item.origin
-        key = origin.sdk, origin.file.path, path
+        # A rewrite soon gives it other bytes, and hashing a library of all archs is slow.
+        digests = self._reader.digests and (self._is_dry_run or not item.rewrites)
+        key = origin.sdk, origin.file.path, path, digests
         if key not in self._examined:
             with store.open(replace(origin.file, path=path)) as buffer:
-                self._examined[key] = self._reader.read(path, buffer)
+                reader = dataclasses.replace(self._reader, digests=digests)
+                self._examined[key] = reader.read(path, buffer)
         return self._examined[key]
 
 
