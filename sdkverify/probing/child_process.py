@@ -54,6 +54,7 @@ def _environment(library_path: Sequence[str] | None, own: Sequence[str]) -> dict
     """Return the variables that count as a process starts. The child itself clears the rest.
 
     They are ld.so's, or those that keep Wine quiet and its debugger from waiting on a crash.
+    The host's LD_PRELOAD never counts, or what it names would pass for one of Python's `own`.
     """
     if library_path is not None:
         kept = {name: text for name, text in os.environ.items() if not name.startswith("LD_")}

@@ -159,6 +159,14 @@ def test_the_way_to_a_programs_own_plugins_stays(needs, new):
     assert deployed(app)[1] == {"bin/host": new}
 
 
+def test_the_added_libraries_are_no_plugins_to_a_second_deploy():
+    tool = elf(needs={**OPENER, "libmpi.so.40": []}, program=True, runpath="/opt/mpi/lib")
+    app = Tree({"bin/app": program(HIP), "bin/tool": tool, "README": b"x"})
+    options = {"from_": rocm(), "external": "libmpi*"}
+    assert sdkverify.deploy(app.tar(), out="out", **options).ok
+    assert sdkverify.deploy("out", **options).rewritten == ()
+
+
 def test_the_files_of_add_keep_their_places_beside_a_second_sdk():
     files = {"libextra.so.1": module(), "llvm/bin/tool": program(), "llvm/lib/libx.so": module()}
     sdks = [rocm({"include/a.h": b"int a;"}), Tree(files).tar()]

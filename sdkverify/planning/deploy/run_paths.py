@@ -197,11 +197,11 @@ class _Round:
     def _plugin_folders(self, module: Module) -> list[str]:
         """Return the application's folders in which a module looks for what it passes to dlopen,
         if its run path names them by the prefix that it was installed to."""
-        if "dlopen" not in module.imported_symbols:
+        entries = [entry.rstrip("/") for entry in module.run_path if entry.startswith("/")]
+        if not entries or "dlopen" not in module.imported_symbols:
             return []
         libraries = (file for file, _ in self._additions.app.tree.modules if is_loadable(file))
         own = {file.folder for file in libraries if not self._additions.sdks.same_build(file)}
-        entries = [entry.rstrip("/") for entry in module.run_path if entry.startswith("/")]
         return [f for entry in entries for f in sorted(own) if entry.endswith(f"/{f}")]
 
     def _origins(self, file: File) -> list[str]:
